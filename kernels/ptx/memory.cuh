@@ -1,0 +1,106 @@
+// Moving data between global memory, shared memory and registers. Shared memory is addressed by 32-bit
+// offsets in its own state space.
+#pragma once
+
+#include "ptx/types.cuh"
+
+namespace smf {
+
+// The start of dynamic shared memory. Swizzles act on the address, hence the alignment.
+SMF_DEVICE u32 shared_base() {
+    extern __shared__ __align__(1024) u8 smf_dynamic_shared[];
+    return u32(__cvta_generic_to_shared(smf_dynamic_shared));
+}
+
+SMF_DEVICE void store_shared(u32 address, u16 value) {
+    asm volatile("st.shared.b16 [%0], %1;" ::"r"(address), "h"(value) : "memory");
+}
+
+SMF_DEVICE void store_shared(u32 address, u32 value) {
+    asm volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(value) : "memory");
+}
+
+SMF_DEVICE void store_shared(u32 address, uint4 value) {
+    asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(value.x), "r"(value.y),
+                 "r"(value.z), "r"(value.w)
+                 : "memory");
+}
+
+SMF_DEVICE u32 load_shared_u32(u32 address) {
+    u32 value;
+    asm volatile("ld.shared.b32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+    return value;
+}
+
+SMF_DEVICE uint4 load_shared_16(u32 address) {
+    uint4 value;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "r"(address)
+                 : "memory");
+    return value;
+}
+
+// 16 bytes of global memory, or zeros without touching `source`.
+SMF_DEVICE uint4 load_global_16(const void *source, bool valid) {
+    return valid ? *static_cast<const uint4 *>(source) : uint4{0, 0, 0, 0};
+}
+
+// Copies 16 bytes to shared memory, or writes zeros without touching `source`. sm_75 has no cp.async: there
+// the copy is done on return, and the commit and the wait do nothing.
+SMF_DEVICE void cp_async_16(u32 destination, const void *source, bool valid) {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(destination),
+                 "l"(__cvta_generic_to_global(source)), "r"(valid ? 16 : 0)
+                 : "memory");
+#else
+    store_shared(destination, load_global_16(source, valid));
+#endif
+}
+
+SMF_DEVICE void cp_async_commit() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits until at most `Pending` of this thread's committed groups are unfinished.
+template <int Pending>
+SMF_DEVICE void cp_async_wait() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+#endif
+}
+
+// Loads four 8x8 matrices of 16-bit values; lanes 8i to 8i+7 give the row addresses of matrix i.
+template <bool Transpose = false>
+SMF_DEVICE void ldmatrix_x4(u32 (&r)[4], u32 address) {
+#define SMF_LDMATRIX(TRANS)                                                                                  \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" TRANS ".shared.b16 {%0, %1, %2, %3}, [%4];"                 \
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])                                            \
+                 : "r"(address)                                                                              \
+                 : "memory")
+    if constexpr (Transpose) {
+        SMF_LDMATRIX(".trans");
+    } else {
+        SMF_LDMATRIX("");
+    }
+#undef SMF_LDMATRIX
+}
+
+// The reverse of ldmatrix_x4, from sm_90.
+template <bool Transpose = false>
+SMF_DEVICE void stmatrix_x4(u32 address, const u32 (&r)[4]) {
+#define SMF_STMATRIX(TRANS)                                                                                  \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" TRANS ".shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(address), \
+                 "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3])                                                  \
+                 : "memory")
+    if constexpr (Transpose) {
+        SMF_STMATRIX(".trans");
+    } else {
+        SMF_STMATRIX("");
+    }
+#undef SMF_STMATRIX
+}
+
+} // namespace smf

@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.16)
+project(smforge VERSION 0.1.0 LANGUAGES C)
+
+option(SMF_BUILD_TESTS "Build the tests, where Criterion is installed" ON)
+option(SMF_WERROR "Treat warnings as errors" OFF)
+set(SMF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+set(SMF_SHARED_DIR "${PROJECT_SOURCE_DIR}/../shared" CACHE PATH
+    "Outside test data (conformance/ and data/); tests that need it skip without it")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# A contracted multiply-add would make bits depend on the compiler.
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -ffp-contract=off)
+if(SMF_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SMF_SANITIZE)
+  add_compile_options(-fsanitize=${SMF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SMF_SANITIZE})
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Libraries.cmake)
+
+foreach(folder tools/sim tools/verify tools/bench tools/cli examples)
+  if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(SMF_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

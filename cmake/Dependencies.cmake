@@ -1,0 +1,29 @@
+# Finds the libraries that smforge links, as the targets smf::NAME, and the folder of cuda.h.
+find_package(Threads REQUIRED)
+
+function(smf_require name header package)
+  find_path(SMF_${name}_INCLUDE ${header} PATH_SUFFIXES ${name})
+  find_library(SMF_${name}_LIBRARY ${name})
+  if(NOT SMF_${name}_INCLUDE OR NOT SMF_${name}_LIBRARY)
+    message(FATAL_ERROR "lib${name} is missing. Install ${package}, or let tools/run do that.")
+  endif()
+  add_library(smf::${name} INTERFACE IMPORTED)
+  target_include_directories(smf::${name} INTERFACE "${SMF_${name}_INCLUDE}")
+  target_link_libraries(smf::${name} INTERFACE "${SMF_${name}_LIBRARY}")
+endfunction()
+
+smf_require(yaml yaml.h libyaml-dev)
+smf_require(json-c json_object.h libjson-c-dev)
+smf_require(xxhash xxhash.h libxxhash-dev)
+smf_require(zstd zstd.h libzstd-dev)
+smf_require(pthreadpool pthreadpool.h libpthreadpool-dev)
+
+# tools/run unpacks NVIDIA's wheels here on a machine without a toolkit.
+set(SMF_WHEEL_DIR "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13")
+find_path(SMF_CUDA_INCLUDE cuda.h
+  HINTS "${SMF_WHEEL_DIR}" ENV CUDA_HOME ENV CUDA_PATH ENV CONDA_PREFIX /usr/local/cuda /opt/cuda
+  PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+if(NOT SMF_CUDA_INCLUDE)
+  message(FATAL_ERROR "cuda.h is missing. Install a CUDA 12 or 13 toolkit, set CUDA_HOME to one, "
+                      "or let tools/run fetch the header and NVRTC.")
+endif()

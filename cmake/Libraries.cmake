@@ -1,0 +1,46 @@
+# libsmforge and libsmforge-builder, each shared and static. Tools and tests link the static ones, which
+# also give them the internal headers.
+
+# Makes NAME.c, which defines the smf_embedded_file list NAME from the files that match under ROOT.
+function(smf_embed name root pattern)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS "${root}/${pattern}")
+  add_custom_command(OUTPUT "${PROJECT_BINARY_DIR}/${name}.c"
+    COMMAND "${CMAKE_COMMAND}" "-DNAME=${name}" "-DROOT=${root}" "-DPATTERN=${pattern}"
+            "-DOUTPUT=${PROJECT_BINARY_DIR}/${name}.c" -P "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake"
+    DEPENDS ${files} "${PROJECT_SOURCE_DIR}/cmake/Embed.cmake" VERBATIM)
+endfunction()
+
+function(smf_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "FOLDERS;SOURCES;LINK")
+  list(TRANSFORM ARG_FOLDERS REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  add_library(${name}-objects OBJECT ${sources} ${ARG_SOURCES})
+  add_library(${name}-static STATIC $<TARGET_OBJECTS:${name}-objects>)
+  add_library(${name} SHARED $<TARGET_OBJECTS:${name}-objects>)
+  foreach(internal ${name}-objects ${name}-static)
+    target_include_directories(${internal} PUBLIC include src kernels)
+    target_include_directories(${internal} SYSTEM PUBLIC "${SMF_CUDA_INCLUDE}")
+    target_link_libraries(${internal} PUBLIC ${ARG_LINK})
+  endforeach()
+  set_target_properties(${name}-static PROPERTIES OUTPUT_NAME ${name})
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  target_include_directories(${name} PUBLIC include)
+  target_link_libraries(${name} PRIVATE ${ARG_LINK})
+endfunction()
+
+smf_add_library(smforge
+  FOLDERS base target device engine cpu runtime
+  LINK smf::xxhash smf::zstd smf::pthreadpool Threads::Threads ${CMAKE_DL_LIBS} m)
+
+smf_embed(smf_kernel_files "${PROJECT_SOURCE_DIR}/kernels" "*")
+smf_embed(smf_catalogue_files "${PROJECT_SOURCE_DIR}/configs" "devices.json")
+# The shared builder takes a private copy of the runtime's internals, which libsmforge.so does not export.
+smf_add_library(smforge-builder
+  FOLDERS config plan compile
+  SOURCES "${PROJECT_BINARY_DIR}/smf_kernel_files.c" "${PROJECT_BINARY_DIR}/smf_catalogue_files.c"
+  LINK smforge-static smf::yaml smf::json-c)
+target_link_libraries(smforge-builder INTERFACE smforge)
+target_link_options(smforge-builder PRIVATE "LINKER:--exclude-libs,ALL")
+# One more place to look for NVRTC: beside the cuda.h that this build used.
+get_filename_component(cuda_root "${SMF_CUDA_INCLUDE}" DIRECTORY)
+target_compile_definitions(smforge-builder-objects PRIVATE "SMF_BUILD_CUDA_ROOT=\"${cuda_root}\"")

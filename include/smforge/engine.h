@@ -1,0 +1,59 @@
+/* An engine: a plan and its compiled kernels. It is executable code, so load only engines that you trust. */
+#ifndef SMFORGE_ENGINE_H
+#define SMFORGE_ENGINE_H
+
+#include <smforge/device.h>
+
+typedef struct smf_engine smf_engine;
+typedef struct smf_plan smf_plan;
+
+/* Neither call touches CUDA. smf_engine_from_memory copies what it needs. */
+SMF_API smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error);
+SMF_API smf_status smf_engine_from_memory(const void *bytes, size_t size, smf_engine **engine,
+                                          smf_error *error);
+/* Replaces the file atomically: after any failure an existing one is as it was. */
+SMF_API smf_status smf_engine_save(const smf_engine *engine, const char *path, smf_error *error);
+/* The bytes that smf_engine_save writes. Free them with smf_free. */
+SMF_API smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, size_t *size,
+                                        smf_error *error);
+/* Contexts made from the engine keep it alive. */
+SMF_API void smf_engine_close(smf_engine *engine);
+/* Lives as long as the engine. */
+SMF_API const smf_plan *smf_engine_plan(const smf_engine *engine);
+/* Writes FOLDER/TARGET/KERNEL.cubin and .ptx. */
+SMF_API smf_status smf_engine_extract(const smf_engine *engine, const char *folder, smf_error *error);
+
+/* Which of an engine's code a device may run. By default: the exact cubin, a compatible one, then PTX. */
+typedef struct smf_bind_options {
+    size_t struct_size;
+    smf_compute_capability target; /* use this target's plan and no other */
+    bool forbid_compatible_cubin;
+    bool forbid_ptx;
+    int cpu_threads; /* CPU backend; default: the CPUs that this process may use */
+} smf_bind_options;
+
+typedef enum smf_code_form {
+    SMF_CODE_NONE = 0,
+    SMF_CODE_CUBIN = 1,
+    SMF_CODE_PTX = 2,
+    SMF_CODE_CPU = 3,
+} smf_code_form;
+
+SMF_API const char *smf_code_form_name(smf_code_form form);
+
+typedef struct smf_binding {
+    size_t struct_size;
+    smf_compute_capability target; /* SMF_CC_NONE on the CPU */
+    smf_code_form via;
+    bool prefix_continuation_bit_exact; /* of the chosen plan's arithmetic on this device */
+    char warning[512];                  /* empty, or why another target would serve the device better */
+} smf_binding;
+
+/* Could the engine run on a device like this? If not, fails with SMF_ERROR_UNSUPPORTED and says what to
+ * change. Binding uses the same rules. options and binding may be NULL. */
+SMF_API smf_status smf_engine_check(const smf_engine *engine, const smf_device_properties *device,
+                                    const smf_bind_options *options, smf_binding *binding, smf_error *error);
+/* Sets the device's prefix_continuation_bit_exact and unavailable_reason from smf_engine_check. */
+SMF_API void smf_engine_annotate_device(const smf_engine *engine, smf_device_properties *device);
+
+#endif

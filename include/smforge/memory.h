@@ -1,0 +1,24 @@
+/* Memory on a context's device, for programs that have no CUDA code of their own. It works on the CPU backend
+ * too. Launches accept memory from any allocator. */
+#ifndef SMFORGE_MEMORY_H
+#define SMFORGE_MEMORY_H
+
+#include <smforge/runtime.h>
+
+/* Aligned to 256 bytes. Zero bytes give NULL. */
+SMF_API smf_status smf_memory_alloc(const smf_context *context, size_t bytes, void **memory,
+                                    smf_error *error);
+SMF_API void smf_memory_free(const smf_context *context, void *memory);
+SMF_API smf_status smf_memory_upload(const smf_context *context, void *to_device, const void *from_host,
+                                     size_t bytes, smf_error *error);
+/* Waits for earlier launches on the default stream. */
+SMF_API smf_status smf_memory_download(const smf_context *context, void *to_host, const void *from_device,
+                                       size_t bytes, smf_error *error);
+/* Waits for every launch, and reports a kernel's fault. */
+SMF_API smf_status smf_context_synchronize(const smf_context *context, smf_error *error);
+
+/* Host arrays between float and a data type, rounding to nearest even. fp8 saturates at +-448. */
+SMF_API void smf_convert_from_f32(smf_dtype dtype, void *to, const float *from, size_t count);
+SMF_API void smf_convert_to_f32(smf_dtype dtype, float *to, const void *from, size_t count);
+
+#endif

@@ -1,0 +1,114 @@
+/* Binding an engine to a device and launching its operations.
+ * Strides count elements, and 0 means densely packed. Many threads may share a context. A GPU launch is
+ * asynchronous on the caller's stream, and never allocates, locks, compiles or synchronises. */
+#ifndef SMFORGE_RUNTIME_H
+#define SMFORGE_RUNTIME_H
+
+#include <smforge/engine.h>
+#include <smforge/op.h>
+
+typedef struct smf_context smf_context;
+/* An operation of a context, valid as long as the context is. */
+typedef struct smf_op smf_op;
+
+/* Binds to the device that smf_device_probe or smf_select_device described, and loads every module now, into
+ * the caller's current CUDA context if that is on the device, else into the primary one. It never falls back
+ * to another backend. A NULL driver means the default one; the CPU needs none. options may be NULL. */
+SMF_API smf_status smf_context_create(const smf_engine *engine, smf_driver *driver,
+                                      const smf_device_properties *device, const smf_bind_options *options,
+                                      smf_context **context, smf_error *error);
+SMF_API void smf_context_destroy(smf_context *context);
+/* The device, with prefix_continuation_bit_exact as this engine gives it there. */
+SMF_API const smf_device_properties *smf_context_device(const smf_context *context);
+SMF_API const smf_binding *smf_context_binding(const smf_context *context);
+
+SMF_API size_t smf_op_count(const smf_context *context);
+/* NULL past the last. */
+SMF_API const smf_op *smf_op_at(const smf_context *context, size_t index);
+SMF_API smf_status smf_op_find(const smf_context *context, const char *name, const smf_op **op,
+                               smf_error *error);
+
+/* The sizes of a call. GEMM needs only rows. */
+typedef struct smf_call_shape {
+    size_t struct_size;
+    int64_t rows;          /* m, or the tokens of a batch */
+    int64_t sequences;     /* default: rows */
+    int64_t max_query_len; /* default: rows */
+    int64_t max_kv_len;    /* default: the engine's context */
+    int64_t page_size;     /* default: 16 */
+} smf_call_shape;
+
+typedef struct smf_op_details {
+    size_t struct_size;
+    const smf_op_desc *desc;
+    int64_t max_tokens;
+    int64_t max_context;
+    size_t alignment; /* bytes, of the pointers and strides of x and w, or of q, k, v and out */
+    /* The route that a dense call of the given shape takes; unset without a shape. */
+    const char *variant;
+    const char *numerics;
+    bool tensor_cores;
+} smf_op_details;
+
+/* shape may be NULL. */
+SMF_API smf_status smf_op_info(const smf_op *op, const smf_call_shape *shape, smf_op_details *details,
+                               smf_error *error);
+/* Enough for every call whose sizes are at most those of shape, or within the engine's limits if it is NULL.
+ */
+SMF_API smf_status smf_op_workspace_bytes(const smf_op *op, const smf_call_shape *shape, size_t *bytes,
+                                          smf_error *error);
+
+/* y[m, n] = x[m, k] * w[n, k]^T + bias[n], accumulated in fp32. */
+typedef struct smf_gemm_args {
+    size_t struct_size;
+    int64_t m;
+    const void *x;
+    const void *w;
+    void *y;
+    const void *bias; /* in the operation's output type, or NULL */
+    int64_t x_stride, w_stride, y_stride;
+    const float *x_scale; /* [m], for SMF_SCALES_TOKEN_CHANNEL */
+    const float *w_scale; /* [n], likewise */
+    smf_dtype out_dtype;  /* the operation's output type by default, or SMF_DTYPE_F32 */
+    void *workspace;      /* aligned to 256 bytes; its contents do not matter */
+    size_t workspace_bytes;
+    void *stream; /* a CUstream */
+} smf_gemm_args;
+
+SMF_API smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error);
+
+/* Attention for a ragged batch over a paged KV cache that already holds the new tokens. */
+typedef struct smf_attention_args {
+    size_t struct_size;
+    int64_t tokens; /* rows of q; those from query_starts[sequences] on are padding */
+    int64_t sequences;
+    int64_t pages; /* in the cache */
+    int64_t page_size;
+    int64_t max_query_len; /* an upper bound; default: tokens */
+    int64_t max_kv_len;    /* an upper bound; default: what block_table and the engine's context allow */
+
+    const void *q; /* [tokens, heads, head_dim] */
+    const void *k; /* [pages, page_size, kv_heads, head_dim] */
+    const void *v; /* like k */
+    void *out;     /* like q */
+    float *lse;    /* [tokens, heads]: the natural log of each softmax's sum, or NULL */
+
+    const int32_t *block_table;  /* [sequences, table_stride] */
+    const int32_t *query_starts; /* [sequences + 1] */
+    const int32_t *kv_lengths;   /* [sequences], the new tokens included */
+    int64_t table_stride;        /* required */
+
+    int64_t q_token_stride, q_head_stride;
+    int64_t k_page_stride, k_token_stride, k_head_stride;
+    int64_t v_page_stride, v_token_stride, v_head_stride;
+    int64_t out_token_stride, out_head_stride;
+
+    smf_dtype out_dtype; /* the operation's output type by default, or SMF_DTYPE_F32 */
+    void *workspace;     /* aligned to 256 bytes; its contents do not matter */
+    size_t workspace_bytes;
+    void *stream; /* a CUstream */
+} smf_attention_args;
+
+SMF_API smf_status smf_attention(const smf_op *op, const smf_attention_args *args, smf_error *error);
+
+#endif

@@ -1,0 +1,17 @@
+/* Everything that smforge offers. builder.h needs libsmforge-builder; the rest is in libsmforge. */
+#ifndef SMFORGE_SMFORGE_H
+#define SMFORGE_SMFORGE_H
+
+#include <smforge/builder.h>
+#include <smforge/capabilities.h>
+#include <smforge/compute_capability.h>
+#include <smforge/config.h>
+#include <smforge/device.h>
+#include <smforge/engine.h>
+#include <smforge/memory.h>
+#include <smforge/op.h>
+#include <smforge/runtime.h>
+#include <smforge/selection.h>
+#include <smforge/status.h>
+
+#endif

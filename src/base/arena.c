@@ -1,0 +1,93 @@
+#include "base/arena.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* One block for each allocation lets sanitizers see every overrun. */
+struct smf_arena_block {
+    struct smf_arena_block *next;
+    max_align_t data[];
+};
+
+void *smf_arena_alloc(smf_arena *arena, size_t count, size_t size) {
+    size_t bytes = 0;
+    struct smf_arena_block *block = NULL;
+    if (!__builtin_mul_overflow(count, size, &bytes) && bytes < PTRDIFF_MAX - sizeof *block)
+        block = calloc(1, sizeof *block + bytes);
+    if (!block) {
+        arena->failed = true;
+        return NULL;
+    }
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return block->data;
+}
+
+void *smf_arena_copy(smf_arena *arena, const void *items, size_t count, size_t size) {
+    void *copy = smf_arena_alloc(arena, count, size);
+    if (copy && count > 0)
+        memcpy(copy, items, count * size);
+    return copy;
+}
+
+void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size) {
+    /* Capacity doubles, so the array is full just when count is 0 or a power of two. */
+    if ((count & (count - 1)) != 0)
+        return items;
+    void *grown = smf_arena_alloc(arena, count ? 2 * count : 1, size);
+    if (grown && count > 0)
+        memcpy(grown, items, count * size);
+    return grown;
+}
+
+const char *smf_arena_strdup(smf_arena *arena, const char *text) {
+    const char *copy = smf_arena_copy(arena, text, strlen(text) + 1, 1);
+    return copy ? copy : "";
+}
+
+const char *smf_arena_vprintf(smf_arena *arena, const char *format, va_list args) {
+    smf_text measured = smf_text_over(NULL, 0);
+    va_list first_pass;
+    va_copy(first_pass, args);
+    smf_text_vappend(&measured, format, first_pass);
+    va_end(first_pass);
+
+    char *buffer = smf_arena_alloc(arena, measured.length + 1, 1);
+    if (!buffer)
+        return "";
+    smf_text text = smf_text_over(buffer, measured.length + 1);
+    smf_text_vappend(&text, format, args);
+    return buffer;
+}
+
+const char *smf_arena_printf(smf_arena *arena, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    const char *text = smf_arena_vprintf(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void smf_arena_release(smf_arena *arena) {
+    struct smf_arena_block *block = arena->blocks;
+    /* Cleared first, since the arena may live in one of its own blocks. */
+    *arena = (smf_arena){0};
+    while (block) {
+        struct smf_arena_block *next = block->next;
+        free(block);
+        block = next;
+    }
+}
+
+void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) {
+    const char **items = smf_arena_grow(arena, list->items, list->count, sizeof *items);
+    if (!items)
+        return;
+    va_list args;
+    va_start(args, format);
+    items[list->count++] = smf_arena_vprintf(arena, format, args);
+    va_end(args);
+    list->items = items;
+}

@@ -1,0 +1,41 @@
+/* Many allocations that are freed together. A zeroed arena is empty and ready. */
+#ifndef SMF_BASE_ARENA_H
+#define SMF_BASE_ARENA_H
+
+#include "base/error.h"
+
+#include <stdarg.h>
+
+typedef struct smf_arena {
+    struct smf_arena_block *blocks;
+    bool failed; /* some allocation has failed */
+} smf_arena;
+
+/* Zeroed memory, or NULL. */
+void *smf_arena_alloc(smf_arena *arena, size_t count, size_t size);
+void *smf_arena_copy(smf_arena *arena, const void *items, size_t count, size_t size);
+/* Makes room for one more item in an array that only this call has grown, from NULL. Returns the array, which
+ * may have moved, or NULL. */
+void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size);
+
+/* Text is never NULL: without memory it is empty, so that one smf_arena_status can follow many calls. */
+const char *smf_arena_strdup(smf_arena *arena, const char *text);
+const char *smf_arena_printf(smf_arena *arena, const char *format, ...) SMF_PRINTF(2);
+const char *smf_arena_vprintf(smf_arena *arena, const char *format, va_list args)
+    __attribute__((format(printf, 2, 0)));
+
+static inline smf_status smf_arena_status(const smf_arena *arena, smf_error *error) {
+    return arena->failed ? SMF_FAIL_MEMORY(error) : SMF_OK;
+}
+
+void smf_arena_release(smf_arena *arena);
+
+typedef struct smf_strings {
+    const char **items;
+    size_t count;
+} smf_strings;
+
+/* Appends a copy. The list must have been built by this call alone. */
+void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) SMF_PRINTF(3);
+
+#endif

@@ -1,0 +1,70 @@
+#include "base/error.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *smf_version(void) {
+    return SMF_VERSION;
+}
+
+void smf_free(void *memory) {
+    free(memory);
+}
+
+const char *smf_status_name(smf_status status) {
+    switch (status) {
+#define NAME(name, value, meaning)                                                                           \
+    case name: return #name;
+        SMF_STATUSES(NAME)
+#undef NAME
+    }
+    return "unknown status";
+}
+
+const char *smf_status_meaning(smf_status status) {
+    switch (status) {
+#define MEANING(name, value, meaning)                                                                        \
+    case name: return meaning;
+        SMF_STATUSES(MEANING)
+#undef MEANING
+    }
+    return "unknown status";
+}
+
+void smf_error_set(smf_error *error, smf_status status, const char *format, ...) {
+    if (!error)
+        return;
+    /* Built apart, since an argument may be the old message. */
+    smf_error fresh = {.status = status};
+    smf_text text = smf_text_over(fresh.message, sizeof fresh.message);
+    va_list args;
+    va_start(args, format);
+    smf_text_vappend(&text, format, args);
+    va_end(args);
+    *error = fresh;
+}
+
+void smf_error_prefix(smf_error *error, const char *format, ...) {
+    if (!error)
+        return;
+    char prefix[sizeof error->message];
+    smf_text text = smf_text_over(prefix, sizeof prefix);
+    va_list args;
+    va_start(args, format);
+    smf_text_vappend(&text, format, args);
+    va_end(args);
+    smf_error_set(error, error->status, "%s%s", prefix, error->message);
+}
+
+void smf_error_append(smf_error *error, const char *format, ...) {
+    if (!error)
+        return;
+    smf_text text = {error->message, sizeof error->message, strlen(error->message)};
+    va_list args;
+    va_start(args, format);
+    smf_text_vappend(&text, format, args);
+    va_end(args);
+}

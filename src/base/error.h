@@ -1,0 +1,27 @@
+/* Filling an smf_error. */
+#ifndef SMF_BASE_ERROR_H
+#define SMF_BASE_ERROR_H
+
+#include <smforge/status.h>
+
+#define SMF_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Returns from the enclosing function unless the call succeeds. */
+#define SMF_TRY(call)                                                                                        \
+    do {                                                                                                     \
+        smf_status tried_status = (call);                                                                    \
+        if (tried_status != SMF_OK)                                                                          \
+            return tried_status;                                                                             \
+    } while (0)
+
+/* Fills error, which may be NULL, and gives status. A macro, so that analysers see which status that is. */
+#define SMF_FAIL(error, status, ...) (smf_error_set(error, status, __VA_ARGS__), (status))
+#define SMF_FAIL_MEMORY(error) SMF_FAIL(error, SMF_ERROR_MEMORY, "out of memory")
+
+void smf_error_set(smf_error *error, smf_status status, const char *format, ...) SMF_PRINTF(3)
+    __attribute__((cold));
+/* Puts context, such as "qkv on sm_86: ", before the message. */
+void smf_error_prefix(smf_error *error, const char *format, ...) SMF_PRINTF(2);
+void smf_error_append(smf_error *error, const char *format, ...) SMF_PRINTF(2);
+
+#endif

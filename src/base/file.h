@@ -1,0 +1,19 @@
+/* Whole files. */
+#ifndef SMF_BASE_FILE_H
+#define SMF_BASE_FILE_H
+
+#include <smforge/status.h>
+
+/* Reads a file or pipe of at most limit bytes and adds a NUL; the caller frees it. what names it in messages,
+ * such as "profile". */
+smf_status smf_file_read(const char *path, const char *what, size_t limit, char **bytes, size_t *size,
+                         smf_error *error);
+/* After a failure or a crash, an existing file is as it was. */
+smf_status smf_file_replace(const char *path, const void *bytes, size_t size, smf_error *error);
+/* Tells ahead of long work whether smf_file_replace can succeed. */
+smf_status smf_file_check_replaceable(const char *path, smf_error *error);
+/* Creates a folder and its parents, where they are missing. */
+smf_status smf_folder_create(const char *path, smf_error *error);
+bool smf_is_folder(const char *path);
+
+#endif

@@ -1,0 +1,38 @@
+/* A configuration with everything settled (targets, overrides, model, defaults): the planner's input. */
+#ifndef SMF_CONFIG_SPEC_H
+#define SMF_CONFIG_SPEC_H
+
+#include "base/arena.h"
+
+#include <smforge/config.h>
+
+typedef struct smf_target_spec {
+    smf_compute_capability cc; /* a known target; SMF_CC_NONE for the CPU */
+    smf_device_properties device;
+    smf_op_desc *ops; /* every field settled */
+    size_t op_count;
+    bool bit_exact;
+    bool keep_ptx;
+    int64_t max_tokens, max_context;
+    const int64_t *typical_rows; /* tokens.opt */
+    size_t typical_row_count;
+    smf_selection_request require;
+    smf_strings exclude;
+    int32_t min_driver;       /* 0, or a CUDA version: 12080 is 12.8 */
+    const char *timings_path; /* or NULL */
+    smf_strings warnings;
+} smf_target_spec;
+
+typedef struct smf_build_spec {
+    const char *name;
+    smf_target_spec *targets; /* in ascending order */
+    size_t target_count;
+    smf_target_spec cpu;     /* in the profile's base types; its device is unset */
+    smf_strings unsupported; /* what the model needs and no kernel computes, each with the cure */
+} smf_build_spec;
+
+/* The result lives in the arena and does not refer to config. Only SMF_CC_CURRENT uses the driver. */
+smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_arena *arena,
+                             smf_build_spec *spec, smf_error *error);
+
+#endif

@@ -1,0 +1,23 @@
+/* The CPU backend. A value has the same bits for any row count, thread count and instruction set. */
+#ifndef SMF_CPU_CPU_H
+#define SMF_CPU_CPU_H
+
+#include <smforge/runtime.h>
+
+/* The numerics recipes of the two operations. A change to their bits takes a new revision. */
+#define SMF_CPU_GEMM_RECIPE "lanes16-r1"
+#define SMF_CPU_ATTENTION_RECIPE "softmax-lanes16-r1"
+
+typedef struct smf_cpu smf_cpu;
+
+/* Starts the threads. */
+smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error);
+void smf_cpu_destroy(smf_cpu *cpu);
+
+/* The runtime has checked the arguments and filled in their defaults. Neither call needs a workspace, and
+ * many threads may call at once. */
+smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args *args, smf_error *error);
+smf_status smf_cpu_attention(smf_cpu *cpu, const smf_op_desc *op, const smf_attention_args *args,
+                             smf_error *error);
+
+#endif

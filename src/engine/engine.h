@@ -1,0 +1,15 @@
+/* What the builder, the runtime and the tools share about an engine. */
+#ifndef SMF_ENGINE_ENGINE_H
+#define SMF_ENGINE_ENGINE_H
+
+#include "engine/plan.h"
+
+/* An engine with a deep copy of the plan and its images, checked as one read from a file is. Tools edit a
+ * shallow copy of smf_engine_plan (narrower shapes, other PTX) and pass it here. */
+smf_status smf_engine_from_plan(const smf_plan *plan, smf_engine **engine, smf_error *error);
+
+smf_status smf_blob_pack(smf_arena *arena, const void *bytes, size_t size, smf_blob *blob, smf_error *error);
+/* The bytes with a NUL after them; the caller frees them. */
+smf_status smf_blob_unpack(const smf_blob *blob, char **bytes, smf_error *error);
+
+#endif

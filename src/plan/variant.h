@@ -1,0 +1,92 @@
+/* The variant table: what the planner needs to know about each way of computing an operation. */
+#ifndef SMF_PLAN_VARIANT_H
+#define SMF_PLAN_VARIANT_H
+
+#include "base/text.h"
+#include "config/spec.h"
+#include "config/timings.h"
+#include "engine/plan.h"
+
+/* One operation on one target. */
+typedef struct smf_problem {
+    const smf_op_desc *op;
+    const smf_target_spec *target;
+    const smf_device_properties *device;
+    const smf_architecture *architecture;
+    bool tensor_cores; /* smf_can_use_tensor_cores agrees, and the target has an MMA for the input type */
+    smf_arena *arena;  /* for text that a route keeps */
+} smf_problem;
+
+/* A route being described. Start a launch with smf_draft_launch; the calls after it add to that launch. */
+typedef struct smf_draft {
+    smf_arena *arena;
+    smf_route route; /* set when, boundaries, workspace_bytes and zeroed_bytes directly */
+    smf_launch launches[SMF_MAX_LAUNCHES];
+    smf_kernel kernels[SMF_MAX_LAUNCHES]; /* of each launch */
+} smf_draft;
+
+/* Kernels of one name must be the same kernel, so the name spells every define that varies on a target. */
+smf_launch *smf_draft_launch(smf_draft *draft, const smf_kernel *kernel);
+void smf_draft_define(smf_draft *draft, const char *name, int64_t value);
+/* One argument, or several separated by semicolons: "x; w; y; ceil_div(k, %d)". */
+void smf_draft_arguments(smf_draft *draft, const char *format, ...) SMF_PRINTF(2);
+void smf_draft_float_argument(smf_draft *draft, float value);
+void smf_draft_map_argument(smf_draft *draft, const smf_tensor_map *map);
+/* Text for a name or an expression. */
+#define SMF_DRAFT_TEXT(draft, ...) smf_arena_printf((draft)->arena, __VA_ARGS__)
+
+typedef struct smf_variant smf_variant;
+
+/* The planner itself checks features, the tensor-core rule, shared memory, registers, exclude and numerics.
+ */
+typedef struct smf_variant_family {
+    bool tensor_cores;
+    unsigned features; /* smf_feature bits that the target must have */
+    void (*name)(const smf_variant *variant, const smf_problem *problem, smf_text *name);
+    /* Optional: any other condition. On false, the reason gives its numbers. */
+    bool (*accepts)(const smf_variant *variant, const smf_problem *problem, smf_text *reason);
+    smf_numerics (*numerics)(const smf_variant *variant, const smf_problem *problem);
+    /* The route must be correct for every call that its own `when` admits, whatever the row count. */
+    void (*describe)(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
+    /* Estimated seconds. */
+    double (*cost)(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload);
+} smf_variant_family;
+
+struct smf_variant {
+    const smf_variant_family *family;
+    const void *shape; /* the family's own parameters */
+};
+
+enum {
+    SMF_MAX_REGIMES = 64,
+    SMF_MAX_REGIME_WORKLOADS = 4
+};
+
+/* Calls that get one ranking. A variant scores the geometric mean of its costs on the workloads. */
+typedef struct smf_regime {
+    int64_t min_rows, max_rows;
+    smf_expression when; /* NULL, or what else a call must satisfy */
+    smf_workload workloads[SMF_MAX_REGIME_WORKLOADS];
+    size_t workload_count;
+} smf_regime;
+
+typedef struct smf_variant_table {
+    const smf_variant *variants;
+    size_t variant_count;
+    /* The arithmetic of every route when bit-exactness is on. It follows from the architecture,
+     * problem->tensor_cores, the types and the shape alone. */
+    smf_numerics (*exact_numerics)(const smf_problem *problem);
+    /* In the order of matching; together they cover every call. Returns their number. */
+    size_t (*regimes)(const smf_problem *problem, smf_regime regimes[SMF_MAX_REGIMES]);
+} smf_variant_table;
+
+extern const smf_variant_table smf_gemm_variants;
+extern const smf_variant_table smf_attention_variants;
+
+/* For cost models: the blocks that one SM holds at a time, and the device's rates per second. Where a device
+ * does not report a figure, these take a typical one. */
+int smf_blocks_per_sm(const smf_problem *problem, int threads, int registers, int shared_bytes);
+double smf_clock_rate(const smf_problem *problem);
+double smf_memory_rate(const smf_problem *problem);
+
+#endif

@@ -1,0 +1,48 @@
+/* The architecture table: the one source of each compute capability's limits and instructions. */
+#ifndef SMF_TARGET_ARCHITECTURE_H
+#define SMF_TARGET_ARCHITECTURE_H
+
+#include <smforge/device.h>
+
+typedef enum smf_feature {
+    SMF_FEATURE_CP_ASYNC = 1 << 0,
+    SMF_FEATURE_MMA_K16 = 1 << 1, /* mma.m16n8k16 */
+    SMF_FEATURE_BF16_MMA = 1 << 2,
+    SMF_FEATURE_FP8_MMA = 1 << 3, /* mma.sync takes fp8, natively or not */
+    SMF_FEATURE_CLUSTERS = 1 << 4,
+    SMF_FEATURE_TMA = 1 << 5,
+    SMF_FEATURE_WGMMA = 1 << 6,
+    SMF_FEATURE_DEPENDENT_LAUNCH = 1 << 7,
+} smf_feature;
+
+/* A tensor core adds group products at a time, each cut to fraction_bits below the largest. */
+typedef struct smf_mma_rounding {
+    int group, fraction_bits;
+} smf_mma_rounding;
+
+/* CUDA versions are numbers as the driver reports them: 12080 is 12.8. */
+typedef struct smf_architecture {
+    smf_compute_capability cc;
+    const char *name;           /* "sm_86" */
+    const char *family;         /* "Ampere" */
+    const char *typical_device; /* in the catalogue */
+    bool is_tegra;
+    unsigned features; /* smf_feature bits */
+    int max_threads_per_sm, max_blocks_per_sm, registers_per_sm;
+    int shared_per_sm, shared_optin_per_block, shared_reserved_per_block;
+    int min_nvrtc, min_driver;
+    smf_mma_rounding rounding_16bit;
+    smf_mma_rounding rounding_fp8; /* of the native instruction; zeros if there is none or it is unknown */
+    int mma_flops_per_sm_clock;    /* dense 16-bit with fp32 sums, on the typical device */
+} smf_architecture;
+
+/* NULL if no target serves it. */
+const smf_architecture *smf_architecture_find(smf_compute_capability cc);
+/* "cp.async", "wgmma" and so on. */
+const char *smf_feature_name(smf_feature feature);
+
+static inline smf_compute_capability smf_device_cc(const smf_device_properties *device) {
+    return (smf_compute_capability)(10 * device->compute_capability_major + device->compute_capability_minor);
+}
+
+#endif

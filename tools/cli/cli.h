@@ -1,0 +1,68 @@
+/* What the commands of the smforge program share. */
+#ifndef SMF_CLI_CLI_H
+#define SMF_CLI_CLI_H
+
+#include "base/error.h"
+
+#include <smforge/smforge.h>
+
+#include <json.h>
+
+enum {
+    CLI_MAX_OPTIONS = 16,
+    CLI_MAX_OPERANDS = 1
+};
+
+typedef struct cli_option {
+    const char *name;  /* without the dashes */
+    const char *value; /* what the help calls its value; NULL for a switch */
+    const char *help;
+    char letter; /* or 0 */
+} cli_option;
+
+typedef struct cli_call cli_call;
+
+/* Every command also takes --help, --json and --sim. */
+typedef struct cli_command {
+    const char *name;
+    const char *operand; /* "ENGINE", "[PROFILE]" if it is optional, or NULL */
+    const char *summary;
+    const char *details; /* more help, or NULL */
+    cli_option options[CLI_MAX_OPTIONS];
+    /* main prints the error and derives the exit status: a failed check is SMF_ERROR_UNSUPPORTED. */
+    smf_status (*run)(const cli_call *call, smf_error *error);
+} cli_command;
+
+struct cli_call {
+    const cli_command *command;
+    const char *operand;
+    const char *values[CLI_MAX_OPTIONS];
+    bool json;
+    const char *sim; /* the list given to --sim, or NULL */
+};
+
+/* The option's value ("" for a switch), or NULL if it was not given. */
+const char *cli_value(const cli_call *call, const char *name);
+/* Leaves *number alone if the option was not given. */
+smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int64_t max, int64_t *number,
+                       smf_error *error);
+
+/* For a command's options: those that stand in for a profile or override it. */
+#define CLI_PROFILE_OPTIONS                                                                                  \
+    {.name = "model", .value = "FILE", .help = "a Hugging Face config.json, or its folder"},                 \
+        {.name = "target", .value = "LIST", .help = "targets or devices, such as sm_86,l4 or current"}, {    \
+        .name = "dtype", .value = "TYPE", .help = "f32, f16, bf16 or fp8"                                    \
+    }
+
+/* The profile in the operand, if any, with CLI_PROFILE_OPTIONS applied. */
+smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error);
+/* Compiles a plan with progress on standard error, and with --jobs if the command has it. */
+smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error);
+/* Finds libsmforge-sim.so beside the program, or where it is installed. */
+smf_status cli_simulator_path(char *path, size_t size, smf_error *error);
+
+/* Prints a report as JSON with --json, else through print_text, and releases it. NULL means out of memory. */
+smf_status cli_print_report(const cli_call *call, json_object *report,
+                            void (*print_text)(json_object *report), smf_error *error);
+
+#endif

@@ -1,0 +1,190 @@
+/* GEMM on the CPU. A few rows stream w once through the dot kernel. More rows are first transposed into
+ * panels, so that w needs no more than a copy. */
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "cpu/backend.h"
+
+#include <smforge/memory.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_DOT_ROWS = 4,
+    DOT_TASK_COLUMNS = 32,
+    BLOCK_ROWS = 128, /* a segment of them stays in L2 */
+    BLOCK_COLUMNS = 96,
+    PASS_ROWS = 512, /* packed at a time, which bounds the memory */
+};
+
+/* Rows [first_row, first_row + rows) of a call. */
+typedef struct gemm_pass {
+    const smf_cpu_kernels *kernels;
+    const smf_op_desc *op;
+    const smf_gemm_args *args;
+    int64_t first_row, rows;
+    int64_t padded_k;
+    float *x; /* widened rows, or panels of [segment][lane][step][row] */
+} gemm_pass;
+
+static const void *x_at(const gemm_pass *pass, int64_t row, int64_t k) {
+    int64_t element = (pass->first_row + row) * pass->args->x_stride + k;
+    return (const char *)pass->args->x + element * (int64_t)smf_dtype_size(pass->op->input_dtype);
+}
+
+/* At most `rows` rows and `depth` values of w, from row `column` and position k on. */
+static smf_cpu_weights weights_at(const gemm_pass *pass, int64_t column, int64_t k, int64_t rows,
+                                  int64_t depth) {
+    const smf_op_desc *op = pass->op;
+    int64_t size = (int64_t)smf_dtype_size(op->weight_dtype), stride = pass->args->w_stride;
+    return (smf_cpu_weights){.bytes = (const char *)pass->args->w + (column * stride + k) * size,
+                             .row_bytes = stride * size,
+                             .rows = smf_min(rows, op->n - column),
+                             .k = smf_min(depth, op->k - k),
+                             .dtype = op->weight_dtype};
+}
+
+/* The one epilogue: scales, then bias, then the output type. It overwrites values. */
+static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float *values, int64_t count) {
+    const smf_gemm_args *args = pass->args;
+    smf_dtype bias_dtype = pass->op->output_dtype;
+    row += pass->first_row;
+    if (pass->op->scales == SMF_SCALES_TOKEN_CHANNEL)
+        for (int64_t i = 0; i < count; i++)
+            values[i] = values[i] * args->x_scale[row] * args->w_scale[column + i];
+    if (args->bias) {
+        float bias[BLOCK_COLUMNS];
+        pass->kernels->widen(bias_dtype, bias, (const char *)args->bias + column * smf_dtype_size(bias_dtype),
+                             count);
+        for (int64_t i = 0; i < count; i++)
+            values[i] += bias[i];
+    }
+    char *y = (char *)args->y + (row * args->y_stride + column) * (int64_t)smf_dtype_size(args->out_dtype);
+    smf_convert_from_f32(args->out_dtype, y, values, (size_t)count);
+}
+
+static void dot_task(void *job, size_t unused, size_t task) {
+    (void)unused;
+    const gemm_pass *pass = job;
+    int64_t first = (int64_t)task * DOT_TASK_COLUMNS, end = smf_min(first + DOT_TASK_COLUMNS, pass->op->n);
+    for (int64_t column = first; column < end; column += SMF_CPU_DOT_COLUMNS) {
+        smf_cpu_weights w = weights_at(pass, column, 0, SMF_CPU_DOT_COLUMNS, pass->op->k);
+        float totals[MAX_DOT_ROWS * SMF_CPU_DOT_COLUMNS] = {0};
+        pass->kernels->dot(pass->x, pass->rows, &w, totals);
+        for (int64_t row = 0; row < pass->rows; row++)
+            store_row(pass, row, column, totals + row * SMF_CPU_DOT_COLUMNS, w.rows);
+    }
+}
+
+static int64_t segment_steps(const gemm_pass *pass, int64_t k) {
+    return smf_min(SMF_CPU_SEGMENT, pass->padded_k - k) / SMF_CPU_LANES;
+}
+
+/* The segment that starts at k, of the panel that starts at row. A segment's panels lie side by side. */
+static float *packed_x(const gemm_pass *pass, int64_t row, int64_t k) {
+    int64_t padded_rows = smf_round_up(pass->rows, pass->kernels->panel_rows);
+    return pass->x + k * padded_rows + row * segment_steps(pass, k) * SMF_CPU_LANES;
+}
+
+static void pack_task(void *job, size_t panel, size_t segment) {
+    const gemm_pass *pass = job;
+    int64_t height = pass->kernels->panel_rows, first = (int64_t)panel * height;
+    int64_t k = (int64_t)segment * SMF_CPU_SEGMENT, steps = segment_steps(pass, k);
+    float *packed = packed_x(pass, first, k), values[SMF_CPU_SEGMENT];
+    for (int64_t row = 0; row < height; row++) {
+        if (first + row < pass->rows)
+            pass->kernels->widen(pass->op->input_dtype, values, x_at(pass, first + row, k),
+                                 smf_min(SMF_CPU_SEGMENT, pass->op->k - k));
+        else
+            memset(values, 0, sizeof values);
+        for (int64_t lane = 0; lane < SMF_CPU_LANES; lane++)
+            for (int64_t step = 0; step < steps; step++)
+                packed[(lane * steps + step) * height + row] = values[step * SMF_CPU_LANES + lane];
+    }
+}
+
+/* A task's part of y. Its totals are [column panel][row panel][column][row]. */
+typedef struct block {
+    _Alignas(SMF_CPU_CACHE_LINE) float totals[BLOCK_ROWS * BLOCK_COLUMNS];
+    int64_t first_row, rows, padded_rows;
+    int64_t first_column, columns;
+} block;
+
+/* Adds one segment to the panel of columns that starts at `column` of the block. */
+static void multiply_columns(const gemm_pass *pass, block *part, int64_t column, int64_t k) {
+    const smf_cpu_kernels *kernels = pass->kernels;
+    int64_t width = kernels->panel_columns;
+    _Alignas(SMF_CPU_CACHE_LINE) float panel[SMF_CPU_MAX_PANEL_COLUMNS][SMF_CPU_SEGMENT];
+    smf_cpu_weights w = weights_at(pass, part->first_column + column, k, width, SMF_CPU_SEGMENT);
+    for (int64_t i = 0; i < width; i++)
+        kernels->widen(w.dtype, panel[i], w.bytes + smf_min(i, w.rows - 1) * w.row_bytes, w.k);
+
+    bool wraps = column + width >= part->columns;
+    int64_t next_k = wraps && k + SMF_CPU_SEGMENT < pass->op->k ? k + SMF_CPU_SEGMENT : k;
+    smf_cpu_weights upcoming =
+        weights_at(pass, part->first_column + (wraps ? 0 : column + width), next_k, width, SMF_CPU_SEGMENT);
+    for (int64_t row = 0; row < part->rows; row += kernels->panel_rows)
+        kernels->panel(packed_x(pass, part->first_row + row, k), panel[0], segment_steps(pass, k),
+                       part->totals + column * part->padded_rows + row * width, row == 0 ? &upcoming : NULL);
+}
+
+static void store_block(const gemm_pass *pass, const block *part) {
+    int64_t height = pass->kernels->panel_rows, width = pass->kernels->panel_columns;
+    for (int64_t row = 0; row < part->rows; row++) {
+        const float *totals = part->totals + row / height * height * width + row % height;
+        float values[BLOCK_COLUMNS] = {0};
+        for (int64_t column = 0; column < part->columns; column += width)
+            for (int64_t i = 0; i < width; i++)
+                values[column + i] = totals[column * part->padded_rows + i * height];
+        store_row(pass, part->first_row + row, part->first_column, values, part->columns);
+    }
+}
+
+static void block_task(void *job, size_t column_block, size_t row_block) {
+    const gemm_pass *pass = job;
+    block part;
+    part.first_row = (int64_t)row_block * BLOCK_ROWS;
+    part.rows = smf_min(BLOCK_ROWS, pass->rows - part.first_row);
+    part.padded_rows = smf_round_up(part.rows, pass->kernels->panel_rows);
+    part.first_column = (int64_t)column_block * BLOCK_COLUMNS;
+    part.columns = smf_min(BLOCK_COLUMNS, pass->op->n - part.first_column);
+    memset(part.totals, 0, (size_t)part.padded_rows * BLOCK_COLUMNS * sizeof(float));
+    for (int64_t k = 0; k < pass->op->k; k += SMF_CPU_SEGMENT)
+        for (int64_t column = 0; column < part.columns; column += pass->kernels->panel_columns)
+            multiply_columns(pass, &part, column, k);
+    store_block(pass, &part);
+}
+
+static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
+    const smf_op_desc *op = pass->op;
+    double inputs = (double)pass->rows * (double)op->k, multiply_adds = inputs * (double)op->n;
+    if (pass->rows <= MAX_DOT_ROWS) {
+        for (int64_t row = 0; row < pass->rows; row++)
+            pass->kernels->widen(op->input_dtype, pass->x + row * pass->padded_k, x_at(pass, row, 0), op->k);
+        smf_cpu_run(cpu, dot_task, pass, 1, smf_ceil_div(op->n, DOT_TASK_COLUMNS), multiply_adds);
+        return;
+    }
+    smf_cpu_run(cpu, pack_task, pass, smf_ceil_div(pass->rows, pass->kernels->panel_rows),
+                smf_ceil_div(op->k, SMF_CPU_SEGMENT), inputs);
+    smf_cpu_run(cpu, block_task, pass, smf_ceil_div(op->n, BLOCK_COLUMNS),
+                smf_ceil_div(pass->rows, BLOCK_ROWS), multiply_adds);
+}
+
+smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args *args, smf_error *error) {
+    if (args->m == 0)
+        return SMF_OK;
+    gemm_pass pass = {
+        .kernels = cpu->kernels, .op = op, .args = args, .padded_k = smf_round_up(op->k, SMF_CPU_LANES)};
+    int64_t held_rows = args->m <= MAX_DOT_ROWS
+                            ? args->m
+                            : smf_round_up(smf_min(args->m, PASS_ROWS), cpu->kernels->panel_rows);
+    pass.x = smf_cpu_alloc_floats(held_rows * pass.padded_k);
+    if (!pass.x)
+        return SMF_FAIL_MEMORY(error);
+    for (; pass.first_row < args->m; pass.first_row += PASS_ROWS) {
+        pass.rows = smf_min(PASS_ROWS, args->m - pass.first_row);
+        run_pass(cpu, &pass);
+    }
+    free(pass.x);
+    return SMF_OK;
+}

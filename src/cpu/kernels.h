@@ -1,0 +1,66 @@
+/* The inner loops of the CPU backend, compiled once for each instruction set.
+ *
+ * GEMM cuts k into segments. In a segment, lane l chains the products whose k is l modulo 16, by fused
+ * multiply-adds from +0. A result is the sum of the lanes from left to right, segment after segment. Both
+ * GEMM kernels compute exactly that: one holds the lanes in a vector, the other takes them in turn. */
+#ifndef SMF_CPU_KERNELS_H
+#define SMF_CPU_KERNELS_H
+
+#include <smforge/op.h>
+
+enum {
+    /* These three fix the bits. */
+    SMF_CPU_LANES = 16,
+    SMF_CPU_SEGMENT = 512,
+    SMF_CPU_KV_BLOCK = 64,
+
+    SMF_CPU_HEAD_PADDING = 64, /* rows of q, k, v and out are padded with zeros to a multiple of this */
+    SMF_CPU_DOT_COLUMNS = 4,
+    SMF_CPU_MAX_PANEL_COLUMNS = 12,
+    SMF_CPU_CACHE_LINE = 64,
+};
+
+/* Some rows of w, as the caller stores them. */
+typedef struct smf_cpu_weights {
+    const char *bytes;
+    int64_t row_bytes;
+    int64_t rows, k;
+    smf_dtype dtype;
+} smf_cpu_weights;
+
+/* One query head of one token, part of the way through its positions. */
+typedef struct smf_cpu_query {
+    const float *q;
+    float *out; /* not yet divided by sum */
+    float max, sum;
+} smf_cpu_query;
+
+/* The keys and values of SMF_CPU_KV_BLOCK positions, pitch floats apart. */
+typedef struct smf_cpu_kv_block {
+    float *k, *v;
+    int64_t pitch;
+    float scale, softcap;
+} smf_cpu_kv_block;
+
+typedef struct smf_cpu_kernels {
+    const char *name;
+    bool (*is_supported)(void);
+    int panel_rows, panel_columns;
+    /* Converts count values, and adds zeros up to a multiple of SMF_CPU_LANES. */
+    void (*widen)(smf_dtype dtype, float *to, const void *from, int64_t count);
+    /* totals[row][SMF_CPU_DOT_COLUMNS] += widened rows of x times at most that many rows of w. */
+    void (*dot)(const float *x, int64_t rows, const smf_cpu_weights *w, float *totals);
+    /* One segment: totals[panel_columns][panel_rows] += x[lane][step][panel_rows] times
+     * w[panel_columns][SMF_CPU_SEGMENT]. Meanwhile it prefetches upcoming, unless that is NULL. */
+    void (*panel)(const float *x, const float *w, int64_t steps, float *totals,
+                  const smf_cpu_weights *upcoming);
+    /* Takes in the block's positions [first, end), and reads no others. */
+    void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
+} smf_cpu_kernels;
+
+extern const smf_cpu_kernels smf_cpu_portable, smf_cpu_avx2, smf_cpu_avx512;
+
+/* The index-th instruction set that this processor runs, fastest first; NULL past the last. */
+const smf_cpu_kernels *smf_cpu_kernels_at(size_t index);
+
+#endif

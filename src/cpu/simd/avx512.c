@@ -1,0 +1,45 @@
+#include "cpu/kernels.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define WIDTH 16
+#define PANEL_COLUMNS 12
+#define TARGET __attribute__((target("avx512f")))
+#include "cpu/simd/vector.h"
+
+INLINE floats splat(float value) {
+    return _mm512_set1_ps(value);
+}
+
+INLINE floats fused(floats a, floats b, floats c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE float sum_by_halves(floats values) {
+    values += _mm512_shuffle_f32x4(values, values, _MM_SHUFFLE(3, 2, 3, 2));
+    __m128 four = _mm512_castps512_ps128(values) + _mm512_extractf32x4_ps(values, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+INLINE floats load_f16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+INLINE words load_u16(const void *from) {
+    return (words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+INLINE words load_u8(const void *from) {
+    return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+}
+
+#include "cpu/simd/template.h"
+
+static bool is_supported(void) {
+    return __builtin_cpu_supports("avx512f");
+}
+
+const smf_cpu_kernels smf_cpu_avx512 = KERNEL_TABLE("avx512", is_supported);
+#endif

@@ -1,0 +1,48 @@
+/* Plain C, which a compiler vectorises where the processor has a fused multiply-add. */
+#include "base/dtype.h"
+
+#include <math.h>
+
+#define WIDTH 4
+#define PANEL_COLUMNS 6
+#define TARGET
+#include "cpu/simd/vector.h"
+
+INLINE floats splat(float value) {
+    return (floats){value, value, value, value};
+}
+
+INLINE floats fused(floats a, floats b, floats c) {
+    for (int i = 0; i < WIDTH; i++)
+        c[i] = fmaf(a[i], b[i], c[i]);
+    return c;
+}
+
+INLINE float sum_by_halves(floats values) {
+    return (values[0] + values[2]) + (values[1] + values[3]);
+}
+
+INLINE words load_u16(const void *from) {
+    const uint16_t *values = from;
+    return (words){values[0], values[1], values[2], values[3]};
+}
+
+INLINE words load_u8(const void *from) {
+    const uint8_t *values = from;
+    return (words){values[0], values[1], values[2], values[3]};
+}
+
+INLINE floats load_f16(const void *from) {
+    floats values = {0};
+    for (int i = 0; i < WIDTH; i++)
+        values[i] = smf_f16_to_f32(((const uint16_t *)from)[i]);
+    return values;
+}
+
+#include "cpu/simd/template.h"
+
+static bool is_supported(void) {
+    return true;
+}
+
+const smf_cpu_kernels smf_cpu_portable = KERNEL_TABLE("portable", is_supported);

@@ -1,0 +1,28 @@
+/* Vectors for the kernel template. An instruction set's file defines
+ *   WIDTH          floats in a vector: 4, 8 or 16
+ *   PANEL_COLUMNS  as many as its registers hold, at two vectors each
+ *   TARGET         its function attribute
+ * then includes this header, defines the functions declared here, and includes template.h. */
+#ifndef SMF_CPU_SIMD_VECTOR_H
+#define SMF_CPU_SIMD_VECTOR_H
+
+#include "cpu/kernels.h"
+
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline)) TARGET
+
+typedef float floats __attribute__((vector_size(WIDTH * sizeof(float))));
+typedef int32_t integers __attribute__((vector_size(WIDTH * sizeof(float))));
+typedef uint32_t words __attribute__((vector_size(WIDTH * sizeof(float))));
+
+INLINE floats splat(float value);
+/* a * b + c, rounded once. */
+INLINE floats fused(floats a, floats b, floats c);
+/* Adds the upper half to the lower until one value is left. */
+INLINE float sum_by_halves(floats values);
+INLINE floats load_f16(const void *from);
+INLINE words load_u16(const void *from);
+INLINE words load_u8(const void *from);
+
+#endif

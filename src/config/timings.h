@@ -12,7 +12,27 @@ typedef struct smf_workload {
     int64_t rows, sequences, kv_len, page_size;
 } smf_workload;
 
-typedef struct smf_timings smf_timings;
+typedef struct smf_timing {
+    smf_compute_capability cc;
+    const char *device;
+    const char *shape; /* from smf_timings_shape */
+    smf_workload workload;
+    const char *variant;
+    double seconds;
+} smf_timing;
+
+/* In the order that loading gives them, which smf_timings_find relies on. */
+typedef struct smf_timings {
+    smf_timing *items;
+    size_t count;
+} smf_timings;
+
+enum {
+    SMF_TIMINGS_SHAPE_SIZE = 160
+};
+
+/* All of an operation that its speed depends on, such as "gemm bf16 bf16 bf16 n=6144 k=4096". */
+void smf_timings_shape(const smf_op_desc *op, char text[SMF_TIMINGS_SHAPE_SIZE]);
 
 smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timings **timings,
                             smf_error *error);
@@ -20,5 +40,7 @@ smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timing
  * was not measured. */
 double smf_timings_find(const smf_timings *timings, smf_compute_capability cc, const smf_op_desc *op,
                         const char *variant, const smf_workload *workload);
+/* Sorts the timings and replaces the file atomically. */
+smf_status smf_timings_save(const char *path, smf_timings *timings, smf_error *error);
 
 #endif

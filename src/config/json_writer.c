@@ -1,0 +1,78 @@
+#include "config/json_writer.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+smf_json smf_json_root(bool *failed) {
+    json_object *node = json_object_new_object();
+    *failed = !node;
+    return (smf_json){node, failed};
+}
+
+static bool insert(smf_json parent, const char *key, json_object *value) {
+    return !*parent.failed && (key ? json_object_object_add(parent.node, key, value)
+                                   : json_object_array_add(parent.node, value)) == 0;
+}
+
+static smf_json add(smf_json parent, const char *key, json_object *value) {
+    if (value && insert(parent, key, value))
+        return (smf_json){value, parent.failed};
+    json_object_put(value);
+    *parent.failed = true;
+    return (smf_json){NULL, parent.failed};
+}
+
+smf_json smf_json_object(smf_json parent, const char *key) {
+    return add(parent, key, json_object_new_object());
+}
+
+smf_json smf_json_array(smf_json parent, const char *key) {
+    return add(parent, key, json_object_new_array());
+}
+
+void smf_json_string(smf_json parent, const char *key, const char *value) {
+    add(parent, key, json_object_new_string(value ? value : ""));
+}
+
+void smf_json_integer(smf_json parent, const char *key, int64_t value) {
+    add(parent, key, json_object_new_int64(value));
+}
+
+void smf_json_bool(smf_json parent, const char *key, bool value) {
+    add(parent, key, json_object_new_boolean(value));
+}
+
+void smf_json_number(smf_json parent, const char *key, double value) {
+    if (!isfinite(value)) {
+        *parent.failed = !insert(parent, key, NULL);
+        return;
+    }
+    char digits[32];
+    for (int precision = 15; precision <= 17; precision++) {
+        smf_format(digits, sizeof digits, "%.*g", precision, value);
+        if (strtod(digits, NULL) == value)
+            break;
+    }
+    char *comma = strchr(digits, ','); /* the locale's decimal point */
+    if (comma)
+        *comma = '.';
+    add(parent, key, json_object_new_double_s(value, digits));
+}
+
+json_object *smf_json_finish(smf_json root) {
+    if (!*root.failed)
+        return root.node;
+    json_object_put(root.node);
+    return NULL;
+}
+
+smf_status smf_json_to_text(json_object *document, char **text, smf_error *error) {
+    int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+    const char *printed = document ? json_object_to_json_string_ext(document, style) : NULL;
+    *text = printed ? strdup(printed) : NULL;
+    json_object_put(document);
+    return *text ? SMF_OK : SMF_FAIL_MEMORY(error);
+}

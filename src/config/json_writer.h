@@ -1,0 +1,30 @@
+/* Building a JSON document with one check for memory at the end. */
+#ifndef SMF_CONFIG_JSON_WRITER_H
+#define SMF_CONFIG_JSON_WRITER_H
+
+#include <smforge/status.h>
+
+#include <json.h>
+
+/* An object or array to add to. Once *failed is set, further calls do nothing. */
+typedef struct smf_json {
+    json_object *node;
+    bool *failed;
+} smf_json;
+
+smf_json smf_json_root(bool *failed);
+/* These add a member to an object, or with a NULL key an item to an array. */
+smf_json smf_json_object(smf_json parent, const char *key);
+smf_json smf_json_array(smf_json parent, const char *key);
+void smf_json_string(smf_json parent, const char *key, const char *value);
+void smf_json_integer(smf_json parent, const char *key, int64_t value);
+void smf_json_bool(smf_json parent, const char *key, bool value);
+/* In the fewest digits that read back the same; null if it is not finite. */
+void smf_json_number(smf_json parent, const char *key, double value);
+
+/* The document, or NULL (and released) if memory ran out. */
+json_object *smf_json_finish(smf_json root);
+/* Releases the document, which may be NULL, and gives its indented text for the caller to free. */
+smf_status smf_json_to_text(json_object *document, char **text, smf_error *error);
+
+#endif

@@ -13,6 +13,10 @@ typedef enum smf_feature {
     SMF_FEATURE_TMA = 1 << 5,
     SMF_FEATURE_WGMMA = 1 << 6,
     SMF_FEATURE_DEPENDENT_LAUNCH = 1 << 7,
+    SMF_FEATURE_FP16 = 1 << 8,
+    SMF_FEATURE_TENSOR_CORES = 1 << 9, /* some sm_75 cards lack them all the same; ask the device */
+    SMF_FEATURE_RT_CORES = 1 << 10,    /* likewise */
+    SMF_FEATURE_WARP_REDUCE = 1 << 11, /* redux.sync */
 } smf_feature;
 
 /* A tensor core adds group products at a time, each cut to fraction_bits below the largest. */
@@ -38,6 +42,11 @@ typedef struct smf_architecture {
 
 /* NULL if no target serves it. */
 const smf_architecture *smf_architecture_find(smf_compute_capability cc);
+/* The architecture itself; for one that is newer than the table, the highest whose PTX it runs. NULL for one
+ * that is older than every target. */
+const smf_architecture *smf_architecture_serving(smf_compute_capability cc);
+/* The smf_feature bits of any device, served or not. */
+unsigned smf_device_features(const smf_device_properties *device);
 /* "cp.async", "wgmma" and so on. */
 const char *smf_feature_name(smf_feature feature);
 

@@ -1,0 +1,22 @@
+/* CUDA versions as the driver numbers them (12080 is 12.8), and the driver releases that bring them. */
+#ifndef SMF_TARGET_CUDA_VERSION_H
+#define SMF_TARGET_CUDA_VERSION_H
+
+#include <smforge/status.h>
+
+enum {
+    SMF_OLDEST_DRIVER = 12000 /* the Driver API that smforge asks for */
+};
+
+typedef struct smf_version_text {
+    char text[16];
+} smf_version_text;
+
+/* "12.8". The result lives to the end of the expression: printf("%s", smf_cuda_version_text(v).text). */
+smf_version_text smf_cuda_version_text(int version);
+/* Reads a CUDA version (12.8, 13) or a driver's number (570, R570, 535.183.01). */
+smf_status smf_cuda_version_parse(const char *text, int *version, smf_error *error);
+/* The first driver release with this CUDA version, such as 570 for 12080; 0 if it is not known. */
+int smf_driver_release(int version);
+
+#endif

@@ -1,0 +1,24 @@
+/* What follows from a GPU's reported properties and the architecture table. */
+#ifndef SMF_TARGET_DERIVE_H
+#define SMF_TARGET_DERIVE_H
+
+#include <smforge/device.h>
+
+/* The driver's answers that feed capabilities and flags, but are no property themselves. */
+typedef struct smf_gpu_traits {
+    bool managed_memory;
+    bool unified_addressing;
+    bool cooperative_launch;
+    bool cluster_launch;
+    bool has_watchdog;
+    bool is_prohibited; /* by its compute mode */
+    bool has_peer;
+    bool has_siblings;
+    int driver_version; /* 0 if there is no driver to ask */
+} smf_gpu_traits;
+
+/* Fills in kind, supported types, capabilities, flags, unavailable_reason and, unless it is set, bandwidth.
+ */
+void smf_gpu_derive(smf_device_properties *device, const smf_gpu_traits *traits);
+
+#endif

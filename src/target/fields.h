@@ -1,0 +1,42 @@
+/* A struct's fields as a table, which drives its equality, its text and its JSON. */
+#ifndef SMF_TARGET_FIELDS_H
+#define SMF_TARGET_FIELDS_H
+
+#include "base/text.h"
+
+#include <smforge/device.h>
+
+typedef enum smf_field_type {
+    SMF_FIELD_BOOL,
+    SMF_FIELD_INT32,
+    SMF_FIELD_UINT32,
+    SMF_FIELD_UINT64,
+    SMF_FIELD_TEXT,
+    SMF_FIELD_DEVICE_KIND,
+} smf_field_type;
+
+/* A table of these ends with a NULL name. */
+typedef struct smf_field {
+    const char *name;
+    smf_field_type type;
+    size_t offset, size;
+} smf_field;
+
+#define SMF_FIELD(record, member, type)                                                                      \
+    { #member, SMF_FIELD_##type, offsetof(record, member), sizeof((record){0}.member) }
+
+extern const smf_field smf_capabilities_fields[];
+/* All but backend, capabilities and flags, which JSON keeps beside the properties. */
+extern const smf_field smf_properties_fields[];
+
+/* The value of a text or device kind; NULL for the other types. */
+const char *smf_field_text(const smf_field *field, const void *record);
+/* The value of any field but a text. */
+int64_t smf_field_number(const smf_field *field, const void *record);
+void smf_field_set_number(const smf_field *field, void *record, int64_t number);
+
+bool smf_fields_equal(const smf_field *fields, const void *a, const void *b);
+/* Appends name=value for each field. */
+void smf_fields_append(smf_text *text, const smf_field *fields, const void *record);
+
+#endif

@@ -1,0 +1,71 @@
+#include "target/fields.h"
+
+#define FIELD(member, type) SMF_FIELD(smf_device_properties, member, type)
+
+const smf_field smf_properties_fields[] = {
+    FIELD(name, TEXT),
+    FIELD(kind, DEVICE_KIND),
+    FIELD(ordinal, INT32),
+    FIELD(driver_version, TEXT),
+    FIELD(backend_runtime_version, TEXT),
+    FIELD(sm_count, INT32),
+    FIELD(compute_capability_major, INT32),
+    FIELD(compute_capability_minor, INT32),
+    FIELD(warp_size, INT32),
+    FIELD(max_threads_per_block, INT32),
+    FIELD(shared_memory_per_block_bytes, UINT32),
+    FIELD(total_memory_bytes, UINT64),
+    FIELD(is_integrated, BOOL),
+    FIELD(has_tensor_cores, BOOL),
+    FIELD(supports_fp16, BOOL),
+    FIELD(supports_bf16, BOOL),
+    FIELD(supports_fp8_e4m3, BOOL),
+    FIELD(prefix_continuation_bit_exact, BOOL),
+    FIELD(unavailable_reason, TEXT),
+    FIELD(shared_memory_optin_bytes, UINT32),
+    FIELD(shared_memory_per_sm_bytes, UINT32),
+    FIELD(registers_per_sm, INT32),
+    FIELD(max_threads_per_sm, INT32),
+    FIELD(max_blocks_per_sm, INT32),
+    FIELD(clock_khz, INT32),
+    FIELD(memory_clock_khz, INT32),
+    FIELD(memory_bus_width_bits, INT32),
+    FIELD(l2_cache_bytes, UINT64),
+    FIELD(memory_bandwidth_bytes_per_second, UINT64),
+    {0},
+};
+
+const char *smf_backend_name(smf_backend backend) {
+    switch (backend) {
+    case SMF_BACKEND_CUDA: return "cuda";
+    case SMF_BACKEND_CPU: return "cpu";
+    case SMF_BACKEND_NONE: break;
+    }
+    return "none";
+}
+
+smf_device_properties smf_device_properties_default(void) {
+    return (smf_device_properties){
+        .struct_size = sizeof(smf_device_properties),
+        .capabilities = smf_capabilities_default(),
+    };
+}
+
+bool smf_device_properties_equal(const smf_device_properties *a, const smf_device_properties *b) {
+    return a->backend == b->backend && a->flags == b->flags &&
+           smf_capabilities_equal(&a->capabilities, &b->capabilities) &&
+           smf_fields_equal(smf_properties_fields, a, b);
+}
+
+size_t smf_device_properties_format(const smf_device_properties *device, char *text, size_t size) {
+    smf_text out = smf_text_over(text, size);
+    smf_text_append(&out, "backend=%s", smf_backend_name(device->backend));
+    smf_fields_append(&out, smf_properties_fields, device);
+    return out.length;
+}
+
+int64_t smf_prefill_rows(const smf_device_properties *device, int64_t prompt_length) {
+    if (prompt_length <= 0)
+        return 0;
+    return device->prefix_continuation_bit_exact ? prompt_length : prompt_length - 1;
+}

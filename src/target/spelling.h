@@ -1,0 +1,18 @@
+/* Names as people write them. */
+#ifndef SMF_TARGET_SPELLING_H
+#define SMF_TARGET_SPELLING_H
+
+#include <smforge/compute_capability.h>
+
+/* Compares without case, spaces, hyphens and underscores: TensorCores is tensor_cores, RTX4090 is rtx-4090.
+ */
+bool smf_same_name(const char *a, const char *b);
+
+/* Copies the next word of a list that has spaces, commas or semicolons between its words, cut to fit, and
+ * moves *list past it. False at the end. */
+bool smf_next_word(const char **list, char *word, size_t size);
+
+/* Whether smf_compute_capability_parse knows what is meant, even if that is no valid target. */
+bool smf_spells_compute_capability(const char *text);
+
+#endif

@@ -14,6 +14,7 @@ enum {
     HOPPER_SET = ADA_SET | SMF_FEATURE_CLUSTERS | SMF_FEATURE_TMA | SMF_FEATURE_DEPENDENT_LAUNCH,
     RT = SMF_FEATURE_RT_CORES,
     WGMMA = SMF_FEATURE_WGMMA,
+    TC5 = SMF_FEATURE_TCGEN05,
 };
 
 #define TARGET(number) SMF_CC_SM##number, "sm_" #number
@@ -28,9 +29,9 @@ static const smf_architecture architectures[] = {
     {TARGET(87),  "Ampere",    "orin",     true,  AMPERE_SET,         1536, 16,   64 * KIB,  164 * KIB, 163 * KIB, KIB,      12000, 11040,  {8, 24},  {0, 0},   2048},
     {TARGET(89),  "Ada",       "rtx-4090", false, ADA_SET | RT,       1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12000, 11080,  {8, 24},  {16, 13}, 512},
     {TARGET(90),  "Hopper",    "h100",     false, HOPPER_SET | WGMMA, 2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12000, 11080,  {16, 25}, {32, 13}, 4096},
-    {TARGET(100), "Blackwell", "b200",     false, HOPPER_SET,         2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12080, 12080,  {16, 25}, {0, 0},   8192},
-    {TARGET(103), "Blackwell", "b300",     false, HOPPER_SET,         2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12090, 12090,  {16, 25}, {0, 0},   8192},
-    {TARGET(110), "Blackwell", "thor",     true,  HOPPER_SET,         1536, 24,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13000, 13000,  {16, 25}, {0, 0},   8192},
+    {TARGET(100), "Blackwell", "b200",     false, HOPPER_SET | TC5,   2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12080, 12080,  {16, 25}, {0, 0},   8192},
+    {TARGET(103), "Blackwell", "b300",     false, HOPPER_SET | TC5,   2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12090, 12090,  {16, 25}, {0, 0},   8192},
+    {TARGET(110), "Blackwell", "thor",     true,  HOPPER_SET | TC5,   1536, 24,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13000, 13000,  {16, 25}, {0, 0},   8192},
     {TARGET(120), "Blackwell", "rtx-5090", false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12080, 12080,  {16, 25}, {32, 25}, 512},
     {TARGET(121), "Blackwell", "gb10",     false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12090, 12090,  {16, 25}, {32, 25}, 1024},
 };
@@ -113,6 +114,7 @@ const char *smf_feature_name(smf_feature feature) {
     case SMF_FEATURE_TENSOR_CORES: return "tensor cores";
     case SMF_FEATURE_RT_CORES: return "RT cores";
     case SMF_FEATURE_WARP_REDUCE: return "redux.sync";
+    case SMF_FEATURE_TCGEN05: return "tcgen05";
     }
     return "an unknown feature";
 }

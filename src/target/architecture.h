@@ -17,6 +17,7 @@ typedef enum smf_feature {
     SMF_FEATURE_TENSOR_CORES = 1 << 9, /* some sm_75 cards lack them all the same; ask the device */
     SMF_FEATURE_RT_CORES = 1 << 10,    /* likewise */
     SMF_FEATURE_WARP_REDUCE = 1 << 11, /* redux.sync */
+    SMF_FEATURE_TCGEN05 = 1 << 12,
 } smf_feature;
 
 /* A tensor core adds group products at a time, each cut to fraction_bits below the largest. */

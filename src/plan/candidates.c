@@ -1,0 +1,113 @@
+#include "plan/candidates.h"
+
+#include "plan/problem.h"
+
+#include <fnmatch.h>
+
+enum {
+    TEXT_BYTES = 256
+};
+
+bool smf_variant_name_matches(const char *pattern, const char *name) {
+    return fnmatch(pattern, name, 0) == 0;
+}
+
+/* Each why_* gives the reason to reject a candidate, or NULL. */
+
+static const char *why_instructions_are_missing(const smf_problem *problem, const smf_variant *variant) {
+    if (variant->family->tensor_cores && !problem->tensor_cores)
+        return smf_tensor_core_obstacle(problem).cause;
+    char buffer[TEXT_BYTES];
+    smf_text names = smf_text_over(buffer, sizeof buffer);
+    unsigned missing = variant->family->features & ~problem->architecture->features;
+    for (unsigned feature = 1; feature <= missing; feature <<= 1)
+        if (missing & feature)
+            smf_text_append_item(&names, ", ", smf_feature_name((smf_feature)feature));
+    return missing ? smf_arena_printf(problem->arena, "needs %s, which %s lacks", buffer,
+                                      problem->architecture->name)
+                   : NULL;
+}
+
+static const char *why_family_refuses(const smf_problem *problem, const smf_variant *variant) {
+    char buffer[TEXT_BYTES];
+    smf_text reason = smf_text_over(buffer, sizeof buffer);
+    bool accepted = !variant->family->accepts || variant->family->accepts(variant, problem, &reason);
+    return accepted ? NULL : smf_arena_strdup(problem->arena, buffer);
+}
+
+static const char *why_it_does_not_fit(const smf_problem *problem, const smf_draft *draft) {
+    int allowed = problem->architecture->shared_optin_per_block;
+    for (size_t i = 0; i < draft->route.launch_count; i++) {
+        const smf_kernel *kernel = &draft->kernels[i];
+        if (kernel->shared_bytes > allowed)
+            return smf_arena_printf(problem->arena, "tile needs %d B of shared memory, %d allowed",
+                                    kernel->shared_bytes, allowed);
+        if (smf_blocks_per_sm(problem, kernel->threads, kernel->register_budget, kernel->shared_bytes) < 1)
+            return smf_arena_printf(problem->arena, "%d threads of %d registers do not fit an SM's %d",
+                                    kernel->threads, kernel->register_budget,
+                                    problem->architecture->registers_per_sm);
+    }
+    return NULL;
+}
+
+static const char *why_bits_would_differ(const smf_problem *problem, const smf_numerics *numerics) {
+    smf_numerics exact = smf_variant_table_of(problem->op->kind)->exact_numerics(problem);
+    smf_dtype input = problem->op->input_dtype;
+    if (!problem->target->bit_exact || smf_numerics_agree(numerics, &exact, input, problem->target->cc))
+        return NULL;
+    char own[TEXT_BYTES], required[TEXT_BYTES];
+    smf_numerics_format(numerics, input, problem->target->cc, own, sizeof own);
+    smf_numerics_format(&exact, input, problem->target->cc, required, sizeof required);
+    return smf_arena_printf(
+        problem->arena, "its numerics are %s, and prefix_continuation_bit_exact requires %s", own, required);
+}
+
+static const char *why_profile_excludes(const smf_problem *problem, const char *name) {
+    const smf_strings *patterns = &problem->target->exclude;
+    for (size_t i = 0; i < patterns->count; i++)
+        if (smf_variant_name_matches(patterns->items[i], name))
+            return smf_arena_printf(problem->arena, "excluded by the profile ('%s')", patterns->items[i]);
+    return NULL;
+}
+
+static const char *examine(const smf_problem *problem, smf_candidate *candidate) {
+    const smf_variant *variant = candidate->variant;
+    const char *reason = why_instructions_are_missing(problem, variant);
+    if (!reason)
+        reason = why_family_refuses(problem, variant);
+    if (reason)
+        return reason;
+
+    smf_draft *draft = &candidate->draft;
+    draft->arena = problem->arena;
+    variant->family->describe(variant, problem, draft);
+    draft->route.variant = candidate->name;
+    draft->route.numerics = variant->family->numerics(variant, problem);
+
+    reason = why_it_does_not_fit(problem, draft);
+    if (!reason)
+        reason = why_bits_would_differ(problem, &draft->route.numerics);
+    if (reason)
+        return reason;
+    reason = why_profile_excludes(problem, candidate->name);
+    candidate->is_excluded = reason != NULL;
+    return reason;
+}
+
+smf_status smf_candidates_find(const smf_problem *problem, smf_candidates *candidates, smf_error *error) {
+    const smf_variant_table *table = smf_variant_table_of(problem->op->kind);
+    smf_candidate *items = smf_arena_alloc(problem->arena, table->variant_count, sizeof *items);
+    if (!items)
+        return SMF_FAIL_MEMORY(error);
+    for (size_t i = 0; i < table->variant_count; i++) {
+        const smf_variant *variant = &table->variants[i];
+        char buffer[TEXT_BYTES];
+        smf_text name = smf_text_over(buffer, sizeof buffer);
+        variant->family->name(variant, problem, &name);
+        items[i].variant = variant;
+        items[i].name = smf_arena_strdup(problem->arena, buffer);
+        items[i].rejection = examine(problem, &items[i]);
+    }
+    *candidates = (smf_candidates){items, table->variant_count};
+    return smf_arena_status(problem->arena, error);
+}

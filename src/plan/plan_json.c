@@ -1,0 +1,128 @@
+/* A plan as the JSON document of `smforge plan` and `smforge inspect`. */
+#include "base/arithmetic.h"
+#include "config/json_writer.h"
+#include "engine/plan.h"
+#include "target/cuda_version.h"
+
+#include <smforge/builder.h>
+
+static void write_strings(smf_json parent, const char *key, const smf_strings *strings) {
+    smf_json list = smf_json_array(parent, key);
+    for (size_t i = 0; i < strings->count; i++)
+        smf_json_string(list, NULL, strings->items[i]);
+}
+
+static void write_route(smf_json out, const smf_target_plan *target, const smf_op_plan *op,
+                        const smf_route *route) {
+    smf_json rows = smf_json_array(out, "rows");
+    smf_json_integer(rows, NULL, route->min_rows);
+    smf_json_integer(rows, NULL, route->max_rows);
+    smf_json_string(out, "when", route->when);
+    smf_json_string(out, "variant", route->variant);
+    smf_json_bool(out, "tensor_cores", route->numerics.mma != SMF_MMA_NONE);
+
+    int64_t shared_bytes = 0;
+    smf_json kernels = smf_json_array(out, "kernels");
+    for (size_t i = 0; i < route->launch_count; i++) {
+        const smf_kernel *kernel = &target->kernels[route->launches[i].kernel];
+        smf_json_string(kernels, NULL, kernel->name);
+        shared_bytes = smf_max(shared_bytes, kernel->shared_bytes);
+    }
+    smf_json_integer(out, "shared_bytes", shared_bytes);
+
+    char signature[256];
+    smf_numerics_format(&route->numerics, op->desc.input_dtype, target->cc, signature, sizeof signature);
+    smf_json_string(out, "numerics", signature);
+}
+
+static void write_desc(smf_json out, const smf_op_desc *desc) {
+    smf_json_string(out, "name", desc->name);
+    smf_json_string(out, "kind", smf_op_kind_name(desc->kind));
+    smf_json_string(out, "dtype", smf_dtype_name(desc->input_dtype));
+    smf_json_string(out, "weight_dtype", smf_dtype_name(desc->weight_dtype));
+    smf_json_string(out, "output_dtype", smf_dtype_name(desc->output_dtype));
+    if (desc->kind == SMF_OP_GEMM) {
+        smf_json_integer(out, "n", desc->n);
+        smf_json_integer(out, "k", desc->k);
+        smf_json_string(out, "scales", desc->scales == SMF_SCALES_TOKEN_CHANNEL ? "token_channel" : "none");
+        return;
+    }
+    smf_json_integer(out, "heads", desc->heads);
+    smf_json_integer(out, "kv_heads", desc->kv_heads);
+    smf_json_integer(out, "head_dim", desc->head_dim);
+    smf_json_integer(out, "window", desc->window);
+    smf_json_number(out, "softcap", desc->softcap);
+    smf_json_number(out, "scale", desc->scale);
+    smf_json_bool(out, "causal", !desc->non_causal);
+}
+
+static void write_op(smf_json out, const smf_target_plan *target, const smf_op_plan *op) {
+    write_desc(out, &op->desc);
+    smf_json_integer(out, "max_tokens", op->max_tokens);
+    smf_json_integer(out, "context", op->max_context);
+    smf_json_integer(out, "alignment", op->alignment);
+    smf_json_bool(out, "prefix_continuation_bit_exact", smf_op_plan_is_bit_exact(op, target->cc));
+    smf_json_string(out, "tensor_core_rule", op->tensor_core_rule);
+    smf_json routes = smf_json_array(out, "routes");
+    for (size_t i = 0; i < op->route_count; i++)
+        write_route(smf_json_object(routes, NULL), target, op, &op->routes[i]);
+    smf_json rejected = smf_json_array(out, "rejected");
+    for (size_t i = 0; i < op->rejection_count; i++) {
+        smf_json rejection = smf_json_object(rejected, NULL);
+        smf_json_string(rejection, "variant", op->rejections[i].variant);
+        smf_json_string(rejection, "reason", op->rejections[i].reason);
+    }
+}
+
+static void write_kernel(smf_json out, const smf_kernel *kernel) {
+    smf_json_string(out, "name", kernel->name);
+    smf_json_bool(out, "architecture_specific", kernel->architecture_specific);
+    smf_json_integer(out, "threads", kernel->threads);
+    smf_json_integer(out, "shared_bytes", (int64_t)kernel->shared_bytes + kernel->static_shared_bytes);
+    smf_json_integer(out, "register_budget", kernel->register_budget);
+    if (!kernel->cubin.bytes)
+        return;
+    smf_json_integer(out, "registers", kernel->registers);
+    smf_json_integer(out, "cubin_bytes", (int64_t)kernel->cubin.size);
+    smf_json_integer(out, "ptx_bytes", (int64_t)kernel->ptx.size);
+    smf_json_integer(out, "stored_bytes", (int64_t)(kernel->cubin.stored_size + kernel->ptx.stored_size));
+}
+
+static void write_ops(smf_json out, const smf_target_plan *target) {
+    smf_json_bool(out, "prefix_continuation_bit_exact", smf_target_plan_is_bit_exact(target, target->cc));
+    write_strings(out, "warnings", &target->warnings);
+    smf_json ops = smf_json_array(out, "ops");
+    for (size_t i = 0; i < target->op_count; i++)
+        write_op(smf_json_object(ops, NULL), target, &target->ops[i]);
+}
+
+static void write_target(smf_json out, const smf_target_plan *target) {
+    char text[32];
+    smf_compute_capability_format(target->cc, text, sizeof text);
+    smf_json_string(out, "target", text);
+    smf_json_string(out, "device", target->device_name);
+    smf_json_bool(out, "ptx", target->keep_ptx);
+    if (target->nvrtc_version) {
+        smf_json_string(out, "nvrtc", smf_cuda_version_text(target->nvrtc_version).text);
+        smf_json_string(out, "nvrtc_build_id", target->nvrtc_build_id);
+    }
+    write_ops(out, target);
+    smf_json kernels = smf_json_array(out, "kernels");
+    for (size_t i = 0; i < target->kernel_count; i++)
+        write_kernel(smf_json_object(kernels, NULL), &target->kernels[i]);
+}
+
+smf_status smf_plan_to_json(const smf_plan *plan, char **json, smf_error *error) {
+    if (!plan || !json)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_plan_to_json needs a plan and a place for the text, not NULL");
+    bool failed = false;
+    smf_json root = smf_json_root(&failed);
+    smf_json_string(root, "name", plan->name);
+    write_strings(root, "unsupported", &plan->unsupported);
+    smf_json targets = smf_json_array(root, "targets");
+    for (size_t i = 0; i < plan->target_count; i++)
+        write_target(smf_json_object(targets, NULL), &plan->targets[i]);
+    write_ops(smf_json_object(root, "cpu"), &plan->cpu);
+    return smf_json_to_text(smf_json_finish(root), json, error);
+}

@@ -1,0 +1,189 @@
+/* From a settled configuration to a plan: a pure function, but for reading the timing file. */
+#include "plan/planner.h"
+
+#include "cpu/cpu.h"
+#include "plan/problem.h"
+#include "plan/ranking.h"
+#include "plan/warnings.h"
+
+#include <smforge/builder.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Tensor-core kernels move 16 bytes at a time. */
+enum {
+    TENSOR_CORE_ALIGNMENT = 16
+};
+
+static void copy_strings(smf_strings *to, const smf_strings *from, smf_arena *arena) {
+    for (size_t i = 0; i < from->count; i++)
+        smf_strings_add(to, arena, "%s", from->items[i]);
+}
+
+/* All of a target's plan but its routes. */
+static smf_status start_target(const smf_target_spec *spec, smf_arena *arena, smf_target_plan *target,
+                               smf_error *error) {
+    *target = (smf_target_plan){
+        .cc = spec->cc,
+        .device_name = smf_arena_strdup(arena, spec->device.name),
+        .keep_ptx = spec->keep_ptx,
+        .min_driver = spec->min_driver,
+        .ops = smf_arena_alloc(arena, spec->op_count, sizeof *target->ops),
+        .op_count = spec->op_count,
+    };
+    if (!target->ops)
+        return SMF_FAIL_MEMORY(error);
+    for (size_t i = 0; i < spec->op_count; i++) {
+        smf_op_plan *op = &target->ops[i];
+        op->desc = spec->ops[i];
+        op->desc.name = smf_arena_strdup(arena, spec->ops[i].name);
+        op->max_tokens = spec->max_tokens;
+        op->max_context = spec->max_context;
+        op->alignment = (int32_t)smf_dtype_size(op->desc.input_dtype);
+    }
+    copy_strings(&target->warnings, &spec->warnings, arena);
+    return SMF_OK;
+}
+
+static smf_status keep_rejections(const smf_candidates *candidates, smf_arena *arena, smf_op_plan *op,
+                                  smf_error *error) {
+    op->rejections = smf_arena_alloc(arena, candidates->count, sizeof *op->rejections);
+    if (!op->rejections)
+        return SMF_FAIL_MEMORY(error);
+    for (size_t i = 0; i < candidates->count; i++)
+        if (candidates->items[i].rejection)
+            op->rejections[op->rejection_count++] =
+                (smf_rejection){candidates->items[i].name, candidates->items[i].rejection};
+    return SMF_OK;
+}
+
+static smf_status plan_op(const smf_problem *problem, smf_plan_mode mode, const smf_timings *timings,
+                          smf_target_plan *target, smf_op_plan *op, smf_error *error) {
+    smf_candidates candidates = {0};
+    SMF_TRY(smf_candidates_find(problem, &candidates, error));
+    SMF_TRY(mode == SMF_PLAN_BEST ? smf_route_best(problem, &candidates, timings, target, op, error)
+                                  : smf_route_all(problem, &candidates, target, op, error));
+    op->tensor_core_rule = smf_tensor_core_rule(problem);
+    /* Not from the routes, so that costs and timings never change which calls are valid. */
+    if (problem->tensor_cores)
+        op->alignment = TENSOR_CORE_ALIGNMENT;
+    return keep_rejections(&candidates, problem->arena, op, error);
+}
+
+static smf_status check_requirements(const smf_target_spec *spec, smf_error *error) {
+    /* A saved probe may say that some engine could not serve the device; this one is being built to. */
+    smf_device_properties device = spec->device;
+    device.unavailable_reason[0] = '\0';
+    smf_status status = smf_selection_request_check(&spec->require, &device, error);
+    if (status != SMF_OK) {
+        smf_error_prefix(error, "%s does not meet require: ", smf_architecture_find(spec->cc)->name);
+        smf_error_append(error, "; drop the target or the requirement");
+    }
+    return status;
+}
+
+static smf_status plan_gpu(const smf_target_spec *spec, smf_plan_mode mode, smf_arena *arena,
+                           smf_target_plan *target, smf_error *error) {
+    SMF_TRY(check_requirements(spec, error));
+    SMF_TRY(start_target(spec, arena, target, error));
+    const smf_timings *timings = NULL;
+    if (spec->timings_path && mode == SMF_PLAN_BEST)
+        SMF_TRY(smf_timings_load(spec->timings_path, arena, &timings, error));
+    for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
+        smf_problem problem = smf_problem_of(spec, &op->desc, arena);
+        smf_status status = plan_op(&problem, mode, timings, target, op, error);
+        if (status != SMF_OK) {
+            smf_error_prefix(error, "%s on %s: ", op->desc.name, problem.architecture->name);
+            return status;
+        }
+    }
+    smf_warn_about_target(spec, arena, target);
+    return SMF_OK;
+}
+
+static smf_status plan_cpu(const smf_target_spec *spec, smf_arena *arena, smf_target_plan *target,
+                           smf_error *error) {
+    SMF_TRY(start_target(spec, arena, target, error));
+    for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
+        smf_route route = {
+            .variant = smf_arena_printf(arena, "%s_cpu_%s", smf_op_kind_name(op->desc.kind),
+                                        smf_dtype_name(op->desc.input_dtype)),
+            .min_rows = 1,
+            .max_rows = op->max_tokens,
+            .numerics.recipe = op->desc.kind == SMF_OP_GEMM ? SMF_CPU_GEMM_RECIPE : SMF_CPU_ATTENTION_RECIPE,
+        };
+        op->routes = smf_arena_copy(arena, &route, 1, sizeof route);
+        op->route_count = 1;
+    }
+    return SMF_OK;
+}
+
+static smf_status fill_plan(const smf_build_spec *spec, smf_plan_mode mode, smf_plan *plan,
+                            smf_error *error) {
+    smf_arena *arena = &plan->arena;
+    plan->name = smf_arena_strdup(arena, spec->name);
+    copy_strings(&plan->unsupported, &spec->unsupported, arena);
+    plan->targets = smf_arena_alloc(arena, spec->target_count, sizeof *plan->targets);
+    if (!plan->targets)
+        return SMF_FAIL_MEMORY(error);
+    plan->target_count = spec->target_count;
+    for (size_t i = 0; i < spec->target_count; i++)
+        SMF_TRY(plan_gpu(&spec->targets[i], mode, arena, &plan->targets[i], error));
+    SMF_TRY(plan_cpu(&spec->cpu, arena, &plan->cpu, error));
+    return smf_arena_status(arena, error);
+}
+
+smf_status smf_plan_from_spec(const smf_build_spec *spec, smf_plan_mode mode, smf_plan **plan,
+                              smf_error *error) {
+    *plan = calloc(1, sizeof **plan);
+    if (!*plan)
+        return SMF_FAIL_MEMORY(error);
+    smf_status status = fill_plan(spec, mode, *plan, error);
+    if (status != SMF_OK) {
+        smf_plan_destroy(*plan);
+        *plan = NULL;
+    }
+    return status;
+}
+
+smf_status smf_plan_create(const smf_config *config, smf_driver *driver, smf_plan **plan, smf_error *error) {
+    if (!config || !plan)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_plan_create needs a configuration and a place for the plan, not NULL");
+    *plan = NULL;
+    smf_arena arena = {0};
+    smf_build_spec spec = {0};
+    smf_status status = smf_config_settle(config, driver, &arena, &spec, error);
+    if (status == SMF_OK)
+        status = smf_plan_from_spec(&spec, SMF_PLAN_BEST, plan, error);
+    smf_arena_release(&arena);
+    return status;
+}
+
+void smf_plan_destroy(smf_plan *plan) {
+    if (plan)
+        smf_arena_release(&plan->arena);
+    free(plan);
+}
+
+size_t smf_plan_regimes(const smf_target_spec *target, const smf_op_desc *op, smf_arena *arena,
+                        smf_regime regimes[SMF_MAX_REGIMES]) {
+    smf_problem problem = smf_problem_of(target, op, arena);
+    return smf_variant_table_of(op->kind)->regimes(&problem, regimes);
+}
+
+double smf_plan_estimate(const smf_target_spec *target, const smf_op_desc *op, const char *variant,
+                         const smf_workload *workload) {
+    smf_arena arena = {0};
+    smf_problem problem = smf_problem_of(target, op, &arena);
+    smf_candidates candidates = {0};
+    double seconds = 0;
+    if (smf_candidates_find(&problem, &candidates, NULL) == SMF_OK)
+        for (const smf_candidate *candidate = candidates.items;
+             candidate < candidates.items + candidates.count; candidate++)
+            if (!candidate->rejection && strcmp(candidate->name, variant) == 0)
+                seconds = candidate->variant->family->cost(candidate->variant, &problem, workload);
+    smf_arena_release(&arena);
+    return seconds;
+}

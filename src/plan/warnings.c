@@ -1,0 +1,75 @@
+#include "plan/warnings.h"
+
+#include "plan/candidates.h"
+#include "plan/problem.h"
+
+#include <string.h>
+
+static bool has_plain_route(const smf_op_plan *op) {
+    for (size_t i = 0; i < op->route_count; i++)
+        if (op->routes[i].numerics.mma == SMF_MMA_NONE)
+            return true;
+    return false;
+}
+
+/* A NULL cause if every route has tensor cores. */
+static smf_obstacle why_plain(const smf_target_spec *spec, const smf_op_plan *op, smf_arena *arena) {
+    if (!has_plain_route(op))
+        return (smf_obstacle){NULL, NULL};
+    smf_problem problem = smf_problem_of(spec, &op->desc, arena);
+    if (!problem.tensor_cores)
+        return smf_tensor_core_obstacle(&problem);
+    return (smf_obstacle){"the tensor-core variants were rejected", "smforge plan --explain says why"};
+}
+
+/* One warning for each cause, naming all the operations that it affects. */
+static void warn_about_plain_routes(const smf_target_spec *spec, smf_arena *arena, smf_target_plan *target) {
+    smf_obstacle *obstacles = smf_arena_alloc(arena, target->op_count, sizeof *obstacles);
+    if (!obstacles)
+        return;
+    for (size_t i = 0; i < target->op_count; i++)
+        obstacles[i] = why_plain(spec, &target->ops[i], arena);
+    for (size_t i = 0; i < target->op_count; i++) {
+        smf_obstacle obstacle = obstacles[i];
+        if (!obstacle.cause)
+            continue;
+        char buffer[256];
+        smf_text names = smf_text_over(buffer, sizeof buffer);
+        for (size_t j = i; j < target->op_count; j++) {
+            if (obstacles[j].cause && strcmp(obstacles[j].cause, obstacle.cause) == 0) {
+                smf_text_append_item(&names, ", ", target->ops[j].desc.name);
+                obstacles[j].cause = NULL;
+            }
+        }
+        smf_strings_add(&target->warnings, arena, "%s%s: slow plain kernels, because %s; %s", buffer,
+                        names.length >= sizeof buffer ? "..." : "", obstacle.cause, obstacle.cure);
+    }
+}
+
+static void warn_about_idle_exclusion(const char *pattern, smf_arena *arena, smf_target_plan *target) {
+    smf_suggestion suggestion = {.word = pattern};
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
+        for (size_t i = 0; i < op->rejection_count; i++) {
+            if (smf_variant_name_matches(pattern, op->rejections[i].variant))
+                return;
+            smf_suggestion_offer(&suggestion, op->rejections[i].variant);
+        }
+        for (size_t i = 0; i < op->route_count; i++)
+            smf_suggestion_offer(&suggestion, op->routes[i].variant);
+    }
+    smf_strings_add(&target->warnings, arena, "exclude: '%s' matches no variant; %s%s", pattern,
+                    suggestion.best ? "the nearest is " : "smforge plan --explain lists them",
+                    suggestion.best ? suggestion.best : "");
+}
+
+void smf_warn_about_target(const smf_target_spec *spec, smf_arena *arena, smf_target_plan *target) {
+    warn_about_plain_routes(spec, arena, target);
+    for (size_t i = 0; i < spec->exclude.count; i++)
+        warn_about_idle_exclusion(spec->exclude.items[i], arena, target);
+    const smf_architecture *architecture = smf_architecture_find(spec->cc);
+    if (architecture->features & SMF_FEATURE_TCGEN05)
+        smf_strings_add(
+            &target->warnings, arena,
+            "%s is served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores",
+            architecture->name);
+}

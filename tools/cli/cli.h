@@ -56,10 +56,16 @@ smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int6
 
 /* The profile in the operand, if any, with CLI_PROFILE_OPTIONS applied. */
 smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error);
+/* Its plan. */
+smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error);
+/* The value of --output, checked ahead of long work: writable, and none of the inputs. */
+smf_status cli_output_path(const cli_call *call, const char **path, smf_error *error);
 /* Compiles a plan with progress on standard error, and with --jobs if the command has it. */
 smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error);
 /* Finds libsmforge-sim.so beside the program, or where it is installed. */
 smf_status cli_simulator_path(char *path, size_t size, smf_error *error);
+/* Makes the simulator, with these devices, the default driver. */
+smf_status cli_use_simulator(const char *devices, smf_error *error);
 
 /* Prints a report as JSON with --json, else through print_text, and releases it. NULL means out of memory. */
 smf_status cli_print_report(const cli_call *call, json_object *report,

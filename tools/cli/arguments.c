@@ -1,0 +1,177 @@
+#include "cli/arguments.h"
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    JSON,
+    SIM,
+    HELP,
+    VERSION,
+    COMMON_COUNT
+};
+
+static const cli_option common_options[COMMON_COUNT] = {
+    [JSON] = {.name = "json", .help = "print the report as JSON"},
+    [SIM] = {.name = "sim", .value = "DEVICES", .help = "use simulated devices, such as t4,sm_86,saved.json"},
+    [HELP] = {.name = "help", .help = "print this help", .letter = 'h'},
+    [VERSION] = {.name = "version", .help = "print the version"},
+};
+
+static size_t own_option_count(const cli_command *command) {
+    size_t count = 0;
+    while (command && count < CLI_MAX_OPTIONS && command->options[count].name)
+        count++;
+    return count;
+}
+
+/* The command's own options, then the common ones, then NULL. */
+static const cli_option *option_at(const cli_command *command, size_t index) {
+    size_t own = own_option_count(command);
+    if (index < own)
+        return &command->options[index];
+    return index - own < COMMON_COUNT ? &common_options[index - own] : NULL;
+}
+
+/* Finds --name, --name=VALUE, -x or -xVALUE. Names are never abbreviated, so that new options break no
+ * script. */
+static smf_status find_option(const cli_command *command, const char *word, const cli_option **option,
+                              const char **value, smf_error *error) {
+    bool is_long = word[1] == '-';
+    const char *name = word + 1 + is_long;
+    size_t length = strcspn(name, "=");
+    char typed[64];
+    smf_format(typed, sizeof typed, "%.*s", (int)length, name);
+    smf_suggestion suggestion = {.word = typed};
+    for (size_t i = 0; (*option = option_at(command, i)); i++) {
+        if (is_long && strcmp((*option)->name, typed) == 0) {
+            *value = name[length] ? name + length + 1 : NULL;
+            return SMF_OK;
+        }
+        if (!is_long && (*option)->letter == name[0]) {
+            *value = name[1] ? name + 1 : NULL;
+            return SMF_OK;
+        }
+        smf_suggestion_offer(&suggestion, (*option)->name);
+    }
+    if (suggestion.best)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unknown option %s; did you mean --%s?", word,
+                        suggestion.best);
+    if (!command)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "unknown option %s; a command's own options follow its name", word);
+    return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unknown option %s; see smforge %s --help", word,
+                    command->name);
+}
+
+static smf_status store_option(const cli_option *option, const char *value, cli_call *call,
+                               cli_request *request, smf_error *error) {
+    if (option == &common_options[JSON]) {
+        call->json = true;
+    } else if (option == &common_options[HELP] || option == &common_options[VERSION]) {
+        *request = option == &common_options[HELP] ? CLI_HELP : CLI_VERSION;
+    } else {
+        const char **slot =
+            option == &common_options[SIM] ? &call->sim : &call->values[option - call->command->options];
+        if (*slot && option->value)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "--%s is given twice; give it once, with commas between the items of a list",
+                            option->name);
+        *slot = value;
+    }
+    return SMF_OK;
+}
+
+static smf_status parse_option(char ***words, cli_call *call, cli_request *request, smf_error *error) {
+    const cli_option *option = NULL;
+    const char *value = NULL;
+    SMF_TRY(find_option(call->command, *(*words)++, &option, &value, error));
+    if (!option->value && value)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--%s takes no value; drop '%s'", option->name, value);
+    if (option->value && !value && **words && strncmp(**words, "--", 2) != 0)
+        value = *(*words)++;
+    if (option->value && (!value || !*value))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--%s needs a value: --%s %s", option->name, option->name,
+                        option->value);
+    return store_option(option, value ? value : "", call, request, error);
+}
+
+smf_status cli_parse(char ***words, cli_call *call, cli_request *request, smf_error *error) {
+    const cli_command *command = call->command;
+    bool options_ended = false;
+    while (**words) {
+        const char *word = **words;
+        if (!options_ended && strcmp(word, "--") == 0) {
+            options_ended = true;
+            ++*words;
+        } else if (!options_ended && word[0] == '-' && word[1]) {
+            SMF_TRY(parse_option(words, call, request, error));
+        } else if (!command) {
+            return SMF_OK;
+        } else if (!command->operand || call->operand) {
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unexpected argument '%s'; see smforge %s --help",
+                            word, command->name);
+        } else {
+            call->operand = *(*words)++;
+        }
+    }
+    if (command && *request == CLI_RUN && command->operand && command->operand[0] != '[' && !call->operand)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "%s is missing; see smforge %s --help", command->operand,
+                        command->name);
+    return SMF_OK;
+}
+
+const char *cli_value(const cli_call *call, const char *name) {
+    for (size_t i = 0; i < own_option_count(call->command); i++)
+        if (strcmp(call->command->options[i].name, name) == 0)
+            return call->values[i];
+    return NULL;
+}
+
+smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int64_t max, int64_t *number,
+                       smf_error *error) {
+    const char *text = cli_value(call, name);
+    if (!text)
+        return SMF_OK;
+    char *end = NULL;
+    errno = 0;
+    int64_t value = strtoll(text, &end, 10);
+    if (errno || *end || value < min || value > max)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "--%s is '%s'; give a whole number from %" PRId64 " to %" PRId64, name, text, min,
+                        max);
+    *number = value;
+    return SMF_OK;
+}
+
+static size_t format_usage(const cli_option *option, char *buffer, size_t size) {
+    smf_text text = smf_text_over(buffer, size);
+    if (option->letter)
+        smf_text_append(&text, "-%c, ", option->letter);
+    smf_text_append(&text, "--%s%s%s", option->name, option->value ? " " : "",
+                    option->value ? option->value : "");
+    return text.length;
+}
+
+void cli_print_help(const cli_command *command) {
+    printf("usage: smforge %s%s%s [OPTIONS]\n\n%s\n", command->name, command->operand ? " " : "",
+           command->operand ? command->operand : "", command->summary);
+    if (command->details)
+        printf("%s\n", command->details);
+    putchar('\n');
+    const cli_option *option = NULL;
+    int64_t width = 0;
+    for (size_t i = 0; (option = option_at(command, i)); i++)
+        width = smf_max(width, (int64_t)format_usage(option, NULL, 0));
+    for (size_t i = 0; (option = option_at(command, i)); i++) {
+        char usage[80];
+        format_usage(option, usage, sizeof usage);
+        printf("  %-*s  %s\n", (int)width, usage, option->help);
+    }
+}

@@ -1,0 +1,81 @@
+#include "base/file.h"
+#include "base/system.h"
+#include "cli/plan_view.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_JOBS = 1024
+};
+
+/* One line that rewrites itself on a terminal, and a line for each kernel in a log. */
+static void show_progress(const smf_build_progress *progress, void *user) {
+    (void)user;
+    char target[16];
+    smf_compute_capability_format(progress->target, target, sizeof target);
+    bool rewrites = isatty(STDERR_FILENO);
+    fprintf(stderr, "%s[%zu/%zu] %s %s%s", rewrites ? "\r\033[K" : "", progress->done, progress->total,
+            target, progress->kernel, rewrites && progress->done < progress->total ? "" : "\n");
+}
+
+smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error) {
+    int64_t jobs = 0;
+    SMF_TRY(cli_integer(call, "jobs", 1, MAX_JOBS, &jobs, error));
+    smf_build_options options = {
+        .struct_size = sizeof options, .jobs = (int)jobs, .on_progress = show_progress};
+    smf_status status = smf_build(plan, &options, engine, error);
+    if (status != SMF_OK && isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
+    return status;
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    struct stat first, second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+smf_status cli_output_path(const cli_call *call, const char **path, smf_error *error) {
+    *path = cli_value(call, "output");
+    if (!*path)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "no output file was given; add -o FILE");
+    if (is_same_file(*path, call->operand) || is_same_file(*path, cli_value(call, "model")))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "-o %s would overwrite an input; choose another name",
+                        *path);
+    return smf_file_check_replaceable(*path, error);
+}
+
+static smf_status run(const cli_call *call, smf_error *error) {
+    double started = smf_seconds_now();
+    const char *path = NULL;
+    smf_plan *plan = NULL;
+    smf_engine *engine = NULL;
+    SMF_TRY(cli_output_path(call, &path, error));
+    SMF_TRY(cli_load_plan(call, &plan, error));
+    smf_status status = cli_build(call, plan, &engine, error);
+    if (status == SMF_OK)
+        status = smf_engine_save(engine, path, error);
+    if (status == SMF_OK) {
+        fprintf(stderr, "wrote %s in %.1f s\n", path, smf_seconds_now() - started);
+        status = cli_print_report(call, cli_plan_report(smf_engine_plan(engine)), cli_print_summary, error);
+    }
+    smf_engine_close(engine);
+    smf_plan_destroy(plan);
+    return status;
+}
+
+const cli_command cli_build_command = {
+    .name = "build",
+    .operand = "[PROFILE]",
+    .summary = "Compile a profile's kernels into one engine file; needs NVRTC but no GPU.",
+    .details = "--model and --target stand in for a profile, or override it.",
+    .options = {{.name = "output", .value = "ENGINE", .help = "the file to write (required)", .letter = 'o'},
+                {.name = "jobs",
+                 .value = "N",
+                 .help = "compilations at a time (default: one for each CPU)",
+                 .letter = 'j'},
+                CLI_PROFILE_OPTIONS},
+    .run = run,
+};

@@ -1,0 +1,107 @@
+/* The smforge program: finds the command, runs it, and turns its status into the exit status. */
+#include "cli/arguments.h"
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COMMANDS(X)                                                                                          \
+    X(targets)                                                                                               \
+    X(probe)                                                                                                 \
+    X(plan)                                                                                                  \
+    X(build)                                                                                                 \
+    X(inspect)
+
+#define DECLARE(name) extern const cli_command cli_##name##_command;
+COMMANDS(DECLARE)
+#define ADDRESS(name) &cli_##name##_command,
+static const cli_command *const commands[] = {COMMANDS(ADDRESS)};
+
+enum {
+    EXIT_UNMET = 1,
+    EXIT_BAD_INPUT = 2,
+    EXIT_ENVIRONMENT = 3
+};
+
+static int exit_status(smf_status status) {
+    switch (status) {
+    case SMF_OK: return EXIT_SUCCESS;
+    case SMF_ERROR_UNSUPPORTED: return EXIT_UNMET;
+    case SMF_ERROR_ARGUMENT:
+    case SMF_ERROR_INPUT: return EXIT_BAD_INPUT;
+    default: return EXIT_ENVIRONMENT;
+    }
+}
+
+static void print_overview(FILE *out) {
+    fputs("usage: smforge [--sim DEVICES] COMMAND [OPTIONS]\n\n"
+          "Builds, checks and measures engines of GEMM and attention kernels for NVIDIA GPUs.\n\n",
+          out);
+    for (size_t i = 0; i < SMF_COUNT_OF(commands); i++)
+        fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nsmforge COMMAND --help describes a command; smforge --version prints the version.\n"
+          "Exit status: 0 fine; 1 a check failed or a requirement cannot be met; 2 bad usage or input;\n"
+          "3 the environment (driver, NVRTC, disk).\n",
+          out);
+}
+
+static smf_status find_command(const char *name, const cli_command **command, smf_error *error) {
+    smf_suggestion suggestion = {.word = name};
+    for (size_t i = 0; i < SMF_COUNT_OF(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0) {
+            *command = commands[i];
+            return SMF_OK;
+        }
+        smf_suggestion_offer(&suggestion, commands[i]->name);
+    }
+    if (suggestion.best)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unknown command '%s'; did you mean '%s'?", name,
+                        suggestion.best);
+    return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unknown command '%s'; smforge --help lists the commands",
+                    name);
+}
+
+static smf_status run(char **words, smf_error *error) {
+    cli_call call = {0};
+    cli_request request = CLI_RUN;
+    SMF_TRY(cli_parse(&words, &call, &request, error));
+    if (*words && strcmp(*words, "help") == 0) {
+        request = CLI_HELP;
+        words++;
+    }
+    if (*words) {
+        SMF_TRY(find_command(*words++, &call.command, error));
+        SMF_TRY(cli_parse(&words, &call, &request, error));
+    }
+
+    if (request == CLI_VERSION) {
+        printf("smforge %s\n", smf_version());
+    } else if (request == CLI_HELP && call.command) {
+        cli_print_help(call.command);
+    } else if (request == CLI_HELP) {
+        print_overview(stdout);
+    } else if (!call.command) {
+        print_overview(stderr);
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "no command was given");
+    } else {
+        if (call.sim)
+            SMF_TRY(cli_use_simulator(call.sim, error));
+        return call.command->run(&call, error);
+    }
+    return SMF_OK;
+}
+
+int main(int count, char **words) {
+    smf_error error = {0};
+    smf_status status = run(words + (count > 0), &error);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == SMF_OK)
+        status = SMF_FAIL(&error, SMF_ERROR_SYSTEM, "cannot write the report to standard output: %s",
+                          strerror(errno));
+    if (status != SMF_OK)
+        fprintf(stderr, "smforge: error: %s\n", error.message);
+    return exit_status(status);
+}

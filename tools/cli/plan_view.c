@@ -1,0 +1,145 @@
+#include "cli/plan_view.h"
+
+#include "base/text.h"
+#include "cli/report.h"
+
+#include <stdio.h>
+
+typedef struct label {
+    char text[160];
+} label;
+
+json_object *cli_plan_report(const smf_plan *plan) {
+    char *text = NULL;
+    json_object *report = smf_plan_to_json(plan, &text, NULL) == SMF_OK ? json_tokener_parse(text) : NULL;
+    smf_free(text);
+    return report;
+}
+
+static label shape_of(json_object *op) {
+    label shape;
+    smf_text text = smf_text_over(shape.text, sizeof shape.text);
+    if (cli_member(op, "n")) {
+        smf_text_append(&text, "n=%lld k=%lld", cli_int(op, "n"), cli_int(op, "k"));
+        return shape;
+    }
+    smf_text_append(&text, "heads=%lld/%lld dim=%lld", cli_int(op, "heads"), cli_int(op, "kv_heads"),
+                    cli_int(op, "head_dim"));
+    if (cli_int(op, "window"))
+        smf_text_append(&text, " window=%lld", cli_int(op, "window"));
+    if (cli_number(op, "softcap") > 0)
+        smf_text_append(&text, " softcap=%g", cli_number(op, "softcap"));
+    if (!cli_bool(op, "causal"))
+        smf_text_append(&text, " non-causal");
+    return shape;
+}
+
+static const char *exactness_of(json_object *item) {
+    return cli_bool(item, "prefix_continuation_bit_exact") ? "bit-exact" : "not bit-exact";
+}
+
+static void print_heading(json_object *target) {
+    json_object *kernels = cli_member(target, "kernels");
+    printf("%s (%s): %s, %zu kernel%s", cli_string(target, "target"), cli_string(target, "device"),
+           exactness_of(target), cli_length(kernels), cli_length(kernels) == 1 ? "" : "s");
+    if (cli_member(target, "nvrtc")) {
+        long long bytes = 0;
+        CLI_EACH(kernel, kernels) {
+            bytes += cli_int(kernel, "stored_bytes");
+        }
+        printf(", %lld KB of cubin%s from NVRTC %s", (bytes + 999) / 1000,
+               cli_bool(target, "ptx") ? " and PTX" : "", cli_string(target, "nvrtc"));
+    }
+    putchar('\n');
+}
+
+static void print_warnings(json_object *target) {
+    CLI_EACH(warning, cli_member(target, "warnings")) {
+        printf("  warning: %s\n", json_object_get_string(warning));
+    }
+}
+
+static void print_op(json_object *op, bool explain) {
+    printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
+           shape_of(op).text);
+    if (explain)
+        printf("    %s\n", cli_string(op, "tensor_core_rule"));
+    cli_table table = {0};
+    CLI_EACH(route, cli_member(op, "routes")) {
+        json_object *rows = cli_member(route, "rows");
+        const char *when = cli_string(route, "when");
+        cli_table_row(&table, "rows %s-%s\t%s\t%s\t%s%s",
+                      json_object_get_string(json_object_array_get_idx(rows, 0)),
+                      json_object_get_string(json_object_array_get_idx(rows, 1)),
+                      cli_string(route, "variant"), cli_string(route, "numerics"), *when ? "if " : "", when);
+    }
+    cli_table_print(&table, "    ");
+    if (!explain)
+        return;
+    CLI_EACH(rejection, cli_member(op, "rejected")) {
+        cli_table_row(&table, "not %s\t%s", cli_string(rejection, "variant"),
+                      cli_string(rejection, "reason"));
+    }
+    cli_table_print(&table, "      ");
+}
+
+static void print_kernels(json_object *target) {
+    cli_table table = {0};
+    cli_table_row(&table, "kernel\tthreads\tregisters\tshared bytes");
+    CLI_EACH(kernel, cli_member(target, "kernels")) {
+        cli_table_row(&table, "%s\t%lld\t%lld\t%lld", cli_string(kernel, "name"), cli_int(kernel, "threads"),
+                      cli_int(kernel, "registers"), cli_int(kernel, "shared_bytes"));
+    }
+    cli_table_print(&table, "  ");
+}
+
+static void print_routes(json_object *report, bool explain) {
+    CLI_EACH(target, cli_member(report, "targets")) {
+        print_heading(target);
+        CLI_EACH(op, cli_member(target, "ops")) {
+            print_op(op, explain);
+        }
+        if (cli_member(target, "nvrtc"))
+            print_kernels(target);
+        print_warnings(target);
+        putchar('\n');
+    }
+    json_object *cpu = cli_member(report, "cpu");
+    printf("cpu: %s\n", exactness_of(cpu));
+    cli_table table = {0};
+    CLI_EACH(op, cli_member(cpu, "ops")) {
+        CLI_EACH(route, cli_member(op, "routes")) {
+            cli_table_row(&table, "%s\t%s\t%s", cli_string(op, "name"), cli_string(route, "variant"),
+                          cli_string(route, "numerics"));
+        }
+    }
+    cli_table_print(&table, "  ");
+}
+
+void cli_print_routes(json_object *report) {
+    print_routes(report, false);
+}
+
+void cli_print_explained_routes(json_object *report) {
+    print_routes(report, true);
+}
+
+static void add_summary_row(cli_table *table, json_object *op) {
+    json_object *routes = cli_member(op, "routes");
+    json_object *last = json_object_array_get_idx(routes, cli_length(routes) - 1);
+    cli_table_row(table, "%s\t%s\t%s\t%zu\t%s", cli_string(op, "name"), cli_string(op, "dtype"),
+                  shape_of(op).text, cli_length(routes), cli_bool(last, "tensor_cores") ? "yes" : "no");
+}
+
+void cli_print_summary(json_object *report) {
+    CLI_EACH(target, cli_member(report, "targets")) {
+        print_heading(target);
+        cli_table table = {0};
+        cli_table_row(&table, "operation\ttype\tshape\troutes\ttensor cores");
+        CLI_EACH(op, cli_member(target, "ops")) {
+            add_summary_row(&table, op);
+        }
+        cli_table_print(&table, "  ");
+        print_warnings(target);
+    }
+}

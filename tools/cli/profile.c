@@ -1,0 +1,45 @@
+/* A profile, and the options that stand in for one or override it. */
+#include "cli/cli.h"
+
+static smf_status naming_option(const char *option, smf_status status, smf_error *error) {
+    if (status != SMF_OK)
+        smf_error_prefix(error, "--%s: ", option);
+    return status;
+}
+
+static smf_status apply_options(const cli_call *call, smf_config *config, smf_error *error) {
+    const char *model = cli_value(call, "model"), *targets = cli_value(call, "target"),
+               *type = cli_value(call, "dtype");
+    if (model)
+        SMF_TRY(smf_config_set_model(config, model, error));
+    if (targets)
+        SMF_TRY(naming_option("target", smf_config_set_targets(config, targets, error), error));
+    if (type) {
+        smf_dtype dtype = SMF_DTYPE_DEFAULT;
+        SMF_TRY(naming_option("dtype", smf_dtype_parse(type, &dtype, error), error));
+        SMF_TRY(smf_config_set_dtype(config, dtype, error));
+    }
+    return SMF_OK;
+}
+
+smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error) {
+    if (!call->operand && !(cli_value(call, "model") && cli_value(call, "target")))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "give a profile, or both --model and --target; see smforge %s --help",
+                        call->command->name);
+    SMF_TRY(call->operand ? smf_config_load(call->operand, config, error) : smf_config_create(config, error));
+    smf_status status = apply_options(call, *config, error);
+    if (status != SMF_OK) {
+        smf_config_destroy(*config);
+        *config = NULL;
+    }
+    return status;
+}
+
+smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error) {
+    smf_config *config = NULL;
+    SMF_TRY(cli_load_config(call, &config, error));
+    smf_status status = smf_plan_create(config, NULL, plan, error);
+    smf_config_destroy(config);
+    return status;
+}

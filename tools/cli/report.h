@@ -1,0 +1,32 @@
+/* A command's text report is a view of its JSON one, so that the two cannot disagree. */
+#ifndef SMF_CLI_REPORT_H
+#define SMF_CLI_REPORT_H
+
+#include "base/arena.h"
+#include "cli/cli.h"
+
+/* Members of an object; a missing one reads as NULL, "", 0 or false. */
+json_object *cli_member(json_object *object, const char *key);
+const char *cli_string(json_object *object, const char *key);
+long long cli_int(json_object *object, const char *key);
+double cli_number(json_object *object, const char *key);
+bool cli_bool(json_object *object, const char *key);
+/* 0 for NULL. */
+size_t cli_length(json_object *array);
+
+#define CLI_EACH(item, array)                                                                                \
+    for (size_t item##_index = 0; item##_index < cli_length(array); item##_index++)                          \
+        for (json_object *item = json_object_array_get_idx(array, item##_index); item; (item) = NULL)
+
+/* Rows whose columns line up when printed. A zeroed table is empty. */
+typedef struct cli_table {
+    smf_arena arena;
+    smf_strings rows;
+} cli_table;
+
+/* Tabs separate the cells. */
+void cli_table_row(cli_table *table, const char *format, ...) SMF_PRINTF(2);
+/* Prints each row after the indent, and empties the table. */
+void cli_table_print(cli_table *table, const char *indent);
+
+#endif

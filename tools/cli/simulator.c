@@ -1,0 +1,53 @@
+/* Finding the simulator, and making it the driver. */
+#include "cli/cli.h"
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+smf_status cli_simulator_path(char *path, size_t size, smf_error *error) {
+    static const char *const folders[] = {"", "../lib/", "../lib64/"};
+    char program[PATH_MAX] = "";
+    const char *slash =
+        readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;
+    for (size_t i = 0; slash && i < SMF_COUNT_OF(folders); i++) {
+        smf_format(path, size, "%.*s%slibsmforge-sim.so", (int)(slash + 1 - program), program, folders[i]);
+        if (access(path, R_OK) == 0)
+            return SMF_OK;
+    }
+    return SMF_FAIL(error, SMF_ERROR_DRIVER,
+                    "libsmforge-sim.so is not beside %s; build the target smforge-sim, or copy it there",
+                    program);
+}
+
+/* A driver can only answer a bad name with a code, so the names are checked here, where the cure can be told.
+ */
+static smf_status check_device_names(const char *list, smf_error *error) {
+    do {
+        size_t length = strcspn(list, ",");
+        size_t indent = strspn(list, " ");
+        char name[PATH_MAX];
+        smf_format(name, sizeof name, "%.*s", (int)(length - indent), list + indent);
+        smf_device_properties device = smf_device_properties_default();
+        smf_status status = smf_device_describe(name, &device, error);
+        if (status != SMF_OK) {
+            smf_error_prefix(error, "--sim: ");
+            return status;
+        }
+        list += length;
+    } while (*list++);
+    return SMF_OK;
+}
+
+smf_status cli_use_simulator(const char *devices, smf_error *error) {
+    char path[PATH_MAX];
+    SMF_TRY(check_device_names(devices, error));
+    SMF_TRY(cli_simulator_path(path, sizeof path, error));
+    if (setenv("SMFORGE_DRIVER", path, 1) != 0 || setenv("SMFORGE_SIM_DEVICES", devices, 1) != 0)
+        return SMF_FAIL_MEMORY(error);
+    return SMF_OK;
+}

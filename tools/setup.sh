@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Sourced by tools/run, tools/test and .ci/run: installs what is missing, after saying so, and builds.
+# Everything that it prints goes to standard error.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # for the scripts that source this
+build_dir=${SMF_BUILD_DIR:-$root/build}
+
+# NVIDIA's own wheels. cmake/Dependencies.cmake knows where they unpack.
+cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
+# The oldest toolkit that compiles for every target in configs/llama-3-8b.yaml.
+oldest_toolkit=12080
+
+say() { printf 'smforge: %s\n' "$*" >&2; }
+
+fail() {
+    say "error: $*"
+    exit 3
+}
+
+# Runs a command, and shows its output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) && return
+    printf '%s\n' "$output" >&2
+    return 1
+}
+
+is_installed() { dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+# Each argument is PACKAGE, or PACKAGE:PROGRAM where any such program on PATH will do.
+need_packages() {
+    # Elsewhere CMake names what is missing.
+    command -v dpkg-query >/dev/null || return 0
+    local entry missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q)
+    for entry; do
+        if [[ $entry == *:* ]] && command -v "${entry#*:}" >/dev/null; then continue; fi
+        is_installed "${entry%:*}" || missing+=("${entry%:*}")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            fail "packages are missing and there is no sudo; as root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "installing with apt-get: ${missing[*]}"
+    # One unreachable source need not stop the packages that come from the others.
+    quietly "${apt[@]}" update || true
+    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+        fail "apt-get could not install ${missing[*]}; see its message above"
+}
+
+# need_wheels FOLDER [PIP OPTION...] REQUIREMENT...
+need_wheels() {
+    local folder=$1
+    shift
+    [[ -f $folder/installed && $(<"$folder/installed") == "$*" ]] && return
+    python3 -m pip --version >/dev/null 2>&1 || need_packages python3-pip ca-certificates
+    say "installing with pip into $folder: $*"
+    quietly python3 -m pip install --upgrade --only-binary :all: --target "$folder" "$@" ||
+        fail "pip could not install $*; see its message above"
+    printf '%s' "$*" >"$folder/installed"
+}
+
+has_toolkit() {
+    local folder version
+    for folder in "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${CONDA_PREFIX:-}" /usr/local/cuda /opt/cuda; do
+        [[ -d $folder/targets/$(uname -m)-linux/include ]] && folder+=/targets/$(uname -m)-linux
+        [[ -n $folder && -f $folder/include/cuda.h ]] || continue
+        version=$(sed -n 's/^#define CUDA_VERSION \([0-9]*\).*/\1/p' "$folder/include/cuda.h")
+        # CMake takes the first cuda.h too.
+        ((${version:-0} >= oldest_toolkit)) && compgen -G "$folder/lib*/libnvrtc.so.*" >/dev/null
+        return
+    done
+    return 1
+}
+
+need_build_dependencies() {
+    need_packages gcc:cc libc6-dev make:make cmake:cmake libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev \
+        libpthreadpool-dev "$@"
+    has_toolkit || need_wheels "$root/.deps" --no-deps "${cuda_wheels[@]}"
+}
+
+need_test_dependencies() { need_build_dependencies libcriterion-dev python3:python3 g++:c++; }
+
+# configure FOLDER [CMAKE OPTION...]
+configure() { quietly cmake -S "$root" -B "$@" || fail "CMake failed; see its message above"; }
+
+# build FOLDER [CMAKE OPTION...]
+build() { quietly cmake --build "$@" --parallel "$(nproc)" || fail "the build failed; see the messages above"; }

@@ -1,0 +1,27 @@
+/* Sizes that the GEMM kernels and their planner must agree on. Plain C. */
+#ifndef SMF_GEMM_LAYOUT_H
+#define SMF_GEMM_LAYOUT_H
+
+/* A stage holds `k_bytes` of every row of both tiles, cut into swizzled panels at most this wide. */
+#define SMF_GEMM_PANEL_BYTES 128
+#define SMF_GEMM_STAGE_BYTES(tile_m, tile_n, k_bytes) (((tile_m) + (tile_n)) * (k_bytes))
+
+/* TMA kernels keep two mbarriers a stage behind the stages. */
+#define SMF_GEMM_BARRIER_BYTES(stages) ((stages)*16)
+
+/* Eight wgmma warps need the registers of their producer, and only a whole warpgroup can give those up. */
+#define SMF_GEMM_PRODUCER_WARPS(wgmma, math_warps) ((wgmma) && (math_warps) == 8 ? 4 : 1)
+
+/* The plain kernel keeps floats, in rows padded so that neighbours start in different banks. */
+#define SMF_GEMM_PLAIN_ROW_FLOATS(tile_k) ((tile_k) + 4)
+#define SMF_GEMM_PLAIN_BYTES(tile_m, tile_n, tile_k)                                                         \
+    (((tile_m) + (tile_n)) * SMF_GEMM_PLAIN_ROW_FLOATS(tile_k) * 4)
+
+/* Segments of k are multiples of this many values, which every stage depth divides. */
+#define SMF_GEMM_SEGMENT_UNIT 256
+
+/* A block of the fold takes this many columns of one row, four to a thread. */
+#define SMF_GEMM_FOLD_THREADS 128
+#define SMF_GEMM_FOLD_COLUMNS (4 * SMF_GEMM_FOLD_THREADS)
+
+#endif

@@ -1,0 +1,82 @@
+// The operation that a kernel is compiled for, and the arguments of one call.
+//
+//   ELEMENT   f32, f16 or bf16        HEAD_DIM
+#pragma once
+
+#include "attention/layout.h"
+#include "ptx/types.cuh"
+
+namespace smf {
+
+using Element = ELEMENT;
+constexpr int kHeadDim = HEAD_DIM;
+
+// A sequence that decode has cut into pieces, each with `tokens` slots of partial results.
+struct alignas(SMF_ATTENTION_SPLIT_BYTES) Split {
+    int first_token;
+    int tokens;
+    int first_slot;
+    int pieces;
+};
+
+#define SMF_FIELD(TYPE, NAME) TYPE NAME;
+#define SMF_PARAMETER(TYPE, NAME) TYPE NAME,
+#define SMF_VALUE(TYPE, NAME) NAME,
+#define SMF_ARGUMENTS(X) SMF_ATTENTION_CALL_ARGUMENTS(X) SMF_ATTENTION_DERIVED_ARGUMENTS(X)
+#define SMF_CALL_PARAMETERS SMF_ARGUMENTS(SMF_PARAMETER) u8 *workspace
+#define SMF_CALL_VALUES SMF_ARGUMENTS(SMF_VALUE) workspace
+
+constexpr int kPartialFloats = smf_attention_partial_floats(kHeadDim);
+constexpr int kPartialStatistics = smf_attention_round_up(kHeadDim, 8);
+
+struct Call {
+    SMF_ARGUMENTS(SMF_FIELD)
+    u8 *workspace;
+
+    SMF_DEVICE Split *splits() const {
+        return reinterpret_cast<Split *>(workspace);
+    }
+
+    SMF_DEVICE float *partial(int slot, int head) const {
+        return reinterpret_cast<float *>(workspace + partials_offset) +
+               (i64(slot) * heads + head) * kPartialFloats;
+    }
+
+    SMF_DEVICE const Element *query(int token, int head) const {
+        return q + token * q_token_stride + head * q_head_stride;
+    }
+
+    SMF_DEVICE i64 out_offset(int token, int head) const {
+        return token * out_token_stride + head * out_head_stride;
+    }
+
+    SMF_DEVICE void store_out(i64 offset, float value) const {
+        if (out_f32) {
+            static_cast<float *>(out)[offset] = value;
+        } else {
+            static_cast<Element *>(out)[offset] = from_float<Element>(value);
+        }
+    }
+
+    SMF_DEVICE void store_lse(int token, int head, float value) const {
+        if (lse != nullptr) {
+            lse[i64(token) * heads + head] = value;
+        }
+    }
+
+    SMF_DEVICE int page_of(int sequence, int key) const {
+        return block_table[sequence * table_stride + u32(key) / u32(page_size)];
+    }
+
+    SMF_DEVICE int place_in_page(int key) const {
+        return int(u32(key) % u32(page_size));
+    }
+
+    SMF_DEVICE const Element *cached(bool values, int page, int key, int kv_head) const {
+        const int place = place_in_page(key);
+        return values ? v_cache + page * v_page_stride + place * v_token_stride + kv_head * v_head_stride
+                      : k_cache + page * k_page_stride + place * k_token_stride + kv_head * k_head_stride;
+    }
+};
+
+} // namespace smf

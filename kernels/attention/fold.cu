@@ -1,0 +1,83 @@
+// Folds, from left to right, the pieces of the sequences that decode has cut. Each row of the grid takes one
+// entry of the list of splits, and each thread four columns of one head.
+//
+//   ALIGNED   whether the output's rows are aligned to 16 bytes
+#include "attention/softmax.cuh"
+#include "ptx/sync.cuh"
+
+namespace smf {
+
+constexpr int kColumns = SMF_ATTENTION_FOLD_COLUMNS;
+constexpr int kHeadThreads = ceil_div(kHeadDim, kColumns);
+constexpr int kBatch = 16; // pieces loaded at once: the loop waits for memory, not for arithmetic
+
+SMF_DEVICE RowState fold_pieces(const Call &call, const Split &split, int token, int head, int column,
+                                float (&output)[kColumns]) {
+    RowState total;
+    for (int first = 0; first < split.pieces; first += kBatch) {
+        RowState states[kBatch];
+        float4 values[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+            values[i] = {};
+            if (first + i < split.pieces) {
+                const float *partial =
+                    call.partial(split.first_slot + (first + i) * split.tokens + token, head);
+                states[i] = load_statistics(partial);
+                values[i] = *reinterpret_cast<const float4 *>(partial + column);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) {
+            const Fold fold(total, states[i]);
+            output[0] = fold(output[0], values[i].x);
+            output[1] = fold(output[1], values[i].y);
+            output[2] = fold(output[2], values[i].z);
+            output[3] = fold(output[3], values[i].w);
+        }
+    }
+    return total;
+}
+
+SMF_DEVICE void store_columns(const Call &call, i64 row, int column, const float (&values)[kColumns]) {
+#if ALIGNED
+    if (call.out_f32) {
+        *reinterpret_cast<float4 *>(static_cast<float *>(call.out) + row + column) = {values[0], values[1],
+                                                                                      values[2], values[3]};
+    } else {
+        *reinterpret_cast<uint2 *>(static_cast<Element *>(call.out) + row + column) = {
+            pack<Element>(values[0], values[1]), pack<Element>(values[2], values[3])};
+    }
+#else
+#pragma unroll
+    for (int i = 0; i < kColumns; ++i) {
+        if (column + i < kHeadDim) {
+            call.store_out(row + column + i, values[i]);
+        }
+    }
+#endif
+}
+
+extern "C" __global__ void __launch_bounds__(SMF_ATTENTION_FOLD_THREADS) SMF_ENTRY(SMF_CALL_PARAMETERS) {
+    const Call call = {SMF_CALL_VALUES};
+    const u32 thread = blockIdx.x * SMF_ATTENTION_FOLD_THREADS + threadIdx.x;
+    const int head = thread / kHeadThreads;
+    const int column = thread % kHeadThreads * kColumns;
+    let_later_kernels_start();
+    wait_for_earlier_kernels();
+    const Split split = call.splits()[blockIdx.y];
+    for (int token = 0; token < split.tokens && head < call.heads; ++token) {
+        float output[kColumns] = {};
+        const RowState total = fold_pieces(call, split, token, head, column, output);
+#pragma unroll
+        for (float &value : output) {
+            value = normalised(value, total.inverse_sum());
+        }
+        store_columns(call, call.out_offset(split.first_token + token, head), column, output);
+        if (column == 0) {
+            call.store_lse(split.first_token + token, head, total.log_sum_exp());
+        }
+    }
+}
+
+} // namespace smf

@@ -1,0 +1,106 @@
+/* What the attention kernels and the planner must agree on: arguments, segments, and the sizes of things in
+ * shared memory and in the workspace. Plain C, included by both. */
+#ifndef SMF_KERNELS_ATTENTION_LAYOUT_H
+#define SMF_KERNELS_ATTENTION_LAYOUT_H
+
+#ifdef __CUDACC__
+#define SMF_ATTENTION_LAYOUT __host__ __device__ constexpr
+#else
+#define SMF_ATTENTION_LAYOUT static inline
+#endif
+
+/* Every attention kernel takes these as X(type, name): first the call's own values... */
+#define SMF_ATTENTION_CALL_ARGUMENTS(X)                                                                      \
+    X(const Element *, q)                                                                                    \
+    X(const Element *, k_cache)                                                                              \
+    X(const Element *, v_cache)                                                                              \
+    X(void *, out)                                                                                           \
+    X(float *, lse)                                                                                          \
+    X(const int *, block_table)                                                                              \
+    X(const int *, query_starts)                                                                             \
+    X(const int *, kv_lengths)                                                                               \
+    X(i64, q_token_stride)                                                                                   \
+    X(i64, q_head_stride)                                                                                    \
+    X(i64, k_page_stride)                                                                                    \
+    X(i64, k_token_stride)                                                                                   \
+    X(i64, k_head_stride)                                                                                    \
+    X(i64, v_page_stride)                                                                                    \
+    X(i64, v_token_stride)                                                                                   \
+    X(i64, v_head_stride)                                                                                    \
+    X(i64, out_token_stride)                                                                                 \
+    X(i64, out_head_stride)                                                                                  \
+    X(i64, table_stride)                                                                                     \
+    X(int, sequences)                                                                                        \
+    X(int, heads)                                                                                            \
+    X(int, page_size)                                                                                        \
+    X(int, out_f32)
+
+/* ...then those that the planner derives, and last the workspace. */
+#define SMF_ATTENTION_DERIVED_ARGUMENTS(X)                                                                   \
+    X(i64, partials_offset) /* in the workspace, which starts with the list of split sequences */            \
+    X(i64, totals_offset)   /* likewise */                                                                   \
+    X(int, partial_slots)   /* a slot holds one token's heads for one segment */                             \
+    X(int, decode_limit)    /* sequences with more new tokens than this are prefilled */                     \
+    X(float, score_scale)   /* takes a score, soft-capped if need be, to a power of two */                   \
+    X(float, cap_scale)     /* 2 log2(e) scale / softcap */
+
+enum {
+    SMF_ATTENTION_PANEL_COLUMNS = 64, /* 16-bit tiles are kept as swizzled panels of 128-byte rows */
+    SMF_ATTENTION_SPLIT_BYTES = 16,   /* one entry in the list of split sequences */
+    SMF_ATTENTION_FOLD_THREADS = 128,
+    SMF_ATTENTION_FOLD_COLUMNS = 4, /* of one head, for each thread of the fold */
+    SMF_ATTENTION_PLAIN_WARPS = 4,
+    SMF_ATTENTION_PLAIN_ROWS = 16,
+    SMF_ATTENTION_PLAIN_KEYS = 32,
+    SMF_ATTENTION_WGMMA_ROWS = 64,    /* of one warpgroup */
+    SMF_ATTENTION_WGMMA_MIN_BOX = 8,  /* keys in one TMA copy */
+    SMF_ATTENTION_CONTROL_BYTES = 256 /* tile descriptions and barriers, last in shared memory */
+};
+
+SMF_ATTENTION_LAYOUT int smf_attention_round_up(int value, int step) {
+    return (value + step - 1) / step * step;
+}
+
+/* Segments double in size each time the position grows fourfold: the first four have level 0 and 2^shift
+ * blocks each, the next 6 level 1 and twice as many, the next 12 level 2, and so on to a top level. Segment
+ * (block >> (shift + level)) + this holds a block; over all levels, the least such number is the right one.
+ */
+SMF_ATTENTION_LAYOUT int smf_attention_segment_bias(int level) {
+    return (2 << level) - 2;
+}
+
+/* One head's unnormalised output over one segment, then its maximum and its sum; in whole sectors. */
+SMF_ATTENTION_LAYOUT int smf_attention_partial_floats(int head_dim) {
+    return smf_attention_round_up(head_dim, 8) + 8;
+}
+
+SMF_ATTENTION_LAYOUT int smf_attention_tile_bytes(int rows, int head_dim) {
+    return rows * smf_attention_round_up(head_dim, SMF_ATTENTION_PANEL_COLUMNS) * 2;
+}
+
+/* The fp32 outputs and statistics of the segments that one block has folded so far. */
+SMF_ATTENTION_LAYOUT int smf_attention_totals_bytes(int rows, int head_dim) {
+    return rows * (head_dim + 2) * 4;
+}
+
+/* The queries, then the stages. The wgmma kernel adds its totals, if they fit. */
+SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim) {
+    return smf_attention_tile_bytes(rows + stages * stage_keys, head_dim);
+}
+
+/* The plain kernel stages keys and values this many columns at a time, in rows padded against conflicts. */
+SMF_ATTENTION_LAYOUT int smf_attention_plain_columns(int head_dim) {
+    return head_dim < 128 ? smf_attention_round_up(head_dim, 32) : 128;
+}
+
+SMF_ATTENTION_LAYOUT int smf_attention_plain_pitch(int head_dim) {
+    return smf_attention_plain_columns(head_dim) + 4;
+}
+
+SMF_ATTENTION_LAYOUT int smf_attention_plain_shared_bytes(int head_dim) {
+    const int query = smf_attention_round_up(head_dim, smf_attention_plain_columns(head_dim));
+    return 4 * (SMF_ATTENTION_PLAIN_ROWS * (query + SMF_ATTENTION_PLAIN_KEYS) +
+                SMF_ATTENTION_PLAIN_KEYS * smf_attention_plain_pitch(head_dim));
+}
+
+#endif

@@ -1,0 +1,178 @@
+// Brings a tile's queries, and then its keys and values, from their pages into shared memory. All warps load.
+//
+//   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
+#pragma once
+
+#include "attention/tile.cuh"
+#include "ptx/warp.cuh"
+#include "tile/swizzled.cuh"
+
+namespace smf {
+
+constexpr int kWarps = WARPS;
+constexpr int kStages = STAGES;
+constexpr int kStageKeys = STAGE_KEYS;
+constexpr int kBlockParts = kBlockKeys / kStageKeys;
+constexpr int kChunkColumns = kChunkBytes / sizeof(Element);
+constexpr int kPanelChunks = SwizzledTile<>::kChunks;
+constexpr int kPanels = ceil_div(kHeadDim, SMF_ATTENTION_PANEL_COLUMNS);
+constexpr int kCopyRows = kWarpSize / kPanelChunks; // that a warp copies at once
+
+// `Rows` whole heads in shared memory.
+template <int Rows>
+struct HeadTile {
+    static constexpr int kBytes = smf_attention_tile_bytes(Rows, kHeadDim);
+    static constexpr int kPanelBytes = kBytes / kPanels;
+
+    u32 base;
+
+    SMF_DEVICE u32 address(int row, int chunk, int panel = 0) const {
+        return SwizzledTile<>{base + panel * kPanelBytes}.address(row, chunk);
+    }
+
+    // From an address in a row's first two chunks, on by a multiple of 8 rows and of 2 chunks. This costs one
+    // register for all the fragments of a tile.
+    static SMF_DEVICE u32 moved(u32 address, int rows, int chunks) {
+        return (address ^ chunks % kPanelChunks * kChunkBytes) + chunks / kPanelChunks * kPanelBytes +
+               rows * kPanelChunks * kChunkBytes;
+    }
+};
+
+// Eight lanes copy a row, each the same chunk of every panel.
+SMF_DEVICE int own_chunk() {
+    return lane_index() % kPanelChunks;
+}
+
+// Calls copy(panel, column) for those of this lane's chunks that lie within the head.
+template <class Copy>
+SMF_DEVICE void for_own_chunks(Copy copy) {
+#pragma unroll
+    for (int panel = 0; panel < kPanels; ++panel) {
+        const int column = panel * SMF_ATTENTION_PANEL_COLUMNS + own_chunk() * kChunkColumns;
+        if ((panel + 1) * SMF_ATTENTION_PANEL_COLUMNS <= kHeadDim || column < kHeadDim) {
+            copy(panel, column);
+        }
+    }
+}
+
+SMF_DEVICE void load_queries(const Call &call, const Tile &tile, HeadTile<kTileRows> queries) {
+#pragma unroll 2
+    for (int row = threadIdx.x / kPanelChunks; row < kTileRows; row += kWarps * kCopyRows) {
+        const Element *source = call.query(tile.sequence.first_token + tile.token(row), tile.head(row));
+        for_own_chunks([&](int panel, int column) {
+            cp_async_16(queries.address(row, own_chunk(), panel), source + column, tile.has_row(row));
+        });
+    }
+}
+
+// Yields, block by block, the stages of keys and then those of values. Rows that the tile does not see are
+// zeros, and are not read. Without cp.async, the stage in flight waits in registers.
+class KeyValueStream {
+  public:
+    using Stage = HeadTile<kStageKeys>;
+
+    SMF_DEVICE KeyValueStream(const Call &call, const Tile &tile, u32 stages)
+        : call(call), tile(tile), stages(stages), step(tile.blocks.begin * kSteps) {
+        look_up_page();
+#pragma unroll 1
+        for (int stage = 0; stage < kStages - 1; ++stage) {
+            request(stage_at(stage));
+        }
+    }
+
+    // The whole block calls this, having finished with the stage before.
+    SMF_DEVICE Stage next() {
+        const Stage stage = stage_at(current);
+        complete(stage);
+        __syncthreads();
+        request(stage_at(current == 0 ? kStages - 1 : current - 1));
+        current = current == kStages - 1 ? 0 : current + 1;
+        return stage;
+    }
+
+  private:
+    static constexpr int kSteps = 2 * kBlockParts;
+    static constexpr int kWarpRows = kStageKeys / kWarps;
+    static constexpr int kCopies = kWarpRows / kCopyRows;
+    static_assert(kWarpRows % kCopyRows == 0 && kWarpRows <= kWarpSize, "each lane looks up one row");
+
+    const Call &call;
+    const Tile &tile;
+    u32 stages;
+    u32 step; // the next to be requested
+    int current = 0;
+    int page; // of own_key(), read a step ahead; negative if the row is not wanted
+
+    SMF_DEVICE Stage stage_at(int index) const {
+        return {stages + index * Stage::kBytes};
+    }
+
+    static SMF_DEVICE int stage_row(int warp_row) {
+        return threadIdx.x / kWarpSize * kWarpRows + warp_row;
+    }
+
+    static SMF_DEVICE int copied_row(int copy) {
+        return copy * kCopyRows + lane_index() / kPanelChunks;
+    }
+
+    static SMF_DEVICE u32 destination(Stage stage, int copy, int panel) {
+        return Stage::moved(stage.address(stage_row(copied_row(copy % 2)), own_chunk(), panel), copy / 2 * 8,
+                            0);
+    }
+
+    SMF_DEVICE int own_key() const {
+        return step / kSteps * kBlockKeys + step % kBlockParts * kStageKeys +
+               stage_row(lane_index() % kWarpRows);
+    }
+
+    SMF_DEVICE bool more() const {
+        return step < tile.blocks.end * kSteps;
+    }
+
+    SMF_DEVICE void look_up_page() {
+        page = more() && tile.keys().has(own_key()) ? call.page_of(tile.sequence.index, own_key()) : -1;
+    }
+
+    SMF_DEVICE void request(Stage stage) {
+        if (more()) {
+            const bool values = step % kSteps >= kBlockParts;
+            const u64 own = page < 0 ? 0 : u64(call.cached(values, page, own_key(), tile.kv_head()));
+#pragma unroll
+            for (int copy = 0; copy < kCopies; ++copy) {
+                const auto *row = reinterpret_cast<const Element *>(from_lane(own, copied_row(copy)));
+                for_own_chunks(
+                    [&](int panel, int column) { fetch(stage, copy, panel, row + column, row != nullptr); });
+            }
+            ++step;
+            look_up_page();
+        }
+        cp_async_commit();
+    }
+
+#if __CUDA_ARCH__ >= 800
+    SMF_DEVICE void fetch(Stage stage, int copy, int panel, const Element *source, bool wanted) {
+        cp_async_16(destination(stage, copy, panel), source, wanted);
+    }
+
+    SMF_DEVICE void complete(Stage) {
+        cp_async_wait<kStages - 2>();
+    }
+#else
+    static_assert(kStages == 2, "registers hold one stage");
+    uint4 held[kCopies][kPanels];
+
+    SMF_DEVICE void fetch(Stage, int copy, int panel, const Element *source, bool wanted) {
+        held[copy][panel] = load_global_16(source, wanted);
+    }
+
+    SMF_DEVICE void complete(Stage stage) {
+#pragma unroll
+        for (int copy = 0; copy < kCopies; ++copy) {
+            for_own_chunks(
+                [&](int panel, int) { store_shared(destination(stage, copy, panel), held[copy][panel]); });
+        }
+    }
+#endif
+};
+
+} // namespace smf

@@ -1,0 +1,113 @@
+/* Fits a kernel's stages to the device's shared memory. Nothing chosen here changes a bit of the result. */
+#include "plan/attention/attention.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    WARP = 32,
+    WARPGROUP_WARPS = 4,
+    FRAGMENT_ROWS = 16,
+    COPY_ROWS = 4, /* the fewest rows of a stage that a warp can load */
+    MAX_REGISTERS = 255,
+    REGISTER_STEP = 8,
+    STAGE_BYTES = 16384,
+    PREFILL_STAGES = 3,
+    DECODE_STAGES = 6,
+    MAX_DECODE_ROWS = 128,
+    ROOMY_SHARED_BYTES = 160 * 1024, /* of an SM */
+};
+
+static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
+    int64_t share = problem->device->shared_memory_per_sm_bytes / blocks_per_sm;
+    return (int)smf_min(share - problem->architecture->shared_reserved_per_block,
+                        problem->device->shared_memory_optin_bytes);
+}
+
+static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *problem, int stages) {
+    return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim) +
+           SMF_ATTENTION_CONTROL_BYTES;
+}
+
+/* Halves the stages until enough of them fit, then takes as many as are useful. */
+static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
+    bool is_async = problem->architecture->features & SMF_FEATURE_CP_ASYNC;
+    int most = !is_async ? 2 : kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
+    int stage_bytes = is_async ? STAGE_BYTES : STAGE_BYTES / 2; /* else a stage waits in registers */
+    kernel->stages = is_async && kernel->decode ? 3 : 2;
+    kernel->stage_keys = kernel->order.block_keys;
+    while (kernel->stage_keys > kernel->warps * COPY_ROWS &&
+           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
+            staged_bytes(kernel, problem, kernel->stages) > budget))
+        kernel->stage_keys /= 2;
+    while (kernel->stages < most && staged_bytes(kernel, problem, kernel->stages + 1) <= budget)
+        kernel->stages++;
+    kernel->shared_bytes = staged_bytes(kernel, problem, kernel->stages);
+    return kernel->shared_bytes <= budget;
+}
+
+static void fit_mma(smf_attention_kernel *kernel, const smf_problem *problem) {
+    int blocks_per_sm = problem->device->registers_per_sm / (kernel->threads * (MAX_REGISTERS + 1));
+    if (blocks_per_sm <= 1 || !fit_stages(kernel, problem, shared_budget(problem, blocks_per_sm)))
+        fit_stages(kernel, problem, shared_budget(problem, 1));
+}
+
+static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) {
+    /* TMA brings a warpgroup's rows as whole tokens. */
+    kernel->packed_heads =
+        (int)smf_min(kernel->packed_heads & -kernel->packed_heads, SMF_ATTENTION_WGMMA_ROWS);
+    kernel->threads += WARPGROUP_WARPS * WARP;
+    kernel->registers = problem->device->registers_per_sm / kernel->threads / REGISTER_STEP * REGISTER_STEP;
+    kernel->stage_keys = kernel->order.block_keys;
+    kernel->stages = 2;
+    kernel->shared_bytes = staged_bytes(kernel, problem, 2 * kernel->stages);
+    int totals = smf_attention_totals_bytes(kernel->rows, problem->op->head_dim);
+    kernel->shared_totals =
+        kernel->order.segment_levels > 0 && kernel->shared_bytes + totals <= shared_budget(problem, 1);
+    if (kernel->shared_totals)
+        kernel->shared_bytes += totals;
+}
+
+static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_problem *problem, bool decode) {
+    smf_attention_kernel kernel = {
+        .unit = shape->unit,
+        .decode = decode,
+        .order = smf_attention_order_of(problem, shape->unit != SMF_ATTENTION_PLAIN, shape->unsegmented),
+        .rows = shape->rows,
+        .packed_heads = smf_attention_group(problem),
+        .warps = shape->warps,
+        .threads = shape->warps * WARP,
+        .registers = MAX_REGISTERS,
+    };
+    switch (shape->unit) {
+    case SMF_ATTENTION_PLAIN:
+        kernel.shared_bytes = smf_attention_plain_shared_bytes(problem->op->head_dim);
+        break;
+    case SMF_ATTENTION_MMA: fit_mma(&kernel, problem); break;
+    case SMF_ATTENTION_WGMMA: fit_wgmma(&kernel, problem); break;
+    }
+    kernel.blocks_per_sm =
+        (int)smf_max(smf_blocks_per_sm(problem, kernel.threads, kernel.registers, kernel.shared_bytes), 1);
+    return kernel;
+}
+
+smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape, const smf_problem *problem) {
+    return fit(shape, problem, false);
+}
+
+/* One tile holds all the query heads of a KV head, so that the cache is read once, and a few tokens of them.
+ */
+smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, const smf_problem *problem) {
+    smf_attention_shape decode = *shape;
+    if (shape->unit != SMF_ATTENTION_PLAIN) {
+        int least_rows = problem->device->shared_memory_per_sm_bytes >= ROOMY_SHARED_BYTES ? 64 : 32;
+        int64_t rows = smf_max(smf_round_up(smf_attention_group(problem), FRAGMENT_ROWS), least_rows);
+        decode.unit = SMF_ATTENTION_MMA;
+        decode.rows = (int)smf_min(rows, MAX_DECODE_ROWS);
+        decode.warps = (int)smf_round_up(decode.rows / FRAGMENT_ROWS, WARPGROUP_WARPS);
+    }
+    return fit(&decode, problem, true);
+}
+
+int smf_attention_decode_limit(const smf_attention_kernel *decode) {
+    return (int)smf_max(decode->rows / decode->packed_heads, 1);
+}

@@ -44,3 +44,13 @@ target_link_options(smforge-builder PRIVATE "LINKER:--exclude-libs,ALL")
 # One more place to look for NVRTC: beside the cuda.h that this build used.
 get_filename_component(cuda_root "${SMF_CUDA_INCLUDE}" DIRECTORY)
 target_compile_definitions(smforge-builder-objects PRIVATE "SMF_BUILD_CUDA_ROOT=\"${cuda_root}\"")
+
+# The catalogue's names, as a list of C strings.
+set(catalogue "${PROJECT_SOURCE_DIR}/configs/devices.json")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${catalogue}")
+file(READ "${catalogue}" catalogue_text)
+string(REGEX MATCHALL "\"[^\"]+\": *{" catalogue_names "${catalogue_text}")
+list(TRANSFORM catalogue_names REPLACE ": *{" "")
+list(JOIN catalogue_names "," catalogue_names)
+set_source_files_properties("${PROJECT_SOURCE_DIR}/src/config/catalogue.c"
+  PROPERTIES COMPILE_DEFINITIONS "SMF_CATALOGUE_NAMES=${catalogue_names}")

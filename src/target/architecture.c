@@ -36,6 +36,7 @@ static const smf_architecture architectures[] = {
     {TARGET(121), "Blackwell", "gb10",     false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12090, 12090,  {16, 25}, {32, 25}, 1024},
 };
 /* clang-format on */
+_Static_assert(SMF_COUNT_OF(architectures) <= SMF_MAX_ARCHITECTURES, "raise SMF_MAX_ARCHITECTURES");
 
 /* No target serves these, but a probe still reports what they have. */
 static const struct {

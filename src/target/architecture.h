@@ -20,6 +20,10 @@ typedef enum smf_feature {
     SMF_FEATURE_TCGEN05 = 1 << 12,
 } smf_feature;
 
+enum {
+    SMF_MAX_ARCHITECTURES = 16 /* no fewer than the table has rows */
+};
+
 /* A tensor core adds group products at a time, each cut to fraction_bits below the largest. */
 typedef struct smf_mma_rounding {
     int group, fraction_bits;

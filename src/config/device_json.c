@@ -1,0 +1,231 @@
+#include "config/device_json.h"
+
+#include "base/arithmetic.h"
+#include "config/json_writer.h"
+#include "target/architecture.h"
+#include "target/derive.h"
+#include "target/fields.h"
+
+#include <smforge/config.h>
+
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 1,
+    MAX_SM_COUNT = 1 << 14,
+};
+
+/* ---- Writing ---- */
+
+static void write_fields(smf_json object, const smf_field *fields, const void *record) {
+    for (const smf_field *field = fields; field->name; field++) {
+        const char *text = smf_field_text(field, record);
+        if (text)
+            smf_json_string(object, field->name, text);
+        else if (field->type == SMF_FIELD_BOOL)
+            smf_json_bool(object, field->name, smf_field_number(field, record));
+        else
+            smf_json_integer(object, field->name, smf_field_number(field, record));
+    }
+}
+
+static void write_device(smf_json object, const smf_device_properties *device) {
+    smf_json_string(object, "backend", smf_backend_name(device->backend));
+    write_fields(smf_json_object(object, "properties"), smf_properties_fields, device);
+    write_fields(smf_json_object(object, "capabilities"), smf_capabilities_fields, &device->capabilities);
+    smf_json flags = smf_json_array(object, "flags");
+    for (int flag = 0; flag < SMF_FLAG_COUNT; flag++)
+        if (smf_capability_flags_has(device->flags, (smf_capability_flag)flag))
+            smf_json_string(flags, NULL, smf_capability_flag_name((smf_capability_flag)flag));
+}
+
+smf_status smf_devices_to_json(const smf_device_properties *devices, size_t count, int selected, char **json,
+                               smf_error *error) {
+    if ((!devices && count > 0) || !json || selected < -1 || selected >= (int64_t)count)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_devices_to_json needs devices, an index among them or -1, and a result");
+    bool failed = false;
+    smf_json root = smf_json_root(&failed);
+    smf_json_integer(root, "format_version", FORMAT_VERSION);
+    smf_json_integer(root, "selected", selected);
+    smf_json list = smf_json_array(root, "devices");
+    for (size_t i = 0; i < count; i++)
+        write_device(smf_json_object(list, NULL), &devices[i]);
+    return smf_json_to_text(smf_json_finish(root), json, error);
+}
+
+/* ---- Reading. Unknown keys and flags are skipped: a later release may add some. ---- */
+
+static smf_status read_text_field(const smf_node *node, const smf_field *field, void *record,
+                                  smf_error *error) {
+    const char *text = "";
+    SMF_TRY(smf_node_text(node, &text, error));
+    if (field->type == SMF_FIELD_DEVICE_KIND) {
+        for (int kind = SMF_DEVICE_UNKNOWN; kind <= SMF_DEVICE_CPU; kind++)
+            if (smf_equal_ignoring_case(text, smf_device_kind_name((smf_device_kind)kind)))
+                smf_field_set_number(field, record, kind);
+    } else if (smf_format((char *)record + field->offset, field->size, "%s", text) >= field->size) {
+        return SMF_FAIL_AT(error, node->at, "%s is longer than %zu bytes; shorten it", field->name,
+                           field->size - 1);
+    }
+    return SMF_OK;
+}
+
+static smf_status read_field(const smf_node *node, const smf_field *field, void *record, smf_error *error) {
+    if (smf_field_text(field, record))
+        return read_text_field(node, field, record, error);
+    int64_t number = 0;
+    bool flag = false;
+    if (field->type == SMF_FIELD_BOOL)
+        SMF_TRY(smf_node_bool(node, &flag, error));
+    else
+        SMF_TRY(smf_node_integer(node, 0, field->type == SMF_FIELD_UINT64 ? INT64_C(1) << 53 : INT32_MAX,
+                                 &number, error));
+    smf_field_set_number(field, record, number + flag);
+    return SMF_OK;
+}
+
+static smf_status read_fields(const smf_node *object, const smf_field *fields, void *record,
+                              smf_error *error) {
+    SMF_TRY(smf_node_expect_map(object, error));
+    for (const smf_field *field = fields; field->name; field++) {
+        const smf_node *node = smf_node_find(object, field->name);
+        if (node)
+            SMF_TRY(read_field(node, field, record, error));
+    }
+    return SMF_OK;
+}
+
+static smf_status find_required(const smf_node *object, const char *key, const smf_node **node,
+                                smf_error *error) {
+    *node = smf_node_find(object, key);
+    if (!*node)
+        return SMF_FAIL_AT(error, object->at,
+                           "'%s' is missing here; write the file with `smforge probe --json`", key);
+    return SMF_OK;
+}
+
+static smf_status check_essentials(const smf_node *properties, smf_error *error) {
+    static const struct {
+        const char *key;
+        int min, max;
+    } essentials[] = {
+        {"compute_capability_major", 1, 99},
+        {"compute_capability_minor", 0, 9},
+        {"sm_count", 1, MAX_SM_COUNT},
+    };
+    const smf_node *node = NULL;
+    SMF_TRY(find_required(properties, "name", &node, error));
+    for (size_t i = 0; i < SMF_COUNT_OF(essentials); i++) {
+        int64_t value = 0;
+        SMF_TRY(find_required(properties, essentials[i].key, &node, error));
+        SMF_TRY(smf_node_integer(node, essentials[i].min, essentials[i].max, &value, error));
+    }
+    return SMF_OK;
+}
+
+static void set_architecture_limits(smf_device_properties *gpu) {
+    gpu->warp_size = 32;
+    gpu->max_threads_per_block = 1024;
+    gpu->shared_memory_per_block_bytes = 48 * 1024;
+    const smf_architecture *architecture = smf_architecture_serving(smf_device_cc(gpu));
+    if (!architecture)
+        return;
+    gpu->is_integrated = architecture->is_tegra;
+    gpu->shared_memory_optin_bytes = (uint32_t)architecture->shared_optin_per_block;
+    gpu->shared_memory_per_sm_bytes = (uint32_t)architecture->shared_per_sm;
+    gpu->registers_per_sm = architecture->registers_per_sm;
+    gpu->max_threads_per_sm = architecture->max_threads_per_sm;
+    gpu->max_blocks_per_sm = architecture->max_blocks_per_sm;
+}
+
+/* Each step needs what the file says, and the file has the last word; so it is read again after each. */
+smf_status smf_gpu_from_properties(const smf_node *properties, smf_device_properties *gpu, smf_error *error) {
+    static const smf_gpu_traits lone_server_gpu = {.managed_memory = true,
+                                                   .unified_addressing = true,
+                                                   .cooperative_launch = true,
+                                                   .cluster_launch = true};
+    *gpu = (smf_device_properties){.struct_size = sizeof *gpu};
+    SMF_TRY(read_fields(properties, smf_properties_fields, gpu, error));
+    SMF_TRY(check_essentials(properties, error));
+    set_architecture_limits(gpu);
+    SMF_TRY(read_fields(properties, smf_properties_fields, gpu, error));
+    smf_gpu_derive(gpu, &lone_server_gpu);
+    return read_fields(properties, smf_properties_fields, gpu, error);
+}
+
+static smf_status read_flags(const smf_node *list, smf_capability_flags *flags, smf_error *error) {
+    *flags = 0;
+    for (size_t i = 0; i < smf_node_length(list); i++) {
+        smf_node item = smf_node_item(list, i);
+        const char *name = "";
+        smf_capability_flag flag;
+        SMF_TRY(smf_node_text(&item, &name, error));
+        if (smf_capability_flag_parse(name, &flag, NULL) == SMF_OK)
+            *flags = smf_capability_flags_with(*flags, flag);
+    }
+    return SMF_OK;
+}
+
+static smf_status read_gpu(const smf_node *device, smf_device_properties *gpu, smf_error *error) {
+    const smf_node *properties = NULL, *capabilities = smf_node_find(device, "capabilities"),
+                   *flags = smf_node_find(device, "flags");
+    SMF_TRY(find_required(device, "properties", &properties, error));
+    SMF_TRY(smf_gpu_from_properties(properties, gpu, error));
+    if (capabilities)
+        SMF_TRY(read_fields(capabilities, smf_capabilities_fields, &gpu->capabilities, error));
+    return flags ? read_flags(flags, &gpu->flags, error) : SMF_OK;
+}
+
+static bool is_gpu(const smf_node *device) {
+    const smf_node *backend = smf_node_find(device, "backend");
+    return backend && backend->text && strcmp(backend->text, smf_backend_name(SMF_BACKEND_CUDA)) == 0;
+}
+
+/* Leaves *value alone if the key is absent or null. */
+static smf_status read_optional(const smf_node *object, const char *key, int64_t min, int64_t *value,
+                                smf_error *error) {
+    const smf_node *node = smf_node_find(object, key);
+    return node && node->kind != SMF_NODE_NULL ? smf_node_integer(node, min, INT32_MAX, value, error)
+                                               : SMF_OK;
+}
+
+static smf_status read_probe(const smf_node *root, int ordinal, smf_device_properties *gpu,
+                             smf_error *error) {
+    int64_t version = FORMAT_VERSION, selected = -1;
+    const smf_node *devices = NULL;
+    SMF_TRY(read_optional(root, "format_version", 1, &version, error));
+    if (version > FORMAT_VERSION)
+        return SMF_FAIL_AT(error, root->at,
+                           "this saved probe has format %d, and smforge %s reads %d; upgrade it",
+                           (int)version, SMF_VERSION, FORMAT_VERSION);
+    SMF_TRY(find_required(root, "devices", &devices, error));
+    SMF_TRY(read_optional(root, "selected", -1, &selected, error));
+
+    smf_node chosen = {0};
+    int gpu_count = 0;
+    for (size_t i = 0; i < smf_node_length(devices); i++) {
+        smf_node device = smf_node_item(devices, i);
+        if (!is_gpu(&device))
+            continue;
+        if (ordinal >= 0 ? gpu_count == ordinal : gpu_count == 0 || (int64_t)i == selected)
+            chosen = device;
+        gpu_count++;
+    }
+    if (gpu_count == 0)
+        return SMF_FAIL_AT(error, devices->at, "this probe lists no GPU; save one on a machine that has one");
+    if (ordinal >= gpu_count)
+        return SMF_FAIL_AT(error, devices->at, "this probe has no GPU #%d; its GPUs are #0 to #%d", ordinal,
+                           gpu_count - 1);
+    return read_gpu(&chosen, gpu, error);
+}
+
+smf_status smf_saved_probe_load(const char *path, int ordinal, smf_device_properties *gpu, smf_error *error) {
+    smf_arena arena = {0};
+    smf_node root;
+    smf_status status = smf_json_load(path, "saved probe", &arena, &root, error);
+    if (status == SMF_OK)
+        status = read_probe(&root, ordinal, gpu, error);
+    smf_arena_release(&arena);
+    return status;
+}

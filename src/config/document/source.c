@@ -1,0 +1,95 @@
+#include "config/document/source.h"
+
+#include "base/arithmetic.h"
+#include "base/file.h"
+
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct encoding {
+    const char *name;
+    const char *mark;
+    size_t mark_bytes;
+    /* Without a mark, where the NULs of a first ASCII character fall tells the encoding. */
+    const char *nul_pattern;
+} encoding;
+
+/* The first match wins: UTF-32's mark starts with UTF-16's. */
+static const encoding encodings[] = {
+    {"UTF-32LE", "\xFF\xFE\0\0", 4, "x000"}, {"UTF-32BE", "\0\0\xFE\xFF", 4, "000x"},
+    {"UTF-16LE", "\xFF\xFE", 2, "x0"},       {"UTF-16BE", "\xFE\xFF", 2, "0x"},
+    {"UTF-8", "\xEF\xBB\xBF", 3, ""},
+};
+
+static bool fits_pattern(const char *pattern, const char *bytes, size_t size) {
+    for (size_t i = 0; pattern[i]; i++)
+        if (i >= size || (pattern[i] == '0') != (bytes[i] == '\0'))
+            return false;
+    return true;
+}
+
+/* Names the encoding, and moves past its mark. */
+static const char *detect_encoding(char **bytes, size_t *size) {
+    for (const encoding *row = encodings; row < encodings + SMF_COUNT_OF(encodings); row++) {
+        if (*size >= row->mark_bytes && memcmp(*bytes, row->mark, row->mark_bytes) == 0) {
+            *bytes += row->mark_bytes;
+            *size -= row->mark_bytes;
+            return row->name;
+        }
+    }
+    const encoding *row = encodings;
+    while (!fits_pattern(row->nul_pattern, *bytes, *size))
+        row++;
+    return row->name;
+}
+
+smf_location smf_location_after(smf_location at, const char *from, const char *to) {
+    for (const char *c = from; c < to; c++) {
+        if (*c == '\n' || (*c == '\r' && c[1] != '\n')) {
+            at.line++;
+            at.column = 1;
+        } else if ((*c & 0xC0) != 0x80) {
+            at.column++;
+        }
+    }
+    return at;
+}
+
+/* text has room for twice the size, and a NUL. */
+static smf_status decode(const char *path, const char *what, char *bytes, size_t size, char *text,
+                         smf_error *error) {
+    const char *name = detect_encoding(&bytes, &size);
+    iconv_t converter = iconv_open("UTF-8", name);
+    if (converter == (iconv_t)-1)
+        return SMF_FAIL(error, SMF_ERROR_SYSTEM, "the C library cannot read %s as %s; save it as UTF-8", path,
+                        name);
+    char *end = text;
+    size_t room = 2 * size;
+    bool is_valid = iconv(converter, &bytes, &size, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    *end = '\0';
+
+    const char *first_nul = text + strlen(text);
+    if (is_valid && first_nul == end)
+        return SMF_OK;
+    smf_location at = smf_location_after((smf_location){path, 1, 1}, text, first_nul);
+    if (first_nul < end)
+        return SMF_FAIL_AT(error, at, "a NUL byte: this is not a text file; check that it is the %s", what);
+    return SMF_FAIL_AT(error, at, "this byte is not valid %s; save the %s as text in the UTF-8 encoding",
+                       name, what);
+}
+
+smf_status smf_source_read(const char *path, const char *what, size_t limit, char **text, smf_error *error) {
+    char *bytes = NULL;
+    size_t size = 0;
+    SMF_TRY(smf_file_read(path, what, limit, &bytes, &size, error));
+    *text = malloc(2 * size + 1);
+    smf_status status = *text ? decode(path, what, bytes, size, *text, error) : SMF_FAIL_MEMORY(error);
+    free(bytes);
+    if (status != SMF_OK) {
+        free(*text);
+        *text = NULL;
+    }
+    return status;
+}

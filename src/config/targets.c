@@ -1,0 +1,169 @@
+#include "config/targets.h"
+
+#include "base/text.h"
+#include "config/catalogue.h"
+#include "config/limits.h"
+#include "target/derive.h"
+#include "target/spelling.h"
+
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef struct list_reader {
+    smf_targets *targets;
+    const char *folder;
+    size_t entries;
+    smf_error *error;
+} list_reader;
+
+const smf_target *smf_targets_find(const smf_targets *targets, smf_compute_capability cc) {
+    for (size_t i = 0; i < targets->count; i++)
+        if (targets->items[i].cc == cc)
+            return &targets->items[i];
+    return NULL;
+}
+
+static smf_status current_stands_alone(smf_error *error) {
+    return SMF_FAIL(error, SMF_ERROR_INPUT,
+                    "'current' stands alone in a list of targets; remove it or the others");
+}
+
+/* The list's entry for a known target, added if it is new. */
+static smf_status find_or_insert(smf_targets *targets, smf_compute_capability cc, smf_target **target,
+                                 smf_error *error) {
+    if (targets->is_current)
+        return current_stands_alone(error);
+    size_t index = 0;
+    while (index < targets->count && targets->items[index].cc < cc)
+        index++;
+    *target = &targets->items[index];
+    if (index == targets->count || (*target)->cc != cc) {
+        memmove(*target + 1, *target, (targets->count++ - index) * sizeof **target);
+        **target = (smf_target){.cc = cc};
+    }
+    return SMF_OK;
+}
+
+smf_status smf_targets_add(smf_targets *targets, smf_compute_capability cc, smf_error *error) {
+    if (cc == SMF_CC_CURRENT) {
+        targets->is_current = true;
+        return targets->count > 0 ? current_stands_alone(error) : SMF_OK;
+    }
+    /* Through its text, an unknown value gets the same advice as a misspelt one. */
+    char name[32];
+    smf_target *target = NULL;
+    smf_compute_capability_format(cc, name, sizeof name);
+    SMF_TRY(smf_compute_capability_parse(name, &cc, error));
+    return find_or_insert(targets, cc, &target, error);
+}
+
+smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
+                                  smf_error *error) {
+    const smf_architecture *architecture = smf_architecture_serving(smf_device_cc(device));
+    if (!architecture) {
+        smf_device_properties unserved = *device;
+        smf_gpu_derive(&unserved, &(smf_gpu_traits){0});
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s", unserved.unavailable_reason);
+    }
+    smf_target *target = NULL;
+    SMF_TRY(find_or_insert(targets, architecture->cc, &target, error));
+    if (!target->has_device) {
+        target->has_device = true;
+        target->device = *device;
+    }
+    if (strcmp(target->device.name, device->name) != 0 || target->device.sm_count != device->sm_count)
+        return SMF_FAIL(
+            error, SMF_ERROR_INPUT,
+            "%s (%d SMs) and %s (%d SMs) are both %s, and an engine holds one plan for each compute "
+            "capability; name one of them, or build two engines",
+            target->device.name, target->device.sm_count, device->name, device->sm_count, architecture->name);
+    return SMF_OK;
+}
+
+/* As in PyTorch, a family leaves out its Tegra parts. "all" has them. */
+static bool is_in_family(const smf_architecture *architecture, const char *name) {
+    if (smf_same_name(name, "Ada Lovelace") || smf_same_name(name, "Lovelace"))
+        name = "Ada";
+    return smf_same_name(name, "all") ||
+           (!architecture->is_tegra && smf_same_name(name, architecture->family));
+}
+
+/* Gives how many targets the family has, which is 0 if the name is not one. */
+static size_t family_members(const char *name, smf_compute_capability members[SMF_MAX_ARCHITECTURES]) {
+    size_t count = 0;
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++)
+        if (is_in_family(smf_architecture_find(smf_compute_capability_at(i)), name))
+            members[count++] = smf_compute_capability_at(i);
+    return count;
+}
+
+static void resolve_path(const list_reader *in, const char *name, char path[PATH_MAX]) {
+    smf_format(path, PATH_MAX, "%s%s", name[0] == '/' ? "" : in->folder, name);
+}
+
+/* entry = family | compute capability | catalogue name | path */
+static smf_status add_entry(list_reader *in, const char *name) {
+    if (++in->entries > SMF_LIMIT_LIST_ITEMS)
+        return SMF_FAIL(in->error, SMF_ERROR_INPUT, "more than the limit of %d targets; remove the repeats",
+                        SMF_LIMIT_LIST_ITEMS);
+    smf_compute_capability members[SMF_MAX_ARCHITECTURES];
+    size_t count = family_members(name, members);
+    bool is_path = smf_is_probe_path(name);
+    if (count == 0 && !is_path && smf_spells_compute_capability(name))
+        SMF_TRY(smf_compute_capability_parse(name, &members[count++], in->error));
+    for (size_t i = 0; i < count; i++)
+        SMF_TRY(smf_targets_add(in->targets, members[i], in->error));
+    if (count > 0)
+        return SMF_OK;
+
+    char path[PATH_MAX];
+    resolve_path(in, name, path);
+    smf_device_properties device = {.struct_size = sizeof device};
+    SMF_TRY(smf_device_describe(is_path ? path : name, &device, in->error));
+    return smf_targets_add_device(in->targets, &device, in->error);
+}
+
+/* Spaces and commas separate entries, but not inside "RTX 4090" or the name of a file that exists. */
+static bool is_one_entry(const list_reader *in, const char *text) {
+    char path[PATH_MAX];
+    resolve_path(in, text, path);
+    char *ordinal = strrchr(path, '#');
+    if (ordinal && access(path, F_OK) != 0)
+        *ordinal = '\0';
+    smf_compute_capability members[SMF_MAX_ARCHITECTURES];
+    return smf_catalogue_find(text) || family_members(text, members) > 0 ||
+           (smf_is_probe_path(text) && access(path, F_OK) == 0);
+}
+
+/* piece = entry (space entry)* */
+static smf_status add_piece(list_reader *in, const char *piece) {
+    if (is_one_entry(in, piece))
+        return add_entry(in, piece);
+    for (char word[PATH_MAX]; smf_next_word(&piece, word, sizeof word);)
+        SMF_TRY(add_entry(in, word));
+    return SMF_OK;
+}
+
+/* list = piece (("," | ";") piece)* */
+smf_status smf_targets_parse(smf_targets *targets, const char *list, const char *folder, smf_error *error) {
+    static const char blanks[] = " \t\r\n";
+    list_reader in = {targets, folder, 0, error};
+    if (is_one_entry(&in, list))
+        return add_entry(&in, list);
+    for (list += strspn(list, " \t\r\n,;"); *list; list += strspn(list, " \t\r\n,;")) {
+        size_t length = strcspn(list, ",;\n"), trimmed = length;
+        while (strchr(blanks, list[trimmed - 1]))
+            trimmed--;
+        char piece[PATH_MAX];
+        if (trimmed >= sizeof piece)
+            return SMF_FAIL(error, SMF_ERROR_INPUT,
+                            "a target is longer than the limit of %d bytes; check the list", PATH_MAX - 1);
+        smf_format(piece, sizeof piece, "%.*s", (int)trimmed, list);
+        SMF_TRY(add_piece(&in, piece));
+        list += length;
+    }
+    if (in.entries == 0)
+        return SMF_FAIL(error, SMF_ERROR_INPUT, "no target was given; name one, such as sm_86, or current");
+    return SMF_OK;
+}

@@ -1,0 +1,103 @@
+/* From a plan to an engine: choose each target's NVRTC, compile every kernel, and pack the result. */
+#include "compile/build.h"
+
+#include "base/sized.h"
+#include "compile/toolchain.h"
+#include "compile/workers.h"
+#include "engine/engine.h"
+
+enum {
+    FIRST_NVRTC_WITH_FP8 = 12040
+};
+
+typedef struct build {
+    smf_plan plan; /* shares all with the caller's but the targets and kernels, which the build fills in */
+    const smf_embedded_file *sources;
+    smf_toolchain toolchain;
+    smf_kernel_job *jobs;
+    size_t job_count;
+} build;
+
+static smf_status refuse_unsupported(const smf_plan *plan, smf_error *error) {
+    if (plan->unsupported.count == 0)
+        return SMF_OK;
+    smf_error_set(error, SMF_ERROR_UNSUPPORTED, "the engine would compute wrong results, so it is not built");
+    for (size_t i = 0; i < plan->unsupported.count; i++)
+        smf_error_append(error, "%s %s", i == 0 ? ":" : ";", plan->unsupported.items[i]);
+    return SMF_ERROR_UNSUPPORTED;
+}
+
+static bool has_fp8_op(const smf_target_plan *target) {
+    for (size_t i = 0; i < target->op_count; i++)
+        if (target->ops[i].desc.input_dtype == SMF_DTYPE_FP8_E4M3)
+            return true;
+    return false;
+}
+
+static smf_status choose_nvrtc(build *b, const smf_target_plan *target, smf_nvrtc **nvrtc, smf_error *error) {
+    smf_nvrtc_need need;
+    SMF_TRY(smf_nvrtc_need_of(target->cc, target->min_driver, &need, error));
+    if (has_fp8_op(target) && need.min_version < FIRST_NVRTC_WITH_FP8) {
+        need.min_version = FIRST_NVRTC_WITH_FP8;
+        need.min_version_for = smf_arena_printf(&b->plan.arena, "fp8 on %s", need.min_version_for);
+    }
+    SMF_TRY(smf_toolchain_choose(&b->toolchain, &need, nvrtc, error));
+    return smf_nvrtc_warm_up(*nvrtc, error);
+}
+
+static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) {
+    smf_nvrtc *nvrtc = NULL;
+    SMF_TRY(choose_nvrtc(b, target, &nvrtc, error));
+    target->nvrtc_version = nvrtc->version;
+    target->nvrtc_build_id = nvrtc->build_id;
+    target->kernels =
+        smf_arena_copy(&b->plan.arena, target->kernels, target->kernel_count, sizeof(smf_kernel));
+    SMF_TRY(smf_arena_status(&b->plan.arena, error));
+    for (size_t i = 0; i < target->kernel_count; i++)
+        b->jobs[b->job_count++] = (smf_kernel_job){
+            .nvrtc = nvrtc, .sources = b->sources, .target = target, .kernel = &target->kernels[i]};
+    return SMF_OK;
+}
+
+static smf_status run(build *b, const smf_build_options *options, smf_engine **engine, smf_error *error) {
+    smf_plan *plan = &b->plan;
+    SMF_TRY(smf_toolchain_find(options->nvrtc_path, &b->toolchain, error));
+    size_t kernel_count = 0;
+    for (size_t i = 0; i < plan->target_count; i++)
+        kernel_count += plan->targets[i].kernel_count;
+    b->jobs = smf_arena_alloc(&plan->arena, kernel_count, sizeof *b->jobs);
+    plan->targets = smf_arena_copy(&plan->arena, plan->targets, plan->target_count, sizeof *plan->targets);
+    SMF_TRY(smf_arena_status(&plan->arena, error));
+
+    for (size_t i = 0; i < plan->target_count; i++)
+        SMF_TRY(add_jobs(b, &plan->targets[i], error));
+    SMF_TRY(smf_run_jobs(b->jobs, b->job_count, options, error));
+    return smf_engine_from_plan(plan, engine, error);
+}
+
+smf_status smf_build_from_sources(const smf_plan *plan, const smf_embedded_file *sources,
+                                  const smf_build_options *given, smf_engine **engine, smf_error *error) {
+    if (!plan || !engine)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_build needs a plan and a place for the engine");
+    *engine = NULL;
+    smf_build_options options;
+    SMF_TRY(smf_sized_read(&options, sizeof options, given, "smf_build_options", error));
+    if (options.jobs < 0)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "jobs is %d; give 1 or more, or 0 for every CPU",
+                        options.jobs);
+    SMF_TRY(refuse_unsupported(plan, error));
+
+    build b = {.plan = *plan, .sources = sources};
+    b.plan.arena = (smf_arena){0};
+    smf_status status = run(&b, &options, engine, error);
+    for (size_t i = 0; i < b.job_count; i++)
+        smf_arena_release(&b.jobs[i].arena);
+    smf_toolchain_release(&b.toolchain);
+    smf_arena_release(&b.plan.arena);
+    return status;
+}
+
+smf_status smf_build(const smf_plan *plan, const smf_build_options *options, smf_engine **engine,
+                     smf_error *error) {
+    return smf_build_from_sources(plan, smf_kernel_files, options, engine, error);
+}

@@ -1,0 +1,17 @@
+/* What a cubin says about its kernel. */
+#ifndef SMF_COMPILE_CUBIN_H
+#define SMF_COMPILE_CUBIN_H
+
+#include <smforge/status.h>
+
+typedef struct smf_cubin_resources {
+    int32_t registers;
+    int32_t stack_bytes;  /* spills, and arrays that did not stay in registers */
+    int32_t shared_bytes; /* static; where there are clusters, with what the system reserves */
+} smf_cubin_resources;
+
+/* Each figure is the largest among the cubin's functions. Fails unless one of them is named entry. */
+smf_status smf_cubin_read(const void *cubin, size_t size, const char *entry, smf_cubin_resources *resources,
+                          smf_error *error);
+
+#endif

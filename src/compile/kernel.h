@@ -1,0 +1,19 @@
+/* Building one kernel of a plan. */
+#ifndef SMF_COMPILE_KERNEL_H
+#define SMF_COMPILE_KERNEL_H
+
+#include "compile/nvrtc.h"
+#include "engine/plan.h"
+
+typedef struct smf_kernel_job {
+    const smf_nvrtc *nvrtc;
+    const smf_embedded_file *sources;
+    const smf_target_plan *target;
+    smf_kernel *kernel; /* one of the target's; it gets its images and resources */
+    smf_arena arena;    /* owns those images */
+} smf_kernel_job;
+
+/* Jobs may run side by side. It fails on a kernel that breaks what the plan promised for it. */
+smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error);
+
+#endif

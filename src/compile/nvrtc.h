@@ -1,0 +1,59 @@
+/* One NVRTC library, loaded at run time. */
+#ifndef SMF_COMPILE_NVRTC_H
+#define SMF_COMPILE_NVRTC_H
+
+#include "base/embedded.h"
+
+#include <smforge/builder.h>
+
+#include <limits.h>
+
+typedef struct smf_nvrtc_program *smf_nvrtc_program;
+
+/* X(name, parameters); each returns 0 for success. Declared here so that building needs no nvrtc.h. */
+#define SMF_NVRTC_ENTRY_POINTS(X)                                                                            \
+    X(nvrtcVersion, (int *, int *))                                                                          \
+    X(nvrtcCreateProgram,                                                                                    \
+      (smf_nvrtc_program *, const char *, const char *, int, const char *const *, const char *const *))      \
+    X(nvrtcDestroyProgram, (smf_nvrtc_program *))                                                            \
+    X(nvrtcCompileProgram, (smf_nvrtc_program, int, const char *const *))                                    \
+    X(nvrtcGetProgramLogSize, (smf_nvrtc_program, size_t *))                                                 \
+    X(nvrtcGetProgramLog, (smf_nvrtc_program, char *))                                                       \
+    X(nvrtcGetPTXSize, (smf_nvrtc_program, size_t *))                                                        \
+    X(nvrtcGetPTX, (smf_nvrtc_program, char *))                                                              \
+    X(nvrtcGetCUBINSize, (smf_nvrtc_program, size_t *))                                                      \
+    X(nvrtcGetCUBIN, (smf_nvrtc_program, char *))
+
+typedef struct smf_nvrtc {
+    void *library;
+    char path[PATH_MAX];
+    int version;       /* 12080 is 12.8 */
+    char build_id[65]; /* tells 13.0.48 from 13.0.88 */
+    bool is_warm;
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list
+#define SMF_NVRTC_FIELD(name, parameters) int(*name) parameters;
+    SMF_NVRTC_ENTRY_POINTS(SMF_NVRTC_FIELD)
+#undef SMF_NVRTC_FIELD
+    const char *(*nvrtcGetErrorString)(int);
+} smf_nvrtc;
+
+/* Everything that decides a compilation's result, besides the NVRTC build. */
+typedef struct smf_translation {
+    const char *source;
+    const char *file_name;
+    const smf_embedded_file *headers; /* may be NULL */
+    smf_compute_capability target;
+    bool architecture_specific;
+    const char *const *options;
+    size_t option_count;
+} smf_translation;
+
+smf_status smf_nvrtc_open(const char *path, smf_nvrtc *nvrtc, smf_error *error);
+void smf_nvrtc_close(smf_nvrtc *nvrtc);
+/* Call it before any compilation. It gets NVRTC's changes to the process over with, and undoes them. */
+smf_status smf_nvrtc_warm_up(smf_nvrtc *nvrtc, smf_error *error);
+/* Many threads may call at once. Release the result whether or not it succeeds. */
+smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_compiled *result,
+                             smf_error *error);
+
+#endif

@@ -1,0 +1,180 @@
+/* One compilation, and shielding the process from what NVRTC does to it. */
+#include "compile/nvrtc.h"
+
+#include "base/arena.h"
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "target/cuda_version.h"
+
+#include <locale.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    NVRTC_OUT_OF_MEMORY = 1,
+    NVRTC_INVALID_OPTION = 5,
+    NVRTC_COMPILATION = 6,
+    NVRTC_BUILTIN_FAILURE = 7,
+    FIRST_NVRTC_WITH_CACHE = 12090,
+};
+
+static smf_status check(const smf_nvrtc *nvrtc, int result, const char *log, smf_error *error) {
+    switch (result) {
+    case 0: return SMF_OK;
+    case NVRTC_OUT_OF_MEMORY: return SMF_FAIL_MEMORY(error);
+    case NVRTC_INVALID_OPTION:
+    case NVRTC_COMPILATION:
+        return SMF_FAIL(error, SMF_ERROR_COMPILER, "NVRTC %s cannot compile it:\n%s",
+                        smf_cuda_version_text(nvrtc->version).text, log);
+    case NVRTC_BUILTIN_FAILURE:
+        return SMF_FAIL(error, SMF_ERROR_COMPILER,
+                        "NVRTC cannot load libnvrtc-builtins.so.%s; put it beside %s, as every NVRTC package "
+                        "does, or set SMFORGE_NVRTC to a complete copy",
+                        smf_cuda_version_text(nvrtc->version).text, nvrtc->path);
+    default:
+        return SMF_FAIL(error, SMF_ERROR_COMPILER, "%s failed with %s\n%s", nvrtc->path,
+                        nvrtc->nvrtcGetErrorString(result), log);
+    }
+}
+
+/* Fetches one of a program's outputs, with a NUL after it. */
+static int fetch(smf_nvrtc_program program, int (*get_size)(smf_nvrtc_program, size_t *),
+                 int (*get)(smf_nvrtc_program, char *), char **bytes, size_t *size) {
+    int result = get_size(program, size);
+    if (result != 0)
+        return result;
+    *bytes = calloc(*size + 1, 1);
+    if (!*bytes)
+        return NVRTC_OUT_OF_MEMORY;
+    return *size > 0 ? get(program, *bytes) : 0;
+}
+
+static int compile_program(const smf_nvrtc *nvrtc, smf_nvrtc_program program, const smf_strings *options,
+                           smf_compiled *result) {
+    int compiled = nvrtc->nvrtcCompileProgram(program, (int)options->count, options->items);
+    size_t size = 0;
+    int fetched =
+        fetch(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog, &result->log, &size);
+    if (compiled != 0 || fetched != 0)
+        return compiled != 0 ? compiled : fetched;
+    char *cubin = NULL;
+    fetched = fetch(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN, &cubin, &result->cubin_bytes);
+    result->cubin = cubin;
+    return fetched != 0 ? fetched
+                        : fetch(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX, &result->ptx, &size);
+}
+
+static smf_strings options_of(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_arena *arena) {
+    smf_strings options = {0};
+    smf_strings_add(&options, arena, "--gpu-architecture=sm_%d%s", (int)translation->target,
+                    translation->architecture_specific ? "a" : "");
+    /* NVRTC's own cache initialises CUDA, and a hit in it loses the log. */
+    if (nvrtc->version >= FIRST_NVRTC_WITH_CACHE)
+        smf_strings_add(&options, arena, "-no-cache");
+    for (size_t i = 0; i < translation->option_count; i++)
+        smf_strings_add(&options, arena, "%s", translation->options[i]);
+    return options;
+}
+
+static int translate(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_arena *arena,
+                     smf_compiled *result) {
+    size_t count = 0;
+    while (translation->headers && translation->headers[count].name)
+        count++;
+    const char **names = smf_arena_alloc(arena, count, sizeof *names);
+    const char **texts = smf_arena_alloc(arena, count, sizeof *texts);
+    smf_strings options = options_of(nvrtc, translation, arena);
+    if (arena->failed)
+        return NVRTC_OUT_OF_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        names[i] = translation->headers[i].name;
+        texts[i] = translation->headers[i].text;
+    }
+    smf_nvrtc_program program = NULL;
+    int status = nvrtc->nvrtcCreateProgram(&program, translation->source, translation->file_name, (int)count,
+                                           texts, names);
+    if (status != 0)
+        return status;
+    status = compile_program(nvrtc, program, &options, result);
+    nvrtc->nvrtcDestroyProgram(&program);
+    return status;
+}
+
+smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_compiled *result,
+                             smf_error *error) {
+    *result = (smf_compiled){.struct_size = sizeof *result};
+    /* In this thread only: the result must not depend on the caller's locale. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain)
+        return SMF_FAIL_MEMORY(error);
+    locale_t callers = uselocale(plain);
+    smf_arena arena = {0};
+    int status = translate(nvrtc, translation, &arena, result);
+    smf_arena_release(&arena);
+    uselocale(callers);
+    freelocale(plain);
+    return check(nvrtc, status, result->log ? result->log : "", error);
+}
+
+void smf_compiled_release(smf_compiled *result) {
+    if (!result)
+        return;
+    free(result->cubin);
+    free(result->ptx);
+    free(result->log);
+    result->cubin = result->ptx = result->log = NULL;
+    result->cubin_bytes = 0;
+}
+
+/* NVRTC's first compilation takes these over, and puts their handlers back without the flags. */
+static const int stolen_signals[] = {SIGINT, SIGTERM};
+
+typedef struct process_state {
+    sigset_t blocked;
+    struct sigaction actions[SMF_COUNT_OF(stolen_signals)];
+    char numeric_locale[256]; /* NVRTC 12.0 leaves it at C */
+} process_state;
+
+static void save_process_state(process_state *state) {
+    sigset_t stolen;
+    sigemptyset(&stolen);
+    for (size_t i = 0; i < SMF_COUNT_OF(stolen_signals); i++) {
+        sigaddset(&stolen, stolen_signals[i]);
+        sigaction(stolen_signals[i], NULL, &state->actions[i]);
+    }
+    pthread_sigmask(SIG_BLOCK, &stolen, &state->blocked);
+    smf_format(state->numeric_locale, sizeof state->numeric_locale, "%s", setlocale(LC_NUMERIC, NULL));
+}
+
+static void restore_process_state(const process_state *state) {
+    if (strcmp(state->numeric_locale, setlocale(LC_NUMERIC, NULL)) != 0)
+        setlocale(LC_NUMERIC, state->numeric_locale);
+    for (size_t i = 0; i < SMF_COUNT_OF(stolen_signals); i++)
+        sigaction(stolen_signals[i], &state->actions[i], NULL);
+    pthread_sigmask(SIG_SETMASK, &state->blocked, NULL);
+}
+
+smf_status smf_nvrtc_warm_up(smf_nvrtc *nvrtc, smf_error *error) {
+    /* Signal handlers belong to the process, so their lock does too: a second warm-up at the same time would
+     * save NVRTC's handlers as the caller's. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (nvrtc->is_warm)
+        return SMF_OK;
+    const smf_translation empty_kernel = {.source = "extern \"C\" __global__ void warm_up() {}",
+                                          .file_name = "warm-up.cu",
+                                          .target = SMF_CC_SM80};
+    smf_compiled result;
+    process_state state;
+
+    pthread_mutex_lock(&lock);
+    save_process_state(&state);
+    smf_status status = smf_nvrtc_compile(nvrtc, &empty_kernel, &result, error);
+    restore_process_state(&state);
+    pthread_mutex_unlock(&lock);
+
+    smf_compiled_release(&result);
+    nvrtc->is_warm = status == SMF_OK;
+    return status;
+}

@@ -1,0 +1,97 @@
+/* Choosing among the installed NVRTC libraries, and saying which to install if none serves. */
+#include "compile/toolchain.h"
+
+#include "base/arithmetic.h"
+#include "target/architecture.h"
+#include "target/cuda_version.h"
+
+smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_nvrtc_need *need,
+                             smf_error *error) {
+    const smf_architecture *architecture = smf_architecture_find(target);
+    if (!architecture) {
+        char name[16];
+        smf_compute_capability_format(target, name, sizeof name);
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "cannot compile for the target %s; `smforge targets` lists them", name);
+    }
+    /* No such card runs on a driver that does not know it, so that one need not be served. */
+    *need = (smf_nvrtc_need){target, architecture->min_nvrtc, architecture->name,
+                             min_driver ? (int)smf_max(min_driver, architecture->min_driver) : 0};
+    return SMF_OK;
+}
+
+/* The index-th distinct library that loads, or NULL past the last. */
+static smf_nvrtc *library_at(smf_toolchain *toolchain, size_t index) {
+    while (index == toolchain->loaded_count && toolchain->tried < toolchain->paths.count) {
+        smf_nvrtc *next = &toolchain->loaded[index];
+        smf_error *failure = toolchain->first_failure.status == SMF_OK ? &toolchain->first_failure : NULL;
+        if (smf_nvrtc_open(toolchain->paths.items[toolchain->tried++], next, failure) != SMF_OK)
+            continue;
+        const smf_nvrtc *same = toolchain->loaded;
+        while (same->library != next->library)
+            same++;
+        if (same == next)
+            toolchain->loaded_count++;
+        else
+            smf_nvrtc_close(next);
+    }
+    return index < toolchain->loaded_count ? &toolchain->loaded[index] : NULL;
+}
+
+static void append_install_advice(smf_error *error, int major) {
+    smf_error_append(error,
+                     "install one (`pip install %s`, or a CUDA %d toolkit) and, if it is not found then, set "
+                     "SMFORGE_NVRTC to its file or folder",
+                     major == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc", major);
+}
+
+static void explain_absence(const smf_toolchain *toolchain, smf_error *error) {
+    if (!toolchain->named)
+        smf_error_set(error, SMF_ERROR_COMPILER,
+                      "no NVRTC was found in a toolkit, conda or wheel folder or on the loader's path (%s); ",
+                      toolchain->first_failure.message);
+    else if (toolchain->paths.count == 0)
+        smf_error_set(error, SMF_ERROR_COMPILER,
+                      "the NVRTC folder %s holds no libnvrtc.so.12 or libnvrtc.so.13; correct the path, or ",
+                      toolchain->named);
+    else
+        smf_error_set(error, SMF_ERROR_COMPILER, "cannot load NVRTC from %s (%s); correct the path, or ",
+                      toolchain->named, toolchain->first_failure.message);
+}
+
+static void explain_mismatch(const smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_error *error) {
+    smf_error_set(error, SMF_ERROR_COMPILER, "%s needs NVRTC %s or later", need->min_version_for,
+                  smf_cuda_version_text(need->min_version).text);
+    if (need->min_driver)
+        smf_error_append(error, ", and min_driver %s allows none after %d.x",
+                         smf_cuda_version_text(need->min_driver).text, need->min_driver / 1000);
+    for (size_t i = 0; i < toolchain->loaded_count; i++)
+        smf_error_append(error, "%s %s at %s", i == 0 ? "; found only" : ",",
+                         smf_cuda_version_text(toolchain->loaded[i].version).text, toolchain->loaded[i].path);
+    smf_error_append(error, "; %s, or ", need->min_driver ? "raise min_driver" : "drop the target");
+}
+
+smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_nvrtc **nvrtc,
+                                smf_error *error) {
+    *nvrtc = NULL;
+    smf_nvrtc *candidate = NULL;
+    for (size_t i = 0; (candidate = library_at(toolchain, i)); i++) {
+        if (candidate->version < need->min_version)
+            continue;
+        if (!need->min_driver || candidate->version <= need->min_driver) {
+            *nvrtc = candidate;
+            break;
+        }
+        /* Second best: the driver loads cubins of its own major version, but not newer PTX. */
+        if (!*nvrtc && candidate->version / 1000 == need->min_driver / 1000)
+            *nvrtc = candidate;
+    }
+    if (*nvrtc)
+        return SMF_OK;
+    if (toolchain->loaded_count == 0)
+        explain_absence(toolchain, error);
+    else
+        explain_mismatch(toolchain, need, error);
+    append_install_advice(error, need->min_driver / 1000 == 12 ? 12 : 13);
+    return SMF_ERROR_COMPILER;
+}

@@ -1,0 +1,166 @@
+/* Reading the tagged fields of a plan. This checks their form; validate.c checks their meaning. */
+#include "engine/format.h"
+#include "engine/schema.h"
+
+#include <string.h>
+
+/* A few bytes can ask for a large struct, so memory is rationed by the size of the input. */
+enum {
+    BASE_MEMORY_BYTES = 1 << 20,
+    MEMORY_BYTES_PER_BYTE = 16,
+    ALLOCATION_OVERHEAD_BYTES = 32,
+};
+
+typedef struct reader {
+    const smf_sections *sections;
+    smf_arena *arena;
+    size_t memory_left;
+    smf_error *error;
+} reader;
+
+typedef struct found_field {
+    size_t tag;
+    smf_bytes payload;
+} found_field;
+
+/* False at the end of the record, or if its next field does not fit in it. */
+static bool take_field(smf_bytes *record, found_field *field) {
+    if (record->size < SMF_FIELD_HEADER_BYTES)
+        return false;
+    size_t size = smf_load_le(record->data + SMF_FIELD_SIZE_AT, sizeof(uint32_t));
+    if (size > record->size - SMF_FIELD_HEADER_BYTES)
+        return false;
+    field->tag = smf_load_le(record->data, sizeof(uint16_t));
+    field->payload = (smf_bytes){record->data + SMF_FIELD_HEADER_BYTES, size};
+    record->data += SMF_FIELD_HEADER_BYTES + size;
+    record->size -= SMF_FIELD_HEADER_BYTES + size;
+    return true;
+}
+
+static smf_status allocate(reader *r, size_t bytes, char **memory) {
+    if (bytes + ALLOCATION_OVERHEAD_BYTES > r->memory_left)
+        return SMF_DAMAGED(r->error, "its plan unpacks to more than %d times its size",
+                           MEMORY_BYTES_PER_BYTE);
+    r->memory_left -= bytes + ALLOCATION_OVERHEAD_BYTES;
+    *memory = smf_arena_alloc(r->arena, bytes, 1);
+    return *memory ? SMF_OK : SMF_FAIL_MEMORY(r->error);
+}
+
+/* Takes values below end. */
+static smf_status read_bits(reader *r, const smf_stored_field *field, smf_bytes payload, uint64_t end,
+                            uint64_t *bits) {
+    *bits = payload.size <= sizeof *bits ? smf_load_le(payload.data, payload.size) : UINT64_MAX;
+    return *bits < end ? SMF_OK : SMF_DAMAGED(r->error, "the field %s is out of range", field->name);
+}
+
+static smf_status read_number(reader *r, const smf_stored_field *field, smf_bytes payload, void *value) {
+    uint64_t end = field->type == SMF_STORED_REAL ? UINT64_MAX
+                   : field->size == sizeof(bool)  ? 2
+                                                  : UINT64_C(1) << (8 * field->size - 1);
+    uint64_t bits = 0;
+    SMF_TRY(read_bits(r, field, payload, end, &bits));
+    if (field->size == sizeof(bool))
+        *(bool *)value = bits;
+    else if (field->size == sizeof(uint32_t))
+        *(uint32_t *)value = (uint32_t)bits;
+    else
+        memcpy(value, &bits, sizeof bits);
+    return SMF_OK;
+}
+
+static smf_status read_text(reader *r, const smf_stored_field *field, smf_bytes payload, char **text) {
+    if (memchr(payload.data, '\0', payload.size))
+        return SMF_DAMAGED(r->error, "the text in the field %s holds a zero byte", field->name);
+    SMF_TRY(allocate(r, payload.size + 1, text));
+    memcpy(*text, payload.data, payload.size);
+    return SMF_OK;
+}
+
+static smf_status read_blob(reader *r, const smf_stored_field *field, smf_bytes payload, smf_blob *blob) {
+    uint64_t index = 0;
+    SMF_TRY(read_bits(r, field, payload, r->sections->blob_count, &index));
+    *blob = r->sections->blobs[index];
+    return SMF_OK;
+}
+
+static smf_status read_record(reader *r, const smf_stored_field *fields, smf_bytes bytes, char *record);
+
+static smf_status read_value(reader *r, const smf_stored_field *field, smf_bytes payload, void *value) {
+    switch (field->type) {
+    case SMF_STORED_INTEGER:
+    case SMF_STORED_REAL: return read_number(r, field, payload, value);
+    case SMF_STORED_TEXT:
+    case SMF_STORED_REQUIRED_TEXT: return read_text(r, field, payload, value);
+    case SMF_STORED_BLOB: return read_blob(r, field, payload, value);
+    case SMF_STORED_OPTIONAL_RECORD:
+        SMF_TRY(allocate(r, field->size, value));
+        value = *(char **)value;
+        break;
+    case SMF_STORED_RECORD: break;
+    }
+    return read_record(r, field->fields, payload, value);
+}
+
+/* Reads the item given and, from rest, those of the same tag after it. */
+static smf_status read_list(reader *r, const smf_stored_field *field, found_field item, smf_bytes *rest,
+                            char *record) {
+    size_t count = 1;
+    found_field next;
+    for (smf_bytes ahead = *rest; take_field(&ahead, &next) && next.tag == item.tag;)
+        count++;
+    if (count > field->list_limit)
+        return SMF_DAMAGED(r->error, "it has %zu %s in one list, past the limit of %zu", count, field->name,
+                           field->list_limit);
+    char **items = (char **)(record + field->offset);
+    SMF_TRY(allocate(r, count * field->size, items));
+    *(size_t *)(record + field->count_offset) = count;
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            take_field(rest, &item);
+        SMF_TRY(read_value(r, field, item.payload, *items + i * field->size));
+    }
+    return SMF_OK;
+}
+
+static const smf_stored_field *field_with_tag(const smf_stored_field *fields, size_t tag) {
+    for (const smf_stored_field *field = fields; field->name; field++)
+        if (tag >= field->tag && tag < (size_t)field->tag + field->tag_count)
+            return field;
+    return NULL;
+}
+
+static smf_status read_record(reader *r, const smf_stored_field *fields, smf_bytes bytes, char *record) {
+    size_t last_known_tag = 0;
+    for (found_field stored; take_field(&bytes, &stored);) {
+        const smf_stored_field *field = field_with_tag(fields, stored.tag);
+        if (!field) /* a later release added it */
+            continue;
+        if (stored.tag <= last_known_tag)
+            return SMF_DAMAGED(r->error, "the field %s is repeated or out of order", field->name);
+        last_known_tag = stored.tag;
+        char *value = record + field->offset + (stored.tag - field->tag) * field->size;
+        SMF_TRY(field->list_limit ? read_list(r, field, stored, &bytes, record)
+                                  : read_value(r, field, stored.payload, value));
+    }
+    if (bytes.size > 0)
+        return SMF_DAMAGED(r->error, "a field runs past the %zu bytes left in its record", bytes.size);
+    for (const smf_stored_field *field = fields; field->name; field++)
+        if (field->type == SMF_STORED_REQUIRED_TEXT && !*(const char **)(record + field->offset))
+            return SMF_DAMAGED(r->error, "the field %s is missing", field->name);
+    return SMF_OK;
+}
+
+static void set_struct_sizes(smf_target_plan *target) {
+    for (size_t i = 0; i < target->op_count; i++)
+        target->ops[i].desc.struct_size = sizeof(smf_op_desc);
+}
+
+smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error) {
+    reader r = {sections, &plan->arena, BASE_MEMORY_BYTES + MEMORY_BYTES_PER_BYTE * sections->plan.size,
+                error};
+    SMF_TRY(read_record(&r, smf_plan_fields, sections->plan, (char *)plan));
+    for (size_t i = 0; i < plan->target_count; i++)
+        set_struct_sizes(&plan->targets[i]);
+    set_struct_sizes(&plan->cpu);
+    return SMF_OK;
+}

@@ -1,0 +1,180 @@
+/* Writing a plan as an engine file. The bytes depend on the plan's values alone. */
+#include "engine/format.h"
+#include "engine/schema.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* After a failed allocation it writes nothing more. */
+typedef struct writer {
+    uint8_t *bytes;
+    size_t size, capacity;
+    uint32_t section_count;
+    smf_blob *blobs; /* distinct, in the order of first use */
+    size_t blob_count;
+    smf_arena arena;
+} writer;
+
+/* Appends the bytes, or zeros to be filled in later if they are NULL. Returns their offset. */
+static size_t append(writer *w, const void *bytes, size_t size) {
+    size_t start = w->size;
+    if (!w->arena.failed && start + size > w->capacity) {
+        w->capacity = 2 * (start + size);
+        uint8_t *grown = realloc(w->bytes, w->capacity);
+        if (grown)
+            w->bytes = grown;
+        w->arena.failed = !grown;
+    }
+    if (w->arena.failed || size == 0)
+        return start;
+    if (bytes)
+        memcpy(w->bytes + start, bytes, size);
+    else
+        memset(w->bytes + start, 0, size);
+    w->size += size;
+    return start;
+}
+
+static void patch(writer *w, size_t offset, size_t size, uint64_t value) {
+    if (!w->arena.failed)
+        smf_store_le(w->bytes + offset, size, value);
+}
+
+static void patch_checksum(writer *w, size_t offset, size_t from, size_t to) {
+    if (!w->arena.failed)
+        patch(w, offset, sizeof(uint64_t), smf_checksum(w->bytes + from, to - from));
+}
+
+static void append_integer(writer *w, uint64_t value) {
+    size_t size = 0;
+    while (size < sizeof value && value >> (8 * size) != 0)
+        size++;
+    patch(w, append(w, NULL, size), size, value);
+}
+
+static uint64_t integer_at(const void *value, size_t size) {
+    if (size == sizeof(bool))
+        return *(const bool *)value;
+    if (size == sizeof(uint32_t))
+        return *(const uint32_t *)value;
+    uint64_t bits = 0;
+    memcpy(&bits, value, sizeof bits);
+    return bits;
+}
+
+static size_t blob_index(writer *w, const smf_blob *blob) {
+    for (size_t i = 0; i < w->blob_count; i++)
+        if (w->blobs[i].stored_size == blob->stored_size &&
+            memcmp(w->blobs[i].bytes, blob->bytes, blob->stored_size) == 0)
+            return i;
+    smf_blob *blobs = smf_arena_grow(&w->arena, w->blobs, w->blob_count, sizeof *blobs);
+    if (!blobs)
+        return 0;
+    w->blobs = blobs;
+    blobs[w->blob_count] = *blob;
+    return w->blob_count++;
+}
+
+static bool is_absent(const smf_stored_field *field, const void *value) {
+    switch (field->type) {
+    case SMF_STORED_INTEGER:
+    case SMF_STORED_REAL: return integer_at(value, field->size) == 0;
+    case SMF_STORED_TEXT:
+    case SMF_STORED_REQUIRED_TEXT:
+    case SMF_STORED_OPTIONAL_RECORD: return !*(const void *const *)value;
+    case SMF_STORED_BLOB: return !((const smf_blob *)value)->bytes;
+    case SMF_STORED_RECORD: break;
+    }
+    return false;
+}
+
+static void write_record(writer *w, const smf_stored_field *fields, const char *record);
+
+static void write_payload(writer *w, const smf_stored_field *field, const void *value) {
+    switch (field->type) {
+    case SMF_STORED_INTEGER:
+    case SMF_STORED_REAL: append_integer(w, integer_at(value, field->size)); break;
+    case SMF_STORED_TEXT:
+    case SMF_STORED_REQUIRED_TEXT:
+        append(w, *(const char *const *)value, strlen(*(const char *const *)value));
+        break;
+    case SMF_STORED_BLOB: append_integer(w, blob_index(w, value)); break;
+    case SMF_STORED_RECORD: write_record(w, field->fields, value); break;
+    case SMF_STORED_OPTIONAL_RECORD: write_record(w, field->fields, *(const char *const *)value); break;
+    }
+}
+
+static void write_field(writer *w, const smf_stored_field *field, size_t tag, const void *value) {
+    if (is_absent(field, value))
+        return;
+    size_t start = append(w, NULL, SMF_FIELD_HEADER_BYTES);
+    write_payload(w, field, value);
+    patch(w, start, sizeof(uint16_t), tag);
+    patch(w, start + SMF_FIELD_SIZE_AT, sizeof(uint32_t), w->size - start - SMF_FIELD_HEADER_BYTES);
+}
+
+static void write_record(writer *w, const smf_stored_field *fields, const char *record) {
+    for (const smf_stored_field *field = fields; field->name; field++) {
+        const char *member = record + field->offset;
+        if (field->list_limit) {
+            const char *items = *(const char *const *)member;
+            size_t count = *(const size_t *)(record + field->count_offset);
+            for (size_t i = 0; i < count; i++)
+                write_field(w, field, field->tag, items + i * field->size);
+        } else {
+            for (size_t i = 0; i < field->tag_count; i++)
+                write_field(w, field, field->tag + i, member + i * field->size);
+        }
+    }
+}
+
+static size_t begin_section(writer *w, const char *type) {
+    size_t start = append(w, NULL, SMF_SECTION_TYPE_AT);
+    append(w, type, SMF_SECTION_TYPE_BYTES);
+    append(w, NULL, sizeof(uint32_t));
+    w->section_count++;
+    return start;
+}
+
+static void end_section(writer *w, size_t start) {
+    patch(w, start + SMF_SECTION_SIZE_AT, sizeof(uint32_t), w->size - start - SMF_SECTION_HEADER_BYTES);
+    patch_checksum(w, start, start + SMF_SECTION_TYPE_AT, w->size);
+}
+
+static void write_file(writer *w, const smf_plan *plan) {
+    append(w, SMF_ENGINE_MAGIC, SMF_MAGIC_BYTES);
+    append(w, NULL, SMF_HEADER_BYTES - SMF_MAGIC_BYTES);
+
+    size_t start = begin_section(w, SMF_SECTION_PLAN);
+    write_record(w, smf_plan_fields, (const char *)plan);
+    end_section(w, start);
+    for (size_t i = 0; i < w->blob_count; i++) {
+        start = begin_section(w, SMF_SECTION_BLOB);
+        append(w, w->blobs[i].bytes, w->blobs[i].stored_size);
+        end_section(w, start);
+    }
+
+    patch(w, SMF_HEADER_VERSION_AT, sizeof(uint32_t), SMF_ENGINE_VERSION);
+    patch(w, SMF_HEADER_SECTIONS_AT, sizeof(uint32_t), w->section_count);
+    patch(w, SMF_HEADER_SIZE_AT, sizeof(uint64_t), w->size);
+    patch_checksum(w, SMF_HEADER_CHECKSUM_AT, 0, SMF_HEADER_CHECKSUM_AT);
+}
+
+smf_status smf_engine_encode(const smf_plan *plan, uint8_t **bytes, size_t *size, smf_error *error) {
+    writer w = {0};
+    write_file(&w, plan);
+    smf_status status = smf_arena_status(&w.arena, error);
+    smf_arena_release(&w.arena);
+    if (status == SMF_OK && w.size > SMF_MAX_ENGINE_BYTES)
+        status = SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                          "the engine would take %zu bytes, past the limit of %d; build fewer targets or "
+                          "operations into one",
+                          w.size, SMF_MAX_ENGINE_BYTES);
+    if (status != SMF_OK) {
+        free(w.bytes);
+        return status;
+    }
+    *bytes = w.bytes;
+    *size = w.size;
+    return SMF_OK;
+}

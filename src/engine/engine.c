@@ -1,0 +1,125 @@
+/* The engine handle: a file's bytes, and the plan that they decode to. */
+#include "engine/engine.h"
+
+#include "base/file.h"
+#include "engine/format.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct smf_engine {
+    atomic_int references;
+    uint8_t *bytes; /* saved as they are, so what a later release added survives */
+    size_t size;
+    smf_plan plan;
+};
+
+static smf_status decode(smf_engine *engine, smf_error *error) {
+    smf_sections sections;
+    SMF_TRY(
+        smf_sections_read((smf_bytes){engine->bytes, engine->size}, &engine->plan.arena, &sections, error));
+    SMF_TRY(smf_plan_decode(&sections, &engine->plan, error));
+    return smf_plan_validate(&engine->plan, error);
+}
+
+/* Takes the bytes over, even if it fails. */
+static smf_status adopt(uint8_t *bytes, size_t size, smf_engine **engine, smf_error *error) {
+    smf_engine *made = calloc(1, sizeof *made);
+    if (!made) {
+        free(bytes);
+        return SMF_FAIL_MEMORY(error);
+    }
+    atomic_init(&made->references, 1);
+    made->bytes = bytes;
+    made->size = size;
+    smf_status status = decode(made, error);
+    if (status == SMF_OK)
+        *engine = made;
+    else
+        smf_engine_close(made);
+    return status;
+}
+
+static smf_status duplicate(const void *bytes, size_t size, void **copy, smf_error *error) {
+    *copy = malloc(size ? size : 1);
+    if (!*copy)
+        return SMF_FAIL_MEMORY(error);
+    if (size > 0)
+        memcpy(*copy, bytes, size);
+    return SMF_OK;
+}
+
+smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error) {
+    if (!path || !engine)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_open needs a path and a place for the engine");
+    *engine = NULL;
+    char *bytes = NULL;
+    size_t size = 0;
+    SMF_TRY(smf_file_read(path, "engine", SMF_MAX_ENGINE_BYTES, &bytes, &size, error));
+    smf_status status = adopt((uint8_t *)bytes, size, engine, error);
+    if (status != SMF_OK)
+        smf_error_prefix(error, "%s: ", path);
+    return status;
+}
+
+smf_status smf_engine_from_memory(const void *bytes, size_t size, smf_engine **engine, smf_error *error) {
+    if ((!bytes && size > 0) || !engine)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_engine_from_memory needs bytes and a place for the engine");
+    *engine = NULL;
+    if (size > SMF_MAX_ENGINE_BYTES)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "an engine of %zu bytes is past the limit of %d; check the size", size,
+                        SMF_MAX_ENGINE_BYTES);
+    void *copy = NULL;
+    SMF_TRY(duplicate(bytes, size, &copy, error));
+    return adopt(copy, size, engine, error);
+}
+
+smf_status smf_engine_from_plan(const smf_plan *plan, smf_engine **engine, smf_error *error) {
+    *engine = NULL;
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    SMF_TRY(smf_engine_encode(plan, &bytes, &size, error));
+    return adopt(bytes, size, engine, error);
+}
+
+smf_status smf_engine_save(const smf_engine *engine, const char *path, smf_error *error) {
+    if (!engine || !path)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_save needs an engine and a path");
+    return smf_file_replace(path, engine->bytes, engine->size, error);
+}
+
+smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, size_t *size, smf_error *error) {
+    if (!engine || !bytes || !size)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_engine_to_memory needs an engine and places for the bytes and their size");
+    *size = engine->size;
+    return duplicate(engine->bytes, engine->size, bytes, error);
+}
+
+smf_engine *smf_engine_retain(const smf_engine *engine) {
+    smf_engine *shared = (smf_engine *)engine;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
+void smf_engine_close(smf_engine *engine) {
+    if (!engine || atomic_fetch_sub(&engine->references, 1) > 1)
+        return;
+    smf_arena_release(&engine->plan.arena);
+    free(engine->bytes);
+    free(engine);
+}
+
+const smf_plan *smf_engine_plan(const smf_engine *engine) {
+    return engine ? &engine->plan : NULL;
+}
+
+const smf_target_plan *smf_engine_target(const smf_engine *engine, smf_compute_capability cc) {
+    for (size_t i = 0; i < engine->plan.target_count; i++)
+        if (engine->plan.targets[i].cc == cc)
+            return &engine->plan.targets[i];
+    return cc == SMF_CC_NONE ? &engine->plan.cpu : NULL;
+}

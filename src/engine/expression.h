@@ -1,0 +1,100 @@
+/* Integer expressions, compiled to straight-line steps over an array of slots: the call's variables first,
+ * then the constants, and the results of steps from the far end down. */
+#ifndef SMF_ENGINE_EXPRESSION_H
+#define SMF_ENGINE_EXPRESSION_H
+
+#include "base/arena.h"
+
+#include <string.h>
+
+enum {
+    SMF_VARIABLE_SLOTS = 32,
+    SMF_SLOTS = 512,
+    SMF_MAX_EXPRESSION_BYTES = 4096,
+    SMF_MAX_EXPRESSION_DEPTH = 32,
+};
+
+typedef uint16_t smf_slot;
+
+typedef enum smf_operator {
+    SMF_ADD,
+    SMF_SUBTRACT,
+    SMF_MULTIPLY,
+    SMF_DIVIDE,
+    SMF_REMAINDER,
+    SMF_CEIL_DIV,
+    SMF_MIN,
+    SMF_MAX,
+    SMF_LESS,
+    SMF_LESS_OR_EQUAL,
+    SMF_EQUAL,
+    SMF_NOT_EQUAL,
+    SMF_AND,
+    SMF_OR,
+} smf_operator;
+
+typedef struct smf_step {
+    uint16_t operation; /* smf_operator */
+    smf_slot left, right, result;
+} smf_step;
+
+typedef struct smf_program {
+    const int64_t *constants;
+    size_t constant_bytes;
+    const smf_step *steps, *steps_end;
+} smf_program;
+
+/* A variable lives in the slot of its index. One that is fixed folds into the expressions that use it. */
+typedef struct smf_scope {
+    const char *const *names;
+    size_t count;
+    bool fixed[SMF_VARIABLE_SLOTS];
+    int64_t values[SMF_VARIABLE_SLOTS];
+} smf_scope;
+
+/* Start with {.scope = ...}. The expressions of one builder share their common parts. */
+typedef struct smf_program_builder {
+    const smf_scope *scope;
+    int64_t constants[SMF_SLOTS];
+    smf_step steps[SMF_SLOTS];
+    size_t constant_count, step_count;
+} smf_program_builder;
+
+/* Gives the slot that holds the expression's value once the program has run. */
+smf_status smf_program_add(smf_program_builder *builder, const char *expression, smf_slot *slot,
+                           smf_error *error);
+smf_status smf_program_finish(const smf_program_builder *builder, smf_arena *arena, smf_program *program,
+                              smf_error *error);
+
+/* False on overflow, or on a divisor that is not positive. */
+static inline bool smf_operator_apply(smf_operator operation, int64_t a, int64_t b, int64_t *result) {
+    switch (operation) {
+    case SMF_ADD: return !__builtin_add_overflow(a, b, result);
+    case SMF_SUBTRACT: return !__builtin_sub_overflow(a, b, result);
+    case SMF_MULTIPLY: return !__builtin_mul_overflow(a, b, result);
+    case SMF_DIVIDE: return b > 0 && (*result = a / b, true);
+    case SMF_REMAINDER: return b > 0 && (*result = a % b, true);
+    case SMF_CEIL_DIV: return b > 0 && (*result = a / b + (a % b > 0), true);
+    case SMF_MIN: *result = a < b ? a : b; return true;
+    case SMF_MAX: *result = a > b ? a : b; return true;
+    case SMF_LESS: *result = a < b; return true;
+    case SMF_LESS_OR_EQUAL: *result = a <= b; return true;
+    case SMF_EQUAL: *result = a == b; return true;
+    case SMF_NOT_EQUAL: *result = a != b; return true;
+    case SMF_AND: *result = a && b; return true;
+    case SMF_OR: *result = a || b; return true;
+    }
+    __builtin_unreachable();
+}
+
+/* The variables that are not fixed must be in their slots. False if a step fails. */
+static inline bool smf_program_run(const smf_program *program, int64_t slots[SMF_SLOTS]) {
+    memcpy(slots + SMF_VARIABLE_SLOTS, program->constants, program->constant_bytes);
+    for (const smf_step *step = program->steps, *end = program->steps_end; step != end; step++)
+        if (!smf_operator_apply((smf_operator)step->operation, slots[step->left], slots[step->right],
+                                &slots[step->result]))
+            return false;
+    return true;
+}
+
+#endif

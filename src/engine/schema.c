@@ -1,0 +1,152 @@
+/* Tags are forever: a new field takes a new tag, and zero or NULL must mean what its absence meant. */
+#include "engine/schema.h"
+
+#include "base/arithmetic.h"
+#include "engine/plan.h"
+
+enum {
+    MAX_TARGETS = 64,
+    MAX_ITEMS = 65536, /* operations, routes, kernels and so on, in one list */
+};
+
+/* Each table defines OWNER as the struct that it describes. */
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression): members are named, and may be pointers
+#define MEMBER(member) (((OWNER *)0)->member)
+#define FIELD(number, kind, member, ...)                                                                     \
+    {                                                                                                        \
+        .name = #member, .tag = number, .type = SMF_STORED_##kind, .offset = offsetof(OWNER, member),        \
+        __VA_ARGS__                                                                                          \
+    }
+#define ONE(tag, kind, member) FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member))
+#define ARRAY(tag, kind, member)                                                                             \
+    FIELD(tag, kind, member, .tag_count = SMF_COUNT_OF(MEMBER(member)), .size = sizeof MEMBER(member)[0])
+#define RECORD(tag, kind, member, table, record)                                                             \
+    FIELD(tag, kind, member, .tag_count = 1, .size = sizeof(record), .fields = table)
+#define LIST(tag, kind, member, count, table, limit)                                                         \
+    FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member)[0], .fields = table,              \
+          .list_limit = limit, .count_offset = offsetof(OWNER, count))
+#define TEXTS(tag, member) LIST(tag, TEXT, member.items, member.count, NULL, MAX_ITEMS)
+
+#define OWNER smf_tensor_map
+static const smf_stored_field map_fields[] = {
+    ONE(1, INTEGER, element_bytes),      ONE(2, INTEGER, rank), ONE(3, INTEGER, swizzle_bytes),
+    ONE(4, INTEGER, l2_promotion_bytes), ONE(5, TEXT, base),    ARRAY(16, TEXT, dims),
+    ARRAY(32, TEXT, byte_strides),       ARRAY(48, TEXT, box),  {0},
+};
+#undef OWNER
+
+#define OWNER smf_argument
+static const smf_stored_field argument_fields[] = {
+    ONE(1, TEXT, value),
+    RECORD(2, OPTIONAL_RECORD, map, map_fields, smf_tensor_map),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_launch
+static const smf_stored_field launch_fields[] = {
+    ONE(1, INTEGER, kernel),
+    ONE(2, TEXT, when),
+    ARRAY(3, TEXT, grid),
+    ONE(6, INTEGER, dependent_launch),
+    LIST(7, RECORD, arguments, argument_count, argument_fields, SMF_MAX_ARGUMENTS),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_route
+static const smf_stored_field route_fields[] = {
+    ONE(1, REQUIRED_TEXT, variant),
+    ONE(2, INTEGER, min_rows),
+    ONE(3, INTEGER, max_rows),
+    ONE(4, TEXT, when),
+    ONE(5, REQUIRED_TEXT, numerics.recipe),
+    ONE(6, INTEGER, numerics.mma),
+    ONE(7, INTEGER, numerics.mma_k),
+    ONE(8, INTEGER, numerics.depends_on_batch),
+    ONE(9, TEXT, workspace_bytes),
+    ONE(10, TEXT, zeroed_bytes),
+    LIST(11, RECORD, launches, launch_count, launch_fields, SMF_MAX_LAUNCHES),
+    ARRAY(64, INTEGER, boundaries.rows),
+    ARRAY(80, INTEGER, boundaries.columns),
+    ARRAY(96, INTEGER, boundaries.depth),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_rejection
+static const smf_stored_field rejection_fields[] = {
+    ONE(1, REQUIRED_TEXT, variant),
+    ONE(2, REQUIRED_TEXT, reason),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_op_plan
+static const smf_stored_field op_fields[] = {
+    ONE(1, REQUIRED_TEXT, desc.name),
+    ONE(2, INTEGER, desc.kind),
+    ONE(3, INTEGER, desc.input_dtype),
+    ONE(4, INTEGER, desc.weight_dtype),
+    ONE(5, INTEGER, desc.output_dtype),
+    ONE(6, INTEGER, desc.scales),
+    ONE(7, INTEGER, desc.n),
+    ONE(8, INTEGER, desc.k),
+    ONE(9, INTEGER, desc.heads),
+    ONE(10, INTEGER, desc.kv_heads),
+    ONE(11, INTEGER, desc.head_dim),
+    ONE(12, INTEGER, desc.window),
+    ONE(13, REAL, desc.scale),
+    ONE(14, REAL, desc.softcap),
+    ONE(15, INTEGER, desc.non_causal),
+    ONE(64, INTEGER, max_tokens),
+    ONE(65, INTEGER, max_context),
+    ONE(66, INTEGER, alignment),
+    ONE(67, TEXT, tensor_core_rule),
+    LIST(68, RECORD, routes, route_count, route_fields, MAX_ITEMS),
+    LIST(69, RECORD, rejections, rejection_count, rejection_fields, MAX_ITEMS),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_kernel
+static const smf_stored_field kernel_fields[] = {
+    ONE(1, REQUIRED_TEXT, name),
+    ONE(2, REQUIRED_TEXT, source),
+    TEXTS(3, defines),
+    ONE(4, INTEGER, architecture_specific),
+    ONE(5, INTEGER, threads),
+    ONE(6, INTEGER, shared_bytes),
+    ONE(7, INTEGER, register_budget),
+    ONE(8, INTEGER, registers),
+    ONE(9, INTEGER, static_shared_bytes),
+    ONE(10, BLOB, cubin),
+    ONE(11, BLOB, ptx),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_target_plan
+static const smf_stored_field target_fields[] = {
+    ONE(1, INTEGER, cc),
+    ONE(2, TEXT, device_name),
+    ONE(3, INTEGER, keep_ptx),
+    ONE(4, INTEGER, min_driver),
+    ONE(5, INTEGER, nvrtc_version),
+    ONE(6, TEXT, nvrtc_build_id),
+    LIST(7, RECORD, ops, op_count, op_fields, MAX_ITEMS),
+    LIST(8, RECORD, kernels, kernel_count, kernel_fields, MAX_ITEMS),
+    TEXTS(9, warnings),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_plan
+const smf_stored_field smf_plan_fields[] = {
+    ONE(1, REQUIRED_TEXT, name),
+    LIST(2, RECORD, targets, target_count, target_fields, MAX_TARGETS),
+    RECORD(3, RECORD, cpu, target_fields, smf_target_plan),
+    {0},
+};
+#undef OWNER
+// NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)

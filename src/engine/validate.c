@@ -1,0 +1,133 @@
+/* What a decoded plan must satisfy before anything relies on it. */
+#include "engine/format.h"
+#include "engine/route_program.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    MIN_CC = 10,
+    MAX_CC = 9999,
+    MAX_KERNEL_NAME_BYTES = 240, /* with ".cubin", still a file's name */
+    MAX_THREADS = 1024,
+    MAX_SHARED_BYTES = 1 << 24,
+    MAX_HEADS = 1 << 16,
+    MAX_HEAD_DIM = 1 << 16,
+    MAX_ALIGNMENT = 256,
+};
+
+#define INVALID(error, ...) SMF_FAIL(error, SMF_ERROR_INPUT, __VA_ARGS__)
+#define REQUIRE_RANGE(owner, member, low, high)                                                              \
+    SMF_TRY(check_range(#member, (owner)->member, low, high, error))
+
+static smf_status check_range(const char *name, int64_t value, int64_t low, int64_t high, smf_error *error) {
+    if (value >= low && value <= high)
+        return SMF_OK;
+    return INVALID(error, "%s is %" PRId64 ", outside %" PRId64 " to %" PRId64, name, value, low, high);
+}
+
+/* Says where a failure lies. */
+static smf_status within(const char *part, const char *name, smf_status status, smf_error *error) {
+    if (status == SMF_ERROR_INPUT)
+        smf_error_prefix(error, "%s %.100s: ", part, name);
+    return status;
+}
+
+static smf_status check_kernel(const smf_kernel *kernel, smf_error *error) {
+    size_t length = strspn(kernel->name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    if (length == 0 || length > MAX_KERNEL_NAME_BYTES || kernel->name[length])
+        return INVALID(error, "its name must be 1 to %d letters, digits and underscores",
+                       MAX_KERNEL_NAME_BYTES);
+    REQUIRE_RANGE(kernel, threads, 1, MAX_THREADS);
+    REQUIRE_RANGE(kernel, shared_bytes, 0, MAX_SHARED_BYTES);
+    REQUIRE_RANGE(kernel, static_shared_bytes, 0, MAX_SHARED_BYTES);
+    if (!kernel->cubin.bytes && !kernel->ptx.bytes)
+        return INVALID(error, "it has neither a cubin nor PTX");
+    return SMF_OK;
+}
+
+static smf_status check_attention(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
+    REQUIRE_RANGE(desc, kv_heads, 1, desc->heads);
+    REQUIRE_RANGE(desc, head_dim, 1, MAX_HEAD_DIM);
+    if (desc->heads % desc->kv_heads != 0)
+        return INVALID(error, "%d KV heads do not divide %d heads", desc->kv_heads, desc->heads);
+    if (!isfinite(desc->scale) || !isfinite(desc->softcap) || desc->softcap < 0)
+        return INVALID(error, "scale and softcap must be finite, and softcap not negative");
+    return SMF_OK;
+}
+
+static smf_status check_desc(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, kind, SMF_OP_GEMM, SMF_OP_ATTENTION);
+    REQUIRE_RANGE(desc, scales, SMF_SCALES_NONE, SMF_SCALES_TOKEN_CHANNEL);
+    if (!smf_dtype_size(desc->input_dtype) || !smf_dtype_size(desc->weight_dtype) ||
+        !smf_dtype_size(desc->output_dtype))
+        return INVALID(error, "a data type is unknown");
+    if (desc->kind == SMF_OP_ATTENTION)
+        return check_attention(desc, error);
+    REQUIRE_RANGE(desc, n, 1, INT32_MAX);
+    REQUIRE_RANGE(desc, k, 1, INT32_MAX);
+    return SMF_OK;
+}
+
+static smf_status check_route(const smf_route *route, const smf_scope *scope, size_t kernel_count,
+                              smf_error *error) {
+    REQUIRE_RANGE(route, max_rows, route->min_rows, INT64_MAX);
+    REQUIRE_RANGE(route, numerics.mma, SMF_MMA_NONE, SMF_MMA_WARPGROUP);
+    for (size_t i = 0; i < route->launch_count; i++)
+        REQUIRE_RANGE(&route->launches[i], kernel, 0, (int64_t)kernel_count - 1);
+    smf_arena scratch = {0};
+    smf_route_program program;
+    smf_status status = smf_route_compile(route, scope, &scratch, &program, error);
+    smf_arena_release(&scratch);
+    return status;
+}
+
+static smf_status check_op(const smf_op_plan *op, const smf_target_plan *target, smf_error *error) {
+    SMF_TRY(check_desc(&op->desc, error));
+    REQUIRE_RANGE(op, max_tokens, 1, INT32_MAX);
+    REQUIRE_RANGE(op, max_context, op->desc.kind == SMF_OP_ATTENTION, INT32_MAX);
+    REQUIRE_RANGE(op, alignment, 0, MAX_ALIGNMENT);
+    if (op->alignment & (op->alignment - 1))
+        return INVALID(error, "an alignment of %d is not a power of two", op->alignment);
+    if (op->route_count == 0)
+        return INVALID(error, "it has no route");
+    smf_scope scope = smf_scope_of(&op->desc, 0);
+    for (const smf_route *route = op->routes; route < op->routes + op->route_count; route++) {
+        if (target->cc != SMF_CC_NONE && route->launch_count == 0)
+            return INVALID(error, "the route %.100s launches nothing", route->variant);
+        SMF_TRY(
+            within("route", route->variant, check_route(route, &scope, target->kernel_count, error), error));
+    }
+    return SMF_OK;
+}
+
+static smf_status check_target(const smf_target_plan *target, smf_error *error) {
+    for (size_t i = 0; i < target->kernel_count; i++)
+        SMF_TRY(within("kernel", target->kernels[i].name, check_kernel(&target->kernels[i], error), error));
+    for (size_t i = 0; i < target->op_count; i++)
+        SMF_TRY(
+            within("operation", target->ops[i].desc.name, check_op(&target->ops[i], target, error), error));
+    return SMF_OK;
+}
+
+static smf_status check_plan(const smf_plan *plan, smf_error *error) {
+    for (size_t i = 0; i < plan->target_count; i++) {
+        const smf_target_plan *target = &plan->targets[i];
+        REQUIRE_RANGE(target, cc, i == 0 ? MIN_CC : target[-1].cc + 1, MAX_CC);
+        char name[16];
+        smf_compute_capability_format(target->cc, name, sizeof name);
+        SMF_TRY(within("target", name, check_target(target, error), error));
+    }
+    REQUIRE_RANGE(plan, cpu.cc, SMF_CC_NONE, SMF_CC_NONE);
+    if (plan->cpu.kernel_count > 0)
+        return INVALID(error, "the CPU's plan has kernels");
+    return within("target", "cpu", check_target(&plan->cpu, error), error);
+}
+
+smf_status smf_plan_validate(const smf_plan *plan, smf_error *error) {
+    smf_status status = check_plan(plan, error);
+    if (status == SMF_ERROR_INPUT && error)
+        return SMF_DAMAGED(error, "%s", error->message);
+    return status;
+}

@@ -1,0 +1,142 @@
+/* smf_attention: its argument checks and its variables. */
+#include "base/arithmetic.h"
+#include "runtime/call.h"
+#include "runtime/forced_route.h"
+
+#include <inttypes.h>
+
+/* One dimension of a tensor, besides the innermost, which is a head's values. */
+typedef struct axis {
+    const char *name;
+    int64_t *stride;
+    int64_t count;
+} axis;
+
+#define AXIS(stride, count) ((axis){#stride, &args->stride, count})
+
+/* From the inside out. A stride of 0 packs its axis around the one before it. */
+static smf_status settle_strides(const smf_op *op, const axis *axes, size_t count, smf_alignment alignment,
+                                 smf_error *error) {
+    int64_t head_dim = op->plan->desc.head_dim, packed = head_dim;
+    for (const axis *a = axes; a < axes + count; a++) {
+        if (*a->stride == 0)
+            *a->stride = packed;
+        SMF_TRY(smf_check_stride(op, a->name, *a->stride, head_dim, SMF_MAX_EXTENT / a->count,
+                                 alignment.stride_mask, error));
+        packed = *a->stride * a->count;
+    }
+    return SMF_OK;
+}
+
+static smf_status check_out_is_disjoint(const smf_op *op, const smf_attention_args *args, smf_error *error) {
+    const smf_op_desc *desc = &op->plan->desc;
+    int64_t token_extent = (desc->heads - 1) * args->out_head_stride + desc->head_dim;
+    int64_t head_extent = (args->tokens - 1) * args->out_token_stride + desc->head_dim;
+    if (token_extent <= args->out_token_stride || head_extent <= args->out_head_stride)
+        return SMF_OK;
+    return SMF_REFUSE(op, error,
+                      "with out_token_stride %" PRId64 " and out_head_stride %" PRId64
+                      ", rows of out overlap; a token's heads span %" PRId64 " elements",
+                      args->out_token_stride, args->out_head_stride, token_extent);
+}
+
+static smf_status settle_layouts(const smf_op *op, smf_attention_args *args, smf_error *error) {
+    int64_t heads = op->plan->desc.heads, kv_heads = op->plan->desc.kv_heads;
+    const axis q[] = {AXIS(q_head_stride, heads), AXIS(q_token_stride, args->tokens)};
+    const axis out[] = {AXIS(out_head_stride, heads), AXIS(out_token_stride, args->tokens)};
+    const axis k[] = {AXIS(k_head_stride, kv_heads), AXIS(k_token_stride, args->page_size),
+                      AXIS(k_page_stride, args->pages)};
+    const axis v[] = {AXIS(v_head_stride, kv_heads), AXIS(v_token_stride, args->page_size),
+                      AXIS(v_page_stride, args->pages)};
+    SMF_TRY(settle_strides(op, q, SMF_COUNT_OF(q), op->input, error));
+    SMF_TRY(settle_strides(op, k, SMF_COUNT_OF(k), op->weight, error));
+    SMF_TRY(settle_strides(op, v, SMF_COUNT_OF(v), op->weight, error));
+    SMF_TRY(settle_strides(op, out, SMF_COUNT_OF(out), op->output[args->out_dtype == SMF_DTYPE_F32], error));
+    return check_out_is_disjoint(op, args, error);
+}
+
+static smf_status check_count(const smf_op *op, const char *name, int64_t count, smf_error *error) {
+    if (count >= 1 && count <= INT32_MAX)
+        return SMF_OK;
+    return SMF_REFUSE(op, error, "%s is %" PRId64 ", and must be from 1 to %d", name, count, INT32_MAX);
+}
+
+/* A bound of 0 is none. A loose one shrinks to what the call can hold. */
+static void tighten(int64_t *bound, int64_t most) {
+    *bound = *bound == 0 ? most : smf_min(*bound, most);
+}
+
+smf_status smf_attention_settle(const smf_op *op, smf_attention_args *args, smf_error *error) {
+    const smf_op_plan *plan = op->plan;
+    SMF_TRY(check_count(op, "pages", args->pages, error));
+    SMF_TRY(check_count(op, "page_size", args->page_size, error));
+    SMF_TRY(check_count(op, "table_stride", args->table_stride, error));
+    SMF_TRY(smf_check_size(op, "sequences", args->sequences, plan->max_tokens, "tokens.max", error));
+    SMF_TRY(smf_check_size(op, "max_query_len", args->max_query_len, INT64_MAX, "tokens.max", error));
+    SMF_TRY(smf_check_size(op, "max_kv_len", args->max_kv_len, plan->max_context, "context", error));
+    tighten(&args->max_query_len, args->tokens);
+    tighten(&args->max_kv_len, smf_min(args->table_stride * args->page_size, plan->max_context));
+    SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
+    return settle_layouts(op, args, error);
+}
+
+static smf_status check_pointers(const smf_op *op, const smf_attention_args *args, smf_error *error) {
+    SMF_TRY(smf_check_pointer(op, "q", args->q, op->input.pointer_mask, error));
+    SMF_TRY(smf_check_pointer(op, "k", args->k, op->weight.pointer_mask, error));
+    SMF_TRY(smf_check_pointer(op, "v", args->v, op->weight.pointer_mask, error));
+    SMF_TRY(smf_check_pointer(op, "out", args->out, op->output[args->out_dtype == SMF_DTYPE_F32].pointer_mask,
+                              error));
+    SMF_TRY(smf_check_optional_pointer(op, "lse", args->lse, sizeof(float) - 1, error));
+    SMF_TRY(smf_check_pointer(op, "block_table", args->block_table, sizeof(int32_t) - 1, error));
+    SMF_TRY(smf_check_pointer(op, "query_starts", args->query_starts, sizeof(int32_t) - 1, error));
+    return smf_check_pointer(op, "kv_lengths", args->kv_lengths, sizeof(int32_t) - 1, error);
+}
+
+void smf_attention_set_variables(const smf_attention_args *args, int64_t slots[SMF_SLOTS]) {
+#define SIZE(name) slots[SMF_VAR_##name] = args->name
+#define ADDRESS(name) slots[SMF_VAR_##name] = (intptr_t)args->name
+    SIZE(tokens), SIZE(sequences), SIZE(pages), SIZE(page_size), SIZE(max_query_len), SIZE(max_kv_len);
+    SIZE(q_token_stride), SIZE(q_head_stride), SIZE(out_token_stride), SIZE(out_head_stride),
+        SIZE(table_stride);
+    SIZE(k_page_stride), SIZE(k_token_stride), SIZE(k_head_stride);
+    SIZE(v_page_stride), SIZE(v_token_stride), SIZE(v_head_stride);
+    ADDRESS(workspace), ADDRESS(q), ADDRESS(out), ADDRESS(lse);
+    ADDRESS(block_table), ADDRESS(query_starts), ADDRESS(kv_lengths);
+#undef SIZE
+#undef ADDRESS
+    slots[SMF_VAR_k_cache] = (intptr_t)args->k;
+    slots[SMF_VAR_v_cache] = (intptr_t)args->v;
+    slots[SMF_VAR_out_f32] = args->out_dtype == SMF_DTYPE_F32;
+}
+
+/* route is NULL unless it is forced. */
+static smf_status attention(const smf_op *op, const smf_bound_route *route, const smf_attention_args *given,
+                            smf_error *error) {
+    smf_attention_args args;
+    SMF_TRY(smf_sized_read(&args, sizeof args, given, "smf_attention_args", error));
+    SMF_TRY(smf_check_size(op, "tokens", args.tokens, op->plan->max_tokens, "tokens.max", error));
+    if (args.tokens == 0 || args.sequences == 0)
+        return SMF_OK;
+    SMF_TRY(smf_attention_settle(op, &args, error));
+    SMF_TRY(check_pointers(op, &args, error));
+    if (op->context->cpu)
+        return smf_cpu_attention(op->context->cpu, &op->plan->desc, &args, error);
+
+    smf_frame frame;
+    smf_attention_set_variables(&args, frame.slots);
+    SMF_TRY(smf_route_choose(op, args.tokens, frame.slots, &route, error));
+    return smf_route_launch(op, route, &frame, args.workspace_bytes, args.stream, error);
+}
+
+smf_status smf_attention(const smf_op *op, const smf_attention_args *args, smf_error *error) {
+    SMF_TRY(smf_check_kind(op, args, SMF_OP_ATTENTION, error));
+    return attention(op, NULL, args, error);
+}
+
+smf_status smf_attention_on_route(const smf_op *op, size_t index, const smf_attention_args *args,
+                                  smf_error *error) {
+    const smf_bound_route *route = NULL;
+    SMF_TRY(smf_check_kind(op, args, SMF_OP_ATTENTION, error));
+    SMF_TRY(smf_route_at(op, index, &route, error));
+    return attention(op, route, args, error);
+}

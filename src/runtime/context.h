@@ -1,0 +1,111 @@
+/* A context and its operations. Nothing in them changes after binding, so threads may share them. */
+#ifndef SMF_RUNTIME_CONTEXT_H
+#define SMF_RUNTIME_CONTEXT_H
+
+#include "cpu/cpu.h"
+#include "device/driver.h"
+#include "engine/route_program.h"
+
+#include <smforge/runtime.h>
+
+enum {
+    SMF_WORKSPACE_ALIGNMENT = 256,
+    SMF_PARAMETER_GROUP = 4, /* a launch finds this many of its parameters in one go */
+};
+
+/* No tensor spans more elements, so sums of a few offsets in bytes cannot overflow. */
+#define SMF_MAX_EXTENT (INT64_C(1) << 56)
+
+/* A call's working memory, on its stack. Kernel parameters are read straight from here. */
+typedef struct smf_frame {
+    int64_t slots[SMF_SLOTS];
+    _Alignas(128) CUtensorMap maps[SMF_MAX_LAUNCHES][SMF_MAX_TENSOR_MAPS];
+} smf_frame;
+
+typedef struct smf_bound_launch {
+    smf_launch_program program;
+    const smf_kernel *kernel;
+    CUfunction function;
+    bool is_dependent;
+    size_t parameter_count;
+    size_t parameter_offsets[SMF_MAX_ARGUMENTS]; /* in the frame */
+} smf_bound_launch;
+
+typedef struct smf_bound_route {
+    int64_t min_rows, max_rows;
+    bool has_guard;
+    smf_route_program program;
+    smf_bound_launch *launches, *launches_end;
+    const smf_route *plan;
+    const char *numerics; /* its signature on this device */
+} smf_bound_route;
+
+/* What the pointer and the strides of a tensor must be multiples of, each less one. */
+typedef struct smf_alignment {
+    uintptr_t pointer_mask;
+    int64_t stride_mask;
+} smf_alignment;
+
+struct smf_op {
+    const smf_context *context;
+    const smf_op_plan *plan;
+    smf_bound_route *routes, *routes_end;
+    smf_alignment input, weight;
+    smf_alignment output[2]; /* in the operation's own type, and in f32 */
+    /* GEMM: the row strides that keep the largest call within SMF_MAX_EXTENT. */
+    int64_t max_row_stride, max_weight_stride;
+};
+
+typedef struct smf_loaded_kernel {
+    CUmodule module;
+    CUfunction function;
+} smf_loaded_kernel;
+
+struct smf_context {
+    smf_arena arena;
+    smf_engine *engine;
+    const smf_target_plan *target;
+    smf_device_properties device;
+    smf_binding binding;
+    smf_op *ops;
+
+    smf_cpu *cpu; /* NULL on a GPU */
+
+    smf_driver *driver; /* NULL on the CPU */
+    CUdevice cuda_device;
+    CUcontext cuda;
+    bool holds_primary;
+    smf_loaded_kernel *kernels;
+};
+
+/* Picks the CUDA context and loads the target's kernels into it. Unload after a failure too. */
+smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind_options *options,
+                        smf_error *error);
+void smf_gpu_unload(smf_context *context);
+
+smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op, smf_error *error);
+
+/* Makes the context's CUDA context current, unless it is already. Pass *pushed on to smf_gpu_leave. */
+static inline smf_status smf_gpu_enter(const smf_context *context, bool *pushed, smf_error *error) {
+    CUcontext current = NULL;
+    CUresult result = context->driver->cuCtxGetCurrent(&current);
+    *pushed = false;
+    if (__builtin_expect(result == CUDA_SUCCESS && current == context->cuda, 1))
+        return SMF_OK;
+    SMF_TRY(smf_driver_check(context->driver, result, "cuCtxGetCurrent", error));
+    SMF_TRY(SMF_CU(context->driver, error, cuCtxPushCurrent_v2, context->cuda));
+    *pushed = true;
+    return SMF_OK;
+}
+
+/* Gives back the status of the work in between, unless only leaving fails. */
+static inline smf_status smf_gpu_leave(const smf_context *context, bool pushed, smf_status status,
+                                       smf_error *error) {
+    if (!pushed)
+        return status;
+    CUcontext popped = NULL;
+    smf_status left = SMF_CU(context->driver, status == SMF_OK ? error : NULL, cuCtxPopCurrent_v2, &popped);
+    return status == SMF_OK ? left : status;
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* Memory on a context's device. */
+#include "runtime/context.h"
+
+#include <smforge/memory.h>
+
+#include <stdlib.h>
+
+/* Makes one driver call in the context's CUDA context, and returns from the enclosing function. */
+#define RETURN_DRIVER_CALL(context, error, call)                                                             \
+    do {                                                                                                     \
+        bool pushed = false;                                                                                 \
+        SMF_TRY(smf_gpu_enter(context, &pushed, error));                                                     \
+        return smf_gpu_leave(context, pushed, call, error);                                                  \
+    } while (0)
+
+static CUdeviceptr address_of(const void *memory) {
+    return (CUdeviceptr)(uintptr_t)memory;
+}
+
+static smf_status allocate_on_gpu(const smf_context *context, size_t bytes, void **memory, smf_error *error) {
+    CUdeviceptr address = 0;
+    CUresult result = context->driver->cuMemAlloc_v2(&address, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return SMF_FAIL(error, SMF_ERROR_MEMORY, "%s has no room for %zu more bytes", context->device.name,
+                        bytes);
+    SMF_TRY(smf_driver_check(context->driver, result, "cuMemAlloc", error));
+    *memory = (void *)(uintptr_t)address;
+    return SMF_OK;
+}
+
+smf_status smf_memory_alloc(const smf_context *context, size_t bytes, void **memory, smf_error *error) {
+    if (!context || !memory)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_memory_alloc needs a context and a place for the pointer");
+    *memory = NULL;
+    if (bytes == 0)
+        return SMF_OK;
+    if (!context->cpu)
+        RETURN_DRIVER_CALL(context, error, allocate_on_gpu(context, bytes, memory, error));
+    if (bytes > PTRDIFF_MAX || posix_memalign(memory, SMF_WORKSPACE_ALIGNMENT, bytes) != 0)
+        return SMF_FAIL(error, SMF_ERROR_MEMORY, "the host has no room for %zu more bytes", bytes);
+    return SMF_OK;
+}
+
+static smf_status free_on_gpu(const smf_context *context, void *memory) {
+    RETURN_DRIVER_CALL(context, NULL, SMF_CU(context->driver, NULL, cuMemFree_v2, address_of(memory)));
+}
+
+void smf_memory_free(const smf_context *context, void *memory) {
+    if (!context || !memory)
+        return;
+    if (context->cpu)
+        free(memory);
+    else
+        free_on_gpu(context, memory);
+}
+
+static smf_status copy(const smf_context *context, void *to, const void *from, size_t bytes, bool is_upload,
+                       smf_error *error) {
+    if (!context || (bytes > 0 && (!to || !from)))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "a copy needs a context, a destination and a source");
+    if (bytes == 0)
+        return SMF_OK;
+    if (context->cpu) {
+        memmove(to, from, bytes);
+        return SMF_OK;
+    }
+    RETURN_DRIVER_CALL(context, error,
+                       is_upload
+                           ? SMF_CU(context->driver, error, cuMemcpyHtoD_v2, address_of(to), from, bytes)
+                           : SMF_CU(context->driver, error, cuMemcpyDtoH_v2, to, address_of(from), bytes));
+}
+
+smf_status smf_memory_upload(const smf_context *context, void *to_device, const void *from_host, size_t bytes,
+                             smf_error *error) {
+    return copy(context, to_device, from_host, bytes, true, error);
+}
+
+smf_status smf_memory_download(const smf_context *context, void *to_host, const void *from_device,
+                               size_t bytes, smf_error *error) {
+    return copy(context, to_host, from_device, bytes, false, error);
+}
+
+smf_status smf_context_synchronize(const smf_context *context, smf_error *error) {
+    if (!context)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_context_synchronize needs a context");
+    if (context->cpu)
+        return SMF_OK;
+    RETURN_DRIVER_CALL(
+        context, error,
+        smf_driver_check(context->driver, context->driver->cuCtxSynchronize(), "cuCtxSynchronize", error));
+}

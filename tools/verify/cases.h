@@ -1,0 +1,113 @@
+/* The calls that verify an operation, as data. They follow from the operation's plan alone. */
+#ifndef SMF_VERIFY_CASES_H
+#define SMF_VERIFY_CASES_H
+
+#include "engine/plan.h"
+#include "verify/checks.h"
+#include "verify/values.h"
+
+typedef enum verify_layout {
+    VERIFY_DENSE,
+    VERIFY_PADDED,  /* strides with aligned gaps */
+    VERIFY_AWKWARD, /* GEMM: y at an odd address and stride. Attention: caches with the heads outermost */
+} verify_layout;
+
+/* Row i holds token (first_token + i) % tokens, so that a few reference rows serve any number of rows. */
+typedef struct verify_gemm_case {
+    int64_t m;
+    int64_t first_token, tokens;
+    bool bias;
+} verify_gemm_case;
+
+/* The new tokens of one batch entry: `count` positions of a sequence, from `first`. */
+typedef struct verify_span {
+    int64_t sequence, first, count;
+} verify_span;
+
+typedef struct verify_attention_case {
+    const verify_span *spans;
+    int64_t span_count;
+    int64_t page_size;
+    int64_t tokens, max_query_len, max_kv_len; /* each at least what the spans need */
+    int64_t probe_step; /* if not 0, only a span's last token and each probe_step-th position are judged */
+    bool without_lse;
+} verify_attention_case;
+
+typedef struct verify_case {
+    size_t shape;
+    const char *variant;     /* the route to force; NULL for ordinary dispatch */
+    verify_check bits_check; /* where comparisons with earlier calls count */
+    verify_values values;
+    verify_layout layout;
+    bool all_sms;       /* else the runtime is told of few, so that persistent kernels loop */
+    bool sample_blocks; /* the simulator runs only the first, the last and seeded blocks */
+    bool again;         /* once more, in another order of warps and with other garbage in the workspace */
+    bool again_narrow;  /* once more, with the operation's own output type */
+    bool on_simulator;  /* the GPU's bits are compared with the simulator's on this call */
+    union {
+        verify_gemm_case gemm;
+        verify_attention_case attention;
+    };
+} verify_case;
+
+typedef struct verify_shape {
+    smf_op_desc desc;
+    bool is_real; /* judged on a sample, as it may be huge */
+} verify_shape;
+
+/* The most that one call may cost on a machine. */
+typedef struct verify_budget {
+    double products;
+    double bytes;
+    bool can_sample;
+    int sm_count;
+} verify_budget;
+
+typedef struct verify_cases {
+    smf_arena *arena;
+    const smf_op_plan *op;
+    verify_budget budget;
+    smf_arena *target_arena;
+    smf_strings *done; /* lives there: the edge cases that earlier operations ran on the same kernels */
+
+    verify_shape *shapes;
+    size_t shape_count;
+    verify_case *items;
+    size_t count;
+    smf_strings left_out; /* what was over the budget */
+} verify_cases;
+
+/* Distinct positive sizes, ascending. */
+enum {
+    VERIFY_MAX_SIZES = 192
+};
+typedef struct verify_sizes {
+    int64_t at[VERIFY_MAX_SIZES];
+    size_t count;
+} verify_sizes;
+
+/* Ignores a size outside 1..limit. */
+void verify_sizes_add(verify_sizes *sizes, int64_t size, int64_t limit);
+/* Adds size - step, size and size + step. */
+void verify_sizes_add_around(verify_sizes *sizes, int64_t size, int64_t step, int64_t limit);
+/* One of a route's lists of boundaries, or the fallback if that is empty. */
+verify_sizes verify_sizes_of(const int64_t boundaries[SMF_MAX_BOUNDARIES], int64_t fallback);
+static inline int64_t verify_sizes_last(const verify_sizes *sizes) {
+    return sizes->at[sizes->count - 1];
+}
+/* The numbers next to `variable` in the conditions of the operation's routes and launches, with both
+ * neighbours. */
+verify_sizes verify_condition_sizes(const smf_op_plan *op, const char *variable, int64_t limit);
+/* The first and last row count of every route, and those in conditions on `variable`. */
+verify_sizes verify_route_rows(const smf_op_plan *op, const char *variable);
+
+/* Adds a copy unless the list has the text. Returns whether it was new. */
+bool verify_strings_add_new(smf_strings *list, smf_arena *arena, const char *text);
+
+/* Is this the first route of its variant? Later ones launch the same. */
+bool verify_leads_variant(const smf_op_plan *op, size_t route);
+/* The index of the shape, which is added if it is new. */
+size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real);
+void verify_cases_add(verify_cases *cases, const verify_case *item);
+
+#endif

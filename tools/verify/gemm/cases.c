@@ -1,0 +1,220 @@
+/* Which calls verify a GEMM. */
+#include "verify/gemm/gemm.h"
+
+#include "base/arithmetic.h"
+
+/* Token counts are primes, so that no tile size maps a row to another with the same token. */
+enum {
+    TOKENS = 31,
+    REAL_SHAPE_TOKENS = 7,
+    FEW_ROWS = 11,
+    FEW_COLUMNS = 24,
+    DEFAULT_TILE = 16, /* for a route that lists no boundaries */
+    MMA_DEPTH = 16,
+    TALL_TILES = 17, /* more than block orders group together */
+};
+
+typedef struct gemm_size {
+    int64_t m, n, k;
+} gemm_size;
+
+typedef struct tile_sizes {
+    verify_sizes rows, columns, depths;
+} tile_sizes;
+
+static tile_sizes tiles_of(const smf_route *route) {
+    const smf_boundaries *boundaries = &route->boundaries;
+    return (tile_sizes){verify_sizes_of(boundaries->rows, DEFAULT_TILE),
+                        verify_sizes_of(boundaries->columns, DEFAULT_TILE),
+                        verify_sizes_of(boundaries->depth, DEFAULT_TILE)};
+}
+
+/* The step in k that every route of the operation can take. */
+static int64_t depth_step(const smf_op_plan *op) {
+    int64_t step = smf_ceil_div(smf_max(op->alignment, 1), (int64_t)smf_dtype_size(op->desc.input_dtype));
+    for (size_t i = 0; i < op->route_count; i++)
+        if (op->routes[i].numerics.mma != SMF_MMA_NONE)
+            step = smf_max(step, MMA_DEPTH);
+    return step;
+}
+
+/* A case never goes past the real sizes, which a plan's constants may rely on. */
+static gemm_size within_op(const smf_op_plan *op, gemm_size size) {
+    return (gemm_size){smf_max(1, smf_min(size.m, op->max_tokens)), smf_max(1, smf_min(size.n, op->desc.n)),
+                       smf_min(smf_round_up(size.k, depth_step(op)), op->desc.k)};
+}
+
+static void add(verify_cases *cases, gemm_size size, verify_case item) {
+    smf_op_desc desc = cases->op->desc;
+    size = within_op(cases->op, size);
+    desc.n = size.n;
+    desc.k = size.k;
+    item.shape = verify_cases_shape(cases, &desc, false);
+    item.gemm.m = size.m;
+    item.gemm.tokens = TOKENS;
+    verify_cases_add(cases, &item);
+}
+
+static bool has_earlier_call(const verify_cases *cases, gemm_size size, bool bias) {
+    for (const verify_case *item = cases->items; item && item < cases->items + cases->count; item++) {
+        const smf_op_desc *desc = &cases->shapes[item->shape].desc;
+        if (desc->n == size.n && desc->k == size.k && item->gemm.bias == bias && item->values == VERIFY_WIDE)
+            return true;
+    }
+    return false;
+}
+
+/* A forced call at a kernel's edge, after a one-row step for its bits to be compared with. Operations that
+ * share the variant share the work. */
+static void add_edge(verify_cases *cases, const smf_route *route, gemm_size size, verify_case item) {
+    size = within_op(cases->op, size);
+    const char *key =
+        smf_arena_printf(cases->arena, "%s %lld %lld %lld %d", route->variant, (long long)size.m,
+                         (long long)size.n, (long long)size.k, (int)item.layout);
+    if (!verify_strings_add_new(cases->done, cases->target_arena, key))
+        return;
+    if (!has_earlier_call(cases, size, item.gemm.bias)) {
+        verify_case step = {.bits_check = VERIFY_DECODE_BITS, .gemm = {.bias = item.gemm.bias}};
+        add(cases, (gemm_size){1, size.n, size.k}, step);
+    }
+    item.variant = route->variant;
+    item.bits_check = VERIFY_ROUTE_BITS;
+    add(cases, size, item);
+}
+
+static void add_tile_edges(verify_cases *cases, const smf_route *route, const tile_sizes *tiles) {
+    int64_t k = tiles->depths.at[0] + 1;
+    for (size_t i = 0; i < tiles->rows.count || i < tiles->columns.count; i++) {
+        int64_t m = tiles->rows.at[smf_min((int64_t)i, (int64_t)tiles->rows.count - 1)];
+        int64_t n = tiles->columns.at[smf_min((int64_t)i, (int64_t)tiles->columns.count - 1)];
+        add_edge(cases, route, (gemm_size){m + 1, n - 1, k},
+                 (verify_case){.again_narrow = true, .gemm.bias = true});
+        add_edge(cases, route, (gemm_size){m, n, k}, (verify_case){.again_narrow = true, .gemm.bias = true});
+        add_edge(cases, route, (gemm_size){m - 1, n + 1, k},
+                 (verify_case){.layout = VERIFY_PADDED, .again_narrow = true});
+        add_edge(cases, route, (gemm_size){m, n, k},
+                 (verify_case){.layout = VERIFY_AWKWARD, .again_narrow = true});
+    }
+}
+
+static void add_depth_edges(verify_cases *cases, const smf_route *route, const tile_sizes *tiles) {
+    int64_t step = depth_step(cases->op);
+    verify_sizes depths = {0};
+    verify_sizes_add(&depths, step, cases->op->desc.k);
+    for (size_t i = 0; i < tiles->depths.count; i++)
+        verify_sizes_add_around(&depths, tiles->depths.at[i], step, cases->op->desc.k);
+    for (size_t i = 0; i < depths.count; i++)
+        add_edge(cases, route, (gemm_size){FEW_ROWS, FEW_COLUMNS, depths.at[i]},
+                 (verify_case){.layout = VERIFY_PADDED});
+}
+
+/* More tiles than few SMs hold at once: in both directions, at full depth, and down a tall y. */
+static void add_many_tiles(verify_cases *cases, const smf_route *route, const tile_sizes *tiles) {
+    int64_t m = tiles->rows.at[0], n = tiles->columns.at[0], deepest = verify_sizes_last(&tiles->depths);
+    add_edge(cases, route, (gemm_size){2 * m + 3, 3 * n + 8, 2 * tiles->depths.at[0] + 1},
+             (verify_case){.layout = VERIFY_PADDED, .again = true, .again_narrow = true, .gemm.bias = true});
+    add_edge(cases, route, (gemm_size){FEW_ROWS, VERIFY_FEW_SMS * n + 8, deepest + 1}, (verify_case){0});
+    add_edge(cases, route, (gemm_size){TALL_TILES * m + 1, n + 8, 1}, (verify_case){0});
+}
+
+/* The operation's own k, with its own segments: a prefill, one-row steps, a chunk, then every variant. */
+static void add_full_depth(verify_cases *cases) {
+    const smf_op_plan *op = cases->op;
+    gemm_size size = {TOKENS, FEW_COLUMNS, op->desc.k};
+    add(cases, size, (verify_case){.bits_check = VERIFY_DECODE_BITS});
+    size.m = 1;
+    for (int64_t token = 0; token < TOKENS; token += FEW_ROWS)
+        add(cases, size, (verify_case){.bits_check = VERIFY_DECODE_BITS, .gemm.first_token = token});
+    size.m = 5;
+    add(cases, size, (verify_case){.bits_check = VERIFY_CHUNK_BITS, .gemm.first_token = 3});
+    size.m = FEW_ROWS;
+    for (size_t i = 0; i < op->route_count; i++) {
+        if (!verify_leads_variant(op, i))
+            continue;
+        const char *variant = op->routes[i].variant;
+        add(cases, size,
+            (verify_case){.variant = variant, .bits_check = VERIFY_DECODE_BITS, .on_simulator = true});
+        add(cases, size,
+            (verify_case){.variant = variant,
+                          .bits_check = VERIFY_ROUTE_BITS,
+                          .values = VERIFY_INTEGERS,
+                          .gemm.bias = true});
+    }
+}
+
+/* The products of a call on whole tiles, or of the blocks that would be sampled from it. */
+static double products_of(const smf_route *route, gemm_size size, const verify_budget *sampled_on) {
+    tile_sizes tiles = tiles_of(route);
+    int64_t m = verify_sizes_last(&tiles.rows), n = verify_sizes_last(&tiles.columns);
+    double whole = (double)smf_round_up(size.m, smf_max(m, DEFAULT_TILE)) * (double)smf_round_up(size.n, n) *
+                   (double)size.k;
+    if (!sampled_on)
+        return whole;
+    double tile = (double)(m * n) * (double)size.k, share = whole / sampled_on->sm_count;
+    return VERIFY_SAMPLED_BLOCKS * (tile > share ? tile : share);
+}
+
+static const smf_route *route_for(const smf_op_plan *op, int64_t rows) {
+    const smf_route *route = op->routes;
+    while (route + 1 < op->routes + op->route_count && (rows < route->min_rows || rows > route->max_rows))
+        route++;
+    return route;
+}
+
+static void add_route_edges(verify_cases *cases, const verify_sizes *rows) {
+    for (size_t i = 0; i < rows->count; i++) {
+        gemm_size size = within_op(cases->op, (gemm_size){rows->at[i], FEW_COLUMNS, 2 * MMA_DEPTH + 1});
+        add(cases, size,
+            (verify_case){.bits_check = VERIFY_BATCH_BITS, .all_sms = true, .gemm.first_token = (int64_t)i});
+    }
+}
+
+static void add_real_shape(verify_cases *cases, const verify_sizes *rows) {
+    const smf_op_desc *desc = &cases->op->desc;
+    const verify_budget *budget = &cases->budget;
+    char buffer[256];
+    smf_text left_out = smf_text_over(buffer, sizeof buffer);
+    double spent = 0;
+    for (size_t i = 0; i < rows->count; i++) {
+        gemm_size size = {rows->at[i], desc->n, desc->k};
+        const smf_route *route = route_for(cases->op, size.m);
+        /* A later launch would read what the blocks that were passed over should have written. */
+        bool sample = budget->can_sample && route->launch_count == 1 && !route->when;
+        double products = products_of(route, size, sample ? budget : NULL);
+        double bytes =
+            (double)(size.m + size.n) * (double)size.k * (double)smf_dtype_size(desc->input_dtype) +
+            (double)size.m * (double)size.n * 2 * sizeof(float);
+        if (spent + products > budget->products || bytes > budget->bytes) {
+            smf_text_append(&left_out, "%s%lld", left_out.length ? ", " : "", (long long)size.m);
+            continue;
+        }
+        spent += products;
+        verify_case item = {
+            .shape = verify_cases_shape(cases, desc, true),
+            .bits_check = VERIFY_BATCH_BITS,
+            .all_sms = true,
+            .sample_blocks = sample,
+            .again_narrow = !budget->can_sample,
+            .gemm = {.m = size.m, .tokens = REAL_SHAPE_TOKENS},
+        };
+        verify_cases_add(cases, &item);
+    }
+    if (left_out.length)
+        smf_strings_add(&cases->left_out, cases->arena, "the real n and k with m = %s", buffer);
+}
+
+void verify_gemm_list_cases(verify_cases *cases) {
+    const smf_op_plan *op = cases->op;
+    for (size_t i = 0; i < op->route_count; i++) {
+        if (!verify_leads_variant(op, i))
+            continue;
+        tile_sizes tiles = tiles_of(&op->routes[i]);
+        add_depth_edges(cases, &op->routes[i], &tiles);
+        add_tile_edges(cases, &op->routes[i], &tiles);
+        add_many_tiles(cases, &op->routes[i], &tiles);
+    }
+    add_full_depth(cases);
+    verify_sizes rows = verify_route_rows(op, "m");
+    add_route_edges(cases, &rows);
+    add_real_shape(cases, &rows);
+}

@@ -1,0 +1,107 @@
+#include "verify/machine.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+static smf_status hold_context(verify_machine *machine, smf_error *error) {
+    CUcontext context = NULL;
+    SMF_TRY(SMF_CU(machine->driver, error, cuDevicePrimaryCtxRetain, &context, machine->handle));
+    smf_status status = SMF_CU(machine->driver, error, cuCtxPushCurrent_v2, context);
+    machine->holds_context = status == SMF_OK;
+    if (!machine->holds_context)
+        machine->driver->cuDevicePrimaryCtxRelease_v2(machine->handle);
+    return status;
+}
+
+static void drop_context(verify_machine *machine) {
+    if (!machine->holds_context)
+        return;
+    CUcontext context = NULL;
+    machine->driver->cuCtxPopCurrent_v2(&context);
+    machine->driver->cuDevicePrimaryCtxRelease_v2(machine->handle);
+    machine->holds_context = false;
+}
+
+static smf_status open_device(verify_machine *machine, const char *library, int ordinal, smf_error *error) {
+    SMF_TRY(smf_driver_open(library, &machine->driver, error));
+    machine->simulated = smf_sim_control_load(machine->driver->library, &machine->sim);
+    SMF_TRY(smf_device_probe(machine->driver, SMF_BACKEND_CUDA, ordinal, &machine->device, error));
+    SMF_TRY(SMF_CU(machine->driver, error, cuDeviceGet, &machine->handle, ordinal));
+    return hold_context(machine, error);
+}
+
+smf_status verify_machine_open_cpu(verify_machine *machine, smf_error *error) {
+    *machine = (verify_machine){.device = smf_device_properties_default()};
+    return smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &machine->device, error);
+}
+
+smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_error *error) {
+    *machine = (verify_machine){.device = smf_device_properties_default()};
+    return open_device(machine, NULL, ordinal, error);
+}
+
+smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,
+                                   smf_error *error) {
+    *machine = (verify_machine){.device = smf_device_properties_default()};
+    machine->sim_library = dlopen(library, RTLD_NOW | RTLD_LOCAL);
+    if (!machine->sim_library)
+        return SMF_FAIL(error, SMF_ERROR_DRIVER, "cannot load the simulator: %s", dlerror());
+    if (!smf_sim_control_load(machine->sim_library, &machine->sim))
+        return SMF_FAIL(error, SMF_ERROR_DRIVER,
+                        "%s is not this release's simulator; build smforge-sim again", library);
+
+    smf_sim_settings settings;
+    machine->sim.get_settings(&settings);
+    machine->earlier_settings = settings;
+    machine->earlier_devices = strdup(settings.devices ? settings.devices : "");
+    if (!machine->earlier_devices)
+        return SMF_FAIL_MEMORY(error);
+    settings.devices = device;
+    settings.failures = machine->earlier_settings.failures = NULL;
+    settings.quiet = true; /* faults and warnings go into the report */
+    if (!machine->sim.configure(&settings))
+        return SMF_FAIL(error, SMF_ERROR_INPUT, "cannot simulate %s: %s", device, machine->sim.last_error());
+    return open_device(machine, library, 0, error);
+}
+
+void verify_machine_close(verify_machine *machine) {
+    drop_context(machine);
+    smf_driver_close(machine->driver);
+    if (machine->earlier_devices) {
+        machine->earlier_settings.devices = machine->earlier_devices;
+        machine->sim.configure(&machine->earlier_settings);
+        free(machine->earlier_devices);
+    }
+    if (machine->sim_library)
+        dlclose(machine->sim_library);
+    *machine = (verify_machine){0};
+}
+
+smf_status verify_machine_recover(verify_machine *machine, smf_error *error) {
+    if (!machine->driver)
+        return SMF_OK;
+    drop_context(machine);
+    return hold_context(machine, error);
+}
+
+void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint64_t block_limit) {
+    if (!machine->simulated)
+        return;
+    smf_sim_settings settings;
+    machine->sim.get_settings(&settings);
+    settings.seed = seed;
+    machine->sim.configure(&settings);
+    machine->sim.sample_blocks(block_limit);
+    machine->sim.clear_log();
+}
+
+smf_status verify_machine_fill(const verify_machine *machine, void *memory, unsigned char byte, size_t bytes,
+                               smf_error *error) {
+    if (bytes == 0)
+        return SMF_OK;
+    if (machine->driver)
+        return SMF_CU(machine->driver, error, cuMemsetD8Async, (CUdeviceptr)memory, byte, bytes, NULL);
+    memset(memory, byte, bytes);
+    return SMF_OK;
+}

@@ -1,0 +1,41 @@
+/* What checks run on: a simulated GPU, a real one, or the CPU. */
+#ifndef SMF_VERIFY_MACHINE_H
+#define SMF_VERIFY_MACHINE_H
+
+#include "device/driver.h"
+#include "sim/control.h"
+
+typedef struct verify_machine {
+    smf_device_properties device;
+    smf_driver *driver; /* NULL on the CPU */
+    CUdevice handle;
+    bool holds_context;
+    bool simulated;
+    smf_sim_control sim;
+
+    /* To put back the settings of a simulator that this machine has configured. */
+    void *sim_library;
+    smf_sim_settings earlier_settings;
+    char *earlier_devices;
+} verify_machine;
+
+/* These make the device's primary context current, so that it outlives the many bindings of a run. Close the
+ * machine whether or not they succeed. */
+smf_status verify_machine_open_cpu(verify_machine *machine, smf_error *error);
+/* A device of the default driver, which may itself be the simulator. */
+smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_error *error);
+smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,
+                                   smf_error *error);
+void verify_machine_close(verify_machine *machine);
+
+/* Starts a fresh context after a kernel's fault. Every smf_context of the machine must be gone. */
+smf_status verify_machine_recover(verify_machine *machine, smf_error *error);
+
+/* On a simulator, sets the order of blocks and warps for the next launches, and how many blocks of each run
+ * (0 for all), and clears the log. */
+void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint64_t block_limit);
+
+smf_status verify_machine_fill(const verify_machine *machine, void *memory, unsigned char byte, size_t bytes,
+                               smf_error *error);
+
+#endif

@@ -1,0 +1,158 @@
+#include "verify/operation.h"
+
+#include "base/arithmetic.h"
+#include "verify/trial.h"
+
+#include <math.h>
+
+/* A simulated core does about 10^9 products a second. */
+static verify_budget budget_of(const verify_machine *machine) {
+    if (machine->simulated)
+        return (verify_budget){
+            .products = 1.1e9, .bytes = 256e6, .can_sample = true, .sm_count = machine->device.sm_count};
+    if (!machine->driver)
+        return (verify_budget){.products = 2e10, .bytes = 512e6};
+    return (verify_budget){.products = INFINITY, .bytes = (double)machine->device.total_memory_bytes / 8};
+}
+
+static smf_status run_cases(const verify_subject *subject, verify_op_run *run, const verify_machine *machine,
+                            bool as_reference, smf_error *error) {
+    verify_rig rig;
+    smf_status status =
+        verify_rig_open(&rig, machine, smf_engine_plan(subject->engine), subject->target, &run->cases, error);
+    for (size_t i = 0; status == SMF_OK && i < run->cases.count; i++)
+        if (!as_reference || run->cases.items[i].on_simulator)
+            status = verify_trial_run(run, &rig, &run->cases.items[i], as_reference, error);
+    verify_rig_close(&rig);
+    return status;
+}
+
+static bool is_simulator(const verify_machine *machine, const char *path) {
+    void *library = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
+    if (library)
+        dlclose(library);
+    return library == machine->driver->library;
+}
+
+/* Where wgmma is the native fp8 instruction, mma.sync is emulated, and no recording covers that. */
+static bool has_rounding_model(const verify_machine *twin, const smf_op_plan *op) {
+    smf_compute_capability cc = smf_device_cc(&twin->device);
+    smf_mma_kind mma = op->routes[0].numerics.mma;
+    int bits = 8 * (int)smf_dtype_size(op->desc.input_dtype);
+    bool is_emulated =
+        bits == 8 && mma == SMF_MMA_WARP && (smf_architecture_find(cc)->features & SMF_FEATURE_WGMMA);
+    return mma == SMF_MMA_NONE ||
+           (!is_emulated && twin->sim.rounding_evidence((int)cc, bits) >= SMF_SIM_ROUNDING_PUBLISHED);
+}
+
+static smf_status run_on_twin(const verify_subject *subject, verify_op_run *run, const verify_machine *twin,
+                              smf_error *error) {
+    run->simulator_is_binding = has_rounding_model(twin, run->cases.op);
+    return run_cases(subject, run, twin, true, error);
+}
+
+static smf_status compare_with_simulator(const verify_subject *subject, verify_op_run *run,
+                                         smf_error *error) {
+    const smf_architecture *architecture = smf_architecture_find(smf_device_cc(&subject->machine->device));
+    if (!architecture || !verify_target_has_ptx(subject->target)) {
+        smf_strings_add(&run->cases.left_out, run->cases.arena, "the comparison with the simulator, which %s",
+                        architecture ? "needs the PTX" : "has no model of this GPU");
+        return SMF_OK;
+    }
+    /* In a rehearsal the driver is the simulator, and a process can have it only once. */
+    if (is_simulator(subject->machine, subject->options->simulator_path))
+        return run_on_twin(subject, run, subject->machine, error);
+    verify_machine twin;
+    smf_status status =
+        verify_machine_open_sim(&twin, subject->options->simulator_path, architecture->name, error);
+    if (status == SMF_OK)
+        status = run_on_twin(subject, run, &twin, error);
+    verify_machine_close(&twin);
+    return status;
+}
+
+static void check_routes_taken(verify_op_run *run) {
+    const smf_op_plan *op = run->cases.op;
+    for (size_t i = 0; i < op->route_count; i++) {
+        bool taken = false;
+        for (size_t j = 0; j < op->route_count; j++)
+            taken |= run->routes_taken[j] && strcmp(op->routes[j].variant, op->routes[i].variant) == 0;
+        run->results.tallies[VERIFY_COVERAGE].compared++;
+        if (!taken)
+            VERIFY_FAIL(&run->results, VERIFY_COVERAGE, "no case meets the condition of %s: %s",
+                        op->routes[i].variant, op->routes[i].when ? op->routes[i].when : "none");
+    }
+}
+
+static smf_status run_checks(const verify_subject *subject, verify_op_run *run, smf_error *error) {
+    smf_status status = run_cases(subject, run, subject->machine, false, error);
+    verify_check stage = VERIFY_EXECUTION;
+    if (status == SMF_OK && subject->options->on == VERIFY_ON_GPU && run->kind == &verify_gemm_kind) {
+        stage = VERIFY_SIMULATOR_BITS;
+        status = compare_with_simulator(subject, run, error);
+    }
+    if (status == SMF_OK)
+        check_routes_taken(run);
+    if (status == SMF_OK || status == SMF_ERROR_MEMORY)
+        return status;
+
+    VERIFY_FAIL(&run->results, stage, "%s", error->message);
+    /* A GPU may stay lost until the process ends; each later operation then fails with the driver's reason.
+     */
+    (void)verify_machine_recover(subject->machine, error);
+    return SMF_OK;
+}
+
+static void write_coverage(const verify_op_run *run, smf_json list) {
+    const verify_cases *cases = &run->cases;
+    smf_json out = smf_json_object(list, NULL);
+    smf_json_string(out, "op", cases->op->desc.name);
+    smf_json_integer(out, "calls", run->calls);
+    smf_json_integer(out, "real_shape_calls", run->real_shape_calls);
+    smf_json_integer(out, "sampled_block_calls", run->sampled_calls);
+    smf_json narrowed = smf_json_array(out, "narrowed_to");
+    for (size_t i = 0; i < cases->shape_count; i++) {
+        char buffer[64];
+        smf_text text = smf_text_over(buffer, sizeof buffer);
+        run->kind->describe_shape(&cases->shapes[i].desc, &text);
+        if (!cases->shapes[i].is_real)
+            smf_json_string(narrowed, NULL, buffer);
+    }
+    smf_json left_out = smf_json_array(out, "left_out");
+    for (size_t i = 0; i < cases->left_out.count; i++)
+        smf_json_string(left_out, NULL, cases->left_out.items[i]);
+}
+
+smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, smf_error *error) {
+    const verify_subject *subject = target->subject;
+    smf_arena arena = {0};
+    verify_op_run run = {
+        .kind = op->desc.kind == SMF_OP_GEMM ? &verify_gemm_kind : &verify_attention_kind,
+        .cases = {.arena = &arena,
+                  .op = op,
+                  .budget = budget_of(subject->machine),
+                  .target_arena = &target->arena,
+                  .done = &target->done},
+        .pools = {.arena = &arena,
+                  .seed = subject->options->seed,
+                  .longest_row = smf_max(op->desc.k, op->desc.head_dim)},
+        .results = {.arena = &arena},
+        .launches = target->launches,
+        .warnings = &target->warnings,
+        .routes_taken = smf_arena_alloc(&arena, op->route_count, sizeof(bool)),
+    };
+    size_t done_before = target->done.count;
+    run.kind->list_cases(&run.cases);
+    smf_status status = smf_arena_status(&arena, error);
+    if (status == SMF_OK)
+        status = run_checks(subject, &run, error);
+    if (run.results.tallies[VERIFY_EXECUTION].failures.count)
+        target->done.count = done_before; /* its cases did not all run */
+    if (status == SMF_OK) {
+        verify_target_report(target, &run.results, op->desc.name);
+        write_coverage(&run, target->op_coverage);
+        status = smf_arena_status(&arena, error);
+    }
+    smf_arena_release(&arena);
+    return status;
+}

@@ -1,0 +1,180 @@
+#include "verify/operation.h"
+
+#include "base/text.h"
+#include "verify/watch.h"
+
+#include <smforge/runtime.h>
+
+#include <ctype.h>
+#include <inttypes.h>
+
+const char *verify_place_name(verify_place place) {
+    static const char *const names[] = {
+        [VERIFY_ON_SIM] = "sim", [VERIFY_ON_GPU] = "gpu", [VERIFY_ON_CPU] = "cpu"};
+    return names[place];
+}
+
+const char *verify_target_name(smf_compute_capability cc) {
+    const smf_architecture *architecture = smf_architecture_find(cc);
+    return architecture ? architecture->name : cc == SMF_CC_NONE ? "cpu" : "unknown";
+}
+
+bool verify_target_has_ptx(const smf_target_plan *target) {
+    for (size_t i = 0; i < target->kernel_count; i++)
+        if (!target->kernels[i].ptx.bytes)
+            return false;
+    return true;
+}
+
+const char *verify_shell_word(smf_arena *arena, const char *word) {
+    bool is_plain = *word != '\0';
+    for (const char *letter = word; *letter; letter++)
+        is_plain &= isalnum((unsigned char)*letter) || strchr("_-./,:+=@", *letter);
+    if (is_plain)
+        return word;
+    const char *quoted = "'";
+    for (size_t length; word[length = strcspn(word, "'")]; word += length + 1)
+        quoted = smf_arena_printf(arena, "%s%.*s'\\''", quoted, (int)length, word);
+    return smf_arena_printf(arena, "%s%s'", quoted, word);
+}
+
+static const char *option(smf_arena *arena, const char *name, const char *value) {
+    return value ? smf_arena_printf(arena, " --%s %s", name, verify_shell_word(arena, value)) : "";
+}
+
+void verify_target_report(verify_target_run *run, const verify_results *results, const char *op) {
+    const verify_subject *subject = run->subject;
+    const verify_options *options = subject->options;
+    smf_arena *arena = &run->arena;
+    bool names_target = subject->target && options->on != VERIFY_ON_CPU;
+    const char *repeat = smf_arena_printf(
+        arena, "%s --on %s%s%s%s --seed %" PRIu64, options->command, verify_place_name(options->on),
+        option(arena, "target", names_target ? verify_target_name(subject->target->cc) : NULL),
+        option(arena, "device", subject->device_option), option(arena, "op", op), options->seed);
+    run->passed &= verify_results_write(results, op ? op : "", repeat, run->checks);
+}
+
+static bool is_selected(const verify_options *options, const smf_op_plan *op) {
+    for (size_t i = 0; i < options->ops.count; i++)
+        if (strcmp(options->ops.items[i], op->desc.name) == 0)
+            return true;
+    return options->ops.count == 0;
+}
+
+static bool is_used(const verify_subject *subject, size_t kernel) {
+    const smf_target_plan *target = subject->target;
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++)
+        for (size_t i = 0; is_selected(subject->options, op) && i < op->route_count; i++)
+            for (size_t j = 0; j < op->routes[i].launch_count; j++)
+                if (op->routes[i].launches[j].kernel == kernel)
+                    return true;
+    return subject->options->ops.count == 0;
+}
+
+static void check_kernels_ran(const verify_subject *subject, verify_results *results, smf_json coverage) {
+    smf_json kernels = smf_json_array(coverage, "kernels");
+    for (size_t i = 0; i < subject->target->kernel_count; i++) {
+        if (!is_used(subject, i))
+            continue;
+        const char *name = subject->target->kernels[i].name;
+        smf_json kernel = smf_json_object(kernels, NULL);
+        smf_json_string(kernel, "kernel", name);
+        smf_json_integer(kernel, "launches", verify_watch_launches(name));
+        results->tallies[VERIFY_COVERAGE].compared++;
+        if (verify_watch_launches(name) == 0)
+            VERIFY_FAIL(results, VERIFY_COVERAGE, "the kernel %s never ran", name);
+    }
+}
+
+/* How the simulator knows the rounding of the tensor cores that the target uses: the weakest evidence. */
+static const char *rounding_evidence(const verify_subject *subject) {
+    static const char *const names[] = {
+        [SMF_SIM_ROUNDING_NONE] = "assumed",
+        [SMF_SIM_ROUNDING_ASSUMED] = "assumed",
+        [SMF_SIM_ROUNDING_PUBLISHED] = "published",
+        [SMF_SIM_ROUNDING_RECORDED] = "recorded",
+    };
+    const verify_machine *machine = subject->machine;
+    const smf_target_plan *target = subject->target;
+    const char *weakest = "ieee";
+    smf_sim_rounding least = SMF_SIM_ROUNDING_RECORDED;
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
+        int bits = 8 * (int)smf_dtype_size(op->desc.input_dtype);
+        smf_sim_rounding evidence =
+            machine->sim.rounding_evidence((int)smf_device_cc(&machine->device), bits);
+        if (op->routes[0].numerics.mma != SMF_MMA_NONE && evidence <= least)
+            weakest = names[least = evidence];
+    }
+    return weakest;
+}
+
+/* Binds the engine as it is, which loads every kernel. Returns whether that worked. */
+static bool check_binding(const verify_subject *subject, verify_results *results, smf_json out) {
+    const verify_machine *machine = subject->machine;
+    smf_bind_options options = {.struct_size = sizeof options,
+                                .target = subject->target ? subject->target->cc : SMF_CC_NONE};
+    smf_binding binding = {.struct_size = sizeof binding};
+    smf_context *context = NULL;
+    smf_error error;
+    results->tallies[VERIFY_BIND].compared++;
+    if (smf_engine_check(subject->engine, &machine->device, &options, &binding, &error) != SMF_OK ||
+        smf_context_create(subject->engine, machine->driver, &machine->device, &options, &context, &error) !=
+            SMF_OK) {
+        VERIFY_FAIL(results, VERIFY_BIND, "%s", error.message);
+        return false;
+    }
+    smf_json_string(out, "via", smf_code_form_name(smf_context_binding(context)->via));
+    smf_json_bool(out, "prefix_continuation_bit_exact",
+                  smf_context_binding(context)->prefix_continuation_bit_exact);
+    if (machine->simulated) {
+        smf_json_string(out, "real_device_via", smf_code_form_name(binding.via));
+        smf_json_string(out, "rounding", rounding_evidence(subject));
+    }
+    smf_context_destroy(context);
+    return true;
+}
+
+static smf_status run_operations(verify_target_run *run, verify_results *results, smf_json coverage,
+                                 smf_error *error) {
+    const verify_subject *subject = run->subject;
+    const smf_target_plan *target = subject->target;
+    smf_status status =
+        subject->machine->driver ? verify_watch_start(subject->machine->driver, error) : SMF_OK;
+    for (size_t i = 0; status == SMF_OK && i < target->op_count; i++) {
+        if (!is_selected(subject->options, &target->ops[i]))
+            continue;
+        if (subject->options->on_progress)
+            subject->options->on_progress(verify_target_name(target->cc), target->ops[i].desc.name);
+        status = verify_operation(run, &target->ops[i], error);
+    }
+    if (status == SMF_OK)
+        check_kernels_ran(subject, results, coverage);
+    verify_watch_stop();
+    return status;
+}
+
+smf_status verify_target(const verify_subject *subject, smf_json targets, bool *passed, smf_error *error) {
+    verify_target_run run = {.subject = subject, .passed = true};
+    verify_results results = {.arena = &run.arena};
+    smf_json out = smf_json_object(targets, NULL);
+    smf_json_string(out, "target", subject->target ? verify_target_name(subject->target->cc) : "none");
+    smf_json_string(out, "device", subject->machine->device.name);
+    smf_json_bool(out, "simulated", subject->machine->simulated);
+    bool is_bound = check_binding(subject, &results, out);
+
+    run.checks = smf_json_array(out, "checks");
+    smf_json warnings = smf_json_array(out, "warnings"), coverage = smf_json_object(out, "coverage");
+    run.op_coverage = smf_json_array(coverage, "ops");
+    run.launches = smf_json_array(out, "launches");
+    smf_status status = is_bound ? run_operations(&run, &results, coverage, error) : SMF_OK;
+    verify_target_report(&run, &results, NULL);
+    for (size_t i = 0; i < run.warnings.count; i++)
+        smf_json_string(warnings, NULL, run.warnings.items[i]);
+    smf_json_bool(out, "passed", run.passed);
+    *passed &= run.passed;
+
+    if (status == SMF_OK)
+        status = smf_arena_status(&run.arena, error);
+    smf_arena_release(&run.arena);
+    return status;
+}

@@ -1,0 +1,124 @@
+#include "verify/tensor.h"
+
+#include "base/arithmetic.h"
+
+#include <smforge/memory.h>
+
+#include <stdlib.h>
+
+enum {
+    NAN_BYTE = 0xFF,
+    UNWRITTEN_BYTE = VERIFY_UNWRITTEN & 0xFF,
+    GUARD_BYTES = 256,
+    TRANSFER_BYTES = 1 << 20,
+};
+
+smf_status verify_upload_rows(const verify_rig *rig, const verify_rows *rows, void **memory,
+                              smf_error *error) {
+    size_t total = (size_t)(rows->count - 1) * rows->stride_bytes + rows->row_bytes;
+    SMF_TRY(smf_memory_alloc(rig->all_sms, total, memory, error));
+    int64_t batch = smf_min(rows->count, smf_ceil_div(TRANSFER_BYTES, (int64_t)rows->stride_bytes));
+    unsigned char *staged = malloc((size_t)batch * rows->stride_bytes);
+    smf_status status = staged ? SMF_OK : SMF_FAIL_MEMORY(error);
+    for (int64_t first = 0; status == SMF_OK && first < rows->count; first += batch) {
+        int64_t count = smf_min(batch, rows->count - first);
+        size_t start = (size_t)first * rows->stride_bytes;
+        size_t bytes = (size_t)smf_min(count * (int64_t)rows->stride_bytes, (int64_t)(total - start));
+        memset(staged, NAN_BYTE, bytes);
+        for (int64_t i = 0; i < count; i++)
+            rows->fill(rows->source, first + i, staged + (size_t)i * rows->stride_bytes);
+        status = smf_memory_upload(rig->all_sms, (unsigned char *)*memory + start, staged, bytes, error);
+    }
+    free(staged);
+    return status;
+}
+
+static size_t first_element(const verify_output *output) {
+    return GUARD_BYTES + (size_t)output->extent.offset * output->element_bytes;
+}
+
+static size_t row_bytes(const verify_output *output) {
+    return (size_t)output->extent.row_stride * output->element_bytes;
+}
+
+smf_status verify_output_create(verify_output *output, const verify_rig *rig, const verify_extent *extent,
+                                smf_dtype dtype, smf_error *error) {
+    *output = (verify_output){.rig = rig, .extent = *extent, .element_bytes = smf_dtype_size(dtype)};
+    if (extent->rows == 0)
+        return SMF_OK;
+    output->bytes = first_element(output) + (size_t)extent->rows * row_bytes(output) + GUARD_BYTES;
+    output->copy =
+        malloc((size_t)smf_min((int64_t)output->bytes, smf_max(TRANSFER_BYTES, (int64_t)row_bytes(output))));
+    if (!output->copy)
+        return SMF_FAIL_MEMORY(error);
+    void *memory = NULL;
+    SMF_TRY(smf_memory_alloc(rig->all_sms, output->bytes, &memory, error));
+    output->memory = memory;
+    return verify_machine_fill(rig->machine, memory, UNWRITTEN_BYTE, output->bytes, error);
+}
+
+void verify_output_release(verify_output *output) {
+    if (output->memory)
+        smf_memory_free(output->rig->all_sms, output->memory);
+    free(output->copy);
+    *output = (verify_output){0};
+}
+
+void *verify_output_address(const verify_output *output) {
+    return output->memory ? output->memory + first_element(output) : NULL;
+}
+
+/* Downloads ahead, since most reads walk upwards. */
+static smf_status fetch(verify_output *output, size_t start, size_t bytes, const unsigned char **copy,
+                        smf_error *error) {
+    if (start < output->copy_start || start + bytes > output->copy_start + output->copy_bytes) {
+        output->copy_start = output->bytes <= TRANSFER_BYTES ? 0 : start;
+        output->copy_bytes = (size_t)smf_min((int64_t)(output->bytes - output->copy_start),
+                                             smf_max(TRANSFER_BYTES, (int64_t)bytes));
+        SMF_TRY(smf_memory_download(output->rig->all_sms, output->copy, output->memory + output->copy_start,
+                                    output->copy_bytes, error));
+    }
+    *copy = output->copy + (start - output->copy_start);
+    return SMF_OK;
+}
+
+static smf_status read_gap(verify_output *output, size_t start, size_t end, int64_t *stray,
+                           smf_error *error) {
+    const unsigned char *copy = NULL;
+    SMF_TRY(fetch(output, start, end - start, &copy, error));
+    for (size_t i = end - start; i-- > 0;)
+        if (copy[i] != UNWRITTEN_BYTE)
+            *stray = (int64_t)(start + i) - (int64_t)first_element(output);
+    return SMF_OK;
+}
+
+static void widen(uint32_t *bits, const unsigned char *bytes, int64_t count, size_t element_bytes) {
+    if (element_bytes == sizeof *bits) {
+        memcpy(bits, bytes, (size_t)count * sizeof *bits);
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        bits[i] = bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8;
+}
+
+smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *bits, int64_t *stray,
+                                  smf_error *error) {
+    const verify_extent *extent = &output->extent;
+    size_t row_start = first_element(output) + (size_t)row * row_bytes(output);
+    const unsigned char *copy = NULL;
+    SMF_TRY(fetch(output, row_start, row_bytes(output), &copy, error));
+    for (int64_t part = 0; part < extent->parts; part++) {
+        size_t start = (size_t)(part * extent->part_stride) * output->element_bytes;
+        size_t end = start + (size_t)extent->width * output->element_bytes;
+        size_t next = part + 1 < extent->parts ? start + (size_t)extent->part_stride * output->element_bytes
+                                               : row_bytes(output);
+        widen(bits + part * extent->width, copy + start, extent->width, output->element_bytes);
+        SMF_TRY(read_gap(output, row_start + end, row_start + next, stray, error));
+    }
+    return SMF_OK;
+}
+
+smf_status verify_output_read_guards(verify_output *output, int64_t *stray, smf_error *error) {
+    SMF_TRY(read_gap(output, output->bytes - GUARD_BYTES, output->bytes, stray, error));
+    return read_gap(output, 0, first_element(output), stray, error);
+}

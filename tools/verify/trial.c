@@ -1,0 +1,193 @@
+#include "verify/trial.h"
+
+#include "base/arithmetic.h"
+#include "runtime/forced_route.h"
+#include "verify/counters.h"
+#include "verify/judge.h"
+
+#include <smforge/memory.h>
+
+#include <xxhash.h>
+
+enum {
+    TEXT_BYTES = 512
+};
+
+/* Each launch of a trial has its own schedule and finds its own garbage in the workspace. */
+typedef enum attempt {
+    FIRST,
+    AGAIN,
+    AGAIN_NARROW
+} attempt;
+
+static const unsigned char garbage[] = {[FIRST] = 0xFF, [AGAIN] = 0x5A, [AGAIN_NARROW] = 0x01};
+
+smf_status verify_trial_upload_rows(verify_trial *trial, const verify_rows *rows, const void **memory,
+                                    smf_error *error) {
+    void **input = &trial->inputs[trial->input_count++];
+    SMF_TRY(verify_upload_rows(trial->rig, rows, input, error));
+    *memory = *input;
+    return SMF_OK;
+}
+
+smf_status verify_trial_upload(verify_trial *trial, const void *bytes, size_t size, const void **memory,
+                               smf_error *error) {
+    void **input = &trial->inputs[trial->input_count++];
+    SMF_TRY(smf_memory_alloc(trial->rig->all_sms, size, input, error));
+    *memory = *input;
+    return smf_memory_upload(trial->rig->all_sms, *input, bytes, size, error);
+}
+
+int64_t verify_trial_gap(const verify_trial *trial, smf_dtype dtype) {
+    return 3 * smf_ceil_div(smf_max(trial->run->cases.op->alignment, 1), (int64_t)smf_dtype_size(dtype));
+}
+
+static smf_status workspace_bytes(const verify_trial *trial, verify_launch *launch, smf_error *error) {
+    if (launch->route == VERIFY_DISPATCH)
+        return smf_op_workspace_bytes(trial->op, &trial->call, &launch->workspace_bytes, error);
+    return smf_route_workspace_bytes(trial->op, launch->route, &trial->call, &launch->workspace_bytes, error);
+}
+
+static smf_status launch_and_wait(const verify_trial *trial, const verify_launch *launch, attempt which,
+                                  smf_error *error) {
+    const verify_machine *machine = trial->rig->machine;
+    SMF_TRY(verify_machine_fill(machine, launch->workspace, garbage[which], launch->workspace_bytes, error));
+    uint64_t seed = XXH64(trial->text, strlen(trial->text), verify_hash(trial->run->pools.seed, which));
+    verify_machine_schedule(machine, seed, trial->item->sample_blocks ? VERIFY_SAMPLED_BLOCKS : 0);
+    smf_status status = trial->run->kind->launch(trial, launch, error);
+    if (status == SMF_OK)
+        status = smf_context_synchronize(trial->rig->all_sms, error);
+    if (!machine->simulated)
+        return status;
+    if (status == SMF_ERROR_DRIVER && !strstr(error->message, machine->sim.last_error()))
+        smf_error_append(error, "; %s", machine->sim.last_error());
+    if (which == FIRST)
+        verify_record_launches(trial);
+    return status;
+}
+
+/* The caller releases the outputs. */
+static smf_status run_attempt(const verify_trial *trial, attempt which, verify_output *outputs,
+                              smf_error *error) {
+    verify_launch launch = {
+        .route = trial->item->variant ? trial->route : VERIFY_DISPATCH,
+        .out_dtype = which == AGAIN_NARROW ? trial->shape->desc.output_dtype : SMF_DTYPE_F32,
+    };
+    for (int i = 0; i < VERIFY_OUTPUTS; i++) {
+        smf_dtype dtype = i == 0 ? launch.out_dtype : SMF_DTYPE_F32;
+        SMF_TRY(verify_output_create(&outputs[i], trial->rig, &trial->extents[i], dtype, error));
+        launch.outputs[i] = verify_output_address(&outputs[i]);
+    }
+    SMF_TRY(workspace_bytes(trial, &launch, error));
+    SMF_TRY(smf_memory_alloc(trial->rig->all_sms, launch.workspace_bytes, &launch.workspace, error));
+    smf_status status = launch_and_wait(trial, &launch, which, error);
+    smf_memory_free(trial->rig->all_sms, launch.workspace);
+    return status;
+}
+
+static void release_outputs(verify_output *outputs) {
+    for (int i = 0; i < VERIFY_OUTPUTS; i++)
+        verify_output_release(&outputs[i]);
+}
+
+static smf_status repeat(const verify_trial *trial, attempt which, verify_output *first, smf_error *error) {
+    verify_output second[VERIFY_OUTPUTS] = {0};
+    smf_status status = run_attempt(trial, which, second, error);
+    if (status == SMF_OK)
+        status = verify_judge_repeat(trial, first, second, error);
+    release_outputs(second);
+    return status;
+}
+
+static void count_call(const verify_trial *trial) {
+    verify_op_run *run = trial->run;
+    if (trial->is_reference)
+        return;
+    run->calls++;
+    run->sampled_calls += trial->item->sample_blocks;
+    run->real_shape_calls += trial->shape->is_real;
+    run->routes_taken[trial->route] = true;
+    run->results.tallies[VERIFY_EXECUTION].compared++;
+}
+
+static smf_status run_attempts(const verify_trial *trial, verify_output *first, smf_error *error) {
+    SMF_TRY(run_attempt(trial, FIRST, first, error));
+    count_call(trial);
+    SMF_TRY(verify_judge(trial, first, error));
+    if (trial->item->again && !trial->is_reference)
+        SMF_TRY(repeat(trial, AGAIN, first, error));
+    if (trial->item->again_narrow && !trial->is_reference && trial->shape->desc.output_dtype != SMF_DTYPE_F32)
+        SMF_TRY(repeat(trial, AGAIN_NARROW, first, error));
+    return SMF_OK;
+}
+
+static void describe(verify_trial *trial, const char *variant) {
+    static const char *const layouts[] = {"", ", padded strides", ", awkward layout"};
+    const verify_case *item = trial->item;
+    char buffer[TEXT_BYTES];
+    smf_text text = smf_text_over(buffer, sizeof buffer);
+    smf_text_append(&text, "%s%s, ", variant, item->variant ? " (forced)" : "");
+    trial->run->kind->describe_shape(&trial->shape->desc, &text);
+    trial->run->kind->describe_case(item, &text);
+    smf_text_append(&text, "%s%s%s%s%s", layouts[item->layout],
+                    item->values == VERIFY_INTEGERS ? ", integers" : "", item->all_sms ? ", all SMs" : "",
+                    item->sample_blocks ? ", sampled blocks" : "", trial->is_reference ? ", simulated" : "");
+    trial->text = smf_arena_strdup(trial->run->cases.arena, buffer);
+}
+
+/* Takes the first route of the variant that admits the call. */
+static smf_status run_on_variant(verify_trial *trial, const char *variant, smf_error *error) {
+    const smf_op_plan *op = trial->run->cases.op;
+    for (trial->route = 0; trial->route < op->route_count; trial->route++) {
+        if (strcmp(op->routes[trial->route].variant, variant) != 0)
+            continue;
+        verify_output outputs[VERIFY_OUTPUTS] = {0};
+        smf_status status = run_attempts(trial, outputs, error);
+        release_outputs(outputs);
+        if (status != SMF_ERROR_UNSUPPORTED || !trial->item->variant)
+            return status;
+    }
+    return SMF_OK;
+}
+
+static smf_status get_pools(verify_trial *trial, smf_error *error) {
+    const smf_op_desc *desc = &trial->shape->desc;
+    verify_pools *pools = &trial->run->pools;
+    SMF_TRY(verify_pool_get(pools, desc->input_dtype, trial->item->values, &trial->inputs_pool, error));
+    SMF_TRY(verify_pool_get(pools, desc->weight_dtype, trial->item->values, &trial->weights_pool, error));
+    return verify_pool_get(pools, desc->output_dtype, trial->item->values, &trial->bias_pool, error);
+}
+
+static smf_status prepare_and_run(verify_trial *trial, smf_error *error) {
+    smf_op_details details = {.struct_size = sizeof details, .variant = trial->item->variant};
+    describe(trial, details.variant ? details.variant : "dispatch");
+    SMF_TRY(get_pools(trial, error));
+    SMF_TRY(trial->run->kind->prepare(trial, error));
+    if (!details.variant) {
+        SMF_TRY(smf_op_info(trial->op, &trial->call, &details, error));
+        describe(trial, details.variant);
+    }
+    return run_on_variant(trial, details.variant, error);
+}
+
+smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_case *item, bool is_reference,
+                            smf_error *error) {
+    smf_arena scratch = {0};
+    verify_trial trial = {
+        .run = run,
+        .rig = rig,
+        .item = item,
+        .shape = &run->cases.shapes[item->shape],
+        .op = smf_op_at(item->all_sms ? rig->all_sms : rig->few_sms, item->shape),
+        .scratch = &scratch,
+        .is_reference = is_reference,
+        .call = {.struct_size = sizeof trial.call},
+    };
+    smf_status status = prepare_and_run(&trial, error);
+    if (status != SMF_OK)
+        smf_error_append(error, " [%s]", trial.text);
+    for (size_t i = 0; i < trial.input_count; i++)
+        smf_memory_free(rig->all_sms, trial.inputs[i]);
+    smf_arena_release(&scratch);
+    return status;
+}

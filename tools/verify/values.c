@@ -1,0 +1,67 @@
+#include "verify/values.h"
+
+#include "base/dtype.h"
+
+#include <smforge/memory.h>
+
+#include <float.h>
+#include <math.h>
+
+enum {
+    WINDOWS = 262139, /* a prime, so that steps of any length visit every window */
+    WINDOW_STEP = 162011,
+    LOWEST_EXPONENT = -10,
+    BINADES = 13,
+    SPECIAL_ONE_IN = 64,
+};
+
+/* The finaliser of SplitMix64. */
+uint64_t verify_hash(uint64_t a, uint64_t b) {
+    uint64_t mixed = a * 0x9E3779B97F4A7C15ULL + b + 0x632BE59BD9B4E019ULL;
+    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9ULL;
+    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBULL;
+    return mixed ^ (mixed >> 31);
+}
+
+double verify_least_normal(smf_dtype dtype) {
+    return dtype == SMF_DTYPE_F16 ? 0x1p-14 : dtype == SMF_DTYPE_FP8_E4M3 ? 0x1p-6 : FLT_MIN;
+}
+
+static float wide_value(uint64_t random) {
+    uint32_t sign_and_fraction = (uint32_t)random & 0x807FFFFFU;
+    int exponent = LOWEST_EXPONENT + (int)((random >> 40) % BINADES);
+    switch ((random >> 32) % SPECIAL_ONE_IN) {
+    case 0: return smf_f32_from_bits(sign_and_fraction & 0x80000000U);
+    case 1: exponent = -17; break; /* subnormal in f16 */
+    default: break;
+    }
+    return smf_f32_from_bits(sign_and_fraction | (uint32_t)(127 + exponent) << 23);
+}
+
+smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values values,
+                           const verify_pool **pool, smf_error *error) {
+    verify_pool *made = &pools->made[values][dtype];
+    *pool = made;
+    if (made->values && made->bytes)
+        return SMF_OK;
+
+    size_t count = WINDOWS + (size_t)pools->longest_row;
+    made->dtype = dtype;
+    made->values = smf_arena_alloc(pools->arena, count, sizeof(float));
+    made->bytes = smf_arena_alloc(pools->arena, count, smf_dtype_size(dtype));
+    if (!made->values || !made->bytes)
+        return SMF_FAIL_MEMORY(error);
+    uint64_t stream = verify_hash(pools->seed, values);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t random = verify_hash(stream, i);
+        made->values[i] = values == VERIFY_WIDE ? wide_value(random) : (float)((int)(random % 7) - 3);
+    }
+    smf_convert_from_f32(dtype, made->bytes, made->values, count);
+    smf_convert_to_f32(dtype, made->values, made->bytes, count);
+    return SMF_OK;
+}
+
+verify_window verify_pool_row(const verify_pool *pool, uint64_t stream, int64_t index) {
+    size_t start = (verify_hash(stream, 0) % WINDOWS + (uint64_t)index * WINDOW_STEP) % WINDOWS;
+    return (verify_window){pool->values + start, pool->bytes + start * smf_dtype_size(pool->dtype)};
+}

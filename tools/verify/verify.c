@@ -1,0 +1,223 @@
+/* Which targets are verified on which machines. */
+#include "verify/target.h"
+
+#include "base/text.h"
+
+#include <smforge/config.h>
+
+#include <stdlib.h>
+
+typedef struct session {
+    const smf_engine *engine;
+    const smf_plan *plan;
+    const verify_options *options;
+    smf_json targets, skipped;
+    bool passed, simulated;
+    size_t verified;
+} session;
+
+static const smf_target_plan *find_target(const smf_plan *plan, smf_compute_capability cc) {
+    for (size_t i = 0; i < plan->target_count; i++)
+        if (plan->targets[i].cc == cc)
+            return &plan->targets[i];
+    return NULL;
+}
+
+static bool is_selected(const verify_options *options, const smf_target_plan *target) {
+    for (size_t i = 0; i < options->target_count; i++)
+        if (options->targets[i] == target->cc)
+            return true;
+    return options->target_count == 0;
+}
+
+static smf_status check_targets(const smf_plan *plan, const verify_options *options, smf_error *error) {
+    for (size_t i = 0; i < options->target_count; i++) {
+        if (find_target(plan, options->targets[i]))
+            continue;
+        smf_error_set(error, SMF_ERROR_ARGUMENT, "the engine has no target %s; it has",
+                      verify_target_name(options->targets[i]));
+        for (size_t j = 0; j < plan->target_count; j++)
+            smf_error_append(error, "%s %s", j ? "," : "", verify_target_name(plan->targets[j].cc));
+        return SMF_ERROR_ARGUMENT;
+    }
+    return SMF_OK;
+}
+
+static bool has_op(const smf_target_plan *target, const char *name, smf_suggestion *suggestion) {
+    for (size_t i = 0; i < target->op_count; i++) {
+        if (strcmp(target->ops[i].desc.name, name) == 0)
+            return true;
+        smf_suggestion_offer(suggestion, target->ops[i].desc.name);
+    }
+    return false;
+}
+
+static smf_status check_ops(const smf_target_plan *target, const verify_options *options, smf_error *error) {
+    for (size_t i = 0; i < options->ops.count; i++) {
+        smf_suggestion suggestion = {.word = options->ops.items[i]};
+        if (has_op(target, suggestion.word, &suggestion))
+            continue;
+        smf_error_set(error, SMF_ERROR_ARGUMENT, "the engine has no operation '%s' for %s; ", suggestion.word,
+                      verify_target_name(target->cc));
+        if (suggestion.best)
+            smf_error_append(error, "did you mean '%s'?", suggestion.best);
+        else
+            smf_error_append(error, "smforge inspect lists them");
+        return SMF_ERROR_ARGUMENT;
+    }
+    return SMF_OK;
+}
+
+static smf_status check_ptx(const smf_target_plan *target, smf_error *error) {
+    if (verify_target_has_ptx(target))
+        return SMF_OK;
+    return SMF_FAIL(
+        error, SMF_ERROR_UNSUPPORTED,
+        "%s has no PTX, and the simulator cannot run cubins; build the engine without 'ptx: false', "
+        "or verify it on a real card with --on gpu",
+        verify_target_name(target->cc));
+}
+
+static smf_status run_target(session *run, verify_machine *machine, const smf_target_plan *target,
+                             const char *device, smf_error *error) {
+    if (target)
+        SMF_TRY(check_ops(target, run->options, error));
+    if (target && machine->simulated)
+        SMF_TRY(check_ptx(target, error));
+    run->simulated |= machine->simulated;
+    run->verified++;
+    verify_subject subject = {run->engine, run->options, machine, target, device};
+    return verify_target(&subject, run->targets, &run->passed, error);
+}
+
+static smf_status run_what_device_loads(session *run, verify_machine *machine, const char *device,
+                                        smf_error *error) {
+    smf_binding binding = {.struct_size = sizeof binding};
+    bool loads = smf_engine_check(run->engine, &machine->device, NULL, &binding, NULL) == SMF_OK;
+    return run_target(run, machine, loads ? find_target(run->plan, binding.target) : NULL, device, error);
+}
+
+/* A target that the device cannot load is skipped, and fails the run only if it was asked for. */
+static smf_status run_loadable_targets(session *run, verify_machine *machine, const char *device,
+                                       smf_error *error) {
+    size_t verified_before = run->verified;
+    for (const smf_target_plan *target = run->plan->targets;
+         target < run->plan->targets + run->plan->target_count; target++) {
+        if (!is_selected(run->options, target))
+            continue;
+        smf_bind_options options = {.struct_size = sizeof options, .target = target->cc};
+        smf_error refusal;
+        if (smf_engine_check(run->engine, &machine->device, &options, NULL, &refusal) == SMF_OK) {
+            SMF_TRY(run_target(run, machine, target, device, error));
+            continue;
+        }
+        smf_json skipped = smf_json_object(run->skipped, NULL);
+        smf_json_string(skipped, "target", verify_target_name(target->cc));
+        smf_json_string(skipped, "device", machine->device.name);
+        smf_json_string(skipped, "reason", refusal.message);
+        run->passed &= run->options->target_count == 0;
+    }
+    run->passed &= run->verified > verified_before;
+    run->simulated |= machine->simulated;
+    return SMF_OK;
+}
+
+static smf_status run_on_simulated_device(session *run, const char *device, const smf_target_plan *target,
+                                          smf_error *error) {
+    verify_machine machine;
+    smf_status status = verify_machine_open_sim(&machine, run->options->simulator_path, device, error);
+    if (status == SMF_OK && target)
+        status = run_target(run, &machine, target, NULL, error);
+    else if (status == SMF_OK && run->options->target_count)
+        status = run_loadable_targets(run, &machine, device, error);
+    else if (status == SMF_OK)
+        status = run_what_device_loads(run, &machine, device, error);
+    verify_machine_close(&machine);
+    return status;
+}
+
+/* Bad names and missing PTX are refused before any long work. */
+static smf_status run_on_simulator(session *run, smf_error *error) {
+    const smf_strings *devices = &run->options->devices;
+    const smf_target_plan *first = run->plan->targets, *end = first + run->plan->target_count;
+    for (size_t i = 0; i < devices->count; i++) {
+        smf_device_properties device = smf_device_properties_default();
+        SMF_TRY(smf_device_describe(devices->items[i], &device, error));
+    }
+    for (size_t i = 0; i < devices->count; i++)
+        SMF_TRY(run_on_simulated_device(run, devices->items[i], NULL, error));
+    if (devices->count)
+        return SMF_OK;
+    for (const smf_target_plan *target = first; target < end; target++)
+        if (is_selected(run->options, target))
+            SMF_TRY(check_ptx(target, error));
+    for (const smf_target_plan *target = first; target < end; target++)
+        if (is_selected(run->options, target))
+            SMF_TRY(run_on_simulated_device(run, verify_target_name(target->cc), target, error));
+    return SMF_OK;
+}
+
+static smf_status run_on_gpu(session *run, const char *device, smf_error *error) {
+    const char *digits = !device ? "0" : strncmp(device, "cuda:", 5) == 0 ? device + 5 : device;
+    size_t length = strspn(digits, "0123456789");
+    if (length == 0 || length > 6 || digits[length])
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "with --on gpu, --device takes ordinals such as 0,1, not '%s'", device);
+    verify_machine machine;
+    smf_status status = verify_machine_open_gpu(&machine, (int)strtol(digits, NULL, 10), error);
+    if (status == SMF_OK)
+        status = run_loadable_targets(run, &machine, device, error);
+    verify_machine_close(&machine);
+    return status;
+}
+
+static smf_status run_on_cpu(session *run, smf_error *error) {
+    if (run->options->target_count || run->options->devices.count)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "an engine has one plan for the CPU, so --on cpu takes no --target or --device");
+    verify_machine machine;
+    smf_status status = verify_machine_open_cpu(&machine, error);
+    if (status == SMF_OK)
+        status = run_target(run, &machine, &run->plan->cpu, NULL, error);
+    verify_machine_close(&machine);
+    return status;
+}
+
+static smf_status run_everywhere(session *run, smf_error *error) {
+    const verify_options *options = run->options;
+    if (options->on == VERIFY_ON_CPU)
+        return run_on_cpu(run, error);
+    SMF_TRY(check_targets(run->plan, options, error));
+    if (run->plan->target_count == 0)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "the engine has no GPU target; verify it with --on cpu");
+    if (options->on == VERIFY_ON_SIM)
+        return run_on_simulator(run, error);
+    for (size_t i = 0; i < options->devices.count; i++)
+        SMF_TRY(run_on_gpu(run, options->devices.items[i], error));
+    return options->devices.count ? SMF_OK : run_on_gpu(run, NULL, error);
+}
+
+smf_status verify_engine(const smf_engine *engine, const verify_options *options, json_object **report,
+                         smf_error *error) {
+    bool failed = false;
+    smf_json root = smf_json_root(&failed);
+    /* These two are set again at the end; adding them now puts them first. */
+    smf_json_bool(root, "passed", false);
+    smf_json_bool(root, "simulated", false);
+    smf_json_string(root, "on", verify_place_name(options->on));
+    smf_json_integer(root, "seed", (int64_t)options->seed);
+    session run = {.engine = engine, .plan = smf_engine_plan(engine), .options = options, .passed = true};
+    run.skipped = smf_json_array(root, "skipped");
+    run.targets = smf_json_array(root, "targets");
+
+    smf_status status = run_everywhere(&run, error);
+    smf_json_bool(root, "passed", run.passed);
+    smf_json_bool(root, "simulated", run.simulated);
+    *report = smf_json_finish(root);
+    if (status == SMF_OK)
+        return *report ? SMF_OK : SMF_FAIL_MEMORY(error);
+    json_object_put(*report);
+    *report = NULL;
+    return status;
+}

@@ -1,0 +1,42 @@
+/* Checking an engine's kernels through the runtime: on the simulator, on a GPU or on the CPU. */
+#ifndef SMF_VERIFY_VERIFY_H
+#define SMF_VERIFY_VERIFY_H
+
+#include "base/arena.h"
+
+#include <smforge/engine.h>
+
+#include <json.h>
+
+typedef enum verify_place {
+    VERIFY_ON_SIM,
+    VERIFY_ON_GPU,
+    VERIFY_ON_CPU,
+    VERIFY_PLACE_COUNT
+} verify_place;
+
+/* "sim", "gpu" or "cpu". */
+const char *verify_place_name(verify_place place);
+
+/* An empty list selects everything. */
+typedef struct verify_options {
+    verify_place on;
+    const smf_compute_capability *targets;
+    size_t target_count;
+    smf_strings devices; /* names for the simulator, ordinals for a GPU */
+    smf_strings ops;
+    uint64_t seed;
+    const char *simulator_path;
+    const char *command; /* what a command that repeats a failure starts with: "smforge verify a.engine" */
+    void (*on_progress)(const char *target, const char *op); /* or NULL */
+} verify_options;
+
+/* Gives the report that `smforge verify --json` prints. A failed check is in the report and is no error.
+ * Only one call may run at a time, since the simulator has one state per process. */
+smf_status verify_engine(const smf_engine *engine, const verify_options *options, json_object **report,
+                         smf_error *error);
+
+/* The word as a shell would need it. */
+const char *verify_shell_word(smf_arena *arena, const char *word);
+
+#endif

@@ -14,7 +14,8 @@
     X(probe)                                                                                                 \
     X(plan)                                                                                                  \
     X(build)                                                                                                 \
-    X(inspect)
+    X(inspect)                                                                                               \
+    X(verify)
 
 #define DECLARE(name) extern const cli_command cli_##name##_command;
 COMMANDS(DECLARE)

@@ -1,0 +1,82 @@
+/* What a configuration holds before it is settled. */
+#ifndef SMF_CONFIG_CONFIG_H
+#define SMF_CONFIG_CONFIG_H
+
+#include "config/document/document.h"
+#include "config/model/model.h"
+#include "config/targets.h"
+
+#include <smforge/config.h>
+
+/* X(type, name): all that may differ between targets. */
+#define SMF_SETTINGS(X)                                                                                      \
+    X(smf_dtype, dtype)                                                                                      \
+    X(bool, bit_exact)                                                                                       \
+    X(bool, keep_ptx)                                                                                        \
+    X(int64_t, max_tokens)                                                                                   \
+    X(smf_row_counts, typical_rows)                                                                          \
+    X(int64_t, context)                                                                                      \
+    X(int64_t, tensor_parallel)                                                                              \
+    X(smf_selection_request, require)                                                                        \
+    X(smf_strings, exclude)                                                                                  \
+    X(int, min_driver)                                                                                       \
+    X(const char *, timings_path)
+
+typedef struct smf_row_counts {
+    int64_t *items;
+    size_t count;
+} smf_row_counts;
+
+/* One layer of settings. Those that it gives hide those of the layers below. */
+typedef struct smf_settings {
+#define SMF_SETTING(type, name)                                                                              \
+    struct {                                                                                                 \
+        bool is_given;                                                                                       \
+        smf_location at;                                                                                     \
+        type value;                                                                                          \
+    }(name);
+    SMF_SETTINGS(SMF_SETTING)
+#undef SMF_SETTING
+} smf_settings;
+
+/* Marks a setting as given at that place, and is a pointer to its value. */
+#define SMF_GIVE(setting, place) ((setting).is_given = true, (setting).at = (place), &(setting).value)
+
+typedef struct smf_override {
+    smf_compute_capability cc;
+    smf_location at;
+    smf_settings settings;
+} smf_override;
+
+typedef struct smf_listed_op {
+    smf_op_desc desc;
+    smf_location at;
+} smf_listed_op;
+
+struct smf_config {
+    smf_arena arena;
+    smf_location at; /* of the profile, if there is one */
+    const char *name;
+    smf_targets targets;
+
+    bool has_model;
+    smf_model model;
+    smf_error model_error; /* why the profile's model did not load; a setter may still replace it */
+    smf_listed_op *ops;
+    size_t op_count;
+
+    /* The layers, lowest first. */
+    smf_settings from_profile;
+    smf_override overrides[SMF_MAX_ARCHITECTURES];
+    size_t override_count;
+    smf_settings from_calls;
+
+    smf_strings target_warnings; /* about the profile's own list of targets */
+};
+
+/* smf_config_add_op for an operation that stands in a file. */
+smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_location at, smf_error *error);
+/* NULL if the target has none. */
+const smf_override *smf_config_override(const smf_config *config, smf_compute_capability cc);
+
+#endif

@@ -1,0 +1,254 @@
+#include "config/model/families.h"
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "config/limits.h"
+#include "target/spelling.h"
+
+#include <math.h>
+#include <string.h>
+
+/* ---- Key names. A family ignores the keys of others, as transformers does. ---- */
+
+#define COMMON_KEYS                                                                                          \
+    [SMF_DIM_VOCABULARY] = "vocab_size", [SMF_DIM_HEADS] = "num_attention_heads n_head n_heads",             \
+    [SMF_DIM_HIDDEN] = "hidden_size n_embd n_embed d_model",                                                 \
+    [SMF_DIM_LAYERS] = "num_hidden_layers n_layer n_layers",                                                 \
+    [SMF_DIM_CONTEXT] = "max_position_embeddings n_positions max_seq_len"
+#define LLAMA_KEYS                                                                                           \
+    COMMON_KEYS, [SMF_DIM_KV_HEADS] = "num_key_value_heads", [SMF_DIM_HEAD_DIM] = "head_dim",                \
+                 [SMF_DIM_MLP_WIDTH] = "intermediate_size", [SMF_DIM_WINDOW] = "sliding_window",             \
+                 [SMF_DIM_LOWER_LAYERS] = "max_window_layers"
+
+static const char *const common_keys[SMF_DIM_COUNT] = {COMMON_KEYS};
+static const char *const llama_keys[SMF_DIM_COUNT] = {LLAMA_KEYS};
+static const char *const mixtral_keys[SMF_DIM_COUNT] = {
+    LLAMA_KEYS,
+    [SMF_DIM_EXPERTS] = "num_local_experts num_experts",
+};
+static const char *const qwen_moe_keys[SMF_DIM_COUNT] = {
+    LLAMA_KEYS,
+    [SMF_DIM_EXPERTS] = "num_experts num_local_experts",
+    [SMF_DIM_EXPERT_WIDTH] = "moe_intermediate_size",
+};
+static const char *const bert_keys[SMF_DIM_COUNT] = {COMMON_KEYS, [SMF_DIM_MLP_WIDTH] = "intermediate_size"};
+static const char *const gpt2_keys[SMF_DIM_COUNT] = {COMMON_KEYS, [SMF_DIM_MLP_WIDTH] = "n_inner"};
+static const char *const opt_keys[SMF_DIM_COUNT] = {COMMON_KEYS, [SMF_DIM_MLP_WIDTH] = "ffn_dim"};
+static const char *const falcon_keys[SMF_DIM_COUNT] = {
+    COMMON_KEYS,
+    [SMF_DIM_KV_HEADS] = "num_kv_heads",
+    [SMF_DIM_MLP_WIDTH] = "ffn_hidden_size",
+};
+
+/* ---- What single families do ---- */
+
+static void needs_alibi(smf_model_reader *in) {
+    smf_model_lacks(in, "ALiBi position biases");
+}
+
+static void needs_sinks(smf_model_reader *in) {
+    smf_model_lacks(in, "attention sinks");
+}
+
+static void adjust_gemma(smf_model_reader *in) {
+    in->model->non_causal = smf_model_bool(in, "use_bidirectional_attention", false);
+    if (in->model->non_causal && in->model->window > 0)
+        smf_model_lacks(in, "a sliding window on both sides (use_bidirectional_attention)");
+}
+
+static void adjust_scaled_gemma(smf_model_reader *in, double default_softcap) {
+    adjust_gemma(in);
+    double scalar = smf_model_positive(in, "query_pre_attn_scalar", 256);
+    in->model->scale = scalar > 0 ? 1 / sqrt(scalar) : 0;
+    in->model->softcap = smf_model_positive(in, "attn_logit_softcapping", default_softcap);
+}
+
+static void adjust_gemma2(smf_model_reader *in) {
+    adjust_scaled_gemma(in, 50);
+}
+
+static void adjust_gemma3(smf_model_reader *in) {
+    adjust_scaled_gemma(in, 0);
+}
+
+static void adjust_granite(smf_model_reader *in) {
+    in->model->scale = smf_model_positive(in, "attention_multiplier", 1);
+}
+
+static void adjust_qwen2_moe(smf_model_reader *in) {
+    if (in->model->experts > 0)
+        in->model->shared_expert_width =
+            smf_model_integer(in, "shared_expert_intermediate_size", 0, SMF_LIMIT_WIDTH, 5632);
+}
+
+static void refuse_cross_attention(smf_model_reader *in) {
+    if (smf_model_bool(in, "add_cross_attention", false))
+        smf_model_lacks(in, "cross-attention layers (add_cross_attention)");
+}
+
+static void adjust_gpt2(smf_model_reader *in) {
+    refuse_cross_attention(in);
+    if (!smf_model_bool(in, "scale_attn_weights", true))
+        in->model->scale = 1;
+    if (smf_model_bool(in, "scale_attn_by_inverse_layer_idx", false))
+        smf_model_lacks(in, "another attention scale in each layer (scale_attn_by_inverse_layer_idx)");
+}
+
+static void adjust_bigcode(smf_model_reader *in) {
+    adjust_gpt2(in);
+    if (smf_model_bool(in, "multi_query", true))
+        in->model->kv_heads = 1;
+}
+
+static void adjust_falcon(smf_model_reader *in) {
+    if (!smf_model_bool(in, "new_decoder_architecture", false))
+        in->model->kv_heads = smf_model_bool(in, "multi_query", true) ? 1 : in->model->heads;
+    if (smf_model_bool(in, "alibi", false))
+        needs_alibi(in);
+}
+
+static void adjust_mpt(smf_model_reader *in) {
+    smf_model *model = in->model;
+    double ratio = smf_model_positive(in, "expansion_ratio", 4);
+    if (ratio > 0)
+        model->mlp_width = (int64_t)(ratio * (double)model->hidden);
+    model->scale = smf_model_positive(in, "attn_config.softmax_scale", 0);
+    const char *attention = smf_model_text(in, "attn_config.attn_type", "");
+    if (strcmp(attention, "multiquery_attention") == 0)
+        model->kv_heads = 1;
+    else if (strcmp(attention, "grouped_query_attention") == 0)
+        model->kv_heads = smf_model_integer(in, "attn_config.kv_n_heads", 1, SMF_LIMIT_HEADS, model->heads);
+    if (smf_model_bool(in, "attn_config.alibi", true))
+        needs_alibi(in);
+    if (smf_model_bool(in, "attn_config.prefix_lm", false))
+        smf_model_lacks(in, "attention in both directions over a prefix (prefix_lm)");
+}
+
+static void adjust_opt(smf_model_reader *in) {
+    int64_t width = smf_model_integer(in, "word_embed_proj_dim", 1, SMF_LIMIT_WIDTH, 0);
+    if (width == 0 || width == in->model->hidden)
+        return;
+    in->model->embedding_width = width;
+    smf_strings_add(
+        &in->model->warnings, in->arena,
+        "the model's projections to and from word_embed_proj_dim are not planned; add them under ops:");
+}
+
+static void adjust_bert(smf_model_reader *in) {
+    refuse_cross_attention(in);
+    in->model->non_causal = !smf_model_bool(in, "is_decoder", false);
+    if (in->model->non_causal)
+        in->model->vocabulary = 0;
+    const char *positions = smf_model_text(in, "position_embedding_type", "");
+    if (strcmp(positions, "alibi") == 0)
+        needs_alibi(in);
+    else if (strstr(positions, "relative"))
+        smf_model_lacks(in, "relative position scores (position_embedding_type)");
+}
+
+/* ---- The table ---- */
+
+enum {
+    GATED = SMF_FAMILY_GATED,
+    QWEN = SMF_FAMILY_GATED | SMF_FAMILY_WINDOW_SWITCH,
+};
+
+/* clang-format off */
+static const smf_family families[] = {
+    /* types; keys, traits, sliding layers; hidden, heads, KV heads, head size, MLP, vocabulary, layers, context, window, max_window_layers, experts, expert width */
+    {"llama",                 llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048}, NULL},
+    {"mistral ministral",     llama_keys,    GATED, SMF_SLIDING_ALL,             {4096, 32, 8,  0,   14336, 32000,  32, 131072, 4096}, NULL},
+    {"mixtral",               mixtral_keys,  GATED, SMF_SLIDING_ALL,             {4096, 32, 8,  0,   14336, 32000,  32, 131072, 0, 0, 8}, NULL},
+    {"qwen2",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {4096, 32, 32, 0,   22016, 151936, 32, 32768, 4096, 28}, NULL},
+    {"qwen2_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_LOWER_ALTERNATE, {2048, 16, 16, 0,   5632,  151936, 24, 32768, 4096, 28, 60, 1408}, adjust_qwen2_moe},
+    {"qwen2_vl qwen2_vl_text qwen2_5_vl qwen2_5_vl_text",
+                              llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {8192, 64, 8,  0,   29568, 152064, 80, 32768, 4096, 80}, NULL},
+    {"qwen3",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {4096, 32, 32, 128, 22016, 151936, 32, 32768, 4096, 28}, NULL},
+    {"qwen3_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_ALL,             {2048, 32, 4,  0,   6144,  151936, 24, 32768, 4096, 0, 128, 768}, NULL},
+    {"qwen3_vl qwen3_vl_text", llama_keys,   GATED, SMF_SLIDING_NONE,            {4096, 32, 32, 128, 22016, 151936, 32, 128000}, NULL},
+    {"qwen3_vl_moe qwen3_vl_moe_text",
+                              qwen_moe_keys, GATED, SMF_SLIDING_NONE,            {2048, 16, 16, 0,   5632,  151936, 24, 128000, 0, 0, 60, 1408}, NULL},
+    {"gemma",                 llama_keys,    GATED, SMF_SLIDING_NONE,            {3072, 16, 16, 256, 24576, 256000, 28, 8192}, adjust_gemma},
+    {"gemma2",                llama_keys,    GATED, SMF_SLIDING_ALTERNATE,       {2304, 8,  4,  256, 9216,  256000, 26, 8192, 4096}, adjust_gemma2},
+    {"gemma3 gemma3_text",    llama_keys,    GATED, SMF_SLIDING_PATTERN,         {2304, 8,  4,  256, 9216,  262208, 26, 131072, 4096}, adjust_gemma3},
+    {"granite",               llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048}, adjust_granite},
+    {"granitemoe",            mixtral_keys,  GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048, 0, 0, 8}, adjust_granite},
+    {"phi",                   llama_keys,    0,     SMF_SLIDING_NONE,            {2048, 32, 0,  0,   8192,  51200,  24, 2048}, NULL},
+    {"phi3",                  llama_keys,    GATED, SMF_SLIDING_ALL,             {3072, 32, 0,  0,   8192,  32064,  32, 4096}, NULL},
+    {"olmo olmo2",            llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 50304,  32, 2048}, NULL},
+    {"cohere",                llama_keys,    GATED, SMF_SLIDING_NONE,            {8192, 64, 0,  0,   22528, 256000, 40, 8192}, NULL},
+    {"stablelm",              llama_keys,    GATED, SMF_SLIDING_NONE,            {2560, 32, 32, 0,   6912,  50304,  32, 4096}, NULL},
+    {"starcoder2",            llama_keys,    0,     SMF_SLIDING_ALL,             {3072, 24, 2,  0,   12288, 49152,  30, 4096}, NULL},
+    {"gpt_oss",               mixtral_keys,  GATED, SMF_SLIDING_ALTERNATE,       {2880, 64, 8,  64,  2880,  201088, 36, 131072, 128, 0, 128}, needs_sinks},
+    {"gpt2",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_gpt2},
+    {"gpt_bigcode",           gpt2_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_bigcode},
+    {"gptj",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            {4096, 16, 0,  0,   0,     50400,  28, 2048}, NULL},
+    {"gpt_neox",              bert_keys,     0,     SMF_SLIDING_NONE,            {6144, 64, 0,  0,   24576, 50432,  44, 2048}, NULL},
+    {"opt",                   opt_keys,      0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  50272,  12, 2048}, adjust_opt},
+    {"falcon",                falcon_keys,   0,     SMF_SLIDING_NONE,            {4544, 71, 0,  0,   0,     65024,  32, 2048}, adjust_falcon},
+    {"mpt",                   common_keys,   0,     SMF_SLIDING_NONE,            {2048, 16, 0,  0,   0,     50368,  24, 2048}, adjust_mpt},
+    {"bloom",                 common_keys,   0,     SMF_SLIDING_NONE,            {64,   8,  0,  0,   0,     250880, 2}, needs_alibi},
+    {"bert",                  bert_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  30522,  12, 512}, adjust_bert},
+    {"roberta",               bert_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  50265,  12, 512}, adjust_bert},
+};
+/* clang-format on */
+
+/* Designs outside the scheme, known by their model_type or by a key that gives them away. */
+static const struct {
+    const char *types, *keys, *design;
+} other_designs[] = {
+    {"nemotron_h jamba bamba zamba zamba2 falcon_h1 granitemoehybrid",
+     "hybrid_override_pattern mamba_d_state", "is a hybrid of state-space (Mamba) and attention layers"},
+    {"mamba mamba2 falcon_mamba", "ssm_cfg", "has state-space (Mamba) layers in place of attention"},
+    {"deepseek_v2 deepseek_v3", "kv_lora_rank", "uses latent attention (MLA)"},
+    {"qwen3_next", "linear_num_key_heads", "has linear attention layers"},
+    {"t5 mt5 bart whisper", "", "is an encoder with a decoder"},
+    {"chatglm qwen baichuan internlm2 RefinedWeb RefinedWebModel phi-msft", "auto_map",
+     "takes its layers from remote code"},
+};
+
+static bool lists_word(const char *words, const char *wanted) {
+    for (char word[32]; smf_next_word(&words, word, sizeof word);)
+        if (strcmp(word, wanted) == 0)
+            return true;
+    return false;
+}
+
+const smf_family *smf_family_find(const char *type) {
+    for (size_t i = 0; i < SMF_COUNT_OF(families); i++)
+        if (lists_word(families[i].types, type))
+            return &families[i];
+    return NULL;
+}
+
+static const char *other_design(smf_model_reader *in, const char *type) {
+    for (size_t i = 0; i < SMF_COUNT_OF(other_designs); i++)
+        if (lists_word(other_designs[i].types, type) || smf_model_find(in, in->config, other_designs[i].keys))
+            return other_designs[i].design;
+    return NULL;
+}
+
+void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at) {
+    static const char cure[] = "describe its GEMMs and attention under ops: in a profile";
+    const char *design = other_design(in, type);
+    if (design && *type) {
+        SMF_MODEL_FAIL(in, at, "model_type '%s' is not supported: it %s; %s", smf_shown(type).text, design,
+                       cure);
+    } else if (design) {
+        SMF_MODEL_FAIL(in, at, "this model has no model_type and is not supported: it %s; %s", design, cure);
+    } else if (!*type) {
+        SMF_MODEL_FAIL(in, at,
+                       "there is no model_type, and smforge does not guess a family; check that this is the "
+                       "model's config.json, or %s",
+                       cure);
+    } else {
+        char known[1024];
+        smf_text list = smf_text_over(known, sizeof known);
+        for (size_t i = 0; i < SMF_COUNT_OF(families); i++)
+            smf_text_append_item(&list, " ", families[i].types);
+        SMF_MODEL_FAIL(in, at,
+                       "model_type '%s' is not supported: the family is unknown, and smforge does not guess "
+                       "shapes; %s. The known families are: %s",
+                       smf_shown(type).text, cure, known);
+    }
+}

@@ -1,0 +1,228 @@
+/* From a config.json to a model, by the family's row of the table. */
+#include "base/arithmetic.h"
+#include "base/file.h"
+#include "config/limits.h"
+#include "config/model/families.h"
+
+#include <smforge/config.h>
+
+#include <inttypes.h>
+#include <string.h>
+
+static const int64_t dimension_limits[SMF_DIM_COUNT] = {
+    [SMF_DIM_HIDDEN] = SMF_LIMIT_WIDTH,
+    [SMF_DIM_HEADS] = SMF_LIMIT_HEADS,
+    [SMF_DIM_KV_HEADS] = SMF_LIMIT_HEADS,
+    [SMF_DIM_HEAD_DIM] = SMF_LIMIT_HEAD_DIM,
+    [SMF_DIM_MLP_WIDTH] = SMF_LIMIT_WIDTH,
+    [SMF_DIM_VOCABULARY] = SMF_LIMIT_WIDTH,
+    [SMF_DIM_LAYERS] = SMF_LIMIT_LAYERS,
+    [SMF_DIM_CONTEXT] = INT32_MAX,
+    [SMF_DIM_WINDOW] = INT32_MAX,
+    [SMF_DIM_EXPERTS] = SMF_LIMIT_WIDTH,
+    [SMF_DIM_EXPERT_WIDTH] = SMF_LIMIT_WIDTH,
+    [SMF_DIM_LOWER_LAYERS] = INT32_MAX,
+};
+
+static int64_t dimension(smf_model_reader *in, const smf_family *family, smf_dimension which) {
+    if (!family->keys[which])
+        return family->defaults[which];
+    int64_t min =
+        which == SMF_DIM_WINDOW || which == SMF_DIM_LOWER_LAYERS || which == SMF_DIM_EXPERTS ? 0 : 1;
+    return smf_model_integer(in, family->keys[which], min, dimension_limits[which], family->defaults[which]);
+}
+
+/* transformers leaves defaults out of a nested config, but never out of a whole file: there a missing size is
+ * more likely a mistake. */
+static int64_t main_dimension(smf_model_reader *in, const smf_family *family, smf_dimension which) {
+    const char *keys = family->keys[which];
+    int64_t value = dimension(in, family, which);
+    if (!keys || family->defaults[which] == 0)
+        return value;
+    const smf_node *node = smf_model_find(in, in->config, keys);
+    int length = (int)strcspn(keys, " ");
+    bool is_left_out = !node && in->config == in->root;
+    if (value == 0 || (is_left_out && (which == SMF_DIM_HIDDEN || which == SMF_DIM_HEADS)))
+        SMF_MODEL_FAIL(in, node ? node->at : in->config->at, "the model gives no %.*s; add it", length, keys);
+    else if (is_left_out)
+        smf_strings_add(&in->model->warnings, in->arena,
+                        "the model gives no %.*s, so its family's default of %" PRId64 " is used", length,
+                        keys, value);
+    return value;
+}
+
+static smf_location place_of(smf_model_reader *in, const char *keys) {
+    const smf_node *node = keys ? smf_model_find(in, in->config, keys) : NULL;
+    return node ? node->at : in->config->at;
+}
+
+static void read_heads(smf_model_reader *in, const smf_family *family) {
+    smf_model *model = in->model;
+    model->hidden = model->embedding_width = main_dimension(in, family, SMF_DIM_HIDDEN);
+    model->heads = main_dimension(in, family, SMF_DIM_HEADS);
+    model->kv_heads = dimension(in, family, SMF_DIM_KV_HEADS);
+    model->head_dim = dimension(in, family, SMF_DIM_HEAD_DIM);
+    if (model->kv_heads == 0)
+        model->kv_heads = model->heads;
+    if (model->head_dim > 0 || model->heads == 0)
+        return;
+    model->head_dim = model->hidden / model->heads;
+    if (model->hidden % model->heads != 0)
+        SMF_MODEL_FAIL(in, place_of(in, family->keys[SMF_DIM_HEADS]),
+                       "%" PRId64 " attention heads do not divide the hidden_size of %" PRId64
+                       "; correct one of them, or give head_dim",
+                       model->heads, model->hidden);
+}
+
+static void read_mlp(smf_model_reader *in, const smf_family *family) {
+    smf_model *model = in->model;
+    model->is_gated = family->traits & SMF_FAMILY_GATED;
+    model->experts = dimension(in, family, SMF_DIM_EXPERTS);
+    model->expert_width = model->experts > 0 ? dimension(in, family, SMF_DIM_EXPERT_WIDTH) : 0;
+    if (model->expert_width > 0) {
+        const smf_node *dense_layers = smf_model_find(in, in->config, "mlp_only_layers");
+        bool has_dense_layers = (dense_layers && smf_node_length(dense_layers) > 0) ||
+                                smf_model_integer(in, "decoder_sparse_step", 1, SMF_LIMIT_LAYERS, 1) > 1;
+        if (!has_dense_layers)
+            return;
+    }
+    int64_t width = main_dimension(in, family, SMF_DIM_MLP_WIDTH);
+    if (model->experts > 0 && model->expert_width == 0)
+        model->expert_width = width;
+    else
+        model->mlp_width = width > 0 ? width : 4 * model->hidden;
+}
+
+static int64_t count_listed_sliding_layers(smf_model_reader *in, const smf_node *types) {
+    int64_t sliding = 0;
+    for (size_t i = 0; in->status == SMF_OK && i < smf_node_length(types); i++) {
+        smf_node type = smf_node_item(types, i);
+        const char *name = "";
+        in->status = smf_node_text(&type, &name, in->error);
+        if (strcmp(name, "sliding_attention") == 0)
+            sliding++;
+        else if (strcmp(name, "full_attention") != 0)
+            SMF_MODEL_FAIL(in, type.at,
+                           "layers of type '%s' are not supported; describe the other layers under ops: in a "
+                           "profile",
+                           smf_shown(name).text);
+    }
+    return sliding;
+}
+
+static int64_t count_sliding_layers(smf_model_reader *in, const smf_family *family, int64_t layers) {
+    int64_t lower = smf_min(layers, dimension(in, family, SMF_DIM_LOWER_LAYERS));
+    switch (family->sliding) {
+    case SMF_SLIDING_ALL: return layers;
+    case SMF_SLIDING_ALTERNATE: return (layers + 1) / 2;
+    case SMF_SLIDING_PATTERN:
+        return layers - layers / smf_max(1, smf_model_integer(in, "sliding_window_pattern", 1, INT32_MAX, 6));
+    case SMF_SLIDING_UPPER: return layers - lower;
+    case SMF_SLIDING_LOWER_ALTERNATE: return (lower + 1) / 2;
+    case SMF_SLIDING_NONE: break;
+    }
+    return 0;
+}
+
+static void read_windows(smf_model_reader *in, const smf_family *family) {
+    const smf_node *types = smf_model_find(in, in->config, "layer_types");
+    bool is_listed = types && smf_node_length(types) > 0;
+    int64_t layers =
+        is_listed ? (int64_t)smf_node_length(types) : smf_max(1, dimension(in, family, SMF_DIM_LAYERS));
+    int64_t sliding =
+        is_listed ? count_listed_sliding_layers(in, types) : count_sliding_layers(in, family, layers);
+    bool is_on = family->sliding != SMF_SLIDING_NONE && (!(family->traits & SMF_FAMILY_WINDOW_SWITCH) ||
+                                                         smf_model_bool(in, "use_sliding_window", false));
+    if (is_on && sliding > 0)
+        in->model->window = dimension(in, family, SMF_DIM_WINDOW);
+    in->model->has_full_attention = in->model->window == 0 || sliding < layers;
+}
+
+/* A key that a multimodal config may have at either level. */
+static const smf_node *find_at_either_level(smf_model_reader *in, const char *keys) {
+    const smf_node *node = smf_model_find(in, in->root, keys);
+    if (!node || node->kind == SMF_NODE_NULL)
+        node = smf_model_find(in, in->config, keys);
+    return node && node->kind != SMF_NODE_NULL ? node : NULL;
+}
+
+static void read_dtype(smf_model_reader *in) {
+    const smf_node *node = find_at_either_level(in, "dtype torch_dtype");
+    if (node && (!node->text || smf_dtype_parse(node->text, &in->model->dtype, NULL) != SMF_OK))
+        smf_strings_add(&in->model->warnings, in->arena,
+                        "the model's %s, '%s', is not a type that smforge has; choose one with dtype:",
+                        node->key, smf_shown(node->text ? node->text : "...").text);
+}
+
+static void read_quantisation(smf_model_reader *in) {
+    const smf_node *node = find_at_either_level(in, "quantization_config compression_config quantization");
+    if (!node || (node->kind == SMF_NODE_MAP && node->count == 0))
+        return;
+    const smf_node *method = smf_model_find(in, node, "quant_method quant_algo");
+    smf_strings_add(&in->model->unsupported, in->arena,
+                    "the model's weights use %s quantisation (%s), which no kernel reads yet; name the "
+                    "unquantised model's config, or list the operations under ops:",
+                    method && method->text ? smf_shown(method->text).text : "their own", node->key);
+}
+
+static void check_shapes(smf_model_reader *in, const smf_family *family) {
+    const smf_model *model = in->model;
+    if (model->kv_heads == 0 || model->heads % model->kv_heads != 0)
+        SMF_MODEL_FAIL(in, place_of(in, family->keys[SMF_DIM_KV_HEADS]),
+                       "%" PRId64 " KV heads (num_key_value_heads) do not divide the %" PRId64
+                       " attention heads; correct one of them",
+                       model->kv_heads, model->heads);
+}
+
+/* A multimodal model keeps its language model in text_config, whose own model_type comes first. */
+static const smf_family *find_family(smf_model_reader *in) {
+    const char *outer_type = smf_model_text(in, "model_type", "");
+    const smf_node *nested = smf_model_find(in, in->root, "text_config");
+    if (nested && nested->kind == SMF_NODE_MAP)
+        in->config = nested;
+    const char *type = smf_model_text(in, "model_type", outer_type);
+    const smf_family *family = smf_family_find(type);
+    if (!family) {
+        smf_family_refuse(in, type, place_of(in, "model_type"));
+        return NULL;
+    }
+    in->model->type = smf_arena_strdup(in->arena, type);
+    if (*outer_type && !smf_family_find(outer_type))
+        smf_strings_add(&in->model->warnings, in->arena,
+                        "only the %s language model inside '%s' is planned; add its other parts under ops:",
+                        type, smf_shown(outer_type).text);
+    return family;
+}
+
+static smf_status read_model(smf_model_reader *in) {
+    SMF_TRY(smf_node_expect_map(in->root, in->error));
+    const smf_family *family = find_family(in);
+    if (!family)
+        return in->status;
+    read_heads(in, family);
+    read_mlp(in, family);
+    read_windows(in, family);
+    in->model->vocabulary = main_dimension(in, family, SMF_DIM_VOCABULARY);
+    in->model->max_context = smf_min(dimension(in, family, SMF_DIM_CONTEXT), SMF_LIMIT_CONTEXT);
+    read_dtype(in);
+    if (family->adjust)
+        family->adjust(in);
+    read_quantisation(in);
+    check_shapes(in, family);
+    return in->status;
+}
+
+smf_status smf_model_load(const char *path, smf_arena *arena, smf_model *model, smf_error *error) {
+    *model = (smf_model){0};
+    smf_arena scratch = {0};
+    if (smf_is_folder(path))
+        path = smf_arena_printf(&scratch, "%s%sconfig.json", path, path[strlen(path) - 1] == '/' ? "" : "/");
+    smf_node root;
+    smf_status status = smf_arena_status(&scratch, error);
+    if (status == SMF_OK)
+        status = smf_json_load(path, "model config", &scratch, &root, error);
+    if (status == SMF_OK)
+        status = read_model(&(smf_model_reader){&root, &root, model, arena, SMF_OK, error});
+    smf_arena_release(&scratch);
+    return status == SMF_OK ? smf_arena_status(arena, error) : status;
+}

@@ -1,0 +1,42 @@
+/* A transformer's shapes, from a Hugging Face config.json. */
+#ifndef SMF_CONFIG_MODEL_MODEL_H
+#define SMF_CONFIG_MODEL_MODEL_H
+
+#include "base/arena.h"
+
+#include <smforge/op.h>
+
+/* A width of 0 means that the model has no such part. */
+typedef struct smf_model {
+    const char *type; /* model_type */
+    smf_dtype dtype;  /* SMF_DTYPE_DEFAULT if the file names none */
+    int64_t max_context;
+
+    int64_t hidden;
+    int64_t heads, kv_heads, head_dim;
+    bool has_full_attention;
+    int64_t window; /* of the sliding layers */
+    double scale;   /* 0 for the usual one */
+    double softcap;
+    bool non_causal;
+
+    bool is_gated;
+    int64_t mlp_width;
+    int64_t experts, expert_width, shared_expert_width;
+    int64_t vocabulary, embedding_width;
+
+    smf_strings unsupported; /* what it needs and no kernel computes, each with the cure */
+    smf_strings warnings;
+} smf_model;
+
+enum {
+    SMF_MODEL_MAX_OPS = 12
+};
+
+/* path is a config.json or its folder. The model's texts live in the arena. */
+smf_status smf_model_load(const char *path, smf_arena *arena, smf_model *model, smf_error *error);
+/* The operations of one of so many ranks, with default types. */
+smf_status smf_model_ops(const smf_model *model, int64_t ranks, smf_op_desc ops[SMF_MODEL_MAX_OPS],
+                         size_t *count, smf_error *error);
+
+#endif

@@ -1,0 +1,86 @@
+/* A model's operations on one rank. As in Megatron, the first GEMM of a pair splits n and the second k. */
+#include "base/arithmetic.h"
+#include "config/model/model.h"
+
+#include <inttypes.h>
+
+typedef struct op_list {
+    smf_op_desc *items;
+    size_t count;
+} op_list;
+
+static void add_gemm(op_list *ops, const char *name, int64_t n, int64_t k) {
+    ops->items[ops->count++] =
+        (smf_op_desc){.struct_size = sizeof(smf_op_desc), .name = name, .kind = SMF_OP_GEMM, .n = n, .k = k};
+}
+
+static void add_mlp(op_list *ops, const smf_model *shard, const char *up, const char *down, int64_t width) {
+    if (width == 0)
+        return;
+    add_gemm(ops, up, shard->is_gated ? 2 * width : width, shard->hidden);
+    add_gemm(ops, down, shard->hidden, width);
+}
+
+static void add_attention(op_list *ops, const smf_model *shard, const char *name, int64_t window) {
+    ops->items[ops->count++] = (smf_op_desc){
+        .struct_size = sizeof(smf_op_desc),
+        .name = name,
+        .kind = SMF_OP_ATTENTION,
+        .heads = (int32_t)shard->heads,
+        .kv_heads = (int32_t)shard->kv_heads,
+        .head_dim = (int32_t)shard->head_dim,
+        .window = (int32_t)window,
+        .scale = shard->scale,
+        .softcap = shard->softcap,
+        .non_causal = shard->non_causal,
+    };
+}
+
+static smf_status divide(int64_t *size, int64_t ranks, const char *what, smf_error *error) {
+    if (*size % ranks != 0)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "tensor_parallel: %" PRId64 " does not divide the model's %" PRId64
+                        " %s; choose a number that does",
+                        ranks, *size, what);
+    *size /= ranks;
+    return SMF_OK;
+}
+
+static smf_status split(smf_model *shard, int64_t ranks, smf_error *error) {
+    SMF_TRY(divide(&shard->heads, ranks, "attention heads", error));
+    /* With more ranks than KV heads, each head is repeated on several. */
+    if (ranks % shard->kv_heads == 0)
+        shard->kv_heads = 1;
+    else
+        SMF_TRY(divide(&shard->kv_heads, ranks, "KV heads, nor is it a multiple of them", error));
+    SMF_TRY(divide(&shard->mlp_width, ranks, "MLP channels", error));
+    SMF_TRY(divide(&shard->expert_width, ranks, "channels in an expert", error));
+    SMF_TRY(divide(&shard->shared_expert_width, ranks, "channels in the shared expert", error));
+    shard->vocabulary = smf_ceil_div(shard->vocabulary, ranks);
+    return SMF_OK;
+}
+
+smf_status smf_model_ops(const smf_model *model, int64_t ranks, smf_op_desc ops[SMF_MODEL_MAX_OPS],
+                         size_t *count, smf_error *error) {
+    smf_model shard = *model;
+    SMF_TRY(split(&shard, ranks, error));
+    op_list list = {ops, 0};
+    add_gemm(&list, "qkv", (shard.heads + 2 * shard.kv_heads) * shard.head_dim, shard.hidden);
+    add_attention(&list, &shard, "attention", shard.has_full_attention ? 0 : shard.window);
+    if (shard.has_full_attention && shard.window > 0)
+        add_attention(&list, &shard, "attention_sliding", shard.window);
+    add_gemm(&list, "attn_out", shard.hidden, shard.heads * shard.head_dim);
+    add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.mlp_width);
+    if (shard.experts > 0)
+        add_gemm(&list, "router", shard.experts, shard.hidden);
+    add_mlp(&list, &shard, "expert_up", "expert_down", shard.expert_width);
+    /* A shared expert is a dense MLP, and has its names where they are free. */
+    if (shard.mlp_width == 0)
+        add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.shared_expert_width);
+    else if (shard.shared_expert_width != shard.mlp_width)
+        add_mlp(&list, &shard, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
+    if (shard.vocabulary > 0)
+        add_gemm(&list, "lm_head", shard.vocabulary, shard.embedding_width);
+    *count = list.count;
+    return SMF_OK;
+}

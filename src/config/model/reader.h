@@ -1,0 +1,35 @@
+/* Reading a config's keys, with one check for errors at the end. */
+#ifndef SMF_CONFIG_MODEL_READER_H
+#define SMF_CONFIG_MODEL_READER_H
+
+#include "config/document/document.h"
+#include "config/model/model.h"
+
+typedef struct smf_model_reader {
+    const smf_node *root;
+    const smf_node *config; /* the language model's part: root or its text_config */
+    smf_model *model;
+    smf_arena *arena;
+    smf_status status; /* of the first failure; after one, calls give their fallbacks */
+    smf_error *error;
+} smf_model_reader;
+
+/* Keeps the first failure. */
+#define SMF_MODEL_FAIL(in, at, ...)                                                                          \
+    ((in)->status = (in)->status ? (in)->status : SMF_FAIL_AT((in)->error, at, __VA_ARGS__))
+
+/* keys are alternatives with spaces between, where a.b is the member b of a. Gives the first that has a
+ * value, else one that is null, else NULL. */
+const smf_node *smf_model_find(smf_model_reader *in, const smf_node *map, const char *keys);
+
+/* These look in in->config, and give the fallback for a key that is absent. As in transformers, null is not
+ * the same: it gives 0, false or "". */
+int64_t smf_model_integer(smf_model_reader *in, const char *keys, int64_t min, int64_t max, int64_t fallback);
+double smf_model_positive(smf_model_reader *in, const char *keys, double fallback);
+bool smf_model_bool(smf_model_reader *in, const char *keys, bool fallback);
+const char *smf_model_text(smf_model_reader *in, const char *keys, const char *fallback);
+
+/* Records a feature that the model needs and that no kernel computes. */
+void smf_model_lacks(smf_model_reader *in, const char *feature);
+
+#endif

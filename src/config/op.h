@@ -1,0 +1,12 @@
+/* The rules for one operation's description. */
+#ifndef SMF_CONFIG_OP_H
+#define SMF_CONFIG_OP_H
+
+#include <smforge/op.h>
+
+/* Checks all that does not depend on defaults. Fails with the given status, and names the operation. */
+smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *error);
+/* Fills in the defaults. sixteen_bit is the type that goes with fp8. */
+smf_status smf_op_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_bit, smf_error *error);
+
+#endif

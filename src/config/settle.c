@@ -1,0 +1,214 @@
+/* From a configuration to the planner's input: layers joined, defaults filled in, devices looked up. */
+#include "base/arithmetic.h"
+#include "config/config.h"
+#include "config/op.h"
+#include "config/spec.h"
+#include "device/probe.h"
+
+#include <string.h>
+
+enum {
+    DEFAULT_TOKENS = 8192,
+    DEFAULT_CONTEXT = 32768, /* without a model that gives one */
+};
+
+typedef struct settler {
+    const smf_config *config;
+    smf_arena *arena;
+    smf_error *error;
+} settler;
+
+static void apply_layer(smf_settings *settings, const smf_settings *layer) {
+#define APPLY(type, name)                                                                                    \
+    if (layer->name.is_given)                                                                                \
+        settings->name = layer->name;
+    SMF_SETTINGS(APPLY)
+#undef APPLY
+}
+
+static smf_settings settings_for(const smf_config *config, smf_compute_capability cc) {
+    smf_settings settings = {
+        .bit_exact.value = true,
+        .keep_ptx.value = true,
+        .max_tokens.value = DEFAULT_TOKENS,
+        .context.value = config->model.max_context > 0 ? config->model.max_context : DEFAULT_CONTEXT,
+        .tensor_parallel.value = 1,
+    };
+    apply_layer(&settings, &config->from_profile);
+    const smf_override *for_target = smf_config_override(config, cc);
+    if (for_target)
+        apply_layer(&settings, &for_target->settings);
+    apply_layer(&settings, &config->from_calls);
+    if (settings.dtype.value == SMF_DTYPE_DEFAULT)
+        settings.dtype.value = config->model.dtype != SMF_DTYPE_DEFAULT ? config->model.dtype : SMF_DTYPE_F16;
+    return settings;
+}
+
+static void append_strings(smf_strings *to, const smf_strings *from, smf_arena *arena) {
+    for (size_t i = 0; i < from->count; i++)
+        smf_strings_add(to, arena, "%s", from->items[i]);
+}
+
+static bool is_sixteen_bit(smf_dtype dtype) {
+    return dtype == SMF_DTYPE_F16 || dtype == SMF_DTYPE_BF16;
+}
+
+static smf_status list_model_ops(const settler *in, const smf_settings *settings, smf_target_spec *target) {
+    const smf_config *config = in->config;
+    smf_status status = smf_model_ops(&config->model, settings->tensor_parallel.value, target->ops,
+                                      &target->op_count, in->error);
+    SMF_TRY(smf_locate(settings->tensor_parallel.at, status, in->error));
+    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
+        status = smf_op_check(op, SMF_ERROR_INPUT, in->error);
+        if (status != SMF_OK) {
+            smf_error_prefix(in->error, "the model's ");
+            return status;
+        }
+        for (size_t i = 0; i < config->op_count; i++)
+            if (strcmp(op->name, config->ops[i].desc.name) == 0)
+                return SMF_FAIL_AT(in->error, config->ops[i].at,
+                                   "the model already has an operation named '%s'; rename this one",
+                                   op->name);
+    }
+    return SMF_OK;
+}
+
+static smf_status settle_ops(const settler *in, const smf_settings *settings, smf_target_spec *target) {
+    const smf_config *config = in->config;
+    target->ops = smf_arena_alloc(in->arena, SMF_MODEL_MAX_OPS + config->op_count, sizeof *target->ops);
+    if (!target->ops)
+        return SMF_FAIL_MEMORY(in->error);
+    if (config->has_model)
+        SMF_TRY(list_model_ops(in, settings, target));
+    else if (settings->tensor_parallel.value > 1)
+        smf_strings_add(&target->warnings, in->arena,
+                        "tensor_parallel has no effect without a model; ops: gives the shapes of one rank");
+    for (size_t i = 0; i < config->op_count; i++) {
+        smf_op_desc *op = &target->ops[target->op_count++];
+        *op = config->ops[i].desc;
+        op->name = smf_arena_strdup(in->arena, op->name);
+    }
+    smf_dtype dtype = settings->dtype.value;
+    smf_dtype sixteen_bit = is_sixteen_bit(dtype)                 ? dtype
+                            : is_sixteen_bit(config->model.dtype) ? config->model.dtype
+                                                                  : SMF_DTYPE_BF16;
+    for (size_t i = 0; i < target->op_count; i++)
+        SMF_TRY(smf_op_settle(&target->ops[i], dtype, sixteen_bit, in->error));
+    return SMF_OK;
+}
+
+/* Typical row counts raise the default limit, and yield to one that an
+ * override or a call sets. */
+static smf_status settle_tokens(const settler *in, const smf_settings *settings, smf_target_spec *target) {
+    const smf_row_counts *typical = &settings->typical_rows.value;
+    int64_t *rows = smf_arena_copy(in->arena, typical->items, typical->count, sizeof *rows);
+    if (!rows)
+        return SMF_FAIL_MEMORY(in->error);
+    target->max_tokens = settings->max_tokens.value;
+    for (size_t i = 0; i < typical->count; i++) {
+        if (!settings->max_tokens.is_given)
+            target->max_tokens = smf_max(target->max_tokens, rows[i]);
+        rows[i] = smf_min(rows[i], target->max_tokens);
+    }
+    target->typical_rows = rows;
+    target->typical_row_count = typical->count;
+    return SMF_OK;
+}
+
+static smf_status settle_target(const settler *in, smf_compute_capability cc, smf_target_spec *target) {
+    smf_settings settings = settings_for(in->config, cc);
+    *target = (smf_target_spec){
+        .cc = cc,
+        .bit_exact = settings.bit_exact.value,
+        .keep_ptx = settings.keep_ptx.value,
+        .max_context = settings.context.value,
+        .require = settings.require.value,
+        .min_driver = settings.min_driver.value,
+    };
+    if (settings.timings_path.value)
+        target->timings_path = smf_arena_strdup(in->arena, settings.timings_path.value);
+    append_strings(&target->exclude, &settings.exclude.value, in->arena);
+    append_strings(&target->warnings, &in->config->model.unsupported, in->arena);
+    append_strings(&target->warnings, &in->config->model.warnings, in->arena);
+    append_strings(&target->warnings, &in->config->target_warnings, in->arena);
+    SMF_TRY(settle_tokens(in, &settings, target));
+    return settle_ops(in, &settings, target);
+}
+
+/* The cost model divides by these, and some devices report none; a plan's kernels must also fit the target.
+ */
+static void complete_device(smf_device_properties *device, const smf_device_properties *typical) {
+#define FILL(field) device->field = device->field > 0 ? device->field : typical->field
+#define LIMIT(field)                                                                                         \
+    device->field = device->field > 0 ? smf_min(device->field, typical->field) : typical->field
+    FILL(clock_khz);
+    FILL(l2_cache_bytes);
+    FILL(memory_bandwidth_bytes_per_second);
+    LIMIT(shared_memory_optin_bytes);
+    LIMIT(shared_memory_per_sm_bytes);
+    LIMIT(registers_per_sm);
+    LIMIT(max_threads_per_block);
+    LIMIT(max_threads_per_sm);
+    LIMIT(max_blocks_per_sm);
+#undef FILL
+#undef LIMIT
+}
+
+static smf_status settle_device(const settler *in, const smf_target *listed, smf_target_spec *target) {
+    const smf_architecture *architecture = smf_architecture_find(listed->cc);
+    smf_device_properties typical = {.struct_size = sizeof typical};
+    SMF_TRY(smf_device_describe(architecture->typical_device, &typical, in->error));
+    target->device = listed->has_device ? listed->device : typical;
+    complete_device(&target->device, &typical);
+    if (smf_device_cc(&target->device) != listed->cc)
+        smf_strings_add(&target->warnings, in->arena,
+                        "%s is sm_%d, which this release does not know; it is served by %s code",
+                        target->device.name, (int)smf_device_cc(&target->device), architecture->name);
+    return SMF_OK;
+}
+
+static smf_status resolve_current(smf_driver *driver, smf_targets *targets, smf_error *error) {
+    smf_device_properties device;
+    smf_selection_request any = smf_selection_request_any();
+    SMF_TRY(smf_probe_current(driver, &device, error));
+    SMF_TRY(smf_selection_request_check(&any, &device, error));
+    *targets = (smf_targets){0};
+    return smf_targets_add_device(targets, &device, error);
+}
+
+static smf_status check_complete(const smf_config *config, smf_error *error) {
+    if (config->model_error.status != SMF_OK)
+        return SMF_FAIL(error, config->model_error.status, "%s", config->model_error.message);
+    if (!config->targets.is_current && config->targets.count == 0)
+        return SMF_FAIL_AT(error, config->at,
+                           "no target was given; add one, as in 'targets: [sm_86]' or --target");
+    if (!config->has_model && config->op_count == 0)
+        return SMF_FAIL_AT(
+            error, config->at,
+            "there is nothing to build; name a config.json with model: or --model, or list ops:");
+    return SMF_OK;
+}
+
+smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_arena *arena,
+                             smf_build_spec *spec, smf_error *error) {
+    SMF_TRY(check_complete(config, error));
+    /* No file's name is a default: an engine's bytes must not depend on where its profile lies. */
+    const char *name = config->name ? config->name : config->has_model ? config->model.type : "engine";
+    *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name)};
+    append_strings(&spec->unsupported, &config->model.unsupported, arena);
+    settler in = {config, arena, error};
+    SMF_TRY(settle_target(&in, SMF_CC_NONE, &spec->cpu));
+
+    smf_targets targets = config->targets;
+    if (targets.is_current)
+        SMF_TRY(resolve_current(driver, &targets, error));
+    spec->targets = smf_arena_alloc(arena, targets.count, sizeof *spec->targets);
+    if (!spec->targets)
+        return SMF_FAIL_MEMORY(error);
+    spec->target_count = targets.count;
+    for (size_t i = 0; i < targets.count; i++) {
+        SMF_TRY(settle_target(&in, targets.items[i].cc, &spec->targets[i]));
+        SMF_TRY(settle_device(&in, &targets.items[i], &spec->targets[i]));
+    }
+    return smf_arena_status(arena, error);
+}

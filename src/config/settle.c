@@ -4,6 +4,7 @@
 #include "config/op.h"
 #include "config/spec.h"
 #include "device/probe.h"
+#include "target/cuda_version.h"
 
 #include <string.h>
 
@@ -176,6 +177,15 @@ static smf_status resolve_current(smf_driver *driver, smf_targets *targets, smf_
     return smf_targets_add_device(targets, &device, error);
 }
 
+/* An engine for the current device must load on the driver that is there, whatever else the profile allows. */
+static smf_status require_current_driver(smf_target_spec *target, smf_error *error) {
+    int installed = 0;
+    SMF_TRY(smf_cuda_version_parse(target->device.driver_version, &installed, error));
+    if (target->min_driver == 0 || target->min_driver > installed)
+        target->min_driver = installed;
+    return SMF_OK;
+}
+
 static smf_status check_complete(const smf_config *config, smf_error *error) {
     if (config->model_error.status != SMF_OK)
         return SMF_FAIL(error, config->model_error.status, "%s", config->model_error.message);
@@ -210,5 +220,7 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
         SMF_TRY(settle_target(&in, targets.items[i].cc, &spec->targets[i]));
         SMF_TRY(settle_device(&in, &targets.items[i], &spec->targets[i]));
     }
+    if (config->targets.is_current)
+        SMF_TRY(require_current_driver(&spec->targets[0], error));
     return smf_arena_status(arena, error);
 }

@@ -76,6 +76,8 @@ const cli_command cli_build_command = {
                  .value = "N",
                  .help = "compilations at a time (default: one for each CPU)",
                  .letter = 'j'},
+                {.name = "every-variant",
+                 .help = "keep every eligible variant, unranked: an engine for verify, not for serving"},
                 CLI_PROFILE_OPTIONS},
     .run = run,
 };

@@ -1,6 +1,8 @@
 /* A profile, and the options that stand in for one or override it. */
 #include "cli/cli.h"
 
+#include "plan/planner.h"
+
 static smf_status naming_option(const char *option, smf_status status, smf_error *error) {
     if (status != SMF_OK)
         smf_error_prefix(error, "--%s: ", option);
@@ -36,10 +38,21 @@ smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error 
     return status;
 }
 
+static smf_status plan_every_variant(const smf_config *config, smf_plan **plan, smf_error *error) {
+    smf_arena arena = {0};
+    smf_build_spec spec = {0};
+    smf_status status = smf_config_settle(config, NULL, &arena, &spec, error);
+    if (status == SMF_OK)
+        status = smf_plan_from_spec(&spec, SMF_PLAN_EVERY_VARIANT, plan, error);
+    smf_arena_release(&arena);
+    return status;
+}
+
 smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error) {
     smf_config *config = NULL;
     SMF_TRY(cli_load_config(call, &config, error));
-    smf_status status = smf_plan_create(config, NULL, plan, error);
+    smf_status status = cli_value(call, "every-variant") ? plan_every_variant(config, plan, error)
+                                                         : smf_plan_create(config, NULL, plan, error);
     smf_config_destroy(config);
     return status;
 }

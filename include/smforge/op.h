@@ -22,12 +22,41 @@ SMF_API const char *smf_dtype_name(smf_dtype dtype);
 /* Bytes in one element; 0 for SMF_DTYPE_DEFAULT or an unknown value. */
 SMF_API size_t smf_dtype_size(smf_dtype dtype);
 
+/* X(name, value, text). The call that launches a kind is smf_ and its text. */
+#define SMF_OP_KINDS(X)                                                                                      \
+    X(SMF_OP_GEMM, 1, "gemm")                                                                                \
+    X(SMF_OP_ATTENTION, 2, "attention")                                                                      \
+    X(SMF_OP_NORM, 3, "norm")                                                                                \
+    X(SMF_OP_ROTARY, 4, "rotary")                                                                            \
+    X(SMF_OP_ACTIVATION, 5, "activation")                                                                    \
+    X(SMF_OP_CACHE_WRITE, 6, "cache_write")                                                                  \
+    X(SMF_OP_QUANTIZE, 7, "quantize")
+
 typedef enum smf_op_kind {
-    SMF_OP_GEMM = 1,
-    SMF_OP_ATTENTION = 2,
+#define SMF_OP_KIND_ENUMERATOR(name, value, text) name = (value),
+    SMF_OP_KINDS(SMF_OP_KIND_ENUMERATOR)
+#undef SMF_OP_KIND_ENUMERATOR
 } smf_op_kind;
 
 SMF_API const char *smf_op_kind_name(smf_op_kind kind);
+
+typedef enum smf_norm_type {
+    SMF_NORM_RMS = 0,
+    SMF_NORM_LAYER = 1, /* subtracts the mean first */
+} smf_norm_type;
+
+/* "rms" or "layer". */
+SMF_API const char *smf_norm_type_name(smf_norm_type type);
+
+typedef enum smf_activation_function {
+    SMF_ACTIVATION_SILU = 0,
+    SMF_ACTIVATION_GELU = 1, /* by erf */
+    SMF_ACTIVATION_GELU_TANH = 2,
+    SMF_ACTIVATION_RELU = 3,
+} smf_activation_function;
+
+/* "silu", "gelu", "gelu_tanh" or "relu". */
+SMF_API const char *smf_activation_function_name(smf_activation_function function);
 
 typedef enum smf_scale_layout {
     SMF_SCALES_NONE = 0,
@@ -40,14 +69,14 @@ typedef struct smf_op_desc {
     const char *name;
     smf_op_kind kind;
     smf_dtype input_dtype;  /* x or q; default: the configuration's type */
-    smf_dtype weight_dtype; /* w or the KV cache; default: input_dtype */
+    smf_dtype weight_dtype; /* w, the KV cache, or a norm's weight and bias; default: input_dtype */
     smf_dtype output_dtype; /* y, bias or out; default: input_dtype, or a 16-bit type for fp8 */
     smf_scale_layout scales;
 
     /* GEMM */
     int64_t n, k;
 
-    /* Attention */
+    /* Attention. Rotary has the first three too, a cache write kv_heads and head_dim, and a norm heads. */
     int32_t heads;
     int32_t kv_heads; /* default: heads */
     int32_t head_dim;
@@ -55,6 +84,24 @@ typedef struct smf_op_desc {
     double scale;   /* default: 1 / sqrt(head_dim) */
     double softcap; /* scores become softcap * tanh(score / softcap); 0 for none */
     bool non_causal;
+
+    /* Norm, activation and quantize: the values in a row of y. A norm takes each of its heads (default: 1)
+     * alone. */
+    int64_t width;
+
+    /* Norm */
+    smf_norm_type norm;
+    double epsilon;       /* default: 1e-5 */
+    bool weight_plus_one; /* scales by 1 + weight, as Gemma does */
+    bool weight_per_head; /* weight and bias are [heads, width], not [width] */
+
+    /* Rotary */
+    int32_t rotary_dim; /* how many of a head's values turn, from its first; default: head_dim */
+    bool interleaved;   /* pair i is values 2i and 2i + 1, not i and i + rotary_dim / 2 */
+
+    /* Activation */
+    smf_activation_function function;
+    bool gated;
 } smf_op_desc;
 
 #endif

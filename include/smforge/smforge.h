@@ -10,6 +10,7 @@
 #include <smforge/engine.h>
 #include <smforge/memory.h>
 #include <smforge/op.h>
+#include <smforge/rows.h>
 #include <smforge/runtime.h>
 #include <smforge/selection.h>
 #include <smforge/status.h>

@@ -23,14 +23,6 @@ size_t smf_dtype_size(smf_dtype dtype) {
     return (size_t)dtype < sizeof sizes / sizeof sizes[0] ? sizes[dtype] : 0;
 }
 
-const char *smf_op_kind_name(smf_op_kind kind) {
-    switch (kind) {
-    case SMF_OP_GEMM: return "gemm";
-    case SMF_OP_ATTENTION: return "attention";
-    }
-    return "unknown";
-}
-
 static uint32_t shift_right_to_even(uint32_t value, int shift) {
     return (value + (1U << (shift - 1)) - 1 + ((value >> shift) & 1)) >> shift;
 }

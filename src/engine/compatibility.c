@@ -177,7 +177,7 @@ static bool uses_tensor_cores(const smf_target_plan *target) {
 static void write_warning(const question *q, const smf_target_plan *target, smf_binding *binding) {
     smf_text warning = smf_text_over(binding->warning, sizeof binding->warning);
     int cc = (int)target->cc, serving = (int)smf_architecture_serving(q->cc)->cc;
-    bool is_second_best = cc != serving && q->options.target == SMF_CC_NONE;
+    bool is_second_best = cc != serving && serving == (int)q->cc && q->options.target == SMF_CC_NONE;
     if (!q->device->has_tensor_cores && uses_tensor_cores(target))
         smf_text_append(
             &warning,

@@ -1,0 +1,8 @@
+foreach(version 11.8 12.0 12.4 12.9 13.0)
+  string(REPLACE "." ";MINOR=" defines "MAJOR=${version}")
+  add_library(nvrtc-stand-in-${version} MODULE compile/stand_in/nvrtc.c)
+  target_compile_definitions(nvrtc-stand-in-${version} PRIVATE ${defines})
+  target_link_options(nvrtc-stand-in-${version} PRIVATE LINKER:--build-id)
+  set_target_properties(nvrtc-stand-in-${version} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  add_dependencies(test-compile nvrtc-stand-in-${version})
+endforeach()

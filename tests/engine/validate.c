@@ -1,0 +1,65 @@
+#include "files.h"
+
+/* Edits the last target of a good plan, through the names below, and expects a refusal. */
+#define REFUSED(edit, message)                                                                               \
+    do {                                                                                                     \
+        start_from_good_plan();                                                                              \
+        (edit);                                                                                              \
+        ASSERT_FAILS(smf_engine_from_plan(plan, &engine, &error), SMF_ERROR_INPUT, message);                 \
+    } while (0)
+
+static smf_error error;
+static smf_engine *engine;
+static smf_plan *plan;
+static smf_target_plan *target;
+static smf_op_plan *gemm;
+static smf_op_desc *attention;
+static smf_launch *launch;
+static smf_tensor_map *map;
+
+static void start_from_good_plan(void) {
+    plan = rich_plan();
+    target = &plan->targets[1];
+    gemm = &target->ops[TOY_GEMM];
+    attention = &target->ops[TOY_ATTENTION].desc;
+    launch = gemm->routes->launches;
+    launch->arguments[1].map = map = toy_map();
+}
+
+Test(validate, targets_and_kernels) {
+    REFUSED(target->cc = SMF_CC_SM86, "cc is 86, outside 87 to");
+    REFUSED(plan->cpu.cc = SMF_CC_SM86, "cpu.cc is 86");
+    REFUSED((plan->cpu.kernels = target->kernels, plan->cpu.kernel_count = 1), "the CPU's plan has kernels");
+    REFUSED(target->kernels->name = "../store", "letters, digits and underscores");
+    REFUSED(target->kernels->threads = 0, "target sm_90: kernel store: threads is 0");
+    REFUSED(target->kernels->shared_bytes = -1, "shared_bytes is out of range");
+    REFUSED(target->kernels->cubin = target->kernels->ptx = (smf_blob){0}, "neither a cubin nor PTX");
+}
+
+Test(validate, operations) {
+    REFUSED(gemm->desc.kind = (smf_op_kind)9, "operation project: kind is 9");
+    REFUSED(gemm->desc.weight_dtype = SMF_DTYPE_DEFAULT, "a data type is unknown");
+    REFUSED(gemm->desc.k = 0, "k is 0");
+    REFUSED(gemm->max_tokens = 0, "max_tokens is 0");
+    REFUSED(gemm->alignment = 24, "not a power of two");
+    REFUSED(gemm->route_count = 0, "it has no route");
+    REFUSED(attention->kv_heads = 3, "3 KV heads do not divide 4");
+    REFUSED(attention->scale = __builtin_inf(), "must be finite");
+}
+
+Test(validate, routes) {
+    REFUSED(gemm->routes->min_rows = 5, "route few: max_rows is 4");
+    REFUSED(gemm->routes->launch_count = 0, "launches nothing");
+    REFUSED(gemm->routes->when = "tokens > 1", "expression 'tokens > 1'");
+    REFUSED(launch->kernel = 1, "kernel is 1, outside 0 to 0");
+    REFUSED(launch->arguments[0].value = NULL, "either a value or a tensor map");
+    REFUSED(map->rank = 6, "no tensor map has rank 6");
+    REFUSED(map->swizzle_bytes = 48, "swizzle 48");
+    REFUSED(map->rank = 3, "lacks its base, a size or a stride");
+
+    smf_argument maps[SMF_MAX_TENSOR_MAPS + 1];
+    for (int i = 0; i <= SMF_MAX_TENSOR_MAPS; i++)
+        maps[i] = (smf_argument){.map = toy_map()};
+    REFUSED((launch->arguments = maps, launch->argument_count = SMF_MAX_TENSOR_MAPS + 1),
+            "more than 6 tensor maps");
+}

@@ -64,12 +64,18 @@ struct Call {
         }
     }
 
+    // key / page_size. The product is at most one too low.
+    SMF_DEVICE u32 table_index(u32 key) const {
+        const u32 index = __umulhi(key, page_reciprocal);
+        return index + (key - index * page_size >= u32(page_size));
+    }
+
     SMF_DEVICE int page_of(int sequence, int key) const {
-        return block_table[sequence * table_stride + u32(key) / u32(page_size)];
+        return block_table[sequence * table_stride + table_index(key)];
     }
 
     SMF_DEVICE int place_in_page(int key) const {
-        return int(u32(key) % u32(page_size));
+        return key - int(table_index(key)) * page_size;
     }
 
     SMF_DEVICE const Element *cached(bool values, int page, int key, int kv_head) const {

@@ -39,6 +39,7 @@
 #define SMF_ATTENTION_DERIVED_ARGUMENTS(X)                                                                   \
     X(i64, partials_offset) /* in the workspace, which starts with the list of split sequences */            \
     X(i64, totals_offset)   /* likewise */                                                                   \
+    X(u32, page_reciprocal) /* (2^32 - 1) / page_size */ \
     X(int, partial_slots)   /* a slot holds one token's heads for one segment */                             \
     X(int, decode_limit)    /* sequences with more new tokens than this are prefilled */                     \
     X(float, score_scale)   /* takes a score, soft-capped if need be, to a power of two */                   \

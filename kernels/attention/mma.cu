@@ -1,7 +1,5 @@
 // Flash attention on mma.sync, for prefill or for decode. A warp owns its rows for all keys, so no sum
 // crosses warps. Decode has few rows: warps without any only help to load.
-//
-//   DECODE
 #include "attention/fragment.cuh"
 #include "attention/schedule.cuh"
 #include "attention/stream.cuh"
@@ -9,7 +7,6 @@
 
 namespace smf {
 
-constexpr bool kDecode = DECODE;
 constexpr int kFragments = ceil_div(kTileRows, kWarps *kFragmentRows); // of each warp
 
 using Queries = HeadTile<kTileRows>;

@@ -1,6 +1,6 @@
-// Brings a tile's queries, and then its keys and values, from their pages into shared memory. All warps load.
+// Brings a tile's queries, and then its keys and values, from their pages into shared memory.
 //
-//   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
+//   DECODE   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
 #pragma once
 
 #include "attention/tile.cuh"
@@ -9,6 +9,8 @@
 
 namespace smf {
 
+constexpr bool kDecode = DECODE;
+constexpr bool kAsyncCopies = __CUDA_ARCH__ >= 800;
 constexpr int kWarps = WARPS;
 constexpr int kStages = STAGES;
 constexpr int kStageKeys = STAGE_KEYS;
@@ -92,7 +94,9 @@ class KeyValueStream {
 
   private:
     static constexpr int kSteps = 2 * kBlockParts;
-    static constexpr int kWarpRows = kStageKeys / kWarps;
+    // In decode the first warps compute, usually alone, so the last ones load for them.
+    static constexpr int kLoaders = kDecode && kAsyncCopies ? kWarps / 2 : kWarps;
+    static constexpr int kWarpRows = kStageKeys / kLoaders;
     static constexpr int kCopies = kWarpRows / kCopyRows;
     static_assert(kWarpRows % kCopyRows == 0 && kWarpRows <= kWarpSize, "each lane looks up one row");
 
@@ -100,6 +104,7 @@ class KeyValueStream {
     const Tile &tile;
     u32 stages;
     u32 step; // the next to be requested
+    bool loads = kLoaders == kWarps || warp_index() >= kWarps - kLoaders;
     int current = 0;
     int page; // of own_key(), read a step ahead; negative if the row is not wanted
 
@@ -107,8 +112,12 @@ class KeyValueStream {
         return {stages + index * Stage::kBytes};
     }
 
+    static SMF_DEVICE int loader() {
+        return int(threadIdx.x / kWarpSize) - (kWarps - kLoaders);
+    }
+
     static SMF_DEVICE int stage_row(int warp_row) {
-        return threadIdx.x / kWarpSize * kWarpRows + warp_row;
+        return loader() * kWarpRows + warp_row;
     }
 
     static SMF_DEVICE int copied_row(int copy) {
@@ -126,7 +135,7 @@ class KeyValueStream {
     }
 
     SMF_DEVICE bool more() const {
-        return step < tile.blocks.end * kSteps;
+        return loads && step < tile.blocks.end * kSteps;
     }
 
     SMF_DEVICE void look_up_page() {

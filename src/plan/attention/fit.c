@@ -12,7 +12,8 @@ enum {
     REGISTER_STEP = 8,
     STAGE_BYTES = 16384,
     PREFILL_STAGES = 3,
-    DECODE_STAGES = 6,
+    DECODE_STAGES = 8,
+    DECODE_STAGE_KEYS = 64, /* one for each lane of the two warps that load */
     MAX_DECODE_ROWS = 128,
     ROOMY_SHARED_BYTES = 160 * 1024, /* of an SM */
 };
@@ -34,7 +35,7 @@ static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem,
     int most = !is_async ? 2 : kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
     int stage_bytes = is_async ? STAGE_BYTES : STAGE_BYTES / 2; /* else a stage waits in registers */
     kernel->stages = is_async && kernel->decode ? 3 : 2;
-    kernel->stage_keys = kernel->order.block_keys;
+    kernel->stage_keys = (int)smf_min(kernel->order.block_keys, kernel->decode ? DECODE_STAGE_KEYS : INT32_MAX);
     while (kernel->stage_keys > kernel->warps * COPY_ROWS &&
            (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
             staged_bytes(kernel, problem, kernel->stages) > budget))

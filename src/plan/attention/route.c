@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -243,7 +244,7 @@ static void plan_workspace(route_plan *plan) {
     smf_expression totals =
         SMF_DRAFT_TEXT(draft, "%s + round_up(%s * heads * %d, %d)", partials, slots, head_bytes, ALIGNMENT);
     plan->arguments =
-        SMF_DRAFT_TEXT(draft, "%s; %s; %s; %s * %d", partials, totals, slots, plan->decodes, limit);
+        SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d", partials, totals, UINT32_MAX, slots, plan->decodes, limit);
     draft->route.workspace_bytes =
         SMF_DRAFT_TEXT(draft, "%s + max((%s) * %s * %d, kv_heads * %s * %d)", totals, plan->prefills,
                        plan->prefill_blocks, totals_in_workspace(plan, &plan->prefill), plan->shares,

@@ -4,12 +4,24 @@
 #pragma once
 
 #include "attention/layout.h"
-#include "ptx/types.cuh"
+#include "ptx/memory.cuh"
+#include "ptx/sync.cuh"
 
 namespace smf {
 
 using Element = ELEMENT;
 constexpr int kHeadDim = HEAD_DIM;
+
+template <class T>
+SMF_DEVICE T &shared_at(int offset) {
+    return *reinterpret_cast<T *>(static_cast<u8 *>(__cvta_shared_to_generic(shared_base())) + offset);
+}
+
+// Comes before any access to global memory.
+SMF_DEVICE void begin_kernel() {
+    wait_for_earlier_kernels();
+    let_later_kernels_start();
+}
 
 // A sequence that decode has cut into pieces, each with `tokens` slots of partial results.
 struct alignas(SMF_ATTENTION_SPLIT_BYTES) Split {

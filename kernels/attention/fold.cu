@@ -3,26 +3,28 @@
 //
 //   ALIGNED   whether the output's rows are aligned to 16 bytes
 #include "attention/softmax.cuh"
-#include "ptx/sync.cuh"
 
 namespace smf {
 
 constexpr int kColumns = SMF_ATTENTION_FOLD_COLUMNS;
 constexpr int kHeadThreads = ceil_div(kHeadDim, kColumns);
-constexpr int kBatch = 16; // pieces loaded at once: the loop waits for memory, not for arithmetic
+#ifndef BATCH
+#define BATCH 16
+#endif
+constexpr int kBatch = BATCH; // pieces loaded at once: the loop waits for memory, not for arithmetic
 
 SMF_DEVICE RowState fold_pieces(const Call &call, const Split &split, int token, int head, int column,
                                 float (&output)[kColumns]) {
+    const i64 stride = i64(split.tokens) * call.heads * kPartialFloats;
+    const float *partial = call.partial(split.first_slot + token, head);
     RowState total;
     for (int first = 0; first < split.pieces; first += kBatch) {
         RowState states[kBatch];
         float4 values[kBatch];
 #pragma unroll
-        for (int i = 0; i < kBatch; ++i) {
+        for (int i = 0; i < kBatch; ++i, partial += stride) {
             values[i] = {};
             if (first + i < split.pieces) {
-                const float *partial =
-                    call.partial(split.first_slot + (first + i) * split.tokens + token, head);
                 states[i] = load_statistics(partial);
                 values[i] = *reinterpret_cast<const float4 *>(partial + column);
             }
@@ -63,8 +65,7 @@ extern "C" __global__ void __launch_bounds__(SMF_ATTENTION_FOLD_THREADS) SMF_ENT
     const u32 thread = blockIdx.x * SMF_ATTENTION_FOLD_THREADS + threadIdx.x;
     const int head = thread / kHeadThreads;
     const int column = thread % kHeadThreads * kColumns;
-    let_later_kernels_start();
-    wait_for_earlier_kernels();
+    begin_kernel();
     const Split split = call.splits()[blockIdx.y];
     for (int token = 0; token < split.tokens && head < call.heads; ++token) {
         float output[kColumns] = {};

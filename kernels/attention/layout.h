@@ -39,7 +39,7 @@
 #define SMF_ATTENTION_DERIVED_ARGUMENTS(X)                                                                   \
     X(i64, partials_offset) /* in the workspace, which starts with the list of split sequences */            \
     X(i64, totals_offset)   /* likewise */                                                                   \
-    X(u32, page_reciprocal) /* (2^32 - 1) / page_size */ \
+    X(u32, page_reciprocal) /* (2^32 - 1) / page_size */                                                     \
     X(int, partial_slots)   /* a slot holds one token's heads for one segment */                             \
     X(int, decode_limit)    /* sequences with more new tokens than this are prefilled */                     \
     X(float, score_scale)   /* takes a score, soft-capped if need be, to a power of two */                   \
@@ -48,6 +48,8 @@
 enum {
     SMF_ATTENTION_PANEL_COLUMNS = 64, /* 16-bit tiles are kept as swizzled panels of 128-byte rows */
     SMF_ATTENTION_SPLIT_BYTES = 16,   /* one entry in the list of split sequences */
+    SMF_ATTENTION_FRAGMENT_ROWS = 16,
+    SMF_ATTENTION_DECODE_WARPS = 4,
     SMF_ATTENTION_FOLD_THREADS = 128,
     SMF_ATTENTION_FOLD_COLUMNS = 4, /* of one head, for each thread of the fold */
     SMF_ATTENTION_PLAIN_WARPS = 4,
@@ -62,12 +64,12 @@ SMF_ATTENTION_LAYOUT int smf_attention_round_up(int value, int step) {
     return (value + step - 1) / step * step;
 }
 
-/* Segments double in size each time the position grows fourfold: the first four have level 0 and 2^shift
- * blocks each, the next 6 level 1 and twice as many, the next 12 level 2, and so on to a top level. Segment
+/* Segments double in size each time the position grows fourfold: the first 8 have level 0 and 2^shift blocks
+ * each, the next 12 level 1 and twice as many, the next 24 level 2, and so on to a top level. Segment
  * (block >> (shift + level)) + this holds a block; over all levels, the least such number is the right one.
  */
 SMF_ATTENTION_LAYOUT int smf_attention_segment_bias(int level) {
-    return (2 << level) - 2;
+    return (4 << level) - 4;
 }
 
 /* One head's unnormalised output over one segment, then its maximum and its sum; in whole sectors. */
@@ -87,6 +89,11 @@ SMF_ATTENTION_LAYOUT int smf_attention_totals_bytes(int rows, int head_dim) {
 /* The queries, then the stages. The wgmma kernel adds its totals, if they fit. */
 SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim) {
     return smf_attention_tile_bytes(rows + stages * stage_keys, head_dim);
+}
+
+/* The weights, sums and maxima that the warps of decode hand each other; after the stages. */
+SMF_ATTENTION_LAYOUT int smf_attention_exchange_bytes(int rows, int block_keys) {
+    return rows * (block_keys * 2 + SMF_ATTENTION_DECODE_WARPS * 5 * 4);
 }
 
 /* The plain kernel stages keys and values this many columns at a time, in rows padded against conflicts. */

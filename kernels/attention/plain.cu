@@ -24,8 +24,7 @@ struct alignas(16) Shared {
 static_assert(sizeof(Shared) == smf_attention_plain_shared_bytes(kHeadDim), "the planner sizes this");
 
 SMF_DEVICE Shared &shared() {
-    extern __shared__ Shared plain_shared[];
-    return plain_shared[0];
+    return shared_at<Shared>(0);
 }
 
 SMF_DEVICE int column_of(int reg) {
@@ -50,10 +49,6 @@ class WarpRows {
                 shared().queries[warp][r][column_of(reg)] = load_column(query, column_of(reg));
             }
         }
-    }
-
-    SMF_DEVICE bool busy() const {
-        return tile.has_row(row_of(0));
     }
 
     SMF_DEVICE void attend_block(int block) {
@@ -173,7 +168,7 @@ class WarpRows {
             value = __fmul_rn(value, factor);
         }
         const float weight = state[r].weight(call, score);
-        state[r].sum = __fadd_rn(state[r].sum, weight);
+        state[r].add(weight);
         return weight;
     }
 
@@ -208,14 +203,21 @@ class WarpRows {
     }
 };
 
-SMF_DEVICE void attend(const Call &call, const Tile &tile, int slot) {
-    WarpRows rows(call, tile);
-    for_each_segment(rows, tile, slot, [&](int block) { rows.attend_block(block); });
-}
-
 extern "C" __global__ void __launch_bounds__(kWarps *kWarpSize, 1) SMF_ENTRY(SMF_CALL_PARAMETERS) {
     const Call call = {SMF_CALL_VALUES};
-    for_each_tile<DECODE>(call, [&](const Tile &tile, int slot) { attend(call, tile, slot); });
+    const auto visit = [&](const Tile &tile, int slot) {
+        WarpRows rows(call, tile);
+        attend(rows, tile, slot);
+    };
+    begin_kernel();
+    if constexpr (DECODE) {
+        for_each_decode_tile(call, visit);
+    } else {
+        Tile tile;
+        for (PrefillSchedule schedule; schedule.next(call, tile);) {
+            visit(tile, kNoSlot);
+        }
+    }
 }
 
 } // namespace smf

@@ -4,7 +4,6 @@
 //   STAGES   of keys, and as many of values      SHARED_TOTALS   whether the folded output fits here too
 #pragma once
 
-#include "attention/fragment.cuh"
 #include "attention/schedule.cuh"
 #include "ptx/tma.cuh"
 #include "ptx/wgmma.cuh"
@@ -45,7 +44,7 @@ SMF_DEVICE u32 shared_address(const void *pointer) {
 }
 
 SMF_DEVICE Control &control() {
-    return *reinterpret_cast<Control *>(shared_pointer(kStagingBytes + (kSharedTotals ? kTotalsBytes : 0)));
+    return shared_at<Control>(kStagingBytes + (kSharedTotals ? kTotalsBytes : 0));
 }
 
 SMF_DEVICE u32 query_address(int consumer) {

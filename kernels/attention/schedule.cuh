@@ -97,7 +97,7 @@ class DecodeSchedule {
     int own_slot;
 
     static SMF_DEVICE bool writes_split() {
-        return blockIdx.x == 0 && blockIdx.z == 0 && threadIdx.x == 0;
+        return blockIdx.x == 0 && threadIdx.x == 0;
     }
 
     // Starting a sequence costs about as much as one more block.
@@ -143,10 +143,10 @@ class DecodeSchedule {
         const int begin =
             blocks.begin + int(blockIdx.y) * share - offset; // the share, in the sequence's blocks
         const bool starts_here = begin <= blocks.begin;
-        tile = {sequence, int(blockIdx.x) * kPackedHeads, int(blockIdx.z) * kTileRows, blocks};
+        tile = {sequence, int(blockIdx.x) * kPackedHeads, 0, blocks};
         slot = from_lane(own_slot, lane);
         if (slot == kNoSlot) {
-            return starts_here && tile.has_row(0);
+            return starts_here;
         }
         if (starts_here && writes_split()) {
             const int pieces = piece_of(blocks.end - 1, blocks, offset) + 1;
@@ -155,7 +155,7 @@ class DecodeSchedule {
         tile.blocks = {starts_here ? blocks.begin : next_cut(begin),
                        min(next_cut(begin + share), blocks.end)};
         slot += piece_of(tile.blocks.begin, blocks, offset) * sequence.tokens;
-        return tile.blocks.size() > 0 && tile.has_row(0);
+        return tile.blocks.size() > 0;
     }
 
     // The first block from `block` on at which a piece may start.
@@ -164,40 +164,33 @@ class DecodeSchedule {
     }
 };
 
-// Takes a warp's rows through a tile's blocks, segment by segment.
-template <class Rows, class AttendBlock>
-SMF_DEVICE void for_each_segment(Rows &rows, const Tile &tile, int slot, AttendBlock attend_block) {
+// Calls visit(tile, slot) for each tile of this block. Rows that overflow one tile take another pass.
+template <class Visit>
+SMF_DEVICE void for_each_decode_tile(const Call &call, Visit visit) {
+    Tile tile;
+    int slot;
+    for (DecodeSchedule schedule(call); schedule.next(call, tile, slot);) {
+        do {
+            visit(tile, slot);
+            tile.first_row += kTileRows;
+        } while (tile.has_row(0));
+    }
+}
+
+// Takes a tile's rows through its blocks, segment by segment.
+template <class Rows>
+SMF_DEVICE void attend(Rows &rows, const Tile &tile, int slot) {
     int block = tile.blocks.begin;
     do {
         rows.open_segment();
         do {
-            attend_block(block++);
+            rows.attend_block(block++);
         } while (block < tile.blocks.end && !closes_segment(block - 1));
-        if (rows.busy()) {
-            rows.close_segment(slot, block <= segment_end(tile.blocks.begin), block == tile.blocks.end);
-        }
+        rows.close_segment(slot, block <= segment_end(tile.blocks.begin), block == tile.blocks.end);
         slot += slot == kNoSlot ? 0 : tile.sequence.tokens;
     } while (block < tile.blocks.end);
-    if (rows.busy() && slot == kNoSlot) {
+    if (slot == kNoSlot) {
         rows.store();
-    }
-}
-
-// Calls attend(tile, slot) for each tile of this block.
-template <bool Decode, class Attend>
-SMF_DEVICE void for_each_tile(const Call &call, Attend attend) {
-    wait_for_earlier_kernels();
-    let_later_kernels_start();
-    Tile tile;
-    if constexpr (Decode) {
-        int slot;
-        for (DecodeSchedule schedule(call); schedule.next(call, tile, slot);) {
-            attend(tile, slot);
-        }
-    } else {
-        for (PrefillSchedule schedule; schedule.next(call, tile);) {
-            attend(tile, kNoSlot);
-        }
     }
 }
 

@@ -33,6 +33,10 @@ struct RowState {
         return exp2_approx(__fmaf_rn(score, call.score_scale, -reference));
     }
 
+    SMF_DEVICE void add(float weights) {
+        sum = __fadd_rn(sum, weights);
+    }
+
     // A row that saw no key gets an output of 0 and a log-sum-exp of minus infinity.
     SMF_DEVICE float inverse_sum() const {
         return sum == 0.0f ? 0.0f : reciprocal_approx(sum);

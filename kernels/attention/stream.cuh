@@ -1,6 +1,6 @@
 // Brings a tile's queries, and then its keys and values, from their pages into shared memory.
 //
-//   DECODE   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
+//   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
 #pragma once
 
 #include "attention/tile.cuh"
@@ -9,8 +9,6 @@
 
 namespace smf {
 
-constexpr bool kDecode = DECODE;
-constexpr bool kAsyncCopies = __CUDA_ARCH__ >= 800;
 constexpr int kWarps = WARPS;
 constexpr int kStages = STAGES;
 constexpr int kStageKeys = STAGE_KEYS;
@@ -40,6 +38,9 @@ struct HeadTile {
     }
 };
 
+using Queries = HeadTile<kTileRows>;
+using Stage = HeadTile<kStageKeys>;
+
 // Eight lanes copy a row, each the same chunk of every panel.
 SMF_DEVICE int own_chunk() {
     return lane_index() % kPanelChunks;
@@ -57,7 +58,7 @@ SMF_DEVICE void for_own_chunks(Copy copy) {
     }
 }
 
-SMF_DEVICE void load_queries(const Call &call, const Tile &tile, HeadTile<kTileRows> queries) {
+SMF_DEVICE void load_queries(const Call &call, const Tile &tile, Queries queries) {
 #pragma unroll 2
     for (int row = threadIdx.x / kPanelChunks; row < kTileRows; row += kWarps * kCopyRows) {
         const Element *source = call.query(tile.sequence.first_token + tile.token(row), tile.head(row));
@@ -71,53 +72,62 @@ SMF_DEVICE void load_queries(const Call &call, const Tile &tile, HeadTile<kTileR
 // zeros, and are not read. Without cp.async, the stage in flight waits in registers.
 class KeyValueStream {
   public:
-    using Stage = HeadTile<kStageKeys>;
+    static constexpr int kBytes = smf_attention_staging_bytes(kTileRows, kStageKeys, kStages, kHeadDim);
 
-    SMF_DEVICE KeyValueStream(const Call &call, const Tile &tile, u32 stages)
-        : call(call), tile(tile), stages(stages), step(tile.blocks.begin * kSteps) {
-        look_up_page();
+    // The queries arrive with the first stage.
+    SMF_DEVICE KeyValueStream(const Call &call, const Tile &tile)
+        : call(call), tile(tile), step(tile.blocks.begin * kSteps) {
+#pragma unroll
+        for (int i = 0; i < kLookahead; ++i) {
+            pages[i] = look_up_page(step + i);
+        }
+        load_queries(call, tile, queries());
 #pragma unroll 1
         for (int stage = 0; stage < kStages - 1; ++stage) {
             request(stage_at(stage));
         }
     }
 
+    static SMF_DEVICE Queries queries() {
+        return {shared_base()};
+    }
+
     // The whole block calls this, having finished with the stage before.
     SMF_DEVICE Stage next() {
         const Stage stage = stage_at(current);
+        if constexpr (kStages == 1) { // no room to load ahead
+            __syncthreads();
+            request(stage);
+        }
         complete(stage);
         __syncthreads();
-        request(stage_at(current == 0 ? kStages - 1 : current - 1));
+        if constexpr (kStages > 1) {
+            request(stage_at(current == 0 ? kStages - 1 : current - 1));
+        }
         current = current == kStages - 1 ? 0 : current + 1;
         return stage;
     }
 
   private:
     static constexpr int kSteps = 2 * kBlockParts;
-    // In decode the first warps compute, usually alone, so the last ones load for them.
-    static constexpr int kLoaders = kDecode && kAsyncCopies ? kWarps / 2 : kWarps;
-    static constexpr int kWarpRows = kStageKeys / kLoaders;
+    static constexpr int kWarpRows = kStageKeys / kWarps;
     static constexpr int kCopies = kWarpRows / kCopyRows;
+    // Steps by which the table is read ahead. A step of one fragment is shorter than a cache miss.
+    static constexpr int kLookahead = kTileRows == SMF_ATTENTION_FRAGMENT_ROWS ? 2 : 1;
     static_assert(kWarpRows % kCopyRows == 0 && kWarpRows <= kWarpSize, "each lane looks up one row");
 
     const Call &call;
     const Tile &tile;
-    u32 stages;
     u32 step; // the next to be requested
-    bool loads = kLoaders == kWarps || warp_index() >= kWarps - kLoaders;
     int current = 0;
-    int page; // of own_key(), read a step ahead; negative if the row is not wanted
+    int pages[kLookahead]; // of this lane's row in the next steps; negative if the row is not wanted
 
-    SMF_DEVICE Stage stage_at(int index) const {
-        return {stages + index * Stage::kBytes};
-    }
-
-    static SMF_DEVICE int loader() {
-        return int(threadIdx.x / kWarpSize) - (kWarps - kLoaders);
+    static SMF_DEVICE Stage stage_at(int index) {
+        return {shared_base() + Queries::kBytes + index * Stage::kBytes};
     }
 
     static SMF_DEVICE int stage_row(int warp_row) {
-        return loader() * kWarpRows + warp_row;
+        return threadIdx.x / kWarpSize * kWarpRows + warp_row;
     }
 
     static SMF_DEVICE int copied_row(int copy) {
@@ -125,46 +135,44 @@ class KeyValueStream {
     }
 
     static SMF_DEVICE u32 destination(Stage stage, int copy, int panel) {
-        return Stage::moved(stage.address(stage_row(copied_row(copy % 2)), own_chunk(), panel), copy / 2 * 8,
-                            0);
+        const u32 address = stage.address(stage_row(copied_row(copy % 2)), own_chunk(), panel);
+        return Stage::moved(address, copy / 2 * 8, 0);
     }
 
-    SMF_DEVICE int own_key() const {
+    static SMF_DEVICE int own_key(u32 step) {
         return step / kSteps * kBlockKeys + step % kBlockParts * kStageKeys +
                stage_row(lane_index() % kWarpRows);
     }
 
-    SMF_DEVICE bool more() const {
-        return loads && step < tile.blocks.end * kSteps;
-    }
-
-    SMF_DEVICE void look_up_page() {
-        page = more() && tile.keys().has(own_key()) ? call.page_of(tile.sequence.index, own_key()) : -1;
+    SMF_DEVICE int look_up_page(u32 step) const {
+        return tile.keys().has(own_key(step)) ? call.page_of(tile.sequence.index, own_key(step)) : -1;
     }
 
     SMF_DEVICE void request(Stage stage) {
-        if (more()) {
+        if (step < tile.blocks.end * kSteps) {
             const bool values = step % kSteps >= kBlockParts;
-            const u64 own = page < 0 ? 0 : u64(call.cached(values, page, own_key(), tile.kv_head()));
+            const u64 own =
+                pages[0] < 0 ? 0 : u64(call.cached(values, pages[0], own_key(step), tile.kv_head()));
 #pragma unroll
             for (int copy = 0; copy < kCopies; ++copy) {
                 const auto *row = reinterpret_cast<const Element *>(from_lane(own, copied_row(copy)));
                 for_own_chunks(
                     [&](int panel, int column) { fetch(stage, copy, panel, row + column, row != nullptr); });
             }
-            ++step;
-            look_up_page();
         }
         cp_async_commit();
+        pages[0] = pages[kLookahead - 1];
+        pages[kLookahead - 1] = look_up_page(step + kLookahead);
+        ++step;
     }
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 || STAGES == 1
     SMF_DEVICE void fetch(Stage stage, int copy, int panel, const Element *source, bool wanted) {
         cp_async_16(destination(stage, copy, panel), source, wanted);
     }
 
     SMF_DEVICE void complete(Stage) {
-        cp_async_wait<kStages - 2>();
+        cp_async_wait<(kStages > 1 ? kStages - 2 : 0)>();
     }
 #else
     static_assert(kStages == 2, "registers hold one stage");

@@ -22,7 +22,7 @@ constexpr bool kFixedSegments = SEGMENT_LEVELS > 0;
 static_assert(kGroup % kPackedHeads == 0, "the heads of a tile share one KV head");
 
 SMF_DEVICE int segment_level(int block) {
-    return min((31 - __clz(block >> SEGMENT_SHIFT | 1)) / 2, max(SEGMENT_LEVELS - 1, 0));
+    return min((31 - __clz(block >> (SEGMENT_SHIFT + 1) | 1)) / 2, max(SEGMENT_LEVELS - 1, 0));
 }
 
 SMF_DEVICE int segment_index(int block) {

@@ -1,6 +1,7 @@
 // Prefill on sm_90a: persistent, with one warpgroup that loads and two or three that compute 64 rows each.
 // A consumer starts the scores of one block and the output of the block before it together, and takes the
 // softmax while the tensor cores work. That overlap runs on from one segment or tile into the next.
+#include "attention/output.cuh"
 #include "attention/producers.cuh"
 
 namespace smf {
@@ -17,15 +18,11 @@ struct Turns {
     int consumer;
 
     SMF_DEVICE void take() const {
-#if !NO_TURNS
         barrier_sync(kFirstBarrier + consumer, 2 * kWarpgroupSize);
-#endif
     }
 
     SMF_DEVICE void pass() const {
-#if !NO_TURNS
         barrier_arrive(kFirstBarrier + (consumer + 1 == kConsumers ? 0 : consumer + 1), 2 * kWarpgroupSize);
-#endif
     }
 };
 
@@ -75,9 +72,9 @@ class Consumer {
     int stop;             // the end of its segment or tile
     bool started = false; // whether `output` holds anything of this segment
     Softmax softmax;
-    Scores scores;
-    Weights weights;
-    Output output;
+    Accumulators<kBlockKeys> scores;
+    Weights<kBlockKeys> weights;
+    Accumulators<kHeadDim> output;
 
     SMF_DEVICE bool next_tile() {
         queries.wait_full();
@@ -109,7 +106,8 @@ class Consumer {
         const Tile ended = tile;
         const bool last = !kFixedSegments || stop == tile.blocks.end;
         const bool first = !kFixedSegments || stop <= segment_end(tile.blocks.begin);
-        Softmax closed = softmax.close();
+        Softmax closed = softmax.closed();
+        softmax = {};
         bool more = true;
         if (last) {
             more = next_tile();
@@ -130,13 +128,13 @@ class Consumer {
         started = false;
         total().add(closed, output, first, last);
         if (last) {
-            store_output(call, ended, first_row, closed, output);
+            Placement<>{call, ended, first_row}.store(closed, output);
         }
         return more;
     }
 
     SMF_DEVICE Total &total() const {
-        u8 *totals = kSharedTotals ? shared_pointer(kStagingBytes)
+        u8 *totals = kSharedTotals ? &shared_at<u8>(kStagingBytes)
                                    : call.workspace + call.totals_offset + i64(blockIdx.x) * kTotalsBytes;
         return reinterpret_cast<Total *>(totals)[first_row / kFragmentRows];
     }
@@ -168,7 +166,7 @@ class Consumer {
             release(queries.empty_barrier());
             queries.advance();
         }
-        const Rescale rescale = softmax.step(call, tile, first_row, block, scores);
+        const Rescale rescale = softmax.step(scores, call, tile, first_row, block);
         wgmma_pin(scores);
         return rescale;
     }
@@ -187,9 +185,6 @@ class Consumer {
     }
 
     SMF_DEVICE void finish_output() {
-#if !NO_FENCE
-        values.wait_full();
-#endif
         wgmma_wait<0>();
         wgmma_pin(output);
         release(values.empty_barrier());
@@ -209,8 +204,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
         init_barriers();
     }
     __syncthreads();
-    wait_for_earlier_kernels();
-    let_later_kernels_start();
+    begin_kernel();
     if (warp < kWarpgroupWarps) {
         registers_shrink<kProducerRegisters>();
         if (warp == 0) {

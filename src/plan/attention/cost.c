@@ -12,7 +12,7 @@ static const double WGMMA_SHARE = 0.7, MMA_SHARE = 0.85; /* of the tensor cores'
 static const double MMA_SHARE_BESIDE_WGMMA = 0.4;
 static const double PLAIN_FLOPS_PER_CLOCK = 48;
 static const double SHARED_BYTES_PER_CLOCK = 128, SCORES_PER_CLOCK = 8;
-static const double BLOCK_BYTES_PER_CLOCK = 24; /* that one decoding block can take */
+static const double BLOCK_BYTES_PER_CLOCK = 48; /* that one decoding block can take */
 static const double MEMORY_SHARE = 0.92;
 enum {
     BUSY_WARPS = 8 /* that an SM needs to hide its latencies */

@@ -5,17 +5,15 @@
 
 enum {
     WARP = 32,
-    WARPGROUP_WARPS = 4,
-    FRAGMENT_ROWS = 16,
+    WARPGROUP_THREADS = 128,
     COPY_ROWS = 4, /* the fewest rows of a stage that a warp can load */
     MAX_REGISTERS = 255,
     REGISTER_STEP = 8,
     STAGE_BYTES = 16384,
     PREFILL_STAGES = 3,
-    DECODE_STAGES = 8,
-    DECODE_STAGE_KEYS = 64, /* one for each lane of the two warps that load */
-    MAX_DECODE_ROWS = 128,
-    ROOMY_SHARED_BYTES = 160 * 1024, /* of an SM */
+    DECODE_STAGES = 6,
+    DECODE_ROW_REGISTERS = 150, /* what a thread of decode can spare for the state of its rows */
+    DECODE_PASSES = 2,          /* over a sequence's cache, beyond which prefill serves it better */
 };
 
 static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
@@ -26,20 +24,23 @@ static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
 
 static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *problem, int stages) {
     return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim) +
-           SMF_ATTENTION_CONTROL_BYTES;
+           (kernel->decode ? smf_attention_exchange_bytes(kernel->rows, kernel->order.block_keys)
+                           : SMF_ATTENTION_CONTROL_BYTES);
 }
 
-/* Halves the stages until enough of them fit, then takes as many as are useful. */
+/* Without cp.async the stage in flight waits in registers, which hold only so much. A stage of decode is a
+ * whole block; those of prefill are halved until two fit. */
 static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
     bool is_async = problem->architecture->features & SMF_FEATURE_CP_ASYNC;
-    int most = !is_async ? 2 : kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
-    int stage_bytes = is_async ? STAGE_BYTES : STAGE_BYTES / 2; /* else a stage waits in registers */
-    kernel->stages = is_async && kernel->decode ? 3 : 2;
-    kernel->stage_keys = (int)smf_min(kernel->order.block_keys, kernel->decode ? DECODE_STAGE_KEYS : INT32_MAX);
-    while (kernel->stage_keys > kernel->warps * COPY_ROWS &&
-           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
-            staged_bytes(kernel, problem, kernel->stages) > budget))
+    int head_dim = problem->op->head_dim;
+    kernel->stage_keys = kernel->order.block_keys;
+    while (!kernel->decode && kernel->stage_keys > kernel->warps * COPY_ROWS &&
+           (smf_attention_tile_bytes(kernel->stage_keys, head_dim) > STAGE_BYTES / (is_async ? 1 : 2) ||
+            staged_bytes(kernel, problem, 2) > budget))
         kernel->stage_keys /= 2;
+    bool fits_registers = smf_attention_tile_bytes(kernel->stage_keys, head_dim) <= STAGE_BYTES;
+    int most = !is_async ? 1 + fits_registers : kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
+    kernel->stages = (int)smf_min(most, 2);
     while (kernel->stages < most && staged_bytes(kernel, problem, kernel->stages + 1) <= budget)
         kernel->stages++;
     kernel->shared_bytes = staged_bytes(kernel, problem, kernel->stages);
@@ -56,7 +57,7 @@ static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) 
     /* TMA brings a warpgroup's rows as whole tokens. */
     kernel->packed_heads =
         (int)smf_min(kernel->packed_heads & -kernel->packed_heads, SMF_ATTENTION_WGMMA_ROWS);
-    kernel->threads += WARPGROUP_WARPS * WARP;
+    kernel->threads += WARPGROUP_THREADS;
     kernel->registers = problem->device->registers_per_sm / kernel->threads / REGISTER_STEP * REGISTER_STEP;
     kernel->stage_keys = kernel->order.block_keys;
     kernel->stages = 2;
@@ -95,20 +96,25 @@ smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape,
     return fit(shape, problem, false);
 }
 
-/* One tile holds all the query heads of a KV head, so that the cache is read once, and a few tokens of them.
- */
+/* As many of a KV head's query heads as registers allow, which is all of them in most models. */
+static int decode_rows(const smf_problem *problem) {
+    int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
+    int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;
+    int most = DECODE_ROW_REGISTERS / (scores + 2 * outputs + 16) * SMF_ATTENTION_FRAGMENT_ROWS;
+    int group = smf_attention_group(problem);
+    return (int)smf_round_up(smf_ceil_div(group, smf_ceil_div(group, most)), SMF_ATTENTION_FRAGMENT_ROWS);
+}
+
 smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, const smf_problem *problem) {
     smf_attention_shape decode = *shape;
     if (shape->unit != SMF_ATTENTION_PLAIN) {
-        int least_rows = problem->device->shared_memory_per_sm_bytes >= ROOMY_SHARED_BYTES ? 64 : 32;
-        int64_t rows = smf_max(smf_round_up(smf_attention_group(problem), FRAGMENT_ROWS), least_rows);
         decode.unit = SMF_ATTENTION_MMA;
-        decode.rows = (int)smf_min(rows, MAX_DECODE_ROWS);
-        decode.warps = (int)smf_round_up(decode.rows / FRAGMENT_ROWS, WARPGROUP_WARPS);
+        decode.rows = decode_rows(problem);
+        decode.warps = SMF_ATTENTION_DECODE_WARPS;
     }
     return fit(&decode, problem, true);
 }
 
 int smf_attention_decode_limit(const smf_attention_kernel *decode) {
-    return (int)smf_max(decode->rows / decode->packed_heads, 1);
+    return (int)smf_max(DECODE_PASSES * decode->rows / decode->packed_heads, 1);
 }

@@ -6,19 +6,24 @@
 enum {
     /* Shorter segments spread a short decode over more SMs, and make prefill fold more often. */
     FIRST_SEGMENT_KEYS = 512,
+    WGMMA_FIRST_SEGMENT_KEYS = 1024, /* a fold takes as long, and the products half as long */
     LEAST_SEGMENT_KEYS = 256,
-    SEGMENT_LEVELS = 6,
+    SEGMENT_LEVELS = 4,
     SEGMENTS_IN_A_WINDOW = 4,
     NARROW_BLOCK_KEYS = 64,
     WIDE_BLOCK_KEYS = 128,
     WIDE_BLOCK_HEAD_DIM = 128, /* wider heads leave no registers for wide blocks */
 };
 
+static bool has_wgmma(const smf_problem *problem) {
+    return problem->architecture->features & SMF_FEATURE_WGMMA;
+}
+
 static int block_keys(const smf_problem *problem, bool tensor_cores) {
     if (!tensor_cores)
         return SMF_ATTENTION_PLAIN_KEYS;
-    bool has_wgmma = problem->architecture->features & SMF_FEATURE_WGMMA;
-    return has_wgmma && problem->op->head_dim <= WIDE_BLOCK_HEAD_DIM ? WIDE_BLOCK_KEYS : NARROW_BLOCK_KEYS;
+    return has_wgmma(problem) && problem->op->head_dim <= WIDE_BLOCK_HEAD_DIM ? WIDE_BLOCK_KEYS
+                                                                              : NARROW_BLOCK_KEYS;
 }
 
 static bool suits_window(const smf_op_desc *op, int64_t segment_keys) {
@@ -29,7 +34,9 @@ smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tens
     smf_attention_order order = {.block_keys = block_keys(problem, tensor_cores)};
     if (unsegmented)
         return order;
-    int64_t first = suits_window(problem->op, FIRST_SEGMENT_KEYS) ? FIRST_SEGMENT_KEYS : LEAST_SEGMENT_KEYS;
+    int64_t first = tensor_cores && has_wgmma(problem) ? WGMMA_FIRST_SEGMENT_KEYS : FIRST_SEGMENT_KEYS;
+    while (first > LEAST_SEGMENT_KEYS && !suits_window(problem->op, first))
+        first /= 2;
     while (order.block_keys << order.segment_shift < first)
         order.segment_shift++;
     order.segment_levels = 1;
@@ -41,7 +48,7 @@ smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tens
 int64_t smf_attention_segment_keys(const smf_attention_order *order, int64_t position) {
     int64_t first = (int64_t)order->block_keys << order->segment_shift;
     int level = 0;
-    while (level + 1 < order->segment_levels && position >= first << 2 * (level + 1))
+    while (level + 1 < order->segment_levels && position >= 8 * first << 2 * level)
         level++;
     return first << level;
 }

@@ -9,7 +9,7 @@
 enum {
     NAME_BYTES = 128,
     ALIGNMENT = 256,
-    FOLD_REGISTERS = 168,
+    FOLD_REGISTERS = 255,
     /* Room for the partial results of decode. A sequence that finds none is not cut, with the same bits. */
     MAX_PARTIAL_BYTES = 32 << 20,
     TMA_SWIZZLE_BYTES = 128,
@@ -23,7 +23,6 @@ typedef struct route_plan {
     smf_expression prefills, decodes; /* whether a call may have such sequences */
     smf_expression prefill_blocks;
     smf_expression shares; /* rows of the decode grid */
-    int row_tiles;         /* its layers: more than one where a KV head's query heads overflow a tile */
     smf_expression arguments;
 } route_plan;
 
@@ -89,7 +88,7 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
         {"BLOCK_KEYS", kernel->order.block_keys, true},
         {"SEGMENT_SHIFT", kernel->order.segment_shift, true},
         {"SEGMENT_LEVELS", kernel->order.segment_levels, true},
-        {"DECODE", kernel->decode, !is_wgmma},
+        {"DECODE", kernel->decode, kernel->unit == SMF_ATTENTION_PLAIN},
         {"WARPS", kernel->warps, is_mma},
         {"STAGE_KEYS", kernel->stage_keys, is_mma},
         {"STAGES", kernel->stages, is_mma || is_wgmma},
@@ -104,7 +103,10 @@ static smf_launch *launch_tiles(const route_plan *plan, const smf_attention_kern
                                 smf_expression when) {
     smf_kernel described = {
         .name = kernel_name(plan, kernel),
-        .source = SMF_DRAFT_TEXT(plan->draft, "attention/%s.cu", smf_attention_unit_name(kernel->unit)),
+        .source = SMF_DRAFT_TEXT(plan->draft, "attention/%s.cu",
+                                 kernel->decode && kernel->unit == SMF_ATTENTION_MMA
+                                     ? "decode"
+                                     : smf_attention_unit_name(kernel->unit)),
         .architecture_specific = kernel->unit == SMF_ATTENTION_WGMMA,
         .threads = kernel->threads,
         .shared_bytes = kernel->shared_bytes,
@@ -171,7 +173,6 @@ static void launch_decode(const route_plan *plan) {
     smf_launch *launch = launch_tiles(plan, &plan->decode, plan->decodes);
     launch->grid[0] = "kv_heads";
     launch->grid[1] = plan->shares;
-    launch->grid[2] = SMF_DRAFT_TEXT(plan->draft, "%d", plan->row_tiles);
 }
 
 static void launch_fold(const route_plan *plan) {
@@ -198,16 +199,13 @@ static void plan_grids(route_plan *plan) {
     const smf_attention_kernel *prefill = &plan->prefill, *decode = &plan->decode;
     smf_draft *draft = plan->draft;
     int limit = smf_attention_decode_limit(decode);
-    plan->prefills = SMF_DRAFT_TEXT(draft, "min(max_query_len, tokens) > %d", limit);
-    plan->decodes = SMF_DRAFT_TEXT(
-        draft, "(min(max_query_len, tokens) <= %d || tokens < sequences * min(max_query_len, tokens))",
-        limit);
+    plan->prefills = SMF_DRAFT_TEXT(draft, "max_query_len > %d", limit);
+    plan->decodes =
+        SMF_DRAFT_TEXT(draft, "(max_query_len <= %d || tokens < sequences * max_query_len)", limit);
     plan->prefill_blocks =
         SMF_DRAFT_TEXT(draft, "min(sm_count * %d, (tokens * %d / %d + sequences) * (heads / %d))",
                        prefill->blocks_per_sm, prefill->packed_heads, prefill->rows, prefill->packed_heads);
-    plan->row_tiles = (int)smf_ceil_div(decode->packed_heads, decode->rows);
-    plan->shares = SMF_DRAFT_TEXT(draft, "max(sm_count * %d / (kv_heads * %d), 1)", decode->blocks_per_sm,
-                                  plan->row_tiles);
+    plan->shares = SMF_DRAFT_TEXT(draft, "max(sm_count * %d / kv_heads, 1)", decode->blocks_per_sm);
 }
 
 /* At least as many as the sequences that decode cuts can have together. */
@@ -226,29 +224,28 @@ static smf_expression most_pieces(const route_plan *plan) {
     return SMF_DRAFT_TEXT(plan->draft, "min(sequences, %s) * %s", plan->shares, segments);
 }
 
-static int totals_in_workspace(const route_plan *plan, const smf_attention_kernel *kernel) {
+static int totals_in_workspace(const route_plan *plan) {
+    const smf_attention_kernel *kernel = &plan->prefill;
     bool needed =
         kernel->unit != SMF_ATTENTION_PLAIN && kernel->order.segment_levels > 0 && !kernel->shared_totals;
     return needed ? smf_attention_totals_bytes(kernel->rows, plan->problem->op->head_dim) : 0;
 }
 
-/* The list of splits, the partial results, and last the totals of whichever kernel is running. */
+/* The list of splits, the partial results, and last the totals of prefill. */
 static void plan_workspace(route_plan *plan) {
     smf_draft *draft = plan->draft;
     int limit = smf_attention_decode_limit(&plan->decode);
     int head_bytes = smf_attention_partial_floats(plan->problem->op->head_dim) * (int)sizeof(float);
     smf_expression partials =
         SMF_DRAFT_TEXT(draft, "round_up(%s * %d, %d)", plan->shares, SMF_ATTENTION_SPLIT_BYTES, ALIGNMENT);
-    smf_expression slots = SMF_DRAFT_TEXT(draft, "min(%s * min(min(max_query_len, tokens), %d), %d / heads)",
+    smf_expression slots = SMF_DRAFT_TEXT(draft, "min(%s * min(max_query_len, %d), %d / heads)",
                                           most_pieces(plan), limit, MAX_PARTIAL_BYTES / head_bytes);
     smf_expression totals =
         SMF_DRAFT_TEXT(draft, "%s + round_up(%s * heads * %d, %d)", partials, slots, head_bytes, ALIGNMENT);
-    plan->arguments =
-        SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d", partials, totals, UINT32_MAX, slots, plan->decodes, limit);
-    draft->route.workspace_bytes =
-        SMF_DRAFT_TEXT(draft, "%s + max((%s) * %s * %d, kv_heads * %s * %d)", totals, plan->prefills,
-                       plan->prefill_blocks, totals_in_workspace(plan, &plan->prefill), plan->shares,
-                       plan->row_tiles * totals_in_workspace(plan, &plan->decode));
+    plan->arguments = SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d", partials, totals,
+                                     UINT32_MAX, slots, plan->decodes, limit);
+    draft->route.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + (%s) * %s * %d", totals, plan->prefills,
+                                                  plan->prefill_blocks, totals_in_workspace(plan));
 }
 
 static void set_boundaries(const route_plan *plan) {
@@ -256,7 +253,10 @@ static void set_boundaries(const route_plan *plan) {
     smf_boundaries *boundaries = &plan->draft->route.boundaries;
     int64_t tile_tokens = smf_ceil_div(plan->prefill.rows, plan->prefill.packed_heads);
     boundaries->rows[0] = smf_attention_decode_limit(&plan->decode);
-    boundaries->rows[1] = tile_tokens > boundaries->rows[0] ? tile_tokens : 0;
+    size_t count = 1;
+    if (tile_tokens > boundaries->rows[0])
+        boundaries->rows[count++] = tile_tokens;
+    boundaries->rows[count] = plan->decode.rows / plan->decode.packed_heads; /* one pass of decode */
     boundaries->depth[0] = order->block_keys;
     boundaries->depth[1] = 2 * (int64_t)order->block_keys;
     if (order->segment_levels > 0) {
@@ -264,7 +264,7 @@ static void set_boundaries(const route_plan *plan) {
         boundaries->depth[2] = first;
         boundaries->depth[3] = 2 * first;
         /* The end of the first segment of the next level. */
-        boundaries->depth[4] = order->segment_levels > 1 ? 6 * first : 0;
+        boundaries->depth[4] = order->segment_levels > 1 ? 10 * first : 0;
     }
 }
 

@@ -64,6 +64,7 @@ enum {
 
 /* Unit, rows of a prefill tile, its warps, and the largest head. */
 static const smf_variant VARIANTS[] = {
+    WITH_UNSEGMENTED(WGMMA, 192, 12, 64),
     WITH_UNSEGMENTED(WGMMA, 128, 8, 128),
     WITH_UNSEGMENTED(MMA, 128, 4, 64),
     WITH_UNSEGMENTED(MMA, 128, 8, MMA_HEAD_DIM),

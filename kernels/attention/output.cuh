@@ -1,0 +1,142 @@
+// What becomes of the output of 16 rows when a segment closes: it is folded, and at last stored.
+#pragma once
+
+#include "attention/fragment.cuh"
+
+namespace smf {
+
+// Folds the total of the earlier segments into a closed one. earlier(j) gives the total's jth accumulators.
+template <int Tiles, class Earlier>
+SMF_DEVICE void fold_into(Softmax &closed, float (&output)[Tiles][4], Softmax total, Earlier earlier) {
+    const Fold upper(total.rows[0], closed.rows[0]);
+    const Fold lower(total.rows[1], closed.rows[1]);
+    closed = total;
+#pragma unroll
+    for (int j = 0; j < Tiles; ++j) {
+        const float4 values = earlier(j);
+        output[j][0] = upper(values.x, output[j][0]);
+        output[j][1] = upper(values.y, output[j][1]);
+        output[j][2] = lower(values.z, output[j][2]);
+        output[j][3] = lower(values.w, output[j][3]);
+    }
+}
+
+// The total of whole rows. Prefill has no registers for it, so it lives in shared or global memory.
+struct Total {
+    float4 values[kHeadDim / 8][kWarpSize];
+    float4 rows[kWarpSize / kRowLanes];
+
+    // Leaves the fold of the tile's segments so far in the arguments, and here too unless this is the last.
+    SMF_DEVICE void add(Softmax &closed, Accumulators<kHeadDim> &output, bool first, bool last) {
+        float4 &state = rows[lane_index() / kRowLanes];
+        if (kFixedSegments && !first) {
+            const float4 kept = state;
+            fold_into(closed, output, {{{kept.x, kept.y}, {kept.z, kept.w}}},
+                      [&](int j) { return values[j][lane_index()]; });
+            __syncwarp(); // four lanes share the state
+        }
+        if (kFixedSegments && !last) {
+#pragma unroll
+            for (int j = 0; j < kHeadDim / 8; ++j) {
+                values[j][lane_index()] = {output[j][0], output[j][1], output[j][2], output[j][3]};
+            }
+            if (own_column() == 0) {
+                state = {closed.rows[0].reference, closed.rows[0].sum, closed.rows[1].reference,
+                         closed.rows[1].sum};
+            }
+            __syncwarp();
+        }
+    }
+};
+static_assert(sizeof(Total) == smf_attention_totals_bytes(kFragmentRows, kHeadDim), "the planner sizes this");
+
+// Where a warp's accumulators lie in the output: in runs of 16 columns, `Stride` apart from `first_column`
+// on.
+template <int Stride = 16>
+struct Placement {
+    const Call &call;
+    const Tile &tile;
+    int first_row;
+    int first_column = 0;
+
+    template <int Tiles>
+    SMF_DEVICE void store(const Softmax &total, const float (&output)[Tiles][4]) const {
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const int row = own_row(first_row, half);
+            const int token = tile.sequence.first_token + tile.token(row);
+            const i64 offset = call.out_offset(token, tile.head(row));
+            const auto value = [&, inverse = total.rows[half].inverse_sum()](int j, int i) {
+                return normalised(output[j][2 * half + i], inverse);
+            };
+            if (!call.out_f32) {
+                store_rounded<Tiles>(static_cast<Element *>(call.out) + offset, tile.has_row(row), value);
+            } else if (tile.has_row(row)) {
+                store_floats<Tiles>(static_cast<float *>(call.out) + offset, value);
+            }
+            if (tile.has_row(row) && stores_statistics()) {
+                call.store_lse(token, tile.head(row), total.rows[half].log_sum_exp());
+            }
+        }
+    }
+
+    template <int Tiles>
+    SMF_DEVICE void store_partial(int slot, const Softmax &closed, const float (&output)[Tiles][4]) const {
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const int row = own_row(first_row, half);
+            if (tile.has_row(row)) {
+                float *partial = call.partial(slot + tile.token(row), tile.head(row));
+                store_floats<Tiles>(partial, [&](int j, int i) { return output[j][2 * half + i]; });
+                if (stores_statistics()) {
+                    store_statistics(partial, closed.rows[half]);
+                }
+            }
+        }
+    }
+
+    SMF_DEVICE bool stores_statistics() const {
+        return first_column + own_column() == 0;
+    }
+
+    SMF_DEVICE int column_of(int j) const {
+        return first_column + j / 2 * Stride + j % 2 * 8;
+    }
+
+    SMF_DEVICE bool in_head(int j) const {
+        return (j / 2 + 1) * Stride <= kHeadDim || column_of(j) < kHeadDim;
+    }
+
+    template <int Tiles, class Value>
+    SMF_DEVICE void store_floats(float *row, Value value) const {
+#pragma unroll
+        for (int j = 0; j < Tiles; ++j) {
+            if (in_head(j)) {
+                *reinterpret_cast<float2 *>(row + own_column() + column_of(j)) = {value(j, 0), value(j, 1)};
+            }
+        }
+    }
+
+    // Neighbouring lanes trade columns, so that the four lanes of a row write whole sectors.
+    template <int Tiles, class Value>
+    SMF_DEVICE void store_rounded(Element *row, bool live, Value value) const {
+        const bool odd = lane_index() % 2 != 0;
+        uint2 runs[Tiles / 2];
+#pragma unroll
+        for (int j = 0; j < Tiles; j += 2) {
+            const u32 left = pack<Element>(value(j, 0), value(j, 1));
+            const u32 right = pack<Element>(value(j + 1, 0), value(j + 1, 1));
+            const u32 traded = from_partner(odd ? left : right, 1);
+            runs[j / 2] = {odd ? traded : left, odd ? right : traded};
+        }
+        Element *own = row + own_column() + (odd ? 6 : 0);
+#pragma unroll
+        for (int j = 0; j < Tiles; j += 2) {
+            if (live && in_head(j)) {
+                *reinterpret_cast<uint2 *>(own + column_of(j)) = runs[j / 2];
+            }
+        }
+    }
+};
+
+} // namespace smf

@@ -6,6 +6,7 @@ if(NOT SMF_criterion_INCLUDE OR NOT SMF_criterion_LIBRARY)
   message(STATUS "The tests are left out: install libcriterion-dev, or let tools/test do that.")
   return()
 endif()
+set(SMF_TEST_CACHE "${PROJECT_BINARY_DIR}/test-cache" CACHE PATH "The compile cache of the tests")
 find_package(Python3 COMPONENTS Interpreter)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
@@ -41,3 +42,7 @@ list(REMOVE_ITEM folders support CMakeLists.txt .clang-tidy)
 foreach(folder IN LISTS folders)
   smf_add_test_folder(${folder})
 endforeach()
+
+# The tests share one compile cache, and leave the user's alone.
+get_property(tests DIRECTORY PROPERTY TESTS)
+set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT "SMFORGE_CACHE=${SMF_TEST_CACHE}")

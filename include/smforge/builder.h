@@ -18,14 +18,18 @@ typedef struct smf_build_progress {
     size_t done, total; /* kernels */
     smf_compute_capability target;
     const char *kernel; /* the one just finished */
+    bool was_cached;
 } smf_build_progress;
 
 typedef struct smf_build_options {
     size_t struct_size;
-    int jobs;               /* compilations at a time; default: the CPUs that this process may use */
-    const char *nvrtc_path; /* default: $SMFORGE_NVRTC, else toolkit, conda and wheel folders */
+    int jobs;                 /* compilations at a time; default: the CPUs that this process may use */
+    const char *nvrtc_path;   /* default: $SMFORGE_NVRTC, else toolkit, conda and wheel folders */
+    const char *cache_folder; /* default: as in cache.h */
+    bool no_cache;
     /* Called from any thread, one call at a time. */
     void (*on_progress)(const smf_build_progress *progress, void *user);
+    void (*on_warning)(const char *message, void *user);
     void *user;
 } smf_build_options;
 

@@ -1,8 +1,10 @@
-/* Everything that smforge offers. builder.h needs libsmforge-builder; the rest is in libsmforge. */
+/* Everything that smforge offers. builder.h, cache.h and config.h need libsmforge-builder; the rest is in
+ * libsmforge. */
 #ifndef SMFORGE_SMFORGE_H
 #define SMFORGE_SMFORGE_H
 
 #include <smforge/builder.h>
+#include <smforge/cache.h>
 #include <smforge/capabilities.h>
 #include <smforge/compute_capability.h>
 #include <smforge/config.h>

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,6 +90,10 @@ static smf_status cannot_write(const char *path, int problem, smf_error *error) 
                        : problem == ENOSPC || problem == EDQUOT ? "free some space"
                                                                 : "choose another path";
     return SMF_FAIL(error, SMF_ERROR_SYSTEM, "cannot write %s: %s; %s", path, strerror(problem), cure);
+}
+
+bool smf_file_is_temporary(const char *name) {
+    return fnmatch(".smforge-*-*.tmp", name, 0) == 0;
 }
 
 /* A new file beside its destination, so that renaming it is atomic. */

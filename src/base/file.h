@@ -12,6 +12,8 @@ smf_status smf_file_read(const char *path, const char *what, size_t limit, char 
 smf_status smf_file_replace(const char *path, const void *bytes, size_t size, smf_error *error);
 /* Tells ahead of long work whether smf_file_replace can succeed. */
 smf_status smf_file_check_replaceable(const char *path, smf_error *error);
+/* Is this the name of a file that smf_file_replace has not finished? */
+bool smf_file_is_temporary(const char *name);
 /* Creates a folder and its parents, where they are missing. */
 smf_status smf_folder_create(const char *path, smf_error *error);
 bool smf_is_folder(const char *path);

@@ -14,6 +14,7 @@ typedef struct build {
     smf_plan plan; /* shares all with the caller's but the targets and kernels, which the build fills in */
     const smf_embedded_file *sources;
     smf_toolchain toolchain;
+    smf_cache cache;
     smf_kernel_job *jobs;
     size_t job_count;
 } build;
@@ -54,13 +55,17 @@ static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) 
         smf_arena_copy(&b->plan.arena, target->kernels, target->kernel_count, sizeof(smf_kernel));
     SMF_TRY(smf_arena_status(&b->plan.arena, error));
     for (size_t i = 0; i < target->kernel_count; i++)
-        b->jobs[b->job_count++] = (smf_kernel_job){
-            .nvrtc = nvrtc, .sources = b->sources, .target = target, .kernel = &target->kernels[i]};
+        b->jobs[b->job_count++] = (smf_kernel_job){.nvrtc = nvrtc,
+                                                   .cache = &b->cache,
+                                                   .sources = b->sources,
+                                                   .target = target,
+                                                   .kernel = &target->kernels[i]};
     return SMF_OK;
 }
 
 static smf_status run(build *b, const smf_build_options *options, smf_engine **engine, smf_error *error) {
     smf_plan *plan = &b->plan;
+    SMF_TRY(smf_cache_open(options, &b->cache, error));
     SMF_TRY(smf_toolchain_find(options->nvrtc_path, &b->toolchain, error));
     size_t kernel_count = 0;
     for (size_t i = 0; i < plan->target_count; i++)
@@ -90,6 +95,7 @@ smf_status smf_build_from_sources(const smf_plan *plan, const smf_embedded_file 
     build b = {.plan = *plan, .sources = sources};
     b.plan.arena = (smf_arena){0};
     smf_status status = run(&b, &options, engine, error);
+    smf_cache_close(&b.cache, &options);
     for (size_t i = 0; i < b.job_count; i++)
         smf_arena_release(&b.jobs[i].arena);
     smf_toolchain_release(&b.toolchain);

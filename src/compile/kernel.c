@@ -4,6 +4,7 @@
 #include "compile/cubin.h"
 #include "engine/engine.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const kernel_options[] = {
@@ -39,11 +40,12 @@ static smf_status translation_of(smf_kernel_job *job, smf_translation *translati
     return smf_arena_status(&job->arena, error);
 }
 
-static smf_status check_resources(const smf_kernel_job *job, const smf_compiled *compiled, smf_error *error) {
+static smf_status check_resources(const smf_kernel_job *job, const smf_images *images, const char *cubin,
+                                  smf_error *error) {
     smf_kernel *kernel = job->kernel;
     const smf_architecture *architecture = smf_architecture_find(job->target->cc);
     smf_cubin_resources used;
-    SMF_TRY(smf_cubin_read(compiled->cubin, compiled->cubin_bytes, kernel->name, &used, error));
+    SMF_TRY(smf_cubin_read(cubin, images->cubin.size, kernel->name, &used, error));
     if ((architecture->features & SMF_FEATURE_CLUSTERS) &&
         used.shared_bytes >= architecture->shared_reserved_per_block)
         used.shared_bytes -= architecture->shared_reserved_per_block;
@@ -60,12 +62,12 @@ static smf_status check_resources(const smf_kernel_job *job, const smf_compiled 
     else if (shared_bytes > architecture->shared_optin_per_block)
         smf_error_set(error, SMF_ERROR_COMPILER, "it needs %lld B of shared memory, %d allowed",
                       (long long)shared_bytes, architecture->shared_optin_per_block);
-    else if (strstr(compiled->log, "instructions are serialized"))
+    else if (strstr(images->log, "instructions are serialized"))
         smf_error_set(error, SMF_ERROR_COMPILER, "ptxas serialised its wgmma instructions");
     else
         return SMF_OK;
     smf_error_append(error, "; exclude its variant in the profile, or build with another NVRTC than %s%s%s",
-                     job->nvrtc->path, *compiled->log ? "\n" : "", compiled->log);
+                     job->nvrtc->path, *images->log ? "\n" : "", images->log);
     return SMF_ERROR_COMPILER;
 }
 
@@ -97,28 +99,33 @@ static smf_status check_arguments(smf_kernel_job *job, const char *ptx, smf_erro
     return SMF_OK;
 }
 
-static smf_status keep_images(smf_kernel_job *job, const smf_compiled *compiled, smf_error *error) {
-    smf_kernel *kernel = job->kernel;
-    kernel->ptx = (smf_blob){0};
-    if (job->target->keep_ptx)
-        SMF_TRY(smf_blob_pack(&job->arena, compiled->ptx, strlen(compiled->ptx), &kernel->ptx, error));
-    return smf_blob_pack(&job->arena, compiled->cubin, compiled->cubin_bytes, &kernel->cubin, error);
+static smf_status check_images(smf_kernel_job *job, const smf_images *images, smf_error *error) {
+    char *cubin = NULL, *ptx = NULL;
+    smf_status status = smf_blob_unpack(&images->cubin, &cubin, error);
+    if (status == SMF_OK)
+        status = check_resources(job, images, cubin, error);
+    if (status == SMF_OK)
+        status = smf_blob_unpack(&images->ptx, &ptx, error);
+    if (status == SMF_OK)
+        status = check_arguments(job, ptx, error);
+    free(cubin);
+    free(ptx);
+    return status;
 }
 
-static smf_status build(smf_kernel_job *job, smf_compiled *compiled, smf_error *error) {
+static smf_status build(smf_kernel_job *job, smf_error *error) {
     smf_translation translation;
+    smf_images images;
     SMF_TRY(translation_of(job, &translation, error));
-    /* The one call that compiles. Its result follows from the translation and nvrtc->build_id alone. */
-    SMF_TRY(smf_nvrtc_compile(job->nvrtc, &translation, compiled, error));
-    SMF_TRY(check_resources(job, compiled, error));
-    SMF_TRY(check_arguments(job, compiled->ptx, error));
-    return keep_images(job, compiled, error);
+    SMF_TRY(smf_cache_compile(job->cache, job->nvrtc, &translation, &job->arena, &images, error));
+    job->was_cached = images.was_cached;
+    job->kernel->cubin = images.cubin;
+    job->kernel->ptx = job->target->keep_ptx ? images.ptx : (smf_blob){0};
+    return check_images(job, &images, error);
 }
 
 smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error) {
-    smf_compiled compiled = {0};
-    smf_status status = build(job, &compiled, error);
-    smf_compiled_release(&compiled);
+    smf_status status = build(job, error);
     if (status != SMF_OK)
         smf_error_prefix(error, "kernel %s for sm_%d: ", job->kernel->name, (int)job->target->cc);
     return status;

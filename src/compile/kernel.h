@@ -2,15 +2,16 @@
 #ifndef SMF_COMPILE_KERNEL_H
 #define SMF_COMPILE_KERNEL_H
 
-#include "compile/nvrtc.h"
-#include "engine/plan.h"
+#include "compile/cache.h"
 
 typedef struct smf_kernel_job {
     const smf_nvrtc *nvrtc;
+    smf_cache *cache;
     const smf_embedded_file *sources;
     const smf_target_plan *target;
     smf_kernel *kernel; /* one of the target's; it gets its images and resources */
     smf_arena arena;    /* owns those images */
+    bool was_cached;
 } smf_kernel_job;
 
 /* Jobs may run side by side. It fails on a kernel that breaks what the plan promised for it. */

@@ -29,8 +29,8 @@ static void record(queue *q, const smf_kernel_job *job, smf_status status, const
         q->failure = *error;
     }
     if (status == SMF_OK && q->options->on_progress) {
-        smf_build_progress progress = {sizeof progress, ++q->done, q->count, job->target->cc,
-                                       job->kernel->name};
+        smf_build_progress progress = {sizeof progress, ++q->done,         q->count,
+                                       job->target->cc, job->kernel->name, job->was_cached};
         q->options->on_progress(&progress, q->options->user);
     }
 }

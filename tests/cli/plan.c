@@ -37,3 +37,11 @@ Test(plan, current_is_the_drivers_device) {
         "sm_86");
     assert_refused(NO_DRIVER "smforge plan " LLAMA_PROFILE " --target current", 3, "absent.so");
 }
+
+Test(plan, strict_turns_warnings_into_failure) {
+    output_of("smforge plan " LLAMA_PROFILE " --strict");
+    output_of("smforge plan " LLAMA_PROFILE " --target gtx-1650");
+    assert_refused("smforge plan " LLAMA_PROFILE " --target gtx-1650 --strict", 1, "has no tensor cores");
+    assert_refused("smforge build " LLAMA_PROFILE " --target gtx-1650 --strict -o e", 1,
+                   "has no tensor cores");
+}

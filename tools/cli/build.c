@@ -10,25 +10,39 @@ enum {
     MAX_JOBS = 1024
 };
 
-/* One line that rewrites itself on a terminal, and a line for each kernel in a log. */
+/* One line that rewrites itself on a terminal, and in a log a line for each kernel. */
 static void show_progress(const smf_build_progress *progress, void *user) {
     (void)user;
     char target[16];
     smf_compute_capability_format(progress->target, target, sizeof target);
     bool rewrites = isatty(STDERR_FILENO);
-    fprintf(stderr, "%s[%zu/%zu] %s %s%s", rewrites ? "\r\033[K" : "", progress->done, progress->total,
-            target, progress->kernel, rewrites && progress->done < progress->total ? "" : "\n");
+    fprintf(stderr, "%s[%zu/%zu] %s %s%s%s", rewrites ? "\r\033[K" : "", progress->done, progress->total,
+            target, progress->kernel, progress->was_cached ? " (cached)" : "",
+            rewrites && progress->done < progress->total ? "" : "\n");
+}
+
+static void show_warning(const char *message, void *count) {
+    fprintf(stderr, "smforge: warning: %s\n", message);
+    ++*(size_t *)count;
 }
 
 smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error) {
     int64_t jobs = 0;
+    size_t warnings = 0;
     SMF_TRY(cli_integer(call, "jobs", 1, MAX_JOBS, &jobs, error));
-    smf_build_options options = {
-        .struct_size = sizeof options, .jobs = (int)jobs, .on_progress = show_progress};
+    smf_build_options options = {.struct_size = sizeof options,
+                                 .jobs = (int)jobs,
+                                 .cache_folder = cli_value(call, "cache"),
+                                 .no_cache = cli_value(call, "no-cache") != NULL,
+                                 .on_progress = show_progress,
+                                 .on_warning = show_warning,
+                                 .user = &warnings};
+    if (options.cache_folder && options.no_cache)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--cache and --no-cache contradict each other; drop one");
     smf_status status = smf_build(plan, &options, engine, error);
     if (status != SMF_OK && isatty(STDERR_FILENO))
         fputs("\r\033[K", stderr);
-    return status;
+    return status == SMF_OK ? cli_check_strict(call, warnings, error) : status;
 }
 
 static bool is_same_file(const char *a, const char *b) {
@@ -54,7 +68,9 @@ static smf_status run(const cli_call *call, smf_error *error) {
     smf_engine *engine = NULL;
     SMF_TRY(cli_output_path(call, &path, error));
     SMF_TRY(cli_load_plan(call, &plan, error));
-    smf_status status = cli_build(call, plan, &engine, error);
+    smf_status status = cli_check_strict_plan(call, plan, error);
+    if (status == SMF_OK)
+        status = cli_build(call, plan, &engine, error);
     if (status == SMF_OK)
         status = smf_engine_save(engine, path, error);
     if (status == SMF_OK) {
@@ -78,6 +94,11 @@ const cli_command cli_build_command = {
                  .letter = 'j'},
                 {.name = "every-variant",
                  .help = "keep every eligible variant, unranked: an engine for verify, not for serving"},
+                {.name = "cache",
+                 .value = "DIR",
+                 .help = "the compile cache's folder; see smforge cache --help"},
+                {.name = "no-cache", .help = "neither read nor write the cache"},
+                CLI_STRICT_OPTION,
                 CLI_PROFILE_OPTIONS},
     .run = run,
 };

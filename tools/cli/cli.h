@@ -54,13 +54,22 @@ smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int6
         .name = "dtype", .value = "TYPE", .help = "f32, f16, bf16 or fp8"                                    \
     }
 
+#define CLI_STRICT_OPTION                                                                                    \
+    { .name = "strict", .help = "fail, with exit status 1, on any warning" }
+
+/* With --strict, fails if there were warnings. The caller has printed them. */
+smf_status cli_check_strict(const cli_call *call, size_t warning_count, smf_error *error);
+/* With --strict, fails on a plan's warnings and lists them. */
+smf_status cli_check_strict_plan(const cli_call *call, const smf_plan *plan, smf_error *error);
+
 /* The profile in the operand, if any, with CLI_PROFILE_OPTIONS applied. */
 smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error);
 /* Its plan. */
 smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error);
 /* The value of --output, checked ahead of long work: writable, and none of the inputs. */
 smf_status cli_output_path(const cli_call *call, const char **path, smf_error *error);
-/* Compiles a plan with progress on standard error, and with --jobs if the command has it. */
+/* Compiles a plan with progress on standard error, and with --jobs, --cache and --strict if the command has
+ * them. */
 smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error);
 /* Finds libsmforge-sim.so beside the program, or where it is installed. */
 smf_status cli_simulator_path(char *path, size_t size, smf_error *error);

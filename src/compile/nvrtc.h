@@ -27,8 +27,9 @@ typedef struct smf_nvrtc_program *smf_nvrtc_program;
 typedef struct smf_nvrtc {
     void *library;
     char path[PATH_MAX];
-    int version;       /* 12080 is 12.8 */
-    char build_id[65]; /* tells 13.0.48 from 13.0.88 */
+    int version;              /* 12080 is 12.8 */
+    char build_id[65];        /* tells 13.0.48 from 13.0.88 */
+    char numeric_locale[256]; /* the process's, to put back on closing */
     bool is_warm;
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments are a name and a parameter list
 #define SMF_NVRTC_FIELD(name, parameters) int(*name) parameters;
@@ -50,7 +51,7 @@ typedef struct smf_translation {
 
 smf_status smf_nvrtc_open(const char *path, smf_nvrtc *nvrtc, smf_error *error);
 void smf_nvrtc_close(smf_nvrtc *nvrtc);
-/* Call it before any compilation. It gets NVRTC's changes to the process over with, and undoes them. */
+/* Call it before any compilation. It gets NVRTC's change of signal handlers over with, and undoes it. */
 smf_status smf_nvrtc_warm_up(smf_nvrtc *nvrtc, smf_error *error);
 /* Many threads may call at once. Release the result whether or not it succeeds. */
 smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_compiled *result,

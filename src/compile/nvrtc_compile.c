@@ -3,14 +3,12 @@
 
 #include "base/arena.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
 #include "target/cuda_version.h"
 
 #include <locale.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     NVRTC_OUT_OF_MEMORY = 1,
@@ -131,13 +129,12 @@ void smf_compiled_release(smf_compiled *result) {
 /* NVRTC's first compilation takes these over, and puts their handlers back without the flags. */
 static const int stolen_signals[] = {SIGINT, SIGTERM};
 
-typedef struct process_state {
+typedef struct signal_state {
     sigset_t blocked;
     struct sigaction actions[SMF_COUNT_OF(stolen_signals)];
-    char numeric_locale[256]; /* NVRTC 12.0 leaves it at C */
-} process_state;
+} signal_state;
 
-static void save_process_state(process_state *state) {
+static void save_signal_state(signal_state *state) {
     sigset_t stolen;
     sigemptyset(&stolen);
     for (size_t i = 0; i < SMF_COUNT_OF(stolen_signals); i++) {
@@ -145,12 +142,9 @@ static void save_process_state(process_state *state) {
         sigaction(stolen_signals[i], NULL, &state->actions[i]);
     }
     pthread_sigmask(SIG_BLOCK, &stolen, &state->blocked);
-    smf_format(state->numeric_locale, sizeof state->numeric_locale, "%s", setlocale(LC_NUMERIC, NULL));
 }
 
-static void restore_process_state(const process_state *state) {
-    if (strcmp(state->numeric_locale, setlocale(LC_NUMERIC, NULL)) != 0)
-        setlocale(LC_NUMERIC, state->numeric_locale);
+static void restore_signal_state(const signal_state *state) {
     for (size_t i = 0; i < SMF_COUNT_OF(stolen_signals); i++)
         sigaction(stolen_signals[i], &state->actions[i], NULL);
     pthread_sigmask(SIG_SETMASK, &state->blocked, NULL);
@@ -166,12 +160,12 @@ smf_status smf_nvrtc_warm_up(smf_nvrtc *nvrtc, smf_error *error) {
                                           .file_name = "warm-up.cu",
                                           .target = SMF_CC_SM80};
     smf_compiled result;
-    process_state state;
+    signal_state state;
 
     pthread_mutex_lock(&lock);
-    save_process_state(&state);
+    save_signal_state(&state);
     smf_status status = smf_nvrtc_compile(nvrtc, &empty_kernel, &result, error);
-    restore_process_state(&state);
+    restore_signal_state(&state);
     pthread_mutex_unlock(&lock);
 
     smf_compiled_release(&result);

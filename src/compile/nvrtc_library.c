@@ -3,10 +3,13 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "engine/format.h"
 #include "target/cuda_version.h"
 
 #include <dlfcn.h>
+#include <inttypes.h>
 #include <link.h>
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,14 +55,24 @@ typedef struct build_id_search {
     smf_text id;
 } build_id_search;
 
+static const char *start_of(const struct dl_phdr_info *library, const ElfW(Phdr) * segment) {
+    return (const char *)(library->dlpi_addr + segment->p_vaddr);
+}
+
 static int visit_library(struct dl_phdr_info *info, size_t size, void *user) {
     (void)size;
     build_id_search *search = user;
     if (info->dlpi_addr != search->library->l_addr || strcmp(info->dlpi_name, search->library->l_name) != 0)
         return 0;
-    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++)
+    const ElfW(Phdr) *end = info->dlpi_phdr + info->dlpi_phnum;
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < end; segment++)
         if (segment->p_type == PT_NOTE)
-            find_build_id((const char *)(info->dlpi_addr + segment->p_vaddr), segment->p_memsz, &search->id);
+            find_build_id(start_of(info, segment), segment->p_memsz, &search->id);
+    /* The wheel of NVRTC 12.0 does not map its build id, so the checksum of its code stands in. */
+    for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < end && search->id.length == 0; segment++)
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+            smf_text_append(&search->id, "%016" PRIx64,
+                            smf_checksum(start_of(info, segment), segment->p_filesz));
     return 1;
 }
 
@@ -102,6 +115,7 @@ smf_status smf_nvrtc_open(const char *path, smf_nvrtc *nvrtc, smf_error *error) 
     *nvrtc = (smf_nvrtc){.library = dlopen(path, open_flags)};
     if (!nvrtc->library)
         return SMF_FAIL(error, SMF_ERROR_COMPILER, "%s", dlerror());
+    smf_format(nvrtc->numeric_locale, sizeof nvrtc->numeric_locale, "%s", setlocale(LC_NUMERIC, NULL));
     smf_status status = set_up(nvrtc, error);
     if (status != SMF_OK)
         smf_nvrtc_close(nvrtc);
@@ -109,7 +123,9 @@ smf_status smf_nvrtc_open(const char *path, smf_nvrtc *nvrtc, smf_error *error) 
 }
 
 void smf_nvrtc_close(smf_nvrtc *nvrtc) {
-    if (nvrtc->library)
-        dlclose(nvrtc->library);
+    /* Every compilation by NVRTC 12.0 leaves the process's LC_NUMERIC at C. */
+    if (strcmp(setlocale(LC_NUMERIC, NULL), "C") == 0 && strcmp(nvrtc->numeric_locale, "C") != 0)
+        setlocale(LC_NUMERIC, nvrtc->numeric_locale);
+    dlclose(nvrtc->library);
     nvrtc->library = NULL;
 }

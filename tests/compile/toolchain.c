@@ -75,7 +75,9 @@ Test(toolchain, the_option_beats_the_variable_and_builds_are_told_apart) {
     ASSERT_OK(choose(NULL, SMF_CC_SM80, 0, &from_variable));
     ASSERT_OK(choose(stand_in("12.9"), SMF_CC_SM80, 0, &from_option));
     cr_assert(from_variable.version == 12040 && from_option.version == 12090);
-    cr_assert_str_neq(from_variable.build_id, from_option.build_id);
+    smf_nvrtc also_without_id;
+    ASSERT_OK(choose(stand_in("12.0"), SMF_CC_SM80, 0, &also_without_id));
+    cr_assert_str_neq(from_variable.build_id, also_without_id.build_id);
     ASSERT_CONTAINS(run_command("readelf -n '%s'", stand_in("12.9")).out,
                     test_text("Build ID: %s\n", from_option.build_id));
 }

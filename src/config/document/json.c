@@ -135,7 +135,7 @@ static smf_status read_value(reader *in, int depth, smf_node *node) {
     return read_scalar(in, "a value", node);
 }
 
-/* What a failed download leaves in place of the file. */
+/* What a failed download or a paste leaves in place of the file. */
 static smf_status refuse_stand_ins(reader *in, const char *what) {
     static const char lfs_pointer[] = "version https://git-lfs";
     skip_space(in);
@@ -143,6 +143,9 @@ static smf_status refuse_stand_ins(reader *in, const char *what) {
         return SMF_FAIL_AT(in->error, in->at, "the %s is empty; fetch or save it again", what);
     if (*in->next == '<')
         return SMF_FAIL_AT(in->error, in->at, "this is a web page, not JSON; download the raw %s", what);
+    if (*in->next == '`')
+        return SMF_FAIL_AT(in->error, in->at, "this is Markdown, not JSON; remove the fence around the %s",
+                           what);
     if (strncmp(in->next, lfs_pointer, sizeof lfs_pointer - 1) == 0)
         return SMF_FAIL_AT(in->error, in->at, "this is a Git LFS pointer, not JSON; run `git lfs pull`");
     return SMF_OK;

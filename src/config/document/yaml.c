@@ -54,8 +54,13 @@ static const char *syntax_cure(const reader *in) {
         {"cannot start any token", "put the value in quotes"},
         {"alphabetic or numeric", "put a value that starts with * or & in quotes"},
     };
-    if (*text_at(in, in->parser.problem_mark) == '\t')
+    const char *here = text_at(in, in->parser.problem_mark);
+    if (*here == '\t')
         return cures[0].cure;
+    if (strncmp(here, "```", 3) == 0)
+        return "remove the Markdown fence";
+    if (strstr(in->text, "\xC2\xA0"))
+        return "the file has no-break spaces, as text copied from a web page does; make them plain spaces";
     for (size_t i = 0; i < sizeof cures / sizeof *cures; i++)
         if (strstr(in->parser.problem, cures[i].problem))
             return cures[i].cure;

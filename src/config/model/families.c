@@ -228,6 +228,23 @@ static const char *other_design(smf_model_reader *in, const char *type) {
     return NULL;
 }
 
+/* Suggests only what differs in case or spacing, since a digit more or less makes another model. */
+static void append_known_families(const char *type, smf_error *error) {
+    char known[1024];
+    smf_text list = smf_text_over(known, sizeof known);
+    for (size_t i = 0; i < SMF_COUNT_OF(families); i++) {
+        const char *types = families[i].types;
+        for (char word[32]; smf_next_word(&types, word, sizeof word);) {
+            if (smf_same_name(word, type)) {
+                smf_error_append(error, ". Did you mean '%s'?", word);
+                return;
+            }
+            smf_text_append_item(&list, ", ", word);
+        }
+    }
+    smf_error_append(error, ". The known types are %s", known);
+}
+
 void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at) {
     static const char cure[] = "describe its GEMMs and attention under ops: in a profile";
     const char *design = other_design(in, type);
@@ -241,14 +258,11 @@ void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at) 
                        "there is no model_type, and smforge does not guess a family; check that this is the "
                        "model's config.json, or %s",
                        cure);
-    } else {
-        char known[1024];
-        smf_text list = smf_text_over(known, sizeof known);
-        for (size_t i = 0; i < SMF_COUNT_OF(families); i++)
-            smf_text_append_item(&list, " ", families[i].types);
+    } else if (in->status == SMF_OK) {
         SMF_MODEL_FAIL(in, at,
                        "model_type '%s' is not supported: the family is unknown, and smforge does not guess "
-                       "shapes; %s. The known families are: %s",
-                       smf_shown(type).text, cure, known);
+                       "shapes; %s",
+                       smf_shown(type).text, cure);
+        append_known_families(type, in->error);
     }
 }

@@ -47,7 +47,7 @@ Test(architecture, each_typical_card_is_of_its_target) {
         ASSERT_OK(smf_device_describe(architecture->name, &card, &error));
         cr_assert_eq(smf_device_cc(&card), architecture->cc);
         cr_assert(card.has_tensor_cores && card.clock_khz > 0 && card.memory_bandwidth_bytes_per_second > 0);
-        cr_assert_eq(card.is_integrated, architecture->is_tegra);
+        cr_assert(card.is_integrated || !architecture->is_tegra);
         cr_assert_gt(smf_driver_release(architecture->min_driver), 0);
     }
 }

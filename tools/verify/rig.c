@@ -15,8 +15,7 @@ static uint32_t keep_kernel(smf_target_plan *narrow, const smf_kernel *kernel) {
     return (uint32_t)narrow->kernel_count++;
 }
 
-/* Copies of the operation's routes that refer to a list of only its own kernels, since binding loads all. */
-static smf_route *keep_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
+smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
                               smf_target_plan *narrow) {
     smf_route *routes = smf_arena_copy(arena, op->routes, op->route_count, sizeof *routes);
     narrow->kernels = smf_arena_alloc(arena, target->kernel_count + 1, sizeof(smf_kernel));
@@ -35,7 +34,7 @@ static smf_status narrow_target(smf_arena *arena, const smf_target_plan *target,
                                 smf_target_plan *narrow, smf_error *error) {
     *narrow = *target;
     smf_op_plan op = *cases->op;
-    op.routes = keep_routes(arena, target, cases->op, narrow);
+    op.routes = verify_keep_routes(arena, target, cases->op, narrow);
     op.rejection_count = 0;
     narrow->op_count = cases->shape_count;
     narrow->ops = smf_arena_alloc(arena, cases->shape_count, sizeof op);

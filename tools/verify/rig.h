@@ -21,6 +21,11 @@ typedef struct verify_rig {
     const verify_case *weights_of;
 } verify_rig;
 
+/* Gives narrow only those of the target's kernels that op uses, since binding loads all. Returns copies of
+ * op's routes that refer to them. */
+smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
+                              smf_target_plan *narrow);
+
 /* Close the rig whether or not this succeeds. */
 smf_status verify_rig_open(verify_rig *rig, const verify_machine *machine, const smf_plan *plan,
                            const smf_target_plan *target, const verify_cases *cases, smf_error *error);

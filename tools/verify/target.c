@@ -115,9 +115,10 @@ static bool check_binding(const verify_subject *subject, verify_results *results
                                 .target = subject->target ? subject->target->cc : SMF_CC_NONE};
     smf_binding binding = {.struct_size = sizeof binding};
     smf_context *context = NULL;
-    smf_error error;
+    smf_error error = {0};
     results->tallies[VERIFY_BIND].compared++;
     if (smf_engine_check(subject->engine, &machine->device, &options, &binding, &error) != SMF_OK ||
+        !subject->target ||
         smf_context_create(subject->engine, machine->driver, &machine->device, &options, &context, &error) !=
             SMF_OK) {
         VERIFY_FAIL(results, VERIFY_BIND, "%s", error.message);

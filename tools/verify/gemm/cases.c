@@ -216,5 +216,7 @@ void verify_gemm_list_cases(verify_cases *cases) {
     add_full_depth(cases);
     verify_sizes rows = verify_route_rows(op, "m");
     add_route_edges(cases, &rows);
+    if (op->route_count == 1) /* its last row count may be all that is too costly */
+        verify_sizes_add(&rows, TOKENS, op->max_tokens);
     add_real_shape(cases, &rows);
 }

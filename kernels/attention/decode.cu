@@ -155,7 +155,9 @@ class TileRows {
     SMF_DEVICE void each(Visit visit) {
 #pragma unroll
         for (int f = 0; f < kFragments; ++f) {
-            visit(fragments[f], f * kFragmentRows);
+            if (f == 0 || tile.has_row(f * kFragmentRows)) {
+                visit(fragments[f], f * kFragmentRows);
+            }
         }
     }
 };

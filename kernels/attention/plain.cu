@@ -13,6 +13,7 @@ constexpr int kColumns = smf_attention_plain_columns(kHeadDim);
 constexpr int kPanels = ceil_div(kHeadDim, kColumns);
 constexpr int kPanelRegisters = kColumns / kWarpSize;
 constexpr int kRegisters = kPanels * kPanelRegisters;
+constexpr int kRowsInFlight = kPanels > 2 ? 2 : 8; // as registers allow
 static_assert(kBlockKeys == kWarpSize && kWarpRows == 4, "a lane has one key, and a float4 its weights");
 
 // Columns past the head size hold zeros.
@@ -132,7 +133,7 @@ class WarpRows {
     // Fills the shared panel; each lane names the row of its own key.
     SMF_DEVICE void stage(const Element *own_row, int panel) const {
         __syncthreads();
-#pragma unroll
+#pragma unroll kRowsInFlight
         for (int i = 0; i < kBlockKeys / kWarps; ++i) {
             const int key = i * kWarps + warp;
             const auto *row = reinterpret_cast<const Element *>(from_lane(u64(own_row), key));
@@ -145,7 +146,7 @@ class WarpRows {
     }
 
     SMF_DEVICE void multiply_keys(float (&scores)[kWarpRows], int panel) const {
-#pragma unroll 4
+#pragma unroll(kRowsInFlight / 2)
         for (int column = 0; column < kColumns; column += 4) {
             const float4 k = *reinterpret_cast<const float4 *>(&shared().panel[lane_index()][column]);
 #pragma unroll
@@ -173,7 +174,7 @@ class WarpRows {
     }
 
     SMF_DEVICE void multiply_values(int panel) {
-#pragma unroll 4
+#pragma unroll(kRowsInFlight / 2)
         for (int key = 0; key < kBlockKeys; ++key) {
             const float4 packed = shared().weights[warp][key];
             const float weights[kWarpRows] = {packed.x, packed.y, packed.z, packed.w};

@@ -72,9 +72,9 @@ class Consumer {
     int stop;             // the end of its segment or tile
     bool started = false; // whether `output` holds anything of this segment
     Softmax softmax;
-    Accumulators<kBlockKeys> scores;
+    Accumulators<kBlockKeys> scores = {};
     Weights<kBlockKeys> weights;
-    Accumulators<kHeadDim> output;
+    Accumulators<kHeadDim> output = {};
 
     SMF_DEVICE bool next_tile() {
         queries.wait_full();
@@ -144,6 +144,7 @@ class Consumer {
         const u64 b = wgmma_descriptor(stage_address(false, keys.stage));
         keys.wait_full();
         turns.take();
+        wgmma_pin(scores);
         wgmma_fence();
 #pragma unroll
         for (int byte = 0; byte < kHeadDim * sizeof(Element); byte += kStepBytes) {

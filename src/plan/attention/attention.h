@@ -45,6 +45,11 @@ static inline int smf_attention_group(const smf_problem *problem) {
     return problem->op->heads / problem->op->kv_heads;
 }
 
+/* Without cp.async, keys and values reach shared memory through registers. */
+static inline bool smf_attention_copies_async(const smf_problem *problem) {
+    return problem->architecture->features & SMF_FEATURE_CP_ASYNC;
+}
+
 /* numerics.c */
 smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented);
 smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented);

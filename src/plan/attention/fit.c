@@ -10,6 +10,8 @@ enum {
     MAX_REGISTERS = 255,
     REGISTER_STEP = 8,
     STAGE_BYTES = 16384,
+    HELD_STAGE_HEAD_DIM = 128,
+    HELD_STAGE_REGISTERS = 48,
     PREFILL_STAGES = 3,
     DECODE_STAGES = 6,
     DECODE_ROW_REGISTERS = 150, /* what a thread of decode can spare for the state of its rows */
@@ -28,19 +30,23 @@ static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *p
                            : SMF_ATTENTION_CONTROL_BYTES);
 }
 
-/* Without cp.async the stage in flight waits in registers, which hold only so much. A stage of decode is a
- * whole block; those of prefill are halved until two fit. */
+/* Without cp.async the stage in flight waits in registers, and wide heads leave none for that. */
+static int most_stages(const smf_attention_kernel *kernel, const smf_problem *problem) {
+    if (smf_attention_copies_async(problem))
+        return kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
+    return problem->op->head_dim <= HELD_STAGE_HEAD_DIM ? 2 : 1;
+}
+
+/* A stage of decode is a whole block; those of prefill are halved until they fit. */
 static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
-    bool is_async = problem->architecture->features & SMF_FEATURE_CP_ASYNC;
-    int head_dim = problem->op->head_dim;
+    int most = most_stages(kernel, problem);
+    int stage_bytes = smf_attention_copies_async(problem) ? STAGE_BYTES : STAGE_BYTES / 2;
+    kernel->stages = (int)smf_min(most, 2);
     kernel->stage_keys = kernel->order.block_keys;
     while (!kernel->decode && kernel->stage_keys > kernel->warps * COPY_ROWS &&
-           (smf_attention_tile_bytes(kernel->stage_keys, head_dim) > STAGE_BYTES / (is_async ? 1 : 2) ||
-            staged_bytes(kernel, problem, 2) > budget))
+           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
+            staged_bytes(kernel, problem, kernel->stages) > budget))
         kernel->stage_keys /= 2;
-    bool fits_registers = smf_attention_tile_bytes(kernel->stage_keys, head_dim) <= STAGE_BYTES;
-    int most = !is_async ? 1 + fits_registers : kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
-    kernel->stages = (int)smf_min(most, 2);
     while (kernel->stages < most && staged_bytes(kernel, problem, kernel->stages + 1) <= budget)
         kernel->stages++;
     kernel->shared_bytes = staged_bytes(kernel, problem, kernel->stages);
@@ -100,7 +106,8 @@ smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape,
 static int decode_rows(const smf_problem *problem) {
     int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
     int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;
-    int most = DECODE_ROW_REGISTERS / (scores + 2 * outputs + 16) * SMF_ATTENTION_FRAGMENT_ROWS;
+    int spare = DECODE_ROW_REGISTERS - (smf_attention_copies_async(problem) ? 0 : HELD_STAGE_REGISTERS);
+    int most = spare / (scores + 2 * outputs + 16) * SMF_ATTENTION_FRAGMENT_ROWS;
     int group = smf_attention_group(problem);
     return (int)smf_round_up(smf_ceil_div(group, smf_ceil_div(group, most)), SMF_ATTENTION_FRAGMENT_ROWS);
 }

@@ -15,6 +15,11 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
                     shape->unsegmented ? "_unsegmented" : "");
 }
 
+static int max_head_dim(const smf_attention_shape *shape, const smf_problem *problem) {
+    bool is_tall = shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
+    return is_tall && !smf_attention_copies_async(problem) ? shape->max_head_dim / 2 : shape->max_head_dim;
+}
+
 static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
     const smf_attention_shape *shape = variant->shape;
     const smf_op_desc *op = problem->op;
@@ -24,9 +29,9 @@ static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_
                         "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16",
                         smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype),
                         smf_dtype_name(op->output_dtype));
-    else if (op->head_dim > shape->max_head_dim)
-        smf_text_append(reason, "registers hold heads of up to %d values, not %d", shape->max_head_dim,
-                        op->head_dim);
+    else if (op->head_dim > max_head_dim(shape, problem))
+        smf_text_append(reason, "registers hold heads of up to %d values, not %d",
+                        max_head_dim(shape, problem), op->head_dim);
     else if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
         smf_text_append(reason, "head size %d is not a multiple of %d", op->head_dim, MMA_HEAD_STEP);
     else
@@ -66,7 +71,7 @@ enum {
 static const smf_variant VARIANTS[] = {
     WITH_UNSEGMENTED(WGMMA, 192, 12, 64),
     WITH_UNSEGMENTED(WGMMA, 128, 8, 128),
-    WITH_UNSEGMENTED(MMA, 128, 4, 64),
+    WITH_UNSEGMENTED(MMA, 128, 4, 128),
     WITH_UNSEGMENTED(MMA, 128, 8, MMA_HEAD_DIM),
     WITH_UNSEGMENTED(MMA, 64, 4, MMA_HEAD_DIM),
     VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, PLAIN_HEAD_DIM, false),

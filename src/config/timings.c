@@ -3,9 +3,9 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "config/json_writer.h"
 
 #include <inttypes.h>
-#include <json.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -186,56 +186,38 @@ smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timing
 
 /* ---- Writing ---- */
 
-/* Takes over value, and clears *complete if either is missing for want of memory. */
-static json_object *put(json_object *object, const char *key, json_object *value, bool *complete) {
-    if (object && value &&
-        (key ? json_object_object_add(object, key, value) : json_object_array_add(object, value)) == 0)
-        return value;
-    json_object_put(value);
-    *complete = false;
-    return NULL;
-}
-
 /* Returns the object that takes the call's times. */
-static json_object *put_call(json_object *measurements, const smf_timing *call, bool *complete) {
+static smf_json write_call(smf_json measurements, const smf_timing *call) {
     char target[16];
     smf_compute_capability_format(call->cc, target, sizeof target);
-    json_object *entry = put(measurements, NULL, json_object_new_object(), complete);
-    put(entry, "target", json_object_new_string(target), complete);
-    put(entry, "device", json_object_new_string(call->device), complete);
-    put(entry, "op", json_object_new_string(call->shape), complete);
+    smf_json entry = smf_json_object(measurements, NULL);
+    smf_json_string(entry, "target", target);
+    smf_json_string(entry, "device", call->device);
+    smf_json_string(entry, "op", call->shape);
     for (size_t i = 0; i < SMF_COUNT_OF(workload_fields); i++) {
         int64_t value = *workload_field(&call->workload, i);
         if (value)
-            put(entry, workload_fields[i].key, json_object_new_int64(value), complete);
+            smf_json_integer(entry, workload_fields[i].key, value);
     }
-    return put(entry, "microseconds", json_object_new_object(), complete);
-}
-
-/* To the nanosecond, with a point in any locale. */
-static json_object *new_microseconds(double seconds) {
-    int64_t nanoseconds = smf_max(1, llround(seconds * 1e9));
-    char text[32];
-    smf_format(text, sizeof text, "%" PRId64 ".%03" PRId64, nanoseconds / 1000, nanoseconds % 1000);
-    return json_object_new_double_s(seconds * 1e6, text);
+    return smf_json_object(entry, "microseconds");
 }
 
 smf_status smf_timings_save(const char *path, smf_timings *timings, smf_error *error) {
     sort_timings(timings);
-    bool complete = true;
-    json_object *document = json_object_new_object(), *times = NULL;
-    put(document, "format", json_object_new_string(FORMAT_NAME), &complete);
-    put(document, "version", json_object_new_int(FORMAT_VERSION), &complete);
-    json_object *measurements = put(document, "measurements", json_object_new_array(), &complete);
+    bool failed;
+    smf_json document = smf_json_root(&failed), times = document;
+    smf_json_string(document, "format", FORMAT_NAME);
+    smf_json_integer(document, "version", FORMAT_VERSION);
+    smf_json measurements = smf_json_array(document, "measurements");
     for (size_t i = 0; i < timings->count; i++) {
         const smf_timing *timing = &timings->items[i];
         if (i == 0 || compare_calls(timing - 1, timing) != 0)
-            times = put_call(measurements, timing, &complete);
-        put(times, timing->variant, new_microseconds(timing->seconds), &complete);
+            times = write_call(measurements, timing);
+        smf_json_number(times, timing->variant, fmax(1, round(timing->seconds * 1e9)) / 1e3);
     }
-    int flags = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
-    const char *text = complete ? json_object_to_json_string_ext(document, flags) : NULL;
-    smf_status status = text ? smf_file_replace(path, text, strlen(text), error) : SMF_FAIL_MEMORY(error);
-    json_object_put(document);
+    char *text = NULL;
+    SMF_TRY(smf_json_to_text(smf_json_finish(document), &text, error));
+    smf_status status = smf_file_replace(path, text, strlen(text), error);
+    free(text);
     return status;
 }

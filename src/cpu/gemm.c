@@ -11,10 +11,8 @@
 
 enum {
     MAX_DOT_ROWS = 4,
-    DOT_TASK_COLUMNS = 32,
     BLOCK_ROWS = 128, /* a segment of them stays in L2 */
-    BLOCK_COLUMNS = 96,
-    PASS_ROWS = 512, /* packed at a time, which bounds the memory */
+    PASS_ROWS = 512,  /* packed at a time, which bounds the memory */
 };
 
 /* Rows [first_row, first_row + rows) of a call. */
@@ -53,27 +51,28 @@ static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float 
         for (int64_t i = 0; i < count; i++)
             values[i] = values[i] * args->x_scale[row] * args->w_scale[column + i];
     if (args->bias) {
-        float bias[BLOCK_COLUMNS];
+        float bias[SMF_CPU_TASK_COLUMNS];
         pass->kernels->widen(bias_dtype, bias, (const char *)args->bias + column * smf_dtype_size(bias_dtype),
                              count);
         for (int64_t i = 0; i < count; i++)
             values[i] += bias[i];
     }
     char *y = (char *)args->y + (row * args->y_stride + column) * (int64_t)smf_dtype_size(args->out_dtype);
-    smf_convert_from_f32(args->out_dtype, y, values, (size_t)count);
+    if (args->out_dtype == SMF_DTYPE_F32)
+        memcpy(y, values, (size_t)count * sizeof *values);
+    else
+        smf_convert_from_f32(args->out_dtype, y, values, (size_t)count);
 }
 
 static void dot_task(void *job, size_t unused, size_t task) {
     (void)unused;
     const gemm_pass *pass = job;
-    int64_t first = (int64_t)task * DOT_TASK_COLUMNS, end = smf_min(first + DOT_TASK_COLUMNS, pass->op->n);
-    for (int64_t column = first; column < end; column += SMF_CPU_DOT_COLUMNS) {
-        smf_cpu_weights w = weights_at(pass, column, 0, SMF_CPU_DOT_COLUMNS, pass->op->k);
-        float totals[MAX_DOT_ROWS * SMF_CPU_DOT_COLUMNS] = {0};
-        pass->kernels->dot(pass->x, pass->rows, &w, totals);
-        for (int64_t row = 0; row < pass->rows; row++)
-            store_row(pass, row, column, totals + row * SMF_CPU_DOT_COLUMNS, w.rows);
-    }
+    int64_t column = (int64_t)task * SMF_CPU_TASK_COLUMNS;
+    smf_cpu_weights w = weights_at(pass, column, 0, SMF_CPU_TASK_COLUMNS, pass->op->k);
+    float totals[MAX_DOT_ROWS * SMF_CPU_TASK_COLUMNS] = {0};
+    pass->kernels->dot(pass->x, pass->rows, &w, totals);
+    for (int64_t row = 0; row < pass->rows; row++)
+        store_row(pass, row, column, totals + row * SMF_CPU_TASK_COLUMNS, w.rows);
 }
 
 static int64_t segment_steps(const gemm_pass *pass, int64_t k) {
@@ -105,7 +104,7 @@ static void pack_task(void *job, size_t panel, size_t segment) {
 
 /* A task's part of y. Its totals are [column panel][row panel][column][row]. */
 typedef struct block {
-    _Alignas(SMF_CPU_CACHE_LINE) float totals[BLOCK_ROWS * BLOCK_COLUMNS];
+    _Alignas(SMF_CPU_CACHE_LINE) float totals[BLOCK_ROWS * SMF_CPU_TASK_COLUMNS];
     int64_t first_row, rows, padded_rows;
     int64_t first_column, columns;
 } block;
@@ -114,7 +113,7 @@ typedef struct block {
 static void multiply_columns(const gemm_pass *pass, block *part, int64_t column, int64_t k) {
     const smf_cpu_kernels *kernels = pass->kernels;
     int64_t width = kernels->panel_columns;
-    _Alignas(SMF_CPU_CACHE_LINE) float panel[SMF_CPU_MAX_PANEL_COLUMNS][SMF_CPU_SEGMENT];
+    _Alignas(SMF_CPU_CACHE_LINE) float panel[SMF_CPU_MAX_PANEL_COLUMNS][SMF_CPU_PANEL_PITCH];
     smf_cpu_weights w = weights_at(pass, part->first_column + column, k, width, SMF_CPU_SEGMENT);
     for (int64_t i = 0; i < width; i++)
         kernels->widen(w.dtype, panel[i], w.bytes + smf_min(i, w.rows - 1) * w.row_bytes, w.k);
@@ -132,7 +131,7 @@ static void store_block(const gemm_pass *pass, const block *part) {
     int64_t height = pass->kernels->panel_rows, width = pass->kernels->panel_columns;
     for (int64_t row = 0; row < part->rows; row++) {
         const float *totals = part->totals + row / height * height * width + row % height;
-        float values[BLOCK_COLUMNS] = {0};
+        float values[SMF_CPU_TASK_COLUMNS] = {0};
         for (int64_t column = 0; column < part->columns; column += width)
             for (int64_t i = 0; i < width; i++)
                 values[column + i] = totals[column * part->padded_rows + i * height];
@@ -146,9 +145,9 @@ static void block_task(void *job, size_t column_block, size_t row_block) {
     part.first_row = (int64_t)row_block * BLOCK_ROWS;
     part.rows = smf_min(BLOCK_ROWS, pass->rows - part.first_row);
     part.padded_rows = smf_round_up(part.rows, pass->kernels->panel_rows);
-    part.first_column = (int64_t)column_block * BLOCK_COLUMNS;
-    part.columns = smf_min(BLOCK_COLUMNS, pass->op->n - part.first_column);
-    memset(part.totals, 0, (size_t)part.padded_rows * BLOCK_COLUMNS * sizeof(float));
+    part.first_column = (int64_t)column_block * SMF_CPU_TASK_COLUMNS;
+    part.columns = smf_min(SMF_CPU_TASK_COLUMNS, pass->op->n - part.first_column);
+    memset(part.totals, 0, (size_t)part.padded_rows * SMF_CPU_TASK_COLUMNS * sizeof(float));
     for (int64_t k = 0; k < pass->op->k; k += SMF_CPU_SEGMENT)
         for (int64_t column = 0; column < part.columns; column += pass->kernels->panel_columns)
             multiply_columns(pass, &part, column, k);
@@ -161,12 +160,12 @@ static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
     if (pass->rows <= MAX_DOT_ROWS) {
         for (int64_t row = 0; row < pass->rows; row++)
             pass->kernels->widen(op->input_dtype, pass->x + row * pass->padded_k, x_at(pass, row, 0), op->k);
-        smf_cpu_run(cpu, dot_task, pass, 1, smf_ceil_div(op->n, DOT_TASK_COLUMNS), multiply_adds);
+        smf_cpu_run(cpu, dot_task, pass, 1, smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS), multiply_adds);
         return;
     }
     smf_cpu_run(cpu, pack_task, pass, smf_ceil_div(pass->rows, pass->kernels->panel_rows),
                 smf_ceil_div(op->k, SMF_CPU_SEGMENT), inputs);
-    smf_cpu_run(cpu, block_task, pass, smf_ceil_div(op->n, BLOCK_COLUMNS),
+    smf_cpu_run(cpu, block_task, pass, smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS),
                 smf_ceil_div(pass->rows, BLOCK_ROWS), multiply_adds);
 }
 

@@ -12,10 +12,20 @@ INLINE floats splat(float value) {
     return (floats){value, value, value, value};
 }
 
-INLINE floats fused(floats a, floats b, floats c) {
+/* Where fmaf is a library call, inlining these would only bloat the unrolled loops. */
+#ifdef FP_FAST_FMAF
+INLINE
+#else
+static __attribute__((noinline))
+#endif
+floats fuse_each(floats a, floats b, floats c) {
     for (int i = 0; i < WIDTH; i++)
         c[i] = fmaf(a[i], b[i], c[i]);
     return c;
+}
+
+INLINE floats fused(floats a, floats b, floats c) {
+    return fuse_each(a, b, c);
 }
 
 INLINE float sum_by_halves(floats values) {

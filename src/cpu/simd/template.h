@@ -10,8 +10,10 @@
 enum {
     PARTS = SMF_CPU_LANES / WIDTH, /* the vectors that hold the lanes */
     PANEL_ROWS = 2 * WIDTH,
+    FULL_STEPS = SMF_CPU_SEGMENT / SMF_CPU_LANES,
     OUT_PARTS = SMF_CPU_HEAD_PADDING / WIDTH,
-    DOT_PREFETCH_BYTES = 512,
+    STREAMS = 6, /* rows of w that the dot kernel reads at a time */
+    DOT_PREFETCH_BYTES = 256,
 };
 
 /* Calls function(dtype, size, ...) with constants, so that each type gets its own loop. */
@@ -56,16 +58,21 @@ INLINE floats load_as(smf_dtype dtype, const void *from) {
     }
 }
 
+/* For fewer than SMF_CPU_LANES values. */
+INLINE void widen_tail(smf_dtype dtype, int size, float *to, const char *from, int64_t count) {
+    _Alignas(float) char padded[SMF_CPU_LANES * sizeof(float)] = {0};
+    memcpy(padded, from, (size_t)(count * size));
+    for (int i = 0; i < SMF_CPU_LANES; i += WIDTH)
+        store(to + i, load_as(dtype, padded + i * size));
+}
+
 INLINE void widen_as(smf_dtype dtype, int size, float *to, const char *from, int64_t count) {
     int64_t whole = count - count % SMF_CPU_LANES;
+#pragma GCC unroll 4
     for (int64_t i = 0; i < whole; i += WIDTH)
         store(to + i, load_as(dtype, from + i * size));
-    if (whole == count)
-        return;
-    _Alignas(float) char tail[SMF_CPU_LANES * sizeof(float)] = {0};
-    memcpy(tail, from + whole * size, (size_t)((count - whole) * size));
-    for (int i = 0; i < SMF_CPU_LANES; i += WIDTH)
-        store(to + whole + i, load_as(dtype, tail + i * size));
+    if (whole < count)
+        widen_tail(dtype, size, to + whole, from + whole * size, count - whole);
 }
 
 static TARGET void widen(smf_dtype dtype, float *to, const void *from,
@@ -101,49 +108,51 @@ INLINE floats hyperbolic_tangent(floats x) {
 
 /* ---- GEMM ---- */
 
-/* Adds positions [first, end) of one segment to the totals of one row of x. */
-INLINE void dot_segment(smf_dtype dtype, int size, const float *x, const char *const *w, int64_t first,
-                        int64_t end, float *totals) {
-    floats sums[SMF_CPU_DOT_COLUMNS][PARTS] = {0};
+/* Adds positions [first, end) of one segment to one row's totals, which lie `spacing` apart. */
+INLINE void dot_segment(smf_dtype dtype, int size, const float *x, const char *const w[STREAMS],
+                        int64_t first, int64_t end, float *totals, int64_t spacing) {
+    floats sums[STREAMS][PARTS] = {0};
     int64_t k = first;
     for (; k + SMF_CPU_LANES <= end; k += SMF_CPU_LANES) {
 #pragma GCC unroll 16
-        for (int column = 0; column < SMF_CPU_DOT_COLUMNS; column++) {
-            const char *weights = w[column] + k * size;
+        for (int stream = 0; stream < STREAMS; stream++) {
+            const char *weights = w[stream] + k * size;
             __builtin_prefetch((const void *)((uintptr_t)weights + DOT_PREFETCH_BYTES));
 #pragma GCC unroll 16
             for (int part = 0; part < PARTS; part++)
-                sums[column][part] = fused(load(x + k + part * WIDTH),
-                                           load_as(dtype, weights + part * WIDTH * size), sums[column][part]);
+                sums[stream][part] = fused(load(x + k + part * WIDTH),
+                                           load_as(dtype, weights + part * WIDTH * size), sums[stream][part]);
         }
     }
 #pragma GCC unroll 16
-    for (int column = 0; column < SMF_CPU_DOT_COLUMNS; column++) {
-        float lanes[SMF_CPU_LANES], tail[SMF_CPU_LANES], total = totals[column];
+    for (int stream = 0; stream < STREAMS; stream++) {
+        float lanes[SMF_CPU_LANES], tail[SMF_CPU_LANES], total = totals[stream * spacing];
+        if (k < end)
+            widen_tail(dtype, size, tail, w[stream] + k * size, end - k);
 #pragma GCC unroll 16
-        for (int part = 0; part < PARTS; part++)
-            store(lanes + part * WIDTH, sums[column][part]);
-        if (k < end) {
-            widen(dtype, tail, w[column] + k * size, end - k);
-            for (int i = 0; i < SMF_CPU_LANES; i += WIDTH)
-                store(lanes + i, fused(load(x + k + i), load(tail + i), load(lanes + i)));
+        for (int i = 0; i < SMF_CPU_LANES; i += WIDTH) {
+            floats sum = sums[stream][i / WIDTH];
+            store(lanes + i, k < end ? fused(load(x + k + i), load(tail + i), sum) : sum);
         }
         for (int lane = 0; lane < SMF_CPU_LANES; lane++)
             total += lanes[lane];
-        totals[column] = total;
+        totals[stream * spacing] = total;
     }
 }
 
+/* Each stream walks its own run of w's rows, so that the prefetchers never have to start again. */
 INLINE void dot_as(smf_dtype dtype, int size, const float *x, int64_t rows, const smf_cpu_weights *w,
                    float *totals) {
-    const char *columns[SMF_CPU_DOT_COLUMNS];
-    for (int i = 0; i < SMF_CPU_DOT_COLUMNS; i++)
-        columns[i] = w->bytes + smf_min(i, w->rows - 1) * w->row_bytes;
-    int64_t pitch = smf_round_up(w->k, SMF_CPU_LANES);
-    for (int64_t k = 0; k < w->k; k += SMF_CPU_SEGMENT)
-        for (int64_t row = 0; row < rows; row++)
-            dot_segment(dtype, size, x + row * pitch, columns, k, smf_min(k + SMF_CPU_SEGMENT, w->k),
-                        totals + row * SMF_CPU_DOT_COLUMNS);
+    int64_t pitch = smf_round_up(w->k, SMF_CPU_LANES), run = smf_ceil_div(w->rows, STREAMS);
+    for (int64_t column = 0; column < run; column++) {
+        const char *streams[STREAMS];
+        for (int i = 0; i < STREAMS; i++)
+            streams[i] = w->bytes + smf_min(column + i * run, w->rows - 1) * w->row_bytes;
+        for (int64_t k = 0; k < w->k; k += SMF_CPU_SEGMENT)
+            for (int64_t row = 0; row < rows; row++)
+                dot_segment(dtype, size, x + row * pitch, streams, k, smf_min(k + SMF_CPU_SEGMENT, w->k),
+                            totals + row * SMF_CPU_TASK_COLUMNS + column, run);
+    }
 }
 
 static TARGET void dot(const float *x, int64_t rows, const smf_cpu_weights *w,
@@ -151,12 +160,12 @@ static TARGET void dot(const float *x, int64_t rows, const smf_cpu_weights *w,
 
 INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *totals) {
     floats sums[PANEL_COLUMNS][2] = {0};
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int64_t step = 0; step < steps; step++) {
         floats upper = load(x + step * PANEL_ROWS), lower = load(x + step * PANEL_ROWS + WIDTH);
 #pragma GCC unroll 16
         for (int column = 0; column < PANEL_COLUMNS; column++) {
-            floats weight = splat(w[column * SMF_CPU_SEGMENT + step * SMF_CPU_LANES]);
+            floats weight = splat(w[column * SMF_CPU_PANEL_PITCH + step * SMF_CPU_LANES]);
             sums[column][0] = fused(upper, weight, sums[column][0]);
             sums[column][1] = fused(lower, weight, sums[column][1]);
         }
@@ -176,7 +185,11 @@ static TARGET void panel(const float *x, const float *w, int64_t steps, float *t
         if (upcoming && lane < upcoming->rows)
             for (int64_t byte = 0; byte < upcoming_bytes; byte += SMF_CPU_CACHE_LINE)
                 __builtin_prefetch(upcoming->bytes + lane * upcoming->row_bytes + byte, 0, 2);
-        panel_lane(x + lane * steps * PANEL_ROWS, w + lane, steps, totals);
+        const float *lane_x = x + lane * steps * PANEL_ROWS;
+        if (steps == FULL_STEPS) /* a constant count spares the loop its remainder */
+            panel_lane(lane_x, w + lane, FULL_STEPS, totals);
+        else
+            panel_lane(lane_x, w + lane, steps, totals);
     }
 }
 

@@ -1,0 +1,154 @@
+"""Times PyTorch's fastest attention backend for `smforge bench`, which carries a copy of this script.
+
+usage: python3 attention_peer.py [GPU ordinal]
+
+It greets with its version, then answers each line of standard input with "ok TEXT" or "no REASON":
+
+    prepare DTYPE SEQUENCES QUERY_LEN KV_LEN HEADS KV_HEADS HEAD_DIM CAUSAL COPIES    the fastest backend
+    time                                                                              seconds for one call
+
+The method is that of race.c: check first, rotate through copies of the inputs, replay a CUDA graph.
+"""
+
+from __future__ import annotations
+
+import importlib
+import math
+import sys
+import warnings
+from typing import Any, NamedTuple
+
+ROUND_SECONDS = 0.5e-3
+LONG_ROUND_SECONDS = 5e-3
+TOLERANCE = 2e-2
+DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+BACKENDS = {"CUDNN_ATTENTION": "cuDNN", "FLASH_ATTENTION": "flash", "EFFICIENT_ATTENTION": "efficient"}
+
+Tensor = Any
+
+
+class Shape(NamedTuple):
+    sequences: int
+    query_len: int
+    kv_len: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    causal: int
+    copies: int
+
+
+class Contender(NamedTuple):
+    name: str
+    graph: Any
+    calls: int
+    is_long: bool
+
+
+class Peer:
+    def __init__(self, ordinal: int) -> None:
+        self.torch = importlib.import_module("torch")
+        self.attention = importlib.import_module("torch.nn.attention")
+        self.torch.cuda.set_device(ordinal)
+        self.torch.set_grad_enabled(False)
+        self.stream = self.torch.cuda.Stream()
+        self.torch.cuda.set_stream(self.stream)
+        self.inputs: list[list[Tensor]] = []
+        self.fastest: Contender | None = None
+
+    def version(self) -> str:
+        return f"PyTorch {self.torch.__version__} with cuDNN {self.torch.backends.cudnn.version()}"
+
+    def attend(self, shape: Shape, copy: int) -> Tensor:
+        return self.torch.nn.functional.scaled_dot_product_attention(
+            *self.inputs[copy], is_causal=bool(shape.causal), enable_gqa=shape.heads != shape.kv_heads
+        )
+
+    def check(self, shape: Shape) -> None:
+        """Compares the last head of the last token, which sees every position."""
+        q, k, v = (tensor[-1, -1].float() for tensor in self.inputs[0])
+        weights = ((k * q[-1]).sum(1) / math.sqrt(shape.head_dim)).softmax(0)
+        expected = (weights[:, None] * v).sum(0)
+        error = float((self.attend(shape, 0)[-1, -1, -1].float() - expected).norm() / expected.norm())
+        if not error < TOLERANCE:
+            raise RuntimeError(f"a relative error of {error:.2g}")
+
+    def capture(self, name: str, shape: Shape, calls: int, is_long: bool) -> Contender:
+        graph = self.torch.cuda.CUDAGraph()
+        outputs = [None] * shape.copies  # kept for a whole turn, so that they rotate too
+        graph.capture_begin()
+        try:
+            for call in range(calls):
+                outputs[call % shape.copies] = self.attend(shape, call % shape.copies)
+        finally:
+            graph.capture_end()
+        return Contender(name, graph, calls, is_long)
+
+    def time(self, contender: Contender) -> float:
+        start, stop = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
+        if not contender.is_long:
+            contender.graph.replay()
+        start.record()
+        contender.graph.replay()
+        stop.record()
+        stop.synchronize()
+        return float(start.elapsed_time(stop)) / 1e3 / contender.calls
+
+    def enter(self, backend: str, shape: Shape) -> Contender:
+        name = f"PyTorch {BACKENDS[backend]}"
+        with self.attention.sdpa_kernel(getattr(self.attention.SDPBackend, backend)):
+            self.check(shape)
+            turn = self.time(self.capture(name, shape, shape.copies, False)) * shape.copies
+            calls = shape.copies * math.ceil(ROUND_SECONDS / turn)
+            return self.capture(name, shape, calls, turn > LONG_ROUND_SECONDS)
+
+    def prepare(self, dtype: str, shape: Shape) -> str:
+        self.fastest, self.inputs = None, []
+        self.torch.cuda.empty_cache()
+        options = {"device": "cuda", "dtype": getattr(self.torch, DTYPES[dtype])}
+        q = (shape.sequences, shape.heads, shape.query_len, shape.head_dim)
+        kv = (shape.sequences, shape.kv_heads, shape.kv_len, shape.head_dim)
+        self.inputs = [
+            [self.torch.randn(size, **options) for size in (q, kv, kv)] for _ in range(shape.copies)
+        ]
+        contenders, reasons = [], []
+        for backend, name in BACKENDS.items():
+            try:
+                contenders.append(self.enter(backend, shape))
+            except (RuntimeError, AttributeError) as error:
+                reasons.append(f"{name}: {error}")
+        if not contenders:
+            raise RuntimeError("; ".join(reasons))
+        self.fastest = min(contenders, key=lambda contender: min(self.time(contender) for _ in range(2)))
+        return self.fastest.name
+
+    def answer(self, words: list[str]) -> str:
+        if words[:1] == ["prepare"]:
+            return self.prepare(words[1], Shape(*map(int, words[2:])))
+        if words == ["time"] and self.fastest:
+            return repr(self.time(self.fastest))
+        raise ValueError("expected prepare, and then time")
+
+
+def say(verdict: str, text: object) -> None:
+    print(verdict, *str(text).split(), flush=True)
+
+
+def main() -> int:
+    warnings.simplefilter("ignore")  # each backend that declines a shape warns
+    try:
+        peer = Peer(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
+    except Exception as error:
+        say("no", f"{error}; name an interpreter that has PyTorch for CUDA with --python")
+        return 1
+    say("ok", peer.version())
+    for line in sys.stdin:
+        try:
+            say("ok", peer.answer(line.split()))
+        except Exception as error:
+            say("no", f"{type(error).__name__}: {error}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,269 @@
+#include "bench/bench.h"
+
+#include "base/text.h"
+#include "bench/peers/peer.h"
+#include "config/timings.h"
+#include "runtime/forced_route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_WORKS = 1 + BENCH_MAX_GROUPS,
+    GPU_PEAK_SIZE = 8192,
+    CPU_PEAK_SIZE = 2048,
+};
+
+/* A peer is opened when the first case needs it. */
+typedef struct peer_slot {
+    const bench_peer *peer;
+    void *state;
+    bool is_open;
+} peer_slot;
+
+typedef struct run {
+    bench_rig *rig;
+    const bench_options *options;
+    bench_results *results;
+    peer_slot gemm_peer, attention_peer;
+    bool has_tried_peak[BENCH_DTYPE_SLOTS];
+} run;
+
+/* One case's race: the engine first, then what makes up its baseline, then the other engine. */
+typedef struct heat {
+    bench_work works[MAX_WORKS];
+    size_t work_count;
+    bench_launcher launcher, other_launcher;
+    bench_contender contenders[MAX_WORKS + 1];
+    size_t count, baseline_end;
+} heat;
+
+static void note(run *current, const char *subject, const char *reason) {
+    bench_results *results = current->results;
+    const char *text = smf_arena_printf(&results->arena, "%s: %s", subject, reason);
+    for (size_t i = 0; i < results->notes.count; i++)
+        if (strcmp(results->notes.items[i], text) == 0)
+            return;
+    smf_strings_add(&results->notes, &results->arena, "%s", text);
+}
+
+static smf_status open_peer(run *current, peer_slot *slot, smf_error *error) {
+    char version[BENCH_VERSION_SIZE] = "";
+    slot->state = calloc(1, slot->peer->state_size);
+    if (!slot->state)
+        return SMF_FAIL_MEMORY(error);
+    slot->is_open =
+        slot->peer->open(slot->state, current->rig, current->options->python, version, error) == SMF_OK;
+    if (slot->is_open)
+        smf_strings_add(&current->results->peers, &current->results->arena, "%s", version);
+    else
+        note(current, slot->peer->title, error->message);
+    return SMF_OK;
+}
+
+static void close_peer(peer_slot *slot) {
+    if (slot->state && slot->peer->close)
+        slot->peer->close(slot->state);
+    free(slot->state);
+}
+
+/* Adds the peer to the heat. One that is missing, or declines the work, only leaves a note. */
+static smf_status enter_peer(run *current, peer_slot *slot, heat *race, smf_error *error) {
+    if (slot->peer && !slot->state)
+        SMF_TRY(open_peer(current, slot, error));
+    if (!slot->is_open)
+        return SMF_OK;
+    smf_status status =
+        slot->peer->enter(slot->state, current->rig, &race->works[0], &race->contenders[race->count], error);
+    race->count += status == SMF_OK;
+    if (status != SMF_ERROR_UNSUPPORTED)
+        return status;
+    note(current, slot->peer->title, error->message);
+    return SMF_OK;
+}
+
+static smf_status add_work(run *current, heat *race, const smf_op_desc *desc, const bench_sizes *sizes,
+                           smf_error *error) {
+    return bench_work_create(current->rig, desc, sizes, &race->works[race->work_count++], error);
+}
+
+static void release_heat(run *current, heat *race) {
+    for (size_t i = 0; i < race->work_count; i++)
+        bench_work_release(current->rig, &race->works[i]);
+}
+
+static smf_status race_peak(run *current, heat *race, const smf_op_desc *desc, double *rate,
+                            smf_error *error) {
+    SMF_TRY(add_work(current, race, desc, &(bench_sizes){.rows = desc->n}, error));
+    SMF_TRY(enter_peer(current, &current->gemm_peer, race, error));
+    SMF_TRY(bench_race(current->rig, race->contenders, race->count, BENCH_COMPARE, error));
+    if (race->contenders[0].seconds > 0)
+        *rate = race->works[0].flops / race->contenders[0].seconds;
+    return SMF_OK;
+}
+
+/* The compute roof for an operation's types. The CPU computes every type in f32. */
+static smf_status measure_peak(run *current, const smf_op_desc *like, smf_error *error) {
+    bool is_gpu = current->rig->is_gpu;
+    if (current->has_tried_peak[like->input_dtype] || !current->gemm_peer.peer || current->rig->check_only)
+        return SMF_OK;
+    current->has_tried_peak[like->input_dtype] = true;
+    int64_t size = is_gpu ? GPU_PEAK_SIZE : CPU_PEAK_SIZE;
+    smf_dtype input = is_gpu ? like->input_dtype : SMF_DTYPE_F32;
+    smf_op_desc square = {.kind = SMF_OP_GEMM,
+                          .input_dtype = input,
+                          .weight_dtype = input,
+                          .output_dtype = input == SMF_DTYPE_FP8_E4M3 ? SMF_DTYPE_BF16 : input,
+                          .n = size,
+                          .k = size};
+    heat race = {0};
+    smf_status status =
+        race_peak(current, &race, &square, &current->results->peak_rates[like->input_dtype], error);
+    release_heat(current, &race);
+    return status;
+}
+
+static smf_status enter_op(run *current, heat *race, const bench_launcher *launcher, const bench_work *work,
+                           const char *name, smf_error *error) {
+    race->contenders[race->count++] =
+        (bench_contender){.name = name, .work = work, .state = launcher, .launch = bench_launch_op};
+    return bench_launcher_reserve(current->rig, launcher, work, error);
+}
+
+/* Enters the engine on work of its own. */
+static smf_status enter_sizes(run *current, heat *race, const bench_case *item, const bench_sizes *sizes,
+                              const char *name, smf_error *error) {
+    SMF_TRY(add_work(current, race, item->desc, sizes, error));
+    return enter_op(current, race, &race->launcher, &race->works[race->work_count - 1], name, error);
+}
+
+static smf_status enter_baseline(run *current, heat *race, const bench_case *item, smf_error *error) {
+    bench_sizes sizes = item->sizes;
+    switch (item->section) {
+    case BENCH_GEMM: return enter_peer(current, &current->gemm_peer, race, error);
+    case BENCH_BOUND:
+        sizes.kv_bound = 0;
+        return enter_sizes(current, race, item, &sizes, "tight bound", error);
+    case BENCH_MIXED:
+        for (int i = 0; i < BENCH_MAX_GROUPS; i++) {
+            sizes = (bench_sizes){.groups = {item->sizes.groups[i]}, .page_size = sizes.page_size};
+            SMF_TRY(enter_sizes(current, race, item, &sizes, "parts apart", error));
+        }
+        return SMF_OK;
+    default: return enter_peer(current, &current->attention_peer, race, error);
+    }
+}
+
+static smf_status enter_other_engine(run *current, heat *race, const bench_case *item, smf_error *error) {
+    const smf_op *op = NULL;
+    char shape[SMF_TIMINGS_SHAPE_SIZE], other_shape[SMF_TIMINGS_SHAPE_SIZE] = "";
+    smf_timings_shape(item->desc, shape);
+    if (smf_op_find(current->options->other, item->desc->name, &op, NULL) == SMF_OK)
+        smf_timings_shape(&smf_op_plan_of(op)->desc, other_shape);
+    const smf_call_shape *call = &race->works[0].shape;
+    if (strcmp(shape, other_shape) != 0) {
+        note(current, item->desc->name, "the other engine has no operation of this name, shape and type");
+        return SMF_OK;
+    }
+    if (call->rows > smf_op_plan_of(op)->max_tokens || call->max_kv_len > smf_op_plan_of(op)->max_context) {
+        note(current, item->desc->name, "some cases are past the other engine's limits");
+        return SMF_OK;
+    }
+    race->other_launcher = (bench_launcher){.op = op, .route = BENCH_PLANNED_ROUTE};
+    return enter_op(current, race, &race->other_launcher, &race->works[0], "the other engine", error);
+}
+
+static void record(run *current, const heat *race, bench_case *item) {
+    smf_arena *arena = &current->results->arena;
+    item->has_run = true;
+    item->flops = race->works[0].flops;
+    item->bytes = race->works[0].bytes;
+    for (size_t i = 0; i < race->count; i++) {
+        const bench_contender *contender = &race->contenders[i];
+        if (contender->standing != BENCH_PASSED && contender->launch == bench_launch_op) {
+            item->wrong = smf_arena_printf(arena, "%s: %s", contender->name, contender->reason.message);
+        } else if (contender->standing != BENCH_PASSED) {
+            note(current, contender->name, contender->reason.message);
+        } else if (i == 0) {
+            item->seconds = contender->seconds;
+        } else if (i < race->baseline_end) {
+            item->baseline = smf_arena_strdup(arena, contender->name);
+            item->baseline_seconds += contender->seconds;
+        } else {
+            item->other_engine_seconds = contender->seconds;
+        }
+    }
+    if (item->wrong)
+        item->seconds = 0;
+}
+
+static smf_status race_case(run *current, heat *race, bench_case *item, smf_error *error) {
+    race->launcher = (bench_launcher){.op = item->op, .route = BENCH_PLANNED_ROUTE};
+    SMF_TRY(measure_peak(current, item->desc, error));
+    SMF_TRY(enter_sizes(current, race, item, &item->sizes, item->variant, error));
+    SMF_TRY(enter_baseline(current, race, item, error));
+    race->baseline_end = race->count;
+    if (current->options->other)
+        SMF_TRY(enter_other_engine(current, race, item, error));
+    SMF_TRY(bench_race(current->rig, race->contenders, race->count, BENCH_COMPARE, error));
+    record(current, race, item);
+    return SMF_OK;
+}
+
+static smf_status run_case(run *current, size_t index, smf_error *error) {
+    bench_cases *cases = &current->results->cases;
+    char sizes[96], what[256];
+    bench_sizes_format(&cases->items[index].sizes, sizes, sizeof sizes);
+    smf_format(what, sizeof what, "%s, %s", cases->items[index].desc->name, sizes);
+    if (current->options->on_progress)
+        current->options->on_progress(index, cases->count, what);
+    heat race = {0};
+    smf_status status = race_case(current, &race, &cases->items[index], error);
+    release_heat(current, &race);
+    if (status == SMF_ERROR_MEMORY) {
+        note(current, what, error->message);
+        return SMF_OK;
+    }
+    if (status != SMF_OK)
+        smf_error_prefix(error, "%s: ", what);
+    return status;
+}
+
+static smf_status run_cases(run *current, smf_error *error) {
+    bench_results *results = current->results;
+    if (!current->rig->check_only)
+        SMF_TRY(bench_measure_copy(current->rig, &results->copy_rate, error));
+    size_t wrong = 0, ran = 0;
+    for (size_t i = 0; i < results->cases.count; i++) {
+        SMF_TRY(run_case(current, i, error));
+        wrong += results->cases.items[i].wrong != NULL;
+        ran += results->cases.items[i].has_run;
+    }
+    if (ran == 0)
+        return SMF_FAIL(error, SMF_ERROR_MEMORY, "no case fits into the device's free memory");
+    if (wrong)
+        return SMF_FAIL(
+            error, SMF_ERROR_UNSUPPORTED,
+            "%zu of %zu cases gave a wrong result and were not timed; `smforge verify` tells more", wrong,
+            ran);
+    return smf_arena_status(&results->arena, error);
+}
+
+smf_status bench_run(bench_rig *rig, const bench_options *options, bench_results *results, smf_error *error) {
+    SMF_TRY(bench_list_cases(rig->context, &options->choice, &results->arena, &results->cases, error));
+    results->compares_exactness = options->other &&
+                                  smf_context_binding(rig->context)->prefix_continuation_bit_exact &&
+                                  !smf_context_binding(options->other)->prefix_continuation_bit_exact;
+    run current = {.rig = rig, .options = options, .results = results};
+    if (options->other && !results->compares_exactness)
+        note(&current, "bit-exactness on against off",
+             "this needs a bit-exact engine, and after --against one that is not");
+    if (!options->without_peers && !rig->is_simulated) {
+        current.gemm_peer.peer = rig->is_gpu ? &bench_cublaslt : &bench_openblas;
+        current.attention_peer.peer = rig->is_gpu ? &bench_pytorch : NULL;
+    }
+    smf_status status = run_cases(&current, error);
+    close_peer(&current.gemm_peer);
+    close_peer(&current.attention_peer);
+    return status;
+}

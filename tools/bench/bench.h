@@ -1,0 +1,42 @@
+/* Measuring an engine beside its peers. */
+#ifndef SMF_BENCH_BENCH_H
+#define SMF_BENCH_BENCH_H
+
+#include "bench/cases.h"
+#include "config/json_writer.h"
+
+typedef struct bench_options {
+    bench_choice choice;
+    const smf_context *other; /* another engine to compare with, or NULL */
+    bool without_peers;
+    const char *python;
+    /* Optional: called before each case. */
+    void (*on_progress)(size_t done, size_t total, const char *what);
+} bench_options;
+
+/* Zeroed, it is empty. Release its arena. */
+typedef struct bench_results {
+    smf_arena arena;
+    bench_cases cases;
+    double copy_rate;                     /* bytes read and written in a second */
+    double peak_rates[BENCH_DTYPE_SLOTS]; /* FLOP/s of the peer's large GEMM, by input type; 0 if unknown */
+    bool compares_exactness;              /* this engine is bit-exact, and the other is not */
+    smf_strings peers;                    /* names and versions */
+    smf_strings notes;                    /* what was left out, and why */
+} bench_results;
+
+/* Measures rig->context. A wrong result is recorded in its case and fails the call at the end. After any
+ * failure, results holds what was measured until then. */
+smf_status bench_run(bench_rig *rig, const bench_options *options, bench_results *results, smf_error *error);
+
+/* Adds the device, the engine's binding and whether they were timed. */
+void bench_report_rig(const bench_rig *rig, smf_json report);
+/* Adds the cases and a summary of the speed targets. */
+void bench_report_results(const bench_rig *rig, const bench_results *results, smf_json report);
+/* Adds a figure in four significant digits, unless it is 0 or not finite. */
+void bench_report_figure(smf_json object, const char *key, double value);
+
+/* The rate of a copy that is much larger than the caches. */
+smf_status bench_measure_copy(bench_rig *rig, double *bytes_per_second, smf_error *error);
+
+#endif

@@ -1,0 +1,197 @@
+#include "bench/cases.h"
+
+#include "base/arithmetic.h"
+#include "runtime/forced_route.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const bench_section_names[BENCH_SECTION_COUNT] = {"gemm",  "prefill", "decode",
+                                                              "mixed", "bound",   "routes"};
+
+#define LOOSE_BOUND 131072
+
+/* Groups are {sequences, new tokens, all tokens}. */
+static const struct {
+    bench_section section;
+    bench_sizes sizes;
+} attention_cases[] = {
+    {BENCH_PREFILL, {.groups = {{1, 1024, 1024}}}},
+    {BENCH_PREFILL, {.groups = {{1, 2048, 2048}}}},
+    {BENCH_PREFILL, {.groups = {{1, 4096, 4096}}}},
+    {BENCH_PREFILL, {.groups = {{1, 8192, 8192}}}},
+    {BENCH_PREFILL, {.groups = {{1, 16384, 16384}}}},
+    {BENCH_DECODE, {.groups = {{1, 1, 2048}}}},
+    {BENCH_DECODE, {.groups = {{64, 1, 1024}}}},
+    {BENCH_DECODE, {.groups = {{8, 1, 8192}}}},
+    {BENCH_DECODE, {.groups = {{64, 1, 8192}}}},
+    {BENCH_DECODE, {.groups = {{1, 1, 32768}}}},
+    {BENCH_DECODE, {.groups = {{8, 1, 32768}}}},
+    {BENCH_DECODE, {.groups = {{1, 1, 131072}}}},
+    {BENCH_MIXED, {.groups = {{1, 2048, 2048}, {32, 1, 4096}}}},
+    {BENCH_MIXED, {.groups = {{1, 512, 4096}, {64, 1, 2048}}}},
+    {BENCH_MIXED, {.groups = {{2, 256, 256}, {4, 1, 32768}}}},
+    {BENCH_BOUND, {.groups = {{1, 1, 512}}, .kv_bound = LOOSE_BOUND}},
+    {BENCH_BOUND, {.groups = {{8, 1, 1024}}, .kv_bound = LOOSE_BOUND}},
+    {BENCH_BOUND, {.groups = {{128, 1, 256}}, .kv_bound = LOOSE_BOUND}},
+    {BENCH_BOUND, {.groups = {{4, 512, 512}}, .kv_bound = LOOSE_BOUND}},
+};
+
+/* The cases of one operation, as they are added. */
+typedef struct listing {
+    const bench_choice *choice;
+    const smf_op *op;
+    const smf_op_plan *plan;
+    smf_arena *arena;
+    bench_cases *cases;
+    size_t first;
+} listing;
+
+static bool wants(const listing *list, bench_section section) {
+    return list->choice->sections >> section & 1;
+}
+
+static smf_status variant_for(const listing *list, const bench_sizes *sizes, const char **variant,
+                              smf_error *error) {
+    smf_call_shape shape = bench_call_shape(sizes);
+    smf_op_details details = {.struct_size = sizeof details};
+    SMF_TRY(smf_op_info(list->op, &shape, &details, error));
+    *variant = details.variant;
+    return SMF_OK;
+}
+
+static smf_status add_case(listing *list, bench_section section, const bench_sizes *sizes, smf_error *error) {
+    bench_cases *cases = list->cases;
+    for (size_t i = list->first; i < cases->count; i++)
+        if (cases->items[i].section == section && memcmp(&cases->items[i].sizes, sizes, sizeof *sizes) == 0)
+            return SMF_OK;
+    bench_case added = {.section = section, .op = list->op, .desc = &list->plan->desc, .sizes = *sizes};
+    SMF_TRY(variant_for(list, sizes, &added.variant, error));
+    cases->items = smf_arena_grow(list->arena, cases->items, cases->count, sizeof added);
+    if (!cases->items)
+        return SMF_FAIL_MEMORY(error);
+    cases->items[cases->count++] = added;
+    return SMF_OK;
+}
+
+static smf_status add_rows(listing *list, int64_t rows, smf_error *error) {
+    return add_case(list, BENCH_GEMM, &(bench_sizes){.rows = rows}, error);
+}
+
+static bool has_case_for(const listing *list, const smf_route *route) {
+    for (size_t i = list->first; i < list->cases->count; i++) {
+        const bench_case *listed = &list->cases->items[i];
+        int64_t rows = bench_call_shape(&listed->sizes).rows;
+        if (strcmp(listed->variant, route->variant) == 0 && rows >= route->min_rows &&
+            rows <= route->max_rows)
+            return true;
+    }
+    return false;
+}
+
+static int compare_rows(const void *left, const void *right) {
+    int64_t a = ((const bench_case *)left)->sizes.rows, b = ((const bench_case *)right)->sizes.rows;
+    return (a > b) - (a < b);
+}
+
+static smf_status list_gemm(listing *list, bool is_gpu, smf_error *error) {
+    static const int64_t gpu_rows[] = {1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 0};
+    static const int64_t cpu_rows[] = {1, 16, 512, 0};
+    const smf_op_plan *plan = list->plan;
+    for (size_t i = 0; i < list->choice->row_count; i++)
+        SMF_TRY(add_rows(list, list->choice->rows[i], error));
+    if (list->choice->row_count)
+        return SMF_OK;
+    for (const int64_t *rows = is_gpu ? gpu_rows : cpu_rows; *rows; rows++)
+        SMF_TRY(add_rows(list, smf_min(*rows, plan->max_tokens), error));
+    for (size_t i = 0; i < plan->route_count; i++)
+        if (!has_case_for(list, &plan->routes[i]))
+            SMF_TRY(add_rows(list, smf_min(plan->routes[i].max_rows, plan->max_tokens), error));
+    qsort(list->cases->items + list->first, list->cases->count - list->first, sizeof(bench_case),
+          compare_rows);
+    return SMF_OK;
+}
+
+/* False if nothing of the kind fits. A whole prompt stays whole. */
+static bool shrink_to_limits(const smf_op_plan *plan, bench_sizes *sizes) {
+    int groups = sizes->groups[1].sequences ? 2 : 1;
+    int64_t tokens = plan->max_tokens / groups;
+    for (bench_group *group = sizes->groups; tokens && group < sizes->groups + groups; group++) {
+        bool is_prompt = group->query_len == group->kv_len;
+        group->query_len = smf_min(group->query_len, smf_min(tokens, plan->max_context));
+        group->kv_len = is_prompt ? group->query_len : smf_min(group->kv_len, plan->max_context);
+        group->sequences = smf_min(group->sequences, tokens / group->query_len);
+    }
+    sizes->kv_bound = smf_min(sizes->kv_bound, plan->max_context);
+    return tokens > 0;
+}
+
+/* A route's condition is data, so this tries a prompt and a decode step at several page sizes. */
+static smf_status add_cases_for(listing *list, const smf_route *route, smf_error *error) {
+    static const bench_group groups[] = {{1, 4096, 4096}, {8, 1, 8192}};
+    const int64_t page_sizes[] = {list->choice->page_size, 1, 256};
+    for (size_t page = 0; page < SMF_COUNT_OF(page_sizes) && !has_case_for(list, route); page++) {
+        for (size_t i = 0; i < SMF_COUNT_OF(groups); i++) {
+            bench_sizes sizes = {.groups = {groups[i]}, .page_size = page_sizes[page]};
+            const char *variant = NULL;
+            shrink_to_limits(list->plan, &sizes);
+            SMF_TRY(variant_for(list, &sizes, &variant, error));
+            if (strcmp(variant, route->variant) == 0)
+                SMF_TRY(add_case(list, BENCH_ROUTES, &sizes, error));
+        }
+    }
+    return SMF_OK;
+}
+
+static smf_status list_attention(listing *list, smf_error *error) {
+    for (size_t i = 0; i < SMF_COUNT_OF(attention_cases); i++) {
+        bench_sizes sizes = attention_cases[i].sizes;
+        sizes.page_size = list->choice->page_size;
+        if (wants(list, attention_cases[i].section) && shrink_to_limits(list->plan, &sizes))
+            SMF_TRY(add_case(list, attention_cases[i].section, &sizes, error));
+    }
+    for (size_t i = 0; wants(list, BENCH_ROUTES) && i < list->plan->route_count; i++)
+        SMF_TRY(add_cases_for(list, &list->plan->routes[i], error));
+    return SMF_OK;
+}
+
+bool bench_is_chosen(const smf_strings *patterns, const char *op) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (fnmatch(patterns->items[i], op, 0) == 0)
+            return true;
+    return patterns->count == 0;
+}
+
+smf_status bench_check_patterns(const smf_strings *patterns, const smf_context *context, smf_error *error) {
+    for (size_t i = 0; i < patterns->count; i++) {
+        bool matches = false;
+        for (size_t index = 0; index < smf_op_count(context); index++)
+            matches |=
+                fnmatch(patterns->items[i], smf_op_plan_of(smf_op_at(context, index))->desc.name, 0) == 0;
+        const smf_op *op = NULL;
+        if (!matches) /* the runtime's message suggests a name */
+            SMF_TRY(smf_op_find(context, patterns->items[i], &op, error));
+    }
+    return SMF_OK;
+}
+
+smf_status bench_list_cases(const smf_context *context, const bench_choice *choice, smf_arena *arena,
+                            bench_cases *cases, smf_error *error) {
+    SMF_TRY(bench_check_patterns(&choice->ops, context, error));
+    bool is_gpu = smf_context_device(context)->backend == SMF_BACKEND_CUDA;
+    for (size_t i = 0; i < smf_op_count(context); i++) {
+        const smf_op *op = smf_op_at(context, i);
+        listing list = {choice, op, smf_op_plan_of(op), arena, cases, cases->count};
+        if (!bench_is_chosen(&choice->ops, list.plan->desc.name))
+            continue;
+        if (list.plan->desc.kind == SMF_OP_ATTENTION)
+            SMF_TRY(list_attention(&list, error));
+        else if (list.plan->desc.kind == SMF_OP_GEMM && wants(&list, BENCH_GEMM))
+            SMF_TRY(list_gemm(&list, is_gpu, error));
+    }
+    if (cases->count == 0)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "no chosen operation has work in the chosen sections; change --op or --section");
+    return SMF_OK;
+}

@@ -1,0 +1,56 @@
+/* What `smforge bench` measures, and what came of it. */
+#ifndef SMF_BENCH_CASES_H
+#define SMF_BENCH_CASES_H
+
+#include "base/arena.h"
+#include "bench/work.h"
+
+typedef enum bench_section {
+    BENCH_GEMM,
+    BENCH_PREFILL,
+    BENCH_DECODE,
+    BENCH_MIXED,  /* against its groups run apart */
+    BENCH_BOUND,  /* against a tight length bound */
+    BENCH_ROUTES, /* attention variants that no other case takes */
+    BENCH_SECTION_COUNT
+} bench_section;
+
+extern const char *const bench_section_names[BENCH_SECTION_COUNT];
+
+typedef struct bench_case {
+    bench_section section;
+    const smf_op *op;
+    const smf_op_desc *desc;
+    bench_sizes sizes;
+    const char *variant;
+
+    bool has_run;
+    const char *wrong;    /* NULL, or how its result failed the check */
+    const char *baseline; /* what it was compared with, or NULL */
+    double flops, bytes;
+    /* For one call; 0 where there is no figure. */
+    double seconds, baseline_seconds, other_engine_seconds;
+} bench_case;
+
+typedef struct bench_cases {
+    bench_case *items;
+    size_t count;
+} bench_cases;
+
+typedef struct bench_choice {
+    unsigned sections;   /* a bit for each bench_section */
+    smf_strings ops;     /* names or globs; none for all */
+    const int64_t *rows; /* of GEMM; none for the usual ones and one for every route */
+    size_t row_count;
+    int64_t page_size;
+} bench_choice;
+
+/* Sizes past the engine's limits shrink to them. */
+smf_status bench_list_cases(const smf_context *context, const bench_choice *choice, smf_arena *arena,
+                            bench_cases *cases, smf_error *error);
+
+bool bench_is_chosen(const smf_strings *patterns, const char *op);
+/* Fails for a pattern that matches no operation of the context. */
+smf_status bench_check_patterns(const smf_strings *patterns, const smf_context *context, smf_error *error);
+
+#endif

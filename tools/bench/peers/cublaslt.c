@@ -1,0 +1,151 @@
+/* cuBLASLt at its best: its top heuristics race each other first. It is column-major, so it computes the
+ * transpose of y, with w as A and x as B. */
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "bench/library.h"
+#include "bench/peers/cublaslt_abi.h"
+#include "bench/peers/peer.h"
+
+enum {
+    HEURISTICS = 8,
+    WORKSPACE_BYTES = 128 << 20,
+};
+
+typedef struct cublaslt cublaslt;
+
+typedef struct algorithm {
+    const cublaslt *lt;
+    const lt_heuristic *heuristic;
+} algorithm;
+
+struct cublaslt {
+#define FIELD(name, parameters) int(*name) parameters; // NOLINT(bugprone-macro-parentheses)
+    LT_FUNCTIONS(FIELD)
+#undef FIELD
+    size_t (*GetVersion)(void);
+    void *handle, *preference;
+    void *product, *w_layout, *x_layout, *y_layout; /* of the current work */
+    lt_heuristic heuristics[HEURISTICS];
+    algorithm algorithms[HEURISTICS];
+};
+
+static smf_status check(int status, const char *call, smf_error *error) {
+    return status == 0
+               ? SMF_OK
+               : SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "cublasLt%s returned status %d", call, status);
+}
+
+#define CALL(lt, error, name, ...) check((lt)->name(__VA_ARGS__), #name, error)
+
+static smf_status open_peer(void *state, bench_rig *rig, const char *python, char version[BENCH_VERSION_SIZE],
+                            smf_error *error) {
+    (void)python;
+    static const char *const files[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
+    static const char *const folders[] = {"lib64", "lib", "lib/python3*/*-packages/nvidia/*/lib", NULL};
+    /* A driver runs no library of a later major version. */
+    bench_library library = {"cuBLASLt", "SMFORGE_CUBLASLT", files + (rig->driver->version < 13000), folders};
+    cublaslt *lt = state;
+#define SYMBOL(name, parameters) {"cublasLt" #name, (void *)&lt->name},
+    const bench_symbol symbols[] = {LT_FUNCTIONS(SYMBOL) SYMBOL(GetVersion, (void))};
+#undef SYMBOL
+    void *handle = NULL;
+    uint64_t workspace_bytes = WORKSPACE_BYTES;
+    SMF_TRY(bench_library_open(&library, &handle, error));
+    SMF_TRY(bench_library_bind(handle, library.title, symbols, SMF_COUNT_OF(symbols), error));
+    size_t number = lt->GetVersion();
+    smf_format(version, BENCH_VERSION_SIZE, "cuBLASLt %zu.%zu.%zu", number / 10000, number / 100 % 100,
+               number % 100);
+    SMF_TRY(bench_reserve_workspace(rig, WORKSPACE_BYTES, error));
+    SMF_TRY(CALL(lt, error, Create, &lt->handle));
+    SMF_TRY(CALL(lt, error, MatmulPreferenceCreate, &lt->preference));
+    return CALL(lt, error, MatmulPreferenceSetAttribute, lt->preference, LT_MAX_WORKSPACE, &workspace_bytes,
+                sizeof workspace_bytes);
+}
+
+static void forget_work(cublaslt *lt) {
+    void **layouts[] = {&lt->w_layout, &lt->x_layout, &lt->y_layout};
+    for (size_t i = 0; i < SMF_COUNT_OF(layouts); i++) {
+        if (*layouts[i])
+            lt->MatrixLayoutDestroy(*layouts[i]);
+        *layouts[i] = NULL;
+    }
+    if (lt->product)
+        lt->MatmulDescDestroy(lt->product);
+    lt->product = NULL;
+}
+
+static void close_peer(void *state) {
+    cublaslt *lt = state;
+    forget_work(lt);
+    if (lt->preference)
+        lt->MatmulPreferenceDestroy(lt->preference);
+    if (lt->handle)
+        lt->Destroy(lt->handle);
+}
+
+static smf_status describe_matrix(const cublaslt *lt, void **layout, smf_dtype dtype, int64_t rows,
+                                  int64_t row_length, smf_error *error) {
+    static const int types[BENCH_DTYPE_SLOTS] = {[SMF_DTYPE_F32] = LT_F32,
+                                                 [SMF_DTYPE_F16] = LT_F16,
+                                                 [SMF_DTYPE_BF16] = LT_BF16,
+                                                 [SMF_DTYPE_FP8_E4M3] = LT_E4M3};
+    return CALL(lt, error, MatrixLayoutCreate, layout, types[dtype], (uint64_t)row_length, (uint64_t)rows,
+                row_length);
+}
+
+static smf_status describe_scales(const cublaslt *lt, int mode_attribute, int pointer_attribute,
+                                  const void *scales, smf_error *error) {
+    int32_t mode = LT_SCALE_VECTOR;
+    SMF_TRY(CALL(lt, error, MatmulDescSetAttribute, lt->product, mode_attribute, &mode, sizeof mode));
+    return CALL(lt, error, MatmulDescSetAttribute, lt->product, pointer_attribute, (const void *)&scales,
+                sizeof scales);
+}
+
+static smf_status describe_work(cublaslt *lt, const bench_work *work, smf_error *error) {
+    const smf_op_desc *op = &work->desc;
+    int32_t transposed = LT_TRANSPOSED;
+    forget_work(lt);
+    SMF_TRY(describe_matrix(lt, &lt->w_layout, op->weight_dtype, op->n, op->k, error));
+    SMF_TRY(describe_matrix(lt, &lt->x_layout, op->input_dtype, work->shape.rows, op->k, error));
+    SMF_TRY(describe_matrix(lt, &lt->y_layout, op->output_dtype, work->shape.rows, op->n, error));
+    SMF_TRY(CALL(lt, error, MatmulDescCreate, &lt->product, LT_COMPUTE_F32, LT_F32));
+    SMF_TRY(
+        CALL(lt, error, MatmulDescSetAttribute, lt->product, LT_TRANSPOSE_A, &transposed, sizeof transposed));
+    if (op->scales == SMF_SCALES_NONE)
+        return SMF_OK;
+    SMF_TRY(describe_scales(lt, LT_A_SCALE_MODE, LT_A_SCALES, work->w_scale.memory, error));
+    return describe_scales(lt, LT_B_SCALE_MODE, LT_B_SCALES, work->x_scale.memory, error);
+}
+
+static smf_status launch(bench_rig *rig, const void *state, const bench_work *work, int copy,
+                         smf_error *error) {
+    const algorithm *chosen = state;
+    const cublaslt *lt = chosen->lt;
+    const float one = 1, zero = 0;
+    void *y = bench_tensor_copy(&work->out, copy);
+    return CALL(lt, error, Matmul, lt->handle, lt->product, &one, bench_tensor_copy(&work->w, copy),
+                lt->w_layout, bench_tensor_copy(&work->x, copy), lt->x_layout, &zero, y, lt->y_layout, y,
+                lt->y_layout, chosen->heuristic->algorithm, rig->workspace, WORKSPACE_BYTES, rig->stream);
+}
+
+static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
+                        smf_error *error) {
+    cublaslt *lt = state;
+    int count = 0;
+    SMF_TRY(describe_work(lt, work, error));
+    SMF_TRY(CALL(lt, error, MatmulAlgoGetHeuristic, lt->handle, lt->product, lt->w_layout, lt->x_layout,
+                 lt->y_layout, lt->y_layout, lt->preference, HEURISTICS, lt->heuristics, &count));
+    bench_contender candidates[HEURISTICS];
+    for (int i = 0; i < count; i++) {
+        lt->algorithms[i] = (algorithm){.lt = lt, .heuristic = &lt->heuristics[i]};
+        candidates[i] = (bench_contender){
+            .name = "cuBLASLt", .work = work, .state = &lt->algorithms[i], .launch = launch};
+    }
+    return bench_enter_fastest(rig, candidates, (size_t)count, contender, error);
+}
+
+const bench_peer bench_cublaslt = {.title = "cuBLASLt",
+                                   .state_size = sizeof(cublaslt),
+                                   .open = open_peer,
+                                   .enter = enter,
+                                   .close = close_peer};

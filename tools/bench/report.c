@@ -1,0 +1,196 @@
+/* The JSON report of `smforge bench`, and the speed targets that it sums up. */
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "bench/bench.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* These give a case's figure, or 0 or a non-finite value where it has none. */
+static double speed_ratio(const bench_case *item) {
+    return item->baseline_seconds / item->seconds;
+}
+
+static double bandwidth_share(const bench_results *results, const bench_case *item) {
+    return item->bytes / item->seconds / results->copy_rate;
+}
+
+static double roofline_share(const bench_results *results, const bench_case *item) {
+    double compute_share = item->flops / item->seconds / results->peak_rates[item->desc->input_dtype];
+    return fmax(compute_share, bandwidth_share(results, item));
+}
+
+static bool is_figure(double value) {
+    return isfinite(value) && value > 0;
+}
+
+static double gemm_speed(const bench_results *results, const bench_case *item) {
+    (void)results;
+    return item->section == BENCH_GEMM ? speed_ratio(item) : 0;
+}
+
+static double prefill_speed(const bench_results *results, const bench_case *item) {
+    (void)results;
+    return item->section == BENCH_PREFILL && item->sizes.groups[0].kv_len >= 1024 ? speed_ratio(item) : 0;
+}
+
+static double decode_gemm_bandwidth(const bench_results *results, const bench_case *item) {
+    return item->section == BENCH_GEMM && item->sizes.rows <= 16 ? bandwidth_share(results, item) : 0;
+}
+
+static double long_context_bandwidth(const bench_results *results, const bench_case *item) {
+    return item->section == BENCH_DECODE && item->sizes.groups[0].kv_len >= 8192
+               ? bandwidth_share(results, item)
+               : 0;
+}
+
+static double mixed_time(const bench_results *results, const bench_case *item) {
+    (void)results;
+    return item->section == BENCH_MIXED ? 1 / speed_ratio(item) : 0;
+}
+
+static double loose_bound_time(const bench_results *results, const bench_case *item) {
+    (void)results;
+    return item->section == BENCH_BOUND && item->sizes.kv_bound >= 131072 ? 1 / speed_ratio(item) : 0;
+}
+
+static double exact_time(const bench_results *results, const bench_case *item) {
+    return results->compares_exactness ? item->seconds / item->other_engine_seconds : 0;
+}
+
+typedef struct speed_target {
+    const char *name, *work;
+    smf_backend backend;
+    double (*figure)(const bench_results *results, const bench_case *item);
+    int64_t rows; /* if not 0, only GEMM of so many rows counts */
+    bool lower_is_better;
+    double mean_limit, worst_limit; /* the first may be 0 for none */
+    const char *needs;              /* to be measured at all */
+} speed_target;
+
+static const speed_target targets[] = {
+    {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, gemm_speed, 0, false, 0.95, 0.8,
+     "section gemm and cuBLASLt"},
+    {"prefill_attention", "prefill attention, speed against PyTorch", SMF_BACKEND_CUDA, prefill_speed, 0,
+     false, 0, 0.9, "section prefill, 1024 tokens and PyTorch"},
+    {"decode_gemm", "decode GEMM, share of copy bandwidth", SMF_BACKEND_CUDA, decode_gemm_bandwidth, 0, false,
+     0, 0.85, "section gemm, up to 16 rows"},
+    {"decode_attention", "long-context decode, share of copy bandwidth", SMF_BACKEND_CUDA,
+     long_context_bandwidth, 0, false, 0, 0.85, "section decode and a context of 8192"},
+    {"mixed_batch", "mixed batch, time against its parts", SMF_BACKEND_CUDA, mixed_time, 0, true, 0, 1.05,
+     "section mixed"},
+    {"loose_bound", "128k length bound, time against a tight one", SMF_BACKEND_CUDA, loose_bound_time, 0,
+     true, 0, 1.1, "section bound and a context of 131072"},
+    {"bit_exact", "bit-exactness on, time against off", SMF_BACKEND_CUDA, exact_time, 0, true, 0, 1.05,
+     "--against an engine that is not bit-exact"},
+    {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, gemm_speed, 512, false,
+     0, 0.8, "f32, 512 rows and OpenBLAS"},
+    {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, gemm_speed, 1, false, 0,
+     1.0, "f32, one row and OpenBLAS"},
+};
+
+void bench_report_figure(smf_json object, const char *key, double value) {
+    char digits[32];
+    smf_format(digits, sizeof digits, "%.4g", value);
+    if (is_figure(value))
+        smf_json_number(object, key, strtod(digits, NULL));
+}
+
+static void report_call(const bench_case *item, smf_json object) {
+    char sizes[96];
+    bench_sizes_format(&item->sizes, sizes, sizeof sizes);
+    smf_json_string(object, "op", item->desc->name);
+    smf_json_string(object, "sizes", sizes);
+}
+
+static void report_target(const bench_results *results, const speed_target *target, smf_json line) {
+    const bench_case *worst_case = NULL;
+    double logarithms = 0, worst = 0, sign = target->lower_is_better ? -1 : 1;
+    int64_t count = 0;
+    for (size_t i = 0; i < results->cases.count; i++) {
+        const bench_case *item = &results->cases.items[i];
+        double figure = target->figure(results, item);
+        if (!is_figure(figure) || (target->rows && item->sizes.rows != target->rows))
+            continue;
+        if (!worst_case || sign * figure < sign * worst) {
+            worst_case = item;
+            worst = figure;
+        }
+        logarithms += log(figure);
+        count++;
+    }
+    smf_json_string(line, "name", target->name);
+    smf_json_string(line, "work", target->work);
+    smf_json_bool(line, "lower_is_better", target->lower_is_better);
+    bench_report_figure(line, "mean_limit", target->mean_limit);
+    bench_report_figure(line, "worst_limit", target->worst_limit);
+    smf_json_integer(line, "cases", count);
+    if (!worst_case) {
+        smf_json_string(line, "needs", target->needs);
+        return;
+    }
+    double mean = exp(logarithms / (double)count);
+    bench_report_figure(line, "mean", mean);
+    bench_report_figure(line, "worst", worst);
+    report_call(worst_case, smf_json_object(line, "worst_case"));
+    smf_json_bool(line, "met", sign * worst >= sign * target->worst_limit && mean >= target->mean_limit);
+}
+
+static void report_case(const bench_results *results, const bench_case *item, smf_json object) {
+    smf_json_string(object, "section", bench_section_names[item->section]);
+    report_call(item, object);
+    smf_json_integer(object, "rows", bench_call_shape(&item->sizes).rows);
+    smf_json_string(object, "variant", item->variant);
+    smf_json_bool(object, "passed", !item->wrong);
+    if (item->wrong)
+        smf_json_string(object, "reason", item->wrong);
+    bench_report_figure(object, "microseconds", item->seconds * 1e6);
+    bench_report_figure(object, "tflops", item->flops / item->seconds / 1e12);
+    bench_report_figure(object, "gigabytes_per_second", item->bytes / item->seconds / 1e9);
+    bench_report_figure(object, "bandwidth_share", bandwidth_share(results, item));
+    bench_report_figure(object, "roofline_share", roofline_share(results, item));
+    if (item->baseline)
+        smf_json_string(object, "baseline", item->baseline);
+    bench_report_figure(object, "baseline_microseconds", item->baseline_seconds * 1e6);
+    bench_report_figure(object, "speed_ratio", speed_ratio(item));
+    bench_report_figure(object, "against_microseconds", item->other_engine_seconds * 1e6);
+    bench_report_figure(object, "against_speed_ratio", item->other_engine_seconds / item->seconds);
+}
+
+static void report_strings(smf_json array, const smf_strings *strings) {
+    for (size_t i = 0; i < strings->count; i++)
+        smf_json_string(array, NULL, strings->items[i]);
+}
+
+void bench_report_rig(const bench_rig *rig, smf_json report) {
+    const smf_binding *binding = smf_context_binding(rig->context);
+    char target[16] = "cpu";
+    if (rig->is_gpu)
+        smf_compute_capability_format(binding->target, target, sizeof target);
+    smf_json_string(report, "on", rig->is_simulated ? "sim" : rig->is_gpu ? "gpu" : "cpu");
+    smf_json_bool(report, "timed", !rig->check_only);
+    smf_json_string(report, "device", rig->device.name);
+    if (rig->is_gpu)
+        smf_json_string(report, "driver_version", rig->device.driver_version);
+    else
+        smf_json_integer(report, "threads", rig->threads);
+    smf_json_string(report, "target", target);
+    smf_json_string(report, "via", smf_code_form_name(binding->via));
+    smf_json_bool(report, "prefix_continuation_bit_exact", binding->prefix_continuation_bit_exact);
+}
+
+void bench_report_results(const bench_rig *rig, const bench_results *results, smf_json report) {
+    report_strings(smf_json_array(report, "peers"), &results->peers);
+    bench_report_figure(report, "copy_gigabytes_per_second", results->copy_rate / 1e9);
+    smf_json peaks = smf_json_object(report, "peak_tflops"), cases = smf_json_array(report, "cases");
+    for (int dtype = 0; dtype < BENCH_DTYPE_SLOTS; dtype++)
+        bench_report_figure(peaks, smf_dtype_name((smf_dtype)dtype), results->peak_rates[dtype] / 1e12);
+    for (size_t i = 0; i < results->cases.count; i++)
+        if (results->cases.items[i].has_run)
+            report_case(results, &results->cases.items[i], smf_json_object(cases, NULL));
+    smf_json summary = smf_json_array(report, "summary");
+    for (size_t i = 0; !rig->check_only && i < SMF_COUNT_OF(targets); i++)
+        if (targets[i].backend == rig->device.backend)
+            report_target(results, &targets[i], smf_json_object(summary, NULL));
+    report_strings(smf_json_array(report, "notes"), &results->notes);
+}

@@ -1,0 +1,246 @@
+#include "bench/tune.h"
+
+#include "base/arithmetic.h"
+#include "bench/race.h"
+#include "runtime/forced_route.h"
+
+#include <math.h>
+#include <string.h>
+
+/* A variant is not run where the cost model has it both this many times behind and this slow. */
+#define HOPELESS_RATIO 2
+#define HOPELESS_SECONDS 1e-3
+
+typedef struct tuner {
+    bench_rig *rig;
+    const smf_target_spec *target;
+    const tune_options *options;
+    smf_arena *arena;
+    smf_timings *timings;
+    smf_json workloads;
+    size_t done, total, wrong;
+    double loss_logarithms, worst_loss; /* of the cost model's pick against the measured best */
+    size_t losses;
+} tuner;
+
+/* One operation's workloads, and room for a race of all its variants. */
+typedef struct op_tuning {
+    const smf_op *op;
+    const smf_op_plan *plan;
+    char shape[SMF_TIMINGS_SHAPE_SIZE];
+    smf_workload workloads[SMF_MAX_REGIMES * SMF_MAX_REGIME_WORKLOADS];
+    size_t workload_count;
+    bench_launcher *launchers;
+    bench_contender *contenders;
+    double *estimates; /* by route */
+    size_t count;
+} op_tuning;
+
+smf_status tune_plan(const bench_rig *rig, smf_build_spec *spec, smf_plan **plan, smf_error *error) {
+    smf_compute_capability cc = smf_device_cc(&rig->device);
+    for (size_t i = 0; i < spec->target_count; i++) {
+        if (spec->targets[i].cc != cc)
+            continue;
+        spec->targets += i;
+        spec->target_count = 1;
+        spec->targets->timings_path = NULL; /* it may be the file that is about to be written */
+        spec->targets->keep_ptx |= rig->is_simulated;
+        return smf_plan_from_spec(spec, SMF_PLAN_EVERY_VARIANT, plan, error);
+    }
+    char name[16];
+    smf_compute_capability_format(cc, name, sizeof name);
+    return SMF_FAIL(
+        error, SMF_ERROR_UNSUPPORTED,
+        "%s is %s, which is not among the profile's targets; add it there, or pass --target current",
+        rig->device.name, name);
+}
+
+static smf_status add_timing(smf_timings *timings, smf_arena *arena, const smf_timing *timing,
+                             smf_error *error) {
+    timings->items = smf_arena_grow(arena, timings->items, timings->count, sizeof *timing);
+    if (!timings->items)
+        return SMF_FAIL_MEMORY(error);
+    timings->items[timings->count++] = *timing;
+    return SMF_OK;
+}
+
+smf_status tune_keep_earlier(const smf_timings *earlier, smf_arena *arena, smf_timings *timings,
+                             smf_error *error) {
+    size_t new_count = timings->count;
+    for (size_t i = 0; i < earlier->count; i++) {
+        const smf_timing *old = &earlier->items[i];
+        bool is_replaced = false;
+        for (size_t j = 0; j < new_count && !is_replaced; j++)
+            is_replaced = timings->items[j].cc == old->cc && strcmp(timings->items[j].shape, old->shape) == 0;
+        if (!is_replaced)
+            SMF_TRY(add_timing(timings, arena, old, error));
+    }
+    return SMF_OK;
+}
+
+/* Rows that do not divide evenly go to longer sequences. */
+static bench_sizes sizes_of(const smf_op_desc *op, const smf_workload *workload) {
+    if (op->kind == SMF_OP_GEMM)
+        return (bench_sizes){.rows = workload->rows};
+    int64_t query_len = workload->rows / workload->sequences, longer = workload->rows % workload->sequences;
+    bench_sizes sizes = {.groups = {{workload->sequences - longer, query_len, workload->kv_len}},
+                         .page_size = workload->page_size};
+    if (longer)
+        sizes.groups[1] = (bench_group){longer, query_len + 1, workload->kv_len};
+    return sizes;
+}
+
+static smf_status enter_variants(tuner *tune, op_tuning *op, const smf_workload *workload,
+                                 const bench_work *work, smf_error *error) {
+    double best = INFINITY; /* of the routes that take every call, so that one of those always runs */
+    for (size_t i = 0; i < op->plan->route_count; i++) {
+        op->estimates[i] =
+            smf_plan_estimate(tune->target, &op->plan->desc, op->plan->routes[i].variant, workload);
+        if (!op->plan->routes[i].when)
+            best = fmin(best, op->estimates[i]);
+    }
+    op->count = 0;
+    for (size_t i = 0; i < op->plan->route_count; i++) {
+        if (op->estimates[i] > fmax(HOPELESS_RATIO * best, HOPELESS_SECONDS))
+            continue;
+        op->launchers[i] = (bench_launcher){.op = op->op, .route = (int)i};
+        SMF_TRY(bench_launcher_reserve(tune->rig, &op->launchers[i], work, error));
+        op->contenders[op->count++] = (bench_contender){.name = op->plan->routes[i].variant,
+                                                        .work = work,
+                                                        .state = &op->launchers[i],
+                                                        .launch = bench_launch_op};
+    }
+    return SMF_OK;
+}
+
+static double estimate_of(const op_tuning *op, const bench_contender *contender) {
+    return op->estimates[((const bench_launcher *)contender->state)->route];
+}
+
+static void report_variant(const op_tuning *op, const bench_contender *contender, smf_json object) {
+    smf_json_string(object, "variant", contender->name);
+    smf_json_bool(object, "passed", contender->standing == BENCH_PASSED);
+    if (contender->standing != BENCH_PASSED)
+        smf_json_string(object, "reason", contender->reason.message);
+    bench_report_figure(object, "microseconds", contender->seconds * 1e6);
+    bench_report_figure(object, "estimated_microseconds", estimate_of(op, contender) * 1e6);
+}
+
+static void report_race(tuner *tune, const op_tuning *op, const char *sizes) {
+    smf_json object = smf_json_object(tune->workloads, NULL);
+    smf_json_string(object, "op", op->plan->desc.name);
+    smf_json_string(object, "sizes", sizes);
+    smf_json variants = smf_json_array(object, "variants");
+    const bench_contender *pick = NULL, *best = bench_winner(op->contenders, op->count);
+    for (const bench_contender *next = op->contenders; next < op->contenders + op->count; next++) {
+        if (next->standing != BENCH_DECLINED)
+            report_variant(op, next, smf_json_object(variants, NULL));
+        if (next->standing == BENCH_PASSED && (!pick || estimate_of(op, next) < estimate_of(op, pick)))
+            pick = next;
+        tune->wrong += next->standing == BENCH_WRONG;
+    }
+    if (!pick || tune->rig->check_only)
+        return;
+    double loss = pick->seconds / best->seconds;
+    report_variant(op, best, smf_json_object(object, "fastest"));
+    report_variant(op, pick, smf_json_object(object, "model_pick"));
+    bench_report_figure(object, "model_loss", loss);
+    tune->loss_logarithms += log(loss);
+    tune->worst_loss = fmax(tune->worst_loss, loss);
+    tune->losses++;
+}
+
+static smf_status keep_timings(tuner *tune, const op_tuning *op, const smf_workload *workload,
+                               smf_error *error) {
+    smf_timing timing = {
+        .cc = tune->target->cc, .device = tune->rig->device.name, .shape = op->shape, .workload = *workload};
+    for (size_t i = 0; i < op->count; i++) {
+        timing.variant = op->contenders[i].name;
+        timing.seconds = op->contenders[i].seconds;
+        if (timing.seconds > 0)
+            SMF_TRY(add_timing(tune->timings, tune->arena, &timing, error));
+    }
+    return SMF_OK;
+}
+
+static smf_status tune_workload(tuner *tune, op_tuning *op, const smf_workload *workload, smf_error *error) {
+    bench_sizes sizes = sizes_of(&op->plan->desc, workload);
+    char sizes_text[96], what[256];
+    bench_sizes_format(&sizes, sizes_text, sizeof sizes_text);
+    smf_format(what, sizeof what, "%s, %s", op->plan->desc.name, sizes_text);
+    if (tune->options->on_progress)
+        tune->options->on_progress(tune->done++, tune->total, what);
+    bench_work work;
+    smf_status status = bench_work_create(tune->rig, &op->plan->desc, &sizes, &work, error);
+    if (status == SMF_OK)
+        status = enter_variants(tune, op, workload, &work, error);
+    if (status == SMF_OK)
+        status = bench_race(tune->rig, op->contenders, op->count, BENCH_SELECT, error);
+    bench_work_release(tune->rig, &work);
+    if (status == SMF_ERROR_MEMORY) /* too large for this card: the planner keeps to its estimates there */
+        op->count = 0;
+    else if (status != SMF_OK) {
+        smf_error_prefix(error, "%s: ", what);
+        return status;
+    }
+    report_race(tune, op, sizes_text);
+    return keep_timings(tune, op, workload, error);
+}
+
+static void add_workload(op_tuning *op, const smf_workload *workload) {
+    for (size_t i = 0; i < op->workload_count; i++)
+        if (memcmp(&op->workloads[i], workload, sizeof *workload) == 0)
+            return;
+    op->workloads[op->workload_count++] = *workload;
+}
+
+/* Operations of one shape share their timings, so only the first gets workloads. */
+static smf_status prepare_op(tuner *tune, op_tuning *ops, size_t index, smf_error *error) {
+    op_tuning *op = &ops[index];
+    op->op = smf_op_at(tune->rig->context, index);
+    op->plan = smf_op_plan_of(op->op);
+    smf_timings_shape(&op->plan->desc, op->shape);
+    bool is_ranked = op->plan->desc.kind == SMF_OP_GEMM || op->plan->desc.kind == SMF_OP_ATTENTION;
+    bool is_wanted = is_ranked && bench_is_chosen(&tune->options->ops, op->plan->desc.name);
+    for (size_t i = 0; i < index; i++)
+        is_wanted &= ops[i].workload_count == 0 || strcmp(ops[i].shape, op->shape) != 0;
+    if (!is_wanted)
+        return SMF_OK;
+    smf_regime regimes[SMF_MAX_REGIMES];
+    size_t regime_count = smf_plan_regimes(tune->target, &op->plan->desc, tune->arena, regimes);
+    for (size_t i = 0; i < regime_count; i++)
+        for (size_t j = 0; j < regimes[i].workload_count; j++)
+            add_workload(op, &regimes[i].workloads[j]);
+    tune->total += op->workload_count;
+    op->launchers = smf_arena_alloc(tune->arena, op->plan->route_count, sizeof *op->launchers);
+    op->contenders = smf_arena_alloc(tune->arena, op->plan->route_count, sizeof *op->contenders);
+    op->estimates = smf_arena_alloc(tune->arena, op->plan->route_count, sizeof *op->estimates);
+    return smf_arena_status(tune->arena, error);
+}
+
+smf_status tune_run(bench_rig *rig, const smf_target_spec *target, const tune_options *options,
+                    smf_arena *arena, smf_timings *timings, smf_json report, smf_error *error) {
+    SMF_TRY(bench_check_patterns(&options->ops, rig->context, error));
+    tuner tune = {.rig = rig,
+                  .target = target,
+                  .options = options,
+                  .arena = arena,
+                  .timings = timings,
+                  .workloads = smf_json_array(report, "workloads")};
+    size_t op_count = smf_op_count(rig->context);
+    op_tuning *ops = smf_arena_alloc(arena, op_count, sizeof *ops);
+    if (!ops)
+        return SMF_FAIL_MEMORY(error);
+    for (size_t i = 0; i < op_count; i++)
+        SMF_TRY(prepare_op(&tune, ops, i, error));
+    for (op_tuning *op = ops; op < ops + op_count; op++)
+        for (size_t i = 0; i < op->workload_count; i++)
+            SMF_TRY(tune_workload(&tune, op, &op->workloads[i], error));
+    bench_report_figure(report, "mean_model_loss", exp(tune.loss_logarithms / (double)tune.losses));
+    bench_report_figure(report, "worst_model_loss", tune.worst_loss);
+    if (tune.wrong)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "%zu results were wrong; name their variants under exclude: and tune again",
+                        tune.wrong);
+    return SMF_OK;
+}

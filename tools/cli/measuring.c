@@ -1,0 +1,68 @@
+#include "cli/measuring.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+smf_status cli_open_rig(const cli_call *call, smf_backend backend, int threads, bench_rig *rig,
+                        smf_error *error) {
+    int64_t ordinal = 0;
+    SMF_TRY(cli_integer(call, "gpu", 0, INT32_MAX, &ordinal, error));
+    bench_rig_options options = {.backend = backend,
+                                 .ordinal = (int)ordinal,
+                                 .threads = threads,
+                                 .check_only = cli_value(call, "check") != NULL};
+    return bench_rig_open(rig, &options, error);
+}
+
+smf_status cli_words(const cli_call *call, const char *name, smf_arena *arena, smf_strings *words,
+                     smf_error *error) {
+    const char *list = cli_value(call, name);
+    if (!list)
+        return SMF_OK;
+    for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
+        size_t length = strcspn(list, ", ");
+        smf_strings_add(words, arena, "%.*s", (int)length, list);
+        list += length;
+    }
+    SMF_TRY(smf_arena_status(arena, error));
+    return words->count ? SMF_OK : SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--%s is empty", name);
+}
+
+void cli_show_case(size_t done, size_t total, const char *what) {
+    bool rewrites = isatty(STDERR_FILENO);
+    fprintf(stderr, "%s[%zu/%zu] %s%s", rewrites ? "\r\033[K" : "", done + 1, total, what,
+            rewrites ? "" : "\n");
+}
+
+smf_status cli_print_measurements(const cli_call *call, json_object *report,
+                                  void (*print_text)(json_object *report), smf_status status,
+                                  smf_error *error) {
+    if (isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
+    if (status == SMF_OK)
+        return cli_print_report(call, report, print_text, error);
+    if (cli_length(cli_member(report, "cases")) || cli_length(cli_member(report, "workloads")))
+        cli_print_report(call, report, print_text, NULL);
+    else
+        json_object_put(report);
+    return status;
+}
+
+void cli_print_rig(json_object *report) {
+    printf("%s%s, ", strcmp(cli_string(report, "on"), "sim") == 0 ? "simulated " : "",
+           cli_string(report, "device"));
+    if (cli_member(report, "threads"))
+        printf("%lld thread%s", cli_int(report, "threads"), cli_int(report, "threads") == 1 ? "" : "s");
+    else
+        printf("driver %s, %s by %s", cli_string(report, "driver_version"), cli_string(report, "target"),
+               cli_string(report, "via"));
+    printf(", %s%s\n", cli_bool(report, "prefix_continuation_bit_exact") ? "bit-exact" : "not bit-exact",
+           cli_bool(report, "timed") ? "" : "; checked, not timed");
+}
+
+const char *cli_figure(cli_table *table, json_object *object, const char *key, int decimals) {
+    return cli_member(object, key)
+               ? smf_arena_printf(&table->arena, "%.*f", decimals, cli_number(object, key))
+               : "-";
+}

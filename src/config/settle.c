@@ -177,7 +177,8 @@ static smf_status resolve_current(smf_driver *driver, smf_targets *targets, smf_
     return smf_targets_add_device(targets, &device, error);
 }
 
-/* An engine for the current device must load on the driver that is there, whatever else the profile allows. */
+/* An engine for the current device must load on the driver that is there, whatever else the profile allows.
+ */
 static smf_status require_current_driver(smf_target_spec *target, smf_error *error) {
     int installed = 0;
     SMF_TRY(smf_cuda_version_parse(target->device.driver_version, &installed, error));

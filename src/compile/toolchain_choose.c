@@ -20,8 +20,8 @@ smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_
     return SMF_OK;
 }
 
-/* The index-th distinct library that loads, or NULL past the last. */
-static smf_nvrtc *library_at(smf_toolchain *toolchain, size_t index) {
+/* Loads the index-th distinct library that will load, if it has not yet. False past the last. */
+static bool load_library(smf_toolchain *toolchain, size_t index) {
     while (index == toolchain->loaded_count && toolchain->tried < toolchain->paths.count) {
         smf_nvrtc *next = &toolchain->loaded[index];
         smf_error *failure = toolchain->first_failure.status == SMF_OK ? &toolchain->first_failure : NULL;
@@ -35,7 +35,7 @@ static smf_nvrtc *library_at(smf_toolchain *toolchain, size_t index) {
         else
             smf_nvrtc_close(next);
     }
-    return index < toolchain->loaded_count ? &toolchain->loaded[index] : NULL;
+    return index < toolchain->loaded_count;
 }
 
 static void append_install_advice(smf_error *error, int major) {
@@ -73,20 +73,22 @@ static void explain_mismatch(const smf_toolchain *toolchain, const smf_nvrtc_nee
 
 smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_nvrtc **nvrtc,
                                 smf_error *error) {
-    *nvrtc = NULL;
-    smf_nvrtc *candidate = NULL;
-    for (size_t i = 0; (candidate = library_at(toolchain, i)); i++) {
+    bool found = false;
+    for (size_t i = 0; load_library(toolchain, i); i++) {
+        smf_nvrtc *candidate = &toolchain->loaded[i];
         if (candidate->version < need->min_version)
             continue;
         if (!need->min_driver || candidate->version <= need->min_driver) {
             *nvrtc = candidate;
-            break;
+            return SMF_OK;
         }
         /* Second best: the driver loads cubins of its own major version, but not newer PTX. */
-        if (!*nvrtc && candidate->version / 1000 == need->min_driver / 1000)
+        if (!found && candidate->version / 1000 == need->min_driver / 1000) {
             *nvrtc = candidate;
+            found = true;
+        }
     }
-    if (*nvrtc)
+    if (found)
         return SMF_OK;
     if (toolchain->loaded_count == 0)
         explain_absence(toolchain, error);

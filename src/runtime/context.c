@@ -91,9 +91,12 @@ smf_status smf_op_find(const smf_context *context, const char *name, const smf_o
     if (!context || !name || !op)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_op_find needs a context, a name and a place for the result");
-    for (size_t i = 0; (*op = smf_op_at(context, i)); i++)
+    for (size_t i = 0; i < smf_op_count(context); i++) {
+        *op = &context->ops[i];
         if (strcmp((*op)->plan->desc.name, name) == 0)
             return SMF_OK;
+    }
+    *op = NULL;
 
     char names[sizeof error->message];
     smf_text list = smf_text_over(names, sizeof names);

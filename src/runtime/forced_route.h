@@ -8,12 +8,12 @@
 
 const smf_op_plan *smf_op_plan_of(const smf_op *op);
 
-/* These take the route whatever its rows say. If its `when` does not hold, they fail with
+/* These take the route of that index whatever its rows say. If its `when` does not hold, they fail with
  * SMF_ERROR_UNSUPPORTED and launch nothing. */
-smf_status smf_gemm_on_route(const smf_op *op, size_t route, const smf_gemm_args *args, smf_error *error);
-smf_status smf_attention_on_route(const smf_op *op, size_t route, const smf_attention_args *args,
+smf_status smf_gemm_on_route(const smf_op *op, size_t index, const smf_gemm_args *args, smf_error *error);
+smf_status smf_attention_on_route(const smf_op *op, size_t index, const smf_attention_args *args,
                                   smf_error *error);
-smf_status smf_route_workspace_bytes(const smf_op *op, size_t route, const smf_call_shape *shape,
+smf_status smf_route_workspace_bytes(const smf_op *op, size_t index, const smf_call_shape *shape,
                                      size_t *bytes, smf_error *error);
 
 #endif

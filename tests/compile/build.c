@@ -11,7 +11,7 @@
 
 static smf_error error;
 static smf_engine *engine;
-static smf_build_options options = {.struct_size = sizeof options};
+static smf_build_options options = {.struct_size = sizeof options, .no_cache = true};
 
 static void close_engine(void) {
     smf_engine_close(engine);

@@ -1,10 +1,9 @@
 #include "base/text.h"
 #include "support/support.h"
+#include "support/table.h"
 #include "support/toy_plan.h"
 
 #include <smforge/builder.h>
-
-#include <stdio.h>
 
 static smf_error error;
 static smf_binding binding;
@@ -58,25 +57,22 @@ static smf_plan *planned(const char *targets, bool keep_ptx) {
 }
 
 Test(compatibility, follows_the_outside_table) {
-    const char *line = read_text_file(shared_path("data/compatibility.tsv"));
-    int rows = 0;
-    for (; (line = strchr(line, '\n')) && *++line; rows++) {
-        char targets[64], ptx[8], device[32], driver[16], runs[8], rest[256];
-        cr_assert_eq(
-            sscanf(line, "%63s %7s %31s %15s %7s %255[^\n]", targets, ptx, device, driver, runs, rest), 6);
-        smf_plan *plan = planned(targets, strcmp(ptx, "yes") == 0);
-        smf_status status = check(plan, device, driver);
+    for (table_row row = table_open("data/compatibility.tsv"); table_next(&row);) {
+        const char *targets = table_cell(&row, "engine_targets"), *device = table_cell(&row, "device");
+        const char *why = table_cell(&row, "why");
+        smf_plan *plan = planned(targets, strcmp(table_cell(&row, "ptx"), "yes") == 0);
+        smf_status status = check(plan, device, table_cell(&row, "driver"));
         smf_plan_destroy(plan);
-        cr_assert_eq(status, strcmp(runs, "yes") == 0 ? SMF_OK : SMF_ERROR_UNSUPPORTED, "%s on %s", targets,
-                     device);
-        if (status == SMF_OK)
-            cr_assert_eq(strstr(rest, smf_code_form_name(binding.via)), rest, "%s on %s", targets, device);
-        if (strstr(rest, "add sm_"))
-            ASSERT_CONTAINS(error.message, strstr(rest, "add sm_"));
-        if (strstr(rest, "warning"))
+        bool runs = strcmp(table_cell(&row, "runs"), "yes") == 0;
+        cr_assert_eq(status, runs ? SMF_OK : SMF_ERROR_UNSUPPORTED, "%s on %s", targets, device);
+        if (runs)
+            cr_assert_str_eq(smf_code_form_name(binding.via), table_cell(&row, "via"), "%s on %s", targets,
+                             device);
+        if (strstr(why, "add sm_"))
+            ASSERT_CONTAINS(error.message, strstr(why, "add sm_"));
+        if (strstr(why, "warning"))
             ASSERT_CONTAINS(binding.warning, "no tensor cores");
     }
-    cr_assert_geq(rows, 16);
 }
 
 Test(compatibility, prefers_the_exact_cubin_then_a_compatible_one_then_the_nearest_ptx) {

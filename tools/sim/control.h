@@ -108,7 +108,7 @@ typedef enum smf_sim_rounding {
     X(const char *, last_error, (void))                                                                      \
     /* Distinct warnings, oldest first; NULL past the end. */                                                \
     X(const char *, warning_at, (size_t index))                                                              \
-    /* Launches since clear_log, oldest first; NULL past the end. At most 4096 are kept. */                  \
+    /* Launches since clear_log, oldest first; NULL past the end. The first 1024 are kept. */                \
     X(const smf_sim_launch *, launch_at, (size_t index))                                                     \
     X(void, clear_log, (void))                                                                               \
     /* For a compute capability such as 86, and 16-bit or 8-bit operands. */                                 \

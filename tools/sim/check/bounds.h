@@ -1,0 +1,72 @@
+// Turns an address into host memory, or fails the launch if it is out of bounds or misaligned.
+#ifndef SMF_SIM_CHECK_BOUNDS_H
+#define SMF_SIM_CHECK_BOUNDS_H
+
+#include "machine/machine.h"
+
+// The top byte of a shared address is 0 for the thread's own block, else 1 + a rank in the cluster.
+enum {
+    SIM_RANK_SHIFT = 24
+};
+
+typedef struct sim_span {
+    uint64_t address;
+    uint32_t size;
+    uint32_t alignment;
+} sim_span;
+
+typedef struct sim_place {
+    sim_block *block; // NULL after a fault
+    uint32_t offset;
+} sim_place;
+
+sim_place sim_locate_shared_slowly(sim_warp *warp, unsigned lane, sim_span span);
+
+SIM_INLINE sim_place sim_locate_shared(sim_warp *warp, unsigned lane, sim_span span) {
+    uint32_t end = warp->block->shared_end;
+    if (span.address >= SIM_SHARED_START && span.address < end && span.address + span.size <= end &&
+        !(span.address & (span.alignment - 1))) {
+        return (sim_place){warp->block, (uint32_t)span.address};
+    }
+    return sim_locate_shared_slowly(warp, lane, span);
+}
+
+// For operands that may be a shared or a generic address.
+static inline uint64_t sim_shared_address(sim_space space, uint64_t address) {
+    return space == SIM_GENERIC ? address - sim_window(SIM_SHARED) : address;
+}
+
+// Makes the allocation at the span the cluster's recent one. False after a fault.
+bool sim_find_traffic(sim_warp *warp, unsigned lane, sim_span span, bool writes);
+void sim_mark_sectors(sim_traffic *traffic, uint64_t first, uint64_t last);
+
+// Gives inverted bytes (see heap.h), or NULL after a fault. Counts the allocation's traffic.
+SIM_INLINE uint8_t *sim_locate_global(sim_warp *warp, unsigned lane, sim_span span, bool writes) {
+    sim_traffic *traffic = warp->cluster->recent_traffic;
+    if (!traffic || !sim_allocation_holds(traffic->allocation, span.address, span.size) ||
+        (span.address & (span.alignment - 1)) || !warp->block->dependency_met) {
+        if (!sim_find_traffic(warp, lane, span, writes)) {
+            return NULL;
+        }
+        traffic = warp->cluster->recent_traffic;
+    }
+    uint64_t offset = span.address - traffic->allocation->address;
+    if (writes) {
+        traffic->write_bytes += span.size;
+    } else {
+        uint64_t first = offset / SIM_SECTOR;
+        uint64_t last = (offset + span.size - 1) / SIM_SECTOR;
+        traffic->read_bytes += span.size;
+        if (first != last ||
+            !(atomic_load_explicit(&traffic->sectors_read[first / 64], memory_order_relaxed) >> first % 64 &
+              1)) {
+            sim_mark_sectors(traffic, first, last);
+        }
+    }
+    return traffic->allocation->inverted + offset;
+}
+
+// For local memory, parameters and constants. NULL after a fault.
+uint8_t *sim_locate_plain(sim_warp *warp, unsigned lane, sim_space space, sim_span span, bool writes);
+
+#endif

@@ -1,0 +1,133 @@
+// cuTensorMapEncodeTiled, with the rules that cuda.h gives for it.
+#include "driver/state.h"
+
+#include "machine/tensor_map.h"
+#include "target/architecture.h"
+
+enum {
+    LARGEST_BOX = 256,
+    LARGEST_STEP = 8,
+    ALIGNMENT = 16
+};
+
+#define BAD_MAP(...) SIM_REFUSE(CUDA_ERROR_INVALID_VALUE, "bad tensor map: " __VA_ARGS__)
+
+typedef struct request {
+    CUtensorMapDataType type;
+    uint32_t rank;
+    uint64_t address;
+    const cuuint64_t *extents;
+    const cuuint64_t *strides;
+    const cuuint32_t *box;
+    const cuuint32_t *steps;
+    CUtensorMapInterleave interleave;
+    CUtensorMapSwizzle swizzle;
+    CUtensorMapL2promotion promotion;
+    CUtensorMapFloatOOBfill fill;
+} request;
+
+// By CUtensorMapDataType, up to FLOAT32_FTZ; the later ones change values as they load.
+static const uint8_t element_sizes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4};
+
+static CUresult check_modes(const request *wanted) {
+    if ((unsigned)wanted->type > CU_TENSOR_MAP_DATA_TYPE_TFLOAT32_FTZ ||
+        (unsigned)wanted->interleave > CU_TENSOR_MAP_INTERLEAVE_32B ||
+        (unsigned)wanted->swizzle > CU_TENSOR_MAP_SWIZZLE_128B ||
+        (unsigned)wanted->promotion > CU_TENSOR_MAP_L2_PROMOTION_L2_256B ||
+        (unsigned)wanted->fill > CU_TENSOR_MAP_FLOAT_OOB_FILL_NAN_REQUEST_ZERO_FMA) {
+        return BAD_MAP("unknown type, interleave, swizzle, promotion or fill");
+    }
+    if (wanted->fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE && wanted->type < CU_TENSOR_MAP_DATA_TYPE_FLOAT16) {
+        return BAD_MAP("an integer type cannot be filled with NaN");
+    }
+    if (wanted->interleave != CU_TENSOR_MAP_INTERLEAVE_NONE && wanted->rank < 3) {
+        return BAD_MAP("an interleaved tensor has at least 3 dimensions");
+    }
+    if (wanted->interleave != CU_TENSOR_MAP_INTERLEAVE_NONE || wanted->type >= SIM_COUNT_OF(element_sizes)) {
+        return SIM_REFUSE(CUDA_ERROR_NOT_SUPPORTED, "the simulator has no interleaved or tf32 tensor maps");
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult add_axis(sim_tensor_map *map, const request *wanted, unsigned axis) {
+    uint64_t extent = wanted->extents[axis];
+    uint32_t box = wanted->box[axis];
+    uint32_t step = wanted->steps[axis];
+    uint64_t stride = axis == 0 ? element_sizes[wanted->type] : wanted->strides[axis - 1];
+    if (extent == 0 || extent > UINT64_C(1) << 32) {
+        return BAD_MAP("dimension %u has %llu elements; it must have from 1 to 2^32", axis,
+                       (unsigned long long)extent);
+    }
+    if (axis > 0 && (stride % ALIGNMENT || stride >> 40)) {
+        return BAD_MAP("the stride of dimension %u is %llu; it must be a multiple of 16 below 2^40", axis,
+                       (unsigned long long)stride);
+    }
+    if (box == 0 || box > LARGEST_BOX || step == 0 || step > LARGEST_STEP) {
+        return BAD_MAP("dimension %u has a box of %u in steps of %u; the limits are 1 to %d and 1 to %d",
+                       axis, box, step, LARGEST_BOX, LARGEST_STEP);
+    }
+    step = axis == 0 ? 1 : step;
+    map->last_index[axis] = (uint32_t)(extent - 1);
+    map->strides[axis] = stride;
+    map->box[axis] = (uint16_t)((box + step - 1) / step);
+    map->steps[axis] = (uint8_t)step;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_box(const sim_tensor_map *map) {
+    uint64_t bytes = map->box[0] * map->strides[0];
+    if (bytes % ALIGNMENT || (map->swizzle && bytes > map->swizzle)) {
+        return BAD_MAP(
+            "a row of the box has %u bytes; it must be a multiple of 16, and no wider than any swizzle",
+            (unsigned)bytes);
+    }
+    for (unsigned axis = 1; axis < map->rank; axis++) {
+        bytes *= map->box[axis];
+    }
+    return bytes > sim_current_device()->properties.shared_memory_per_sm_bytes
+               ? BAD_MAP("the box is larger than shared memory")
+               : CUDA_SUCCESS;
+}
+
+static CUresult encode(CUtensorMap *result, const request *wanted) {
+    if (!(smf_device_features(&sim_current_device()->properties) & SMF_FEATURE_TMA)) {
+        return SIM_REFUSE(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need compute capability 9.0 or higher");
+    }
+    if (!result || (uintptr_t)result % SIM_TENSOR_MAP_ALIGNMENT) {
+        return BAD_MAP("the map itself must be aligned to %d bytes", SIM_TENSOR_MAP_ALIGNMENT);
+    }
+    if (wanted->rank == 0 || wanted->rank > SIM_MAX_RANK || !wanted->extents || !wanted->box ||
+        !wanted->steps || (wanted->rank > 1 && !wanted->strides)) {
+        return BAD_MAP("it needs from 1 to %d dimensions, and their arrays", SIM_MAX_RANK);
+    }
+    if (wanted->address == 0 || wanted->address % ALIGNMENT) {
+        return BAD_MAP("the tensor's address must be aligned to 16 bytes");
+    }
+    SIM_TRY(check_modes(wanted));
+    sim_tensor_map map = {.address = wanted->address,
+                          .rank = (uint8_t)wanted->rank,
+                          .fills_nan = wanted->fill != CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE};
+    map.swizzle = (uint8_t)(wanted->swizzle == CU_TENSOR_MAP_SWIZZLE_NONE ? 0 : ALIGNMENT << wanted->swizzle);
+    for (unsigned axis = 0; axis < wanted->rank; axis++) {
+        SIM_TRY(add_axis(&map, wanted, axis));
+    }
+    SIM_TRY(check_box(&map));
+    map.checksum = sim_tensor_map_checksum(&map);
+    memset((char *)result, 0, SIM_TENSOR_MAP_SIZE);
+    memcpy((char *)result, &map, sizeof map);
+    return CUDA_SUCCESS;
+}
+
+SIM_EXPORT CUresult cuTensorMapEncodeTiled(CUtensorMap *tensorMap, CUtensorMapDataType tensorDataType,
+                                           cuuint32_t tensorRank, void *globalAddress,
+                                           const cuuint64_t *globalDim, const cuuint64_t *globalStrides,
+                                           const cuuint32_t *boxDim, const cuuint32_t *elementStrides,
+                                           CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                           CUtensorMapL2promotion l2Promotion,
+                                           CUtensorMapFloatOOBfill oobFill) {
+    request wanted = {tensorDataType, tensorRank,    (uintptr_t)globalAddress,
+                      globalDim,      globalStrides, boxDim,
+                      elementStrides, interleave,    swizzle,
+                      l2Promotion,    oobFill};
+    return SIM_CALL(SIM_NEEDS_CONTEXT, encode(tensorMap, &wanted));
+}

@@ -1,0 +1,179 @@
+// cvt.
+#include "isa/float.h"
+
+#include "support/widen.h"
+
+enum {
+    TO_INTEGRAL = 1
+}; // the mode, for .rni and the like
+
+#define FP8_PAIRS (SIM_ONLY(E4M3X2) | SIM_ONLY(E5M2X2))
+#define CONVERTIBLE (SIM_INTEGER_TYPES | SIM_ONLY(U8) | SIM_ONLY(S8) | SIM_FLOAT_TYPES | FP8_PAIRS)
+
+static uint64_t largest_of(const sim_type_info *type) {
+    return sim_low_bits(type->bits - (type->kind == 's'));
+}
+
+static uint64_t smallest_of(const sim_type_info *type) {
+    return type->kind == 's' ? ~largest_of(type) : 0;
+}
+
+// Rounded to odd, so that a second rounding to fp32 or less is right.
+static double integer_as_double(uint64_t value, bool negative, sim_type to) {
+    uint64_t magnitude = negative ? 0 - value : value;
+    if (to != SIM_F64 && magnitude >> 53) {
+        magnitude = (magnitude & ~UINT64_C(0x7FF)) | (magnitude & 0x7FF ? 0x800 : 0);
+    }
+    return negative ? -(double)magnitude : (double)magnitude;
+}
+
+static uint64_t from_integer(const sim_warp *warp, const sim_instruction *instruction, unsigned lane) {
+    const sim_type_info *to = &sim_types[instruction->type];
+    const sim_type_info *from = &sim_types[instruction->source_type];
+    uint64_t value =
+        sim_extend(sim_lane(warp, &instruction->operands[1], lane), from->bits, from->kind == 's');
+    bool negative = from->kind == 's' && (int64_t)value < 0;
+    if (to->kind == 'f') {
+        return sim_float_result(instruction, instruction->type,
+                                integer_as_double(value, negative, instruction->type));
+    }
+    if (instruction->options & SIM_SATURATE) {
+        value = negative ? (to->kind == 's' ? sim_max(value, smallest_of(to)) : 0)
+                         : sim_min(value, largest_of(to));
+    }
+    return sim_extend(value, to->bits, to->kind == 's');
+}
+
+static uint64_t clamp_to_integer(double value, const sim_instruction *instruction) {
+    const sim_type_info *to = &sim_types[instruction->type];
+    if (isnan(value)) {
+        bool top_bit = to->bits == 64 || instruction->source_type == SIM_F64;
+        return top_bit ? sim_extend(UINT64_C(1) << (to->bits - 1), to->bits, to->kind == 's') : 0;
+    }
+    if (value >= (double)largest_of(to)) {
+        return largest_of(to);
+    }
+    if (value <= (double)(int64_t)smallest_of(to)) {
+        return smallest_of(to);
+    }
+    return value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+}
+
+// Of two sources the first goes to the upper half. Here .ftz is about fp32 values only.
+static uint64_t from_float(const sim_warp *warp, const sim_instruction *instruction, unsigned lane) {
+    const sim_type_info *to = &sim_types[instruction->type];
+    sim_instruction unflushed = *instruction;
+    unflushed.options &= (uint16_t)~SIM_FTZ;
+    bool two_sources = instruction->operand_count == 3;
+    uint64_t result = 0;
+    for (unsigned element = 0; element < to->elements; element++) {
+        uint64_t bits = sim_lane(warp, &instruction->operands[two_sources ? 2 - element : 1], lane);
+        double value = sim_float_input(instruction->source_type == SIM_F32 ? instruction : &unflushed,
+                                       instruction->source_type, bits, two_sources ? 0 : element);
+        if (instruction->mode == TO_INTEGRAL) {
+            value = copysign(sim_round_magnitude(fabs(value), value < 0, instruction->rounding), value);
+        }
+        if (to->kind != 'f') {
+            return clamp_to_integer(value, instruction);
+        }
+        result |= sim_float_result(instruction->type == SIM_F32 ? instruction : &unflushed, instruction->type,
+                                   value)
+                  << element * to->bits / 2;
+    }
+    return result;
+}
+
+SIM_EACH_LANE_HANDLER(any_from_integer, from_integer)
+SIM_EACH_LANE_HANDLER(any_from_float, from_float)
+
+#define WORD(index) sim_words(warp, &operands[index])[lane]
+SIM_LANEWISE(zero_extend, 64, WORD(1))
+SIM_LANEWISE(sign_extend, 64, sim_extend(WORD(1), 32, true))
+SIM_LANEWISE(truncate_wide, 32, sim_wide_words(warp, &operands[1])[lane])
+SIM_LANEWISE(low_half, 16, WORD(1))
+SIM_LANEWISE(s32_to_f32, 32, sim_float_bits((float)(int32_t)WORD(1)))
+SIM_LANEWISE(f16_to_f32, 32, sim_widen(SIM_F16_FORMAT, WORD(1)))
+SIM_LANEWISE(bf16_to_f32, 32, sim_f32_result(sim_float(sim_widen(SIM_BF16_FORMAT, WORD(1)))))
+SIM_LANEWISE(f32_to_f16, 16, sim_narrow(SIM_F16_FORMAT, WORD(1)))
+SIM_LANEWISE(f32_to_bf16, 16, sim_narrow(SIM_BF16_FORMAT, WORD(1)))
+SIM_LANEWISE(f32_to_f16x2, 32,
+             sim_narrow(SIM_F16_FORMAT, WORD(1)) << 16 | sim_narrow(SIM_F16_FORMAT, WORD(2)))
+SIM_LANEWISE(f32_to_bf16x2, 32,
+             sim_narrow(SIM_BF16_FORMAT, WORD(1)) << 16 | sim_narrow(SIM_BF16_FORMAT, WORD(2)))
+
+static sim_handler *choose_handler(const sim_parser *parser) {
+    static const struct {
+        sim_type to, from;
+        sim_handler *run;
+    } common[] = {
+        {SIM_U64, SIM_U32, zero_extend},    {SIM_S64, SIM_S32, sign_extend},
+        {SIM_U32, SIM_U64, truncate_wide},  {SIM_U16, SIM_U32, low_half},
+        {SIM_U32, SIM_U16, low_half},       {SIM_F32, SIM_S32, s32_to_f32},
+        {SIM_F32, SIM_F16, f16_to_f32},     {SIM_F32, SIM_BF16, bf16_to_f32},
+        {SIM_F16, SIM_F32, f32_to_f16},     {SIM_BF16, SIM_F32, f32_to_bf16},
+        {SIM_F16X2, SIM_F32, f32_to_f16x2}, {SIM_BF16X2, SIM_F32, f32_to_bf16x2},
+    };
+    const sim_instruction *instruction = &parser->instruction;
+    bool plain = sim_parse_ok(parser) && !instruction->options && !instruction->mode &&
+                 instruction->rounding == SIM_TO_NEAREST;
+    for (size_t i = instruction->first_operand; plain && i < parser->kernel->operands.count; i++) {
+        sim_type type = i == instruction->first_operand ? instruction->type : instruction->source_type;
+        plain = parser->kernel->operands.items[i].bits == sim_types[type].bits;
+    }
+    for (size_t i = 0; plain && i < SIM_COUNT_OF(common); i++) {
+        if (common[i].to == instruction->type && common[i].from == instruction->source_type) {
+            return common[i].run;
+        }
+    }
+    return sim_types[instruction->source_type].kind == 'f' ? any_from_float : any_from_integer;
+}
+
+static void decode_rounding(sim_parser *parser, const sim_type_info *to, const sim_type_info *from) {
+    sim_instruction *instruction = &parser->instruction;
+    if (from->kind == 'f' && (to->kind != 'f' || to == from)) {
+        int rounding = to == from ? sim_take_any(parser, "rni rzi rmi rpi")
+                                  : (int)sim_need_any(parser, "rni rzi rmi rpi");
+        instruction->mode = rounding < 0 ? 0 : TO_INTEGRAL;
+        instruction->rounding = (uint8_t)(rounding < 0 ? 0 : rounding);
+    } else if (to->kind == 'f' &&
+               (from->kind != 'f' || to->bits / to->elements < from->bits / from->elements)) {
+        bool wide_to_double = instruction->type == SIM_F64 && from->bits == 64;
+        instruction->rounding = (uint8_t)sim_need_any(parser, wide_to_double ? "rn" : "rn rz rm rp");
+    } else if (to->kind == 'f') {
+        sim_take(parser, "rn");
+    }
+}
+
+static void check_target(sim_parser *parser, sim_type to, sim_type from) {
+    uint32_t both = 1U << to | 1U << from;
+    if (both & FP8_PAIRS) {
+        sim_need_target(parser, 89);
+    } else if (both & (SIM_ONLY(BF16) | SIM_ONLY(BF16X2) | SIM_ONLY(F16X2))) {
+        sim_need_target(parser, both & SIM_ONLY(F32) ? 80 : 90);
+    }
+    if ((1U << to & FP8_PAIRS) && !(parser->instruction.options & SIM_FINITE)) {
+        sim_refuse(parser, "a conversion to fp8 needs .satfinite");
+    }
+    if (sim_types[to].elements != sim_types[from].elements && from != SIM_F32) {
+        sim_refuse(parser, "these types do not convert");
+    }
+}
+
+static void decode(sim_parser *parser, unsigned variant) {
+    (void)variant;
+    sim_type to = sim_need_type(parser, CONVERTIBLE);
+    sim_type from = sim_need_type(parser, CONVERTIBLE);
+    parser->instruction.type = (uint8_t)to;
+    parser->instruction.source_type = (uint8_t)from;
+    sim_take_float_options(parser, SIM_FTZ | SIM_SATURATE | SIM_RELU | SIM_FINITE);
+    decode_rounding(parser, &sim_types[to], &sim_types[from]);
+    check_target(parser, to, from);
+    sim_bind(parser, to, 1, SIM_WRITE | SIM_MAY_BE_WIDER);
+    sim_bind(parser, from, 1, SIM_MAY_BE_WIDER);
+    if (sim_types[to].elements > sim_types[from].elements) {
+        sim_bind_source(parser, from);
+    }
+    parser->instruction.run = choose_handler(parser);
+}
+
+const sim_opcode sim_convert_opcodes[] = {{"cvt", .decode = decode}, {0}};

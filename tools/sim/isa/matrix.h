@@ -1,0 +1,24 @@
+// What mma.sync and wgmma share. A fragment is an 8x8 matrix of 16-bit elements in one register:
+// its rows, 16 bytes each, lie one after another across the lanes.
+#ifndef SMF_SIM_ISA_MATRIX_H
+#define SMF_SIM_ISA_MATRIX_H
+
+#include "isa/isa.h"
+#include "tensor/model.h"
+
+typedef struct sim_fragment {
+    _Alignas(32) uint32_t words[SIM_LANES];
+} sim_fragment;
+
+void sim_transpose_fragment(sim_fragment *fragment);
+
+// Takes the types of A and B into the instruction's type and source_type, and checks them against k.
+void sim_need_mma_types(sim_parser *parser, unsigned k);
+
+// The device's model for the current instruction. NULL after a fault.
+const sim_tensor_model *sim_model_of(sim_warp *warp, bool is_wgmma);
+
+// Counts one instruction of 16 rows.
+void sim_count_mma(const sim_warp *warp, unsigned n, unsigned k);
+
+#endif

@@ -1,0 +1,126 @@
+// The state that the parts of the PTX reader share. After the first error every step does nothing
+// harmful, so callers check once, at the end of a statement.
+#ifndef SMF_SIM_PTX_PARSER_H
+#define SMF_SIM_PTX_PARSER_H
+
+#include "ptx/program.h"
+
+enum {
+    SIM_MAX_MODIFIERS = 24,
+    SIM_MAX_ARGUMENTS = 12,
+    SIM_MAX_TERMS = 288
+};
+
+typedef enum sim_symbol_kind {
+    SIM_REGISTERS,
+    SIM_PLACED,
+    SIM_STATIC_SHARED,
+    SIM_EXTERN_SHARED
+} sim_symbol_kind;
+
+typedef struct sim_symbol {
+    sim_text name;
+    sim_symbol_kind kind;
+    sim_space space;
+    uint64_t value; // the first register's number, or an address (0 for shared memory not yet used)
+    uint32_t size;  // bytes; for %r<N>, N
+    uint32_t alignment;
+} sim_symbol;
+
+// A label, or a branch to one.
+typedef struct sim_label {
+    sim_text name;
+    uint32_t scope;
+    uint32_t instruction;
+} sim_label;
+
+typedef enum sim_term_kind {
+    SIM_TERM_REGISTER,
+    SIM_TERM_INTEGER,
+    SIM_TERM_F32,
+    SIM_TERM_F64,
+    SIM_TERM_DYNAMIC_SHARED,
+    SIM_TERM_SINK,
+    SIM_TERM_NAME, // neither register nor variable: a label, or a mistake
+} sim_term_kind;
+
+typedef struct sim_term {
+    sim_term_kind kind;
+    sim_space space; // of the variable whose address this is
+    bool negated;
+    uint64_t value;
+    sim_text text;
+} sim_term;
+
+typedef enum sim_shape {
+    SIM_SCALAR,
+    SIM_PAIR,
+    SIM_VECTOR,
+    SIM_ADDRESS
+} sim_shape;
+
+// An address's terms are its base and then any coordinates.
+typedef struct sim_argument {
+    sim_shape shape;
+    unsigned first_term;
+    unsigned term_count;
+    int64_t displacement;
+} sim_argument;
+
+// The instruction being decoded.
+typedef struct sim_statement {
+    sim_text opcode;
+    sim_text modifiers[SIM_MAX_MODIFIERS]; // emptied as they are taken
+    unsigned modifier_count;
+    sim_argument arguments[SIM_MAX_ARGUMENTS];
+    unsigned argument_count;
+    unsigned next_argument;
+    sim_term terms[SIM_MAX_TERMS];
+    unsigned term_count;
+} sim_statement;
+
+typedef struct sim_parser {
+    sim_lexer lexer;
+    sim_error *error;
+    uint32_t line; // where the current statement starts
+    sim_module *module;
+    sim_kernel *kernel;
+    SIM_LIST(sim_symbol) symbols; // a stack, innermost last
+    SIM_LIST(sim_register) registers;
+    SIM_LIST(uint32_t) preset_numbers;
+    SIM_LIST(sim_label) labels;
+    SIM_LIST(sim_label) branches;
+    SIM_LIST(uint32_t) scope_parents;
+    uint32_t scope;
+    uint32_t dynamic_alignment;
+    sim_statement statement;
+    sim_instruction instruction;
+} sim_parser;
+
+// parser.c. These three return false, or whether all is still well.
+bool sim_parse_fail(sim_parser *parser, const char *format, ...) SIM_PRINTF(2);
+bool sim_parse_out_of_memory(sim_parser *parser);
+bool sim_parse_expect(sim_parser *parser, const char *spelling);
+uint32_t sim_parse_count(sim_parser *parser, uint32_t limit);
+
+static inline bool sim_parse_ok(const sim_parser *parser) {
+    return parser->error->code == CUDA_SUCCESS;
+}
+
+// symbols.c
+void sim_parse_registers(sim_parser *parser);
+void sim_parse_variable(sim_parser *parser, sim_space space, bool external);
+void sim_resolve_name(sim_parser *parser, sim_term *term);
+uint32_t sim_new_register(sim_parser *parser, unsigned bits);
+uint32_t sim_preset_register(sim_parser *parser, sim_role role, uint64_t value, unsigned bits);
+
+// statement.c
+void sim_parse_instruction(sim_parser *parser, sim_token first);
+sim_term sim_parse_number(sim_parser *parser);
+uint64_t sim_number_bits(const sim_term *number, sim_type type);
+
+// The instruction set (isa/) provides these two.
+void sim_decode(sim_parser *parser, sim_text name);
+void sim_link_contractions(sim_parser *parser);
+
+#endif

@@ -20,6 +20,11 @@ SMF_API smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, 
 SMF_API void smf_engine_close(smf_engine *engine);
 /* Lives as long as the engine. */
 SMF_API const smf_plan *smf_engine_plan(const smf_engine *engine);
+/* Do they have the same bytes? */
+SMF_API bool smf_engine_equal(const smf_engine *a, const smf_engine *b);
+/* Joins engines that one profile gave for different targets into the engine that one build would give. */
+SMF_API smf_status smf_engine_merge(const smf_engine *const *parts, size_t count, smf_engine **engine,
+                                    smf_error *error);
 /* Writes FOLDER/TARGET/KERNEL.cubin and .ptx. */
 SMF_API smf_status smf_engine_extract(const smf_engine *engine, const char *folder, smf_error *error);
 

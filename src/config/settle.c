@@ -1,6 +1,7 @@
 /* From a configuration to the planner's input: layers joined, defaults filled in, devices looked up. */
 #include "base/arithmetic.h"
 #include "config/config.h"
+#include "config/digest.h"
 #include "config/op.h"
 #include "config/spec.h"
 #include "device/probe.h"
@@ -200,12 +201,21 @@ static smf_status check_complete(const smf_config *config, smf_error *error) {
     return SMF_OK;
 }
 
+static uint64_t digest_of(const smf_config *config) {
+    uint64_t digest = 0;
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
+        smf_settings settings = settings_for(config, smf_compute_capability_at(i));
+        digest = smf_settings_digest(digest, &settings);
+    }
+    return digest >> 1; /* engine files hold no negative integers */
+}
+
 smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_arena *arena,
                              smf_build_spec *spec, smf_error *error) {
     SMF_TRY(check_complete(config, error));
     /* No file's name is a default: an engine's bytes must not depend on where its profile lies. */
     const char *name = config->name ? config->name : config->has_model ? config->model.type : "engine";
-    *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name)};
+    *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name), .profile_digest = digest_of(config)};
     append_strings(&spec->unsupported, &config->model.unsupported, arena);
     settler in = {config, arena, error};
     SMF_TRY(settle_target(&in, SMF_CC_NONE, &spec->cpu));

@@ -25,6 +25,7 @@ typedef struct smf_target_spec {
 
 typedef struct smf_build_spec {
     const char *name;
+    uint64_t profile_digest;
     smf_target_spec *targets; /* in ascending order */
     size_t target_count;
     smf_target_spec cpu;     /* in the profile's base types; its device is unset */

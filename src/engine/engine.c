@@ -99,6 +99,10 @@ smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, size_t *
     return duplicate(engine->bytes, engine->size, bytes, error);
 }
 
+bool smf_engine_equal(const smf_engine *a, const smf_engine *b) {
+    return a && b && a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
+
 smf_engine *smf_engine_retain(const smf_engine *engine) {
     smf_engine *shared = (smf_engine *)engine;
     atomic_fetch_add(&shared->references, 1);

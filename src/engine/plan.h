@@ -137,6 +137,7 @@ typedef struct smf_target_plan {
 struct smf_plan {
     smf_arena arena; /* owns everything below */
     const char *name;
+    uint64_t profile_digest;  /* of the settings for every target, built or not */
     smf_target_plan *targets; /* in ascending order */
     size_t target_count;
     smf_target_plan cpu;

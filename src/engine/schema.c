@@ -146,6 +146,7 @@ const smf_stored_field smf_plan_fields[] = {
     ONE(1, REQUIRED_TEXT, name),
     LIST(2, RECORD, targets, target_count, target_fields, MAX_TARGETS),
     RECORD(3, RECORD, cpu, target_fields, smf_target_plan),
+    ONE(4, INTEGER, profile_digest),
     {0},
 };
 #undef OWNER

@@ -1,6 +1,7 @@
 /* A plan as the JSON document of `smforge plan` and `smforge inspect`. */
+#include "plan/plan_json.h"
+
 #include "base/arithmetic.h"
-#include "config/json_writer.h"
 #include "engine/plan.h"
 #include "target/cuda_version.h"
 
@@ -35,7 +36,7 @@ static void write_route(smf_json out, const smf_target_plan *target, const smf_o
     smf_json_string(out, "numerics", signature);
 }
 
-static void write_desc(smf_json out, const smf_op_desc *desc) {
+void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
     smf_json_string(out, "name", desc->name);
     smf_json_string(out, "kind", smf_op_kind_name(desc->kind));
     smf_json_string(out, "dtype", smf_dtype_name(desc->input_dtype));
@@ -57,7 +58,7 @@ static void write_desc(smf_json out, const smf_op_desc *desc) {
 }
 
 static void write_op(smf_json out, const smf_target_plan *target, const smf_op_plan *op) {
-    write_desc(out, &op->desc);
+    smf_op_desc_write(out, &op->desc);
     smf_json_integer(out, "max_tokens", op->max_tokens);
     smf_json_integer(out, "context", op->max_context);
     smf_json_integer(out, "alignment", op->alignment);

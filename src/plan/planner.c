@@ -123,6 +123,7 @@ static smf_status fill_plan(const smf_build_spec *spec, smf_plan_mode mode, smf_
                             smf_error *error) {
     smf_arena *arena = &plan->arena;
     plan->name = smf_arena_strdup(arena, spec->name);
+    plan->profile_digest = spec->profile_digest;
     copy_strings(&plan->unsupported, &spec->unsupported, arena);
     plan->targets = smf_arena_alloc(arena, spec->target_count, sizeof *plan->targets);
     if (!plan->targets)

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 
 Test(usage, every_command_has_help_and_json) {
-    static const char *const commands[] = {"targets", "probe",  "plan",  "build",
-                                           "inspect", "verify", "bench", "tune"};
+    static const char *const commands[] = {"targets", "probe", "plan",  "build", "inspect", "verify",
+                                           "check",   "diff",  "merge", "cache", "bench",   "tune"};
     const char *overview = output_of("smforge --help");
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         ASSERT_CONTAINS(overview, test_text("\n  %s ", commands[i]));

@@ -114,11 +114,12 @@ smf_status cli_parse(char ***words, cli_call *call, cli_request *request, smf_er
             SMF_TRY(parse_option(words, call, request, error));
         } else if (!command) {
             return SMF_OK;
-        } else if (!command->operand || call->operand) {
+        } else if (!command->operand || (call->operand && call->operand_count >= command->max_operands)) {
             return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "unexpected argument '%s'; see smforge %s --help",
                             word, command->name);
         } else {
-            call->operand = *(*words)++;
+            call->operands[call->operand_count++] = *(*words)++;
+            call->operand = call->operands[0];
         }
     }
     if (command && *request == CLI_RUN && command->operand && command->operand[0] != '[' && !call->operand)
@@ -148,6 +149,21 @@ smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int6
                         max);
     *number = value;
     return SMF_OK;
+}
+
+smf_status cli_split_list(const char *option, const char *list, smf_arena *arena, smf_strings *items,
+                          smf_error *error) {
+    for (const char *item = list; item; item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
+        item += strspn(item, " ");
+        size_t length = strcspn(item, ",");
+        while (length > 0 && item[length - 1] == ' ')
+            length--;
+        if (length == 0)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "--%s has an empty entry in '%s'; give names with commas between", option, list);
+        smf_strings_add(items, arena, "%.*s", (int)length, item);
+    }
+    return smf_arena_status(arena, error);
 }
 
 static size_t format_usage(const cli_option *option, char *buffer, size_t size) {

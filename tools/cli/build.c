@@ -1,9 +1,7 @@
-#include "base/file.h"
 #include "base/system.h"
 #include "cli/plan_view.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -43,22 +41,6 @@ smf_status cli_build(const cli_call *call, const smf_plan *plan, smf_engine **en
     if (status != SMF_OK && isatty(STDERR_FILENO))
         fputs("\r\033[K", stderr);
     return status == SMF_OK ? cli_check_strict(call, warnings, error) : status;
-}
-
-static bool is_same_file(const char *a, const char *b) {
-    struct stat first, second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-smf_status cli_output_path(const cli_call *call, const char **path, smf_error *error) {
-    *path = cli_value(call, "output");
-    if (!*path)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "no output file was given; add -o FILE");
-    if (is_same_file(*path, call->operand) || is_same_file(*path, cli_value(call, "model")))
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "-o %s would overwrite an input; choose another name",
-                        *path);
-    return smf_file_check_replaceable(*path, error);
 }
 
 static smf_status run(const cli_call *call, smf_error *error) {

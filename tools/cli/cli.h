@@ -2,7 +2,7 @@
 #ifndef SMF_CLI_CLI_H
 #define SMF_CLI_CLI_H
 
-#include "base/error.h"
+#include "base/arena.h"
 
 #include <smforge/smforge.h>
 
@@ -10,7 +10,7 @@
 
 enum {
     CLI_MAX_OPTIONS = 16,
-    CLI_MAX_OPERANDS = 1
+    CLI_MAX_OPERANDS = 64
 };
 
 typedef struct cli_option {
@@ -26,6 +26,7 @@ typedef struct cli_call cli_call;
 typedef struct cli_command {
     const char *name;
     const char *operand; /* "ENGINE", "[PROFILE]" if it is optional, or NULL */
+    size_t max_operands; /* where it takes more than one */
     const char *summary;
     const char *details; /* more help, or NULL */
     cli_option options[CLI_MAX_OPTIONS];
@@ -35,7 +36,9 @@ typedef struct cli_command {
 
 struct cli_call {
     const cli_command *command;
-    const char *operand;
+    const char *operand; /* the first, or NULL */
+    const char *operands[CLI_MAX_OPERANDS];
+    size_t operand_count;
     const char *values[CLI_MAX_OPTIONS];
     bool json;
     const char *sim; /* the list given to --sim, or NULL */
@@ -46,6 +49,10 @@ const char *cli_value(const cli_call *call, const char *name);
 /* Leaves *number alone if the option was not given. */
 smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int64_t max, int64_t *number,
                        smf_error *error);
+
+/* Splits an option's value, which may be NULL, at its commas. */
+smf_status cli_split_list(const char *option, const char *list, smf_arena *arena, smf_strings *items,
+                          smf_error *error);
 
 /* For a command's options: those that stand in for a profile or override it. */
 #define CLI_PROFILE_OPTIONS                                                                                  \
@@ -66,7 +73,9 @@ smf_status cli_check_strict_plan(const cli_call *call, const smf_plan *plan, smf
 smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error);
 /* Its plan. */
 smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error);
-/* The value of --output, checked ahead of long work: writable, and none of the inputs. */
+/* If the option was given, checks ahead of long work that its file is writable, and none of the inputs. */
+smf_status cli_check_output(const cli_call *call, const char *option, smf_error *error);
+/* The value of --output, which is required, so checked. */
 smf_status cli_output_path(const cli_call *call, const char **path, smf_error *error);
 /* Compiles a plan with progress on standard error, and with --jobs, --cache and --strict if the command has
  * them. */

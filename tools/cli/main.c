@@ -14,7 +14,7 @@
     X(probe)                                                                                                 \
     X(plan)                                                                                                  \
     X(build)                                                                                                 \
-    X(inspect) X(cache) X(verify) X(bench) X(tune)
+    X(inspect) X(check) X(diff) X(merge) X(cache) X(verify) X(bench) X(tune)
 
 #define DECLARE(name) extern const cli_command cli_##name##_command;
 COMMANDS(DECLARE)

@@ -27,20 +27,17 @@ smf_status cli_simulator_path(char *path, size_t size, smf_error *error) {
 /* A driver can only answer a bad name with a code, so the names are checked here, where the cure can be told.
  */
 static smf_status check_device_names(const char *list, smf_error *error) {
-    do {
-        size_t length = strcspn(list, ",");
-        size_t indent = strspn(list, " ");
-        char name[PATH_MAX];
-        smf_format(name, sizeof name, "%.*s", (int)(length - indent), list + indent);
+    smf_arena arena = {0};
+    smf_strings names = {0};
+    smf_status status = cli_split_list("sim", list, &arena, &names, error);
+    for (size_t i = 0; status == SMF_OK && i < names.count; i++) {
         smf_device_properties device = smf_device_properties_default();
-        smf_status status = smf_device_describe(name, &device, error);
-        if (status != SMF_OK) {
+        status = smf_device_describe(names.items[i], &device, error);
+        if (status != SMF_OK)
             smf_error_prefix(error, "--sim: ");
-            return status;
-        }
-        list += length;
-    } while (*list++);
-    return SMF_OK;
+    }
+    smf_arena_release(&arena);
+    return status;
 }
 
 smf_status cli_use_simulator(const char *devices, smf_error *error) {

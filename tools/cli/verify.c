@@ -1,4 +1,5 @@
 /* smforge verify */
+#include "cli/junit.h"
 #include "cli/report.h"
 
 #include "base/text.h"
@@ -24,7 +25,7 @@ static void print_findings(json_object *target) {
                    cli_int(check, "compared"));
     }
     CLI_EACH(warning, cli_member(target, "warnings"))
-    printf("%s: warning: %s\n", name, json_object_get_string(warning));
+        printf("%s: warning: %s\n", name, json_object_get_string(warning));
 }
 
 static void add_summary(cli_table *table, json_object *target) {
@@ -32,9 +33,9 @@ static void add_summary(cli_table *table, json_object *target) {
     size_t passed = 0, ran = 0;
     long long calls = 0, real = 0, sampled = 0;
     CLI_EACH(check, checks)
-    passed += cli_bool(check, "passed");
+        passed += cli_bool(check, "passed");
     CLI_EACH(kernel, cli_member(coverage, "kernels"))
-    ran += cli_int(kernel, "launches") > 0;
+        ran += cli_int(kernel, "launches") > 0;
     CLI_EACH(op, cli_member(coverage, "ops")) {
         calls += cli_int(op, "calls");
         real += cli_int(op, "real_shape_calls");
@@ -54,12 +55,12 @@ static void print_report(json_object *report) {
     cli_table_row(&table,
                   "target\tdevice\tchecks\tkernels\tnarrowed\treal (sampled)\tbit-exact\trounding\tresult");
     CLI_EACH(target, cli_member(report, "targets"))
-    add_summary(&table, target);
+        add_summary(&table, target);
     cli_table_print(&table, "");
     CLI_EACH(skipped, cli_member(report, "skipped"))
-    printf("%s was not run: %s\n", cli_string(skipped, "target"), cli_string(skipped, "reason"));
+        printf("%s was not run: %s\n", cli_string(skipped, "target"), cli_string(skipped, "reason"));
     CLI_EACH(target, cli_member(report, "targets"))
-    print_findings(target);
+        print_findings(target);
     printf("\n%s%s. Calls ran in narrowed and in real shapes; --json lists them, and what was left out.\n",
            cli_bool(report, "passed") ? "Passed" : "Failed",
            cli_bool(report, "simulated") ? " (simulated)" : "");
@@ -68,21 +69,6 @@ static void print_report(json_object *report) {
 /* A terminal gets one line that is rewritten; a log gets a line for each operation. */
 static void print_progress(const char *target, const char *op) {
     fprintf(stderr, isatty(STDERR_FILENO) ? "\033[Kverifying %s %s\r" : "verifying %s %s\n", target, op);
-}
-
-static smf_status read_list(const char *option, const char *list, smf_arena *arena, smf_strings *items,
-                            smf_error *error) {
-    for (const char *item = list; item; item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
-        item += strspn(item, " ");
-        size_t length = strcspn(item, ",");
-        while (length > 0 && item[length - 1] == ' ')
-            length--;
-        if (length == 0)
-            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                            "--%s has an empty entry in '%s'; give names with commas between", option, list);
-        smf_strings_add(items, arena, "%.*s", (int)length, item);
-    }
-    return smf_arena_status(arena, error);
 }
 
 static smf_status read_targets(const char *list, smf_arena *arena, verify_options *options,
@@ -114,10 +100,10 @@ static smf_status read_options(const cli_call *call, smf_arena *arena, verify_op
     SMF_TRY(read_place(cli_value(call, "on"), &options->on, error));
     SMF_TRY(cli_integer(call, "seed", 0, INT64_MAX, &seed, error));
     SMF_TRY(read_targets(cli_value(call, "target"), arena, options, error));
-    SMF_TRY(read_list("op", cli_value(call, "op"), arena, &options->ops, error));
+    SMF_TRY(cli_split_list("op", cli_value(call, "op"), arena, &options->ops, error));
     const char *devices = cli_value(call, "device");
-    SMF_TRY(read_list("device", !devices && options->on == VERIFY_ON_SIM ? call->sim : devices, arena,
-                      &options->devices, error));
+    SMF_TRY(cli_split_list("device", !devices && options->on == VERIFY_ON_SIM ? call->sim : devices, arena,
+                           &options->devices, error));
 
     char simulator[PATH_MAX] = "";
     if (options->on != VERIFY_ON_CPU)
@@ -132,7 +118,40 @@ static smf_status read_options(const cli_call *call, smf_arena *arena, verify_op
     return smf_arena_status(arena, error);
 }
 
+/* Returns the number of warnings. */
+static size_t list_results(json_object *report, const cli_call *call, cli_junit *junit) {
+    size_t warnings = 0;
+    CLI_EACH(target, cli_member(report, "targets")) {
+        const char *group =
+            smf_arena_printf(&junit->arena, "%s on %s%s", cli_string(target, "target"),
+                             cli_bool(target, "simulated") ? "simulated " : "", cli_string(target, "device"));
+        CLI_EACH(check, cli_member(target, "checks")) {
+            const char *op = cli_string(check, "op");
+            bool passed = cli_bool(check, "passed");
+            cli_junit_add(junit,
+                          (cli_junit_case){group,
+                                           smf_arena_printf(&junit->arena, "%s%s%s", op, *op ? ": " : "",
+                                                            cli_string(check, "check")),
+                                           passed ? CLI_PASSED : CLI_FAILED,
+                                           passed ? ""
+                                                  : smf_arena_printf(&junit->arena, "%s\nrepeat: %s",
+                                                                     cli_string(check, "first_failure"),
+                                                                     cli_string(check, "repeat"))});
+        }
+        CLI_EACH(warning, cli_member(target, "warnings")) {
+            warnings++;
+            cli_junit_add_warning(junit, call, group, "verify", json_object_get_string(warning));
+        }
+    }
+    CLI_EACH(skipped, cli_member(report, "skipped")) {
+        cli_junit_add(junit, (cli_junit_case){cli_string(skipped, "target"), "verify", CLI_SKIPPED,
+                                              cli_string(skipped, "reason")});
+    }
+    return warnings;
+}
+
 static smf_status run(const cli_call *call, smf_error *error) {
+    SMF_TRY(cli_check_output(call, "junit", error));
     smf_arena arena = {0};
     verify_options options = {0};
     smf_engine *engine = NULL;
@@ -149,8 +168,12 @@ static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(status);
 
     bool passed = cli_bool(report, "passed");
+    cli_junit junit = {0};
+    size_t warnings = list_results(report, call, &junit);
+    smf_status written = cli_junit_finish(&junit, call, error);
     SMF_TRY(cli_print_report(call, report, print_report, error));
-    return passed ? SMF_OK
+    SMF_TRY(written);
+    return passed ? cli_check_strict(call, warnings, error)
                   : SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s did not pass; the report says why",
                              call->operand);
 }
@@ -158,7 +181,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
 const cli_command cli_verify_command = {
     .name = "verify",
     .operand = "ENGINE",
-    .summary = "check every kernel's accuracy and bit-exactness, with or without a GPU",
+    .summary = "Check every kernel's accuracy and bit-exactness, with or without a GPU.",
     .details =
         "Runs the engine's own code through the runtime, against a double-precision reference, and compares\n"
         "prefill, chunks, decode and batches bit for bit in fp32. With --json, the simulator also gives\n"
@@ -177,6 +200,8 @@ const cli_command cli_verify_command = {
             {.name = "seed",
              .value = "N",
              .help = "of the inputs, the pages and the order of warps (default: 0)"},
+            CLI_JUNIT_OPTION,
+            CLI_STRICT_OPTION,
         },
     .run = run,
 };

@@ -1,0 +1,11 @@
+/* Telling whether two engines come from one profile, whichever of its targets each was built for. */
+#ifndef SMF_CONFIG_DIGEST_H
+#define SMF_CONFIG_DIGEST_H
+
+#include "config/config.h"
+
+/* Folds one target's settings, and this release's version, into a digest that starts at 0. Where the profile
+ * lies and how it is spelled do not count. */
+uint64_t smf_settings_digest(uint64_t digest, const smf_settings *settings);
+
+#endif

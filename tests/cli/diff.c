@@ -1,0 +1,63 @@
+#include "cli/commands.h"
+
+#define OPS "ops: [{name: small, gemm: {n: 64, k: 64}}]\n"
+#define TOKENS "tokens: {max: 8}\n"
+
+static void build_old(void) {
+    write_small_profile();
+    output_of("smforge build small.yaml -o old");
+}
+
+static const char *diff_to(const char *profile, const char *options) {
+    scratch_file("new.yaml", profile);
+    return output_of(
+        test_text("smforge build new.yaml -o new >/dev/null && smforge diff old new %s", options));
+}
+
+TestSuite(diff, .init = build_old);
+
+Test(diff, an_engine_is_identical_to_itself) {
+    const char *report = output_of("smforge diff old old --fail-on any --json");
+    cr_assert_str_eq(json_at(report, "/identical"), "true");
+    cr_assert_str_eq(json_at(report, "/changes/0"), "(absent)");
+    assert_refused("smforge diff old", 2, "second engine");
+    assert_refused("smforge diff old old --fail-on bits", 2, "numerics or any");
+}
+
+Test(diff, another_tile_keeps_the_numerics) {
+    const char *variant =
+        json_at(output_of("smforge inspect old --json"), "/targets/0/ops/0/routes/0/variant");
+    const char *report = diff_to(test_text("targets: [sm_89]\nexclude: [%s]\n" TOKENS OPS, variant),
+                                 "--fail-on numerics --json");
+    cr_assert_str_eq(json_at(report, "/identical"), "false");
+    cr_assert_str_eq(json_at(report, "/numerics_changed"), "false");
+    cr_assert_str_eq(json_at(report, "/changes/0/target"), "sm_89");
+    cr_assert_str_eq(json_at(report, "/changes/0/op"), "small");
+    cr_assert_str_eq(json_at(report, "/changes/0/before"), variant);
+    assert_refused("smforge diff old new --fail-on any", 1, "differ");
+}
+
+Test(diff, other_arithmetic_changes_them) {
+    const char *text = diff_to(
+        "targets: [sm_89]\nprefix_continuation_bit_exact: false\nexclude: ['*mma*']\n" TOKENS OPS, "");
+    ASSERT_CONTAINS(text, "NUMERICS CHANGED");
+    assert_refused("smforge diff old new --fail-on numerics", 1, "numerics");
+    output_of("smforge diff old new --fail-on any --device cpu");
+}
+
+Test(diff, so_does_another_shape_or_type) {
+    const char *report =
+        diff_to("targets: [sm_89]\n" TOKENS "ops: [{name: small, gemm: {n: 64, k: 80}}]\n", "--json");
+    cr_assert_str_eq(json_at(report, "/changes/0/what"), "k");
+    cr_assert_str_eq(json_at(report, "/numerics_changed"), "true");
+    ASSERT_CONTAINS(diff_to("targets: [sm_89]\ndtype: bf16\n" TOKENS OPS, ""), "f16 -> bf16");
+}
+
+Test(diff, a_new_target_is_judged_by_what_its_cards_ran_before) {
+    const char *text = diff_to("targets: [sm_75, sm_89]\n" TOKENS OPS, "--fail-on numerics");
+    ASSERT_CONTAINS(text, "does not run -> sm_75 cubin");
+    /* Hopper ran Turing's PTX, whose k8 instruction rounds otherwise there than its own k16. */
+    output_of("smforge build small.yaml --target 75 -o old");
+    ASSERT_CONTAINS(diff_to("targets: [sm_75, sm_90]\n" TOKENS OPS, ""), "NUMERICS CHANGED");
+    output_of("smforge diff old new --device t4 --fail-on any");
+}

@@ -1,0 +1,31 @@
+#include "cli/commands.h"
+
+#define PROFILE                                                                                              \
+    "targets: [75, 86, 90]\ndtype: bf16\noverrides: {sm_75: {dtype: f16}}\ntokens: {max: 8}\nops: [{name: "  \
+    "a, gemm: {n: 64, k: 64}}]\n"
+
+static void build_parts(void) {
+    scratch_file("p.yaml", PROFILE);
+    output_of("for t in 75 86 90; do smforge build p.yaml --target $t -o $t || exit; done");
+}
+
+TestSuite(merge, .init = build_parts);
+
+Test(merge, parts_in_any_order_give_the_bytes_of_one_build) {
+    output_of("smforge build p.yaml -o whole && smforge merge 90 75 86 -o merged && cmp whole merged");
+    output_of("smforge merge 86 90 -o two && smforge merge two 75 86 -o merged && cmp whole merged");
+}
+
+Test(merge, parts_of_different_profiles_are_refused) {
+    static const char *const edits[] = {"s/n: 64/n: 80/", "s/{dtype: f16}/{dtype: f16, ptx: false}/",
+                                        "$aprefix_continuation_bit_exact: false"};
+    scratch_file("merged", "old");
+    for (size_t i = 0; i < sizeof edits / sizeof *edits; i++) {
+        output_of(test_text("sed '%s' p.yaml >other.yaml && smforge build other.yaml --target 90 -o other",
+                            edits[i]));
+        assert_refused("smforge merge 86 other -o merged", 2, "different profiles");
+    }
+    output_of("smforge build p.yaml --target a10 -o a10");
+    assert_refused("smforge merge 86 a10 -o merged", 2, "different code for sm_86");
+    cr_assert_str_eq(read_text_file(scratch_path("merged")), "old");
+}

@@ -3,6 +3,7 @@
 #include "config/document/source.h"
 #include "config/limits.h"
 
+#include <errno.h>
 #include <json.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,7 +71,13 @@ static smf_status read_scalar(reader *in, const char *what, smf_node *node) {
         return SMF_FAIL_MEMORY(in->error);
     memcpy(token, in->next, length);
     json_tokener_reset(in->tokener);
+    /* Short of memory, json-c may report a syntax error, or none at all; only errno tells. */
+    errno = 0;
     json_object *value = json_tokener_parse_ex(in->tokener, token, (int)length + 1);
+    if (errno == ENOMEM) {
+        json_object_put(value);
+        return SMF_FAIL_MEMORY(in->error);
+    }
     bool is_valid = json_tokener_get_error(in->tokener) == json_tokener_success &&
                     json_tokener_get_parse_end(in->tokener) == length;
     node->kind = value ? SMF_NODE_SCALAR : SMF_NODE_NULL;

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 
+#include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,6 +62,8 @@ static smf_status decode(const char *path, const char *what, char *bytes, size_t
                          smf_error *error) {
     const char *name = detect_encoding(&bytes, &size);
     iconv_t converter = iconv_open("UTF-8", name);
+    if (converter == (iconv_t)-1 && errno == ENOMEM)
+        return SMF_FAIL_MEMORY(error);
     if (converter == (iconv_t)-1)
         return SMF_FAIL(error, SMF_ERROR_SYSTEM, "the C library cannot read %s as %s; save it as UTF-8", path,
                         name);

@@ -8,7 +8,7 @@ enum {
     SMF_LIMIT_DEPTH = 32,
     SMF_LIMIT_VALUES = 200000, /* in one document, with aliases expanded */
     SMF_LIMIT_YAML_KEYS = 256, /* in one mapping */
-    SMF_LIMIT_ANCHORS = 1024,
+    SMF_LIMIT_ANCHORS = 256,
 
     SMF_LIMIT_NAME_BYTES = 127,
     SMF_LIMIT_LIST_ITEMS = 256, /* targets, exclude, require and tokens.opt */

@@ -13,7 +13,6 @@
 typedef struct list_reader {
     smf_targets *targets;
     const char *folder;
-    size_t entries;
     smf_error *error;
 } list_reader;
 
@@ -104,7 +103,7 @@ static void resolve_path(const list_reader *in, const char *name, char path[PATH
 
 /* entry = family | compute capability | catalogue name | path */
 static smf_status add_entry(list_reader *in, const char *name) {
-    if (++in->entries > SMF_LIMIT_LIST_ITEMS)
+    if (++in->targets->entries_read > SMF_LIMIT_LIST_ITEMS)
         return SMF_FAIL(in->error, SMF_ERROR_INPUT, "more than the limit of %d targets; remove the repeats",
                         SMF_LIMIT_LIST_ITEMS);
     smf_compute_capability members[SMF_MAX_ARCHITECTURES];
@@ -148,7 +147,8 @@ static smf_status add_piece(list_reader *in, const char *piece) {
 /* list = piece (("," | ";") piece)* */
 smf_status smf_targets_parse(smf_targets *targets, const char *list, const char *folder, smf_error *error) {
     static const char blanks[] = " \t\r\n";
-    list_reader in = {targets, folder, 0, error};
+    list_reader in = {targets, folder, error};
+    size_t entries_before = targets->entries_read;
     if (is_one_entry(&in, list))
         return add_entry(&in, list);
     for (list += strspn(list, " \t\r\n,;"); *list; list += strspn(list, " \t\r\n,;")) {
@@ -163,7 +163,7 @@ smf_status smf_targets_parse(smf_targets *targets, const char *list, const char 
         SMF_TRY(add_piece(&in, piece));
         list += length;
     }
-    if (in.entries == 0)
+    if (targets->entries_read == entries_before)
         return SMF_FAIL(error, SMF_ERROR_INPUT, "no target was given; name one, such as sm_86, or current");
     return SMF_OK;
 }

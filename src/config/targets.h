@@ -14,6 +14,7 @@ typedef struct smf_target {
 typedef struct smf_targets {
     bool is_current; /* then count is 0 */
     size_t count;
+    size_t entries_read; /* repeats included */
     smf_target items[SMF_MAX_ARCHITECTURES];
 } smf_targets;
 

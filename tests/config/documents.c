@@ -166,10 +166,11 @@ Test(limits, a_profile_past_one_is_refused_by_name) {
     assert_refused(repeated("", "\n", SMF_LIMIT_YAML_BYTES + 1), "larger than the limit");
     assert_refused(repeated("ops: ", "[", 120000), ":1:37: nested deeper than the limit of 32");
     assert_refused(repeated("ops: [", "1,", SMF_LIMIT_VALUES), "limit of 200000 values");
-    assert_refused(repeated("ops: [", "&a# 1,", SMF_LIMIT_ANCHORS + 1), "limit of 1024 anchors");
+    assert_refused(repeated("ops: [", "&a# 1,", SMF_LIMIT_ANCHORS + 1), "limit of 256 anchors");
     assert_refused(repeated("", "x-#: 1\n", SMF_LIMIT_YAML_KEYS + 1), "limit of 256 keys");
     assert_refused(repeated("", "%TAG !a#! b\n", 50000), "%TAG directives");
-    assert_refused(repeated("targets: ", "h100 ", SMF_LIMIT_LIST_ITEMS + 1), "limit of 256 targets");
+    assert_refused(repeated("targets:\n", "- h100 h100\n", SMF_LIMIT_LIST_ITEMS), "limit of 256 targets");
+    assert_refused(repeated("require: ", "fp16 ", 100000), "limit of 127 bytes");
 }
 
 Test(limits, aliases_count_as_what_they_stand_for) {

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "config/document/document.h"
 #include "config/json_writer.h"
 
 #include <inttypes.h>
@@ -13,7 +14,6 @@
 #define FORMAT_NAME "smforge-timings"
 enum {
     FORMAT_VERSION = 1,
-    MAX_FILE_BYTES = 4 << 20,
 };
 
 static const struct {
@@ -76,90 +76,97 @@ double smf_timings_find(const smf_timings *timings, smf_compute_capability cc, c
 
 /* ---- Reading ---- */
 
-static smf_status member(json_object *object, const char *key, json_type type, json_object **value,
-                         smf_error *error) {
-    if (json_object_object_get_ex(object, key, value) && json_object_is_type(*value, type))
-        return SMF_OK;
-    return SMF_FAIL(error, SMF_ERROR_INPUT, "\"%s\" must be present and of type %s", key,
-                    json_type_to_name(type));
+static smf_status member(const smf_node *map, const char *key, const smf_node **value, smf_error *error) {
+    SMF_TRY(smf_node_expect_map(map, error));
+    *value = smf_node_find(map, key);
+    return *value ? SMF_OK : SMF_FAIL_AT(error, map->at, "the key '%s' is missing", key);
 }
 
-static smf_status read_text(json_object *entry, const char *key, smf_arena *arena, const char **text,
-                            smf_error *error) {
-    json_object *value;
-    SMF_TRY(member(entry, key, json_type_string, &value, error));
-    *text = smf_arena_strdup(arena, json_object_get_string(value));
-    return smf_arena_status(arena, error);
+static smf_status member_text(const smf_node *map, const char *key, const char **text, smf_error *error) {
+    const smf_node *value = NULL;
+    SMF_TRY(member(map, key, &value, error));
+    return smf_node_text(value, text, error);
 }
 
-static smf_status read_call(json_object *entry, smf_arena *arena, smf_timing *call, smf_error *error) {
-    const char *target;
-    SMF_TRY(read_text(entry, "target", arena, &target, error));
+static smf_status read_call(const smf_node *entry, smf_timing *call, smf_error *error) {
+    const char *target = NULL;
+    const smf_node *value = NULL;
+    SMF_TRY(member_text(entry, "target", &target, error));
     if (smf_compute_capability_parse(target, &call->cc, NULL) != SMF_OK || call->cc == SMF_CC_CURRENT)
-        return SMF_FAIL(error, SMF_ERROR_INPUT, "\"target\" must be a target such as sm_90, not '%s'",
-                        target);
-    SMF_TRY(read_text(entry, "device", arena, &call->device, error));
-    SMF_TRY(read_text(entry, "op", arena, &call->shape, error));
+        return SMF_FAIL_AT(error, smf_node_find(entry, "target")->at, "'%s' is not a target such as sm_90",
+                           smf_shown(target).text);
+    SMF_TRY(member_text(entry, "device", &call->device, error));
+    SMF_TRY(member_text(entry, "op", &call->shape, error));
+    SMF_TRY(member(entry, "rows", &value, error));
     for (size_t i = 0; i < SMF_COUNT_OF(workload_fields); i++) {
-        const char *key = workload_fields[i].key;
-        json_object *value;
-        if (i > 0 && !json_object_object_get_ex(entry, key, NULL))
-            continue;
-        SMF_TRY(member(entry, key, json_type_int, &value, error));
-        if (json_object_get_int64(value) < 1)
-            return SMF_FAIL(error, SMF_ERROR_INPUT, "\"%s\" must be at least 1", key);
-        *workload_field(&call->workload, i) = json_object_get_int64(value);
+        value = smf_node_find(entry, workload_fields[i].key);
+        if (value)
+            SMF_TRY(smf_node_integer(value, 1, INT32_MAX, workload_field(&call->workload, i), error));
     }
     return SMF_OK;
 }
 
-static smf_status read_measurement(json_object *entry, smf_arena *arena, smf_timings *timings,
-                                   smf_error *error) {
-    smf_timing timing = {0};
-    json_object *times;
-    SMF_TRY(read_call(entry, arena, &timing, error));
-    SMF_TRY(member(entry, "microseconds", json_type_object, &times, error));
-    json_object_iter time;
-    json_object_object_foreachC(times, time) {
-        bool is_number =
-            json_object_is_type(time.val, json_type_double) || json_object_is_type(time.val, json_type_int);
-        timing.seconds = is_number ? json_object_get_double(time.val) / 1e6 : 0;
-        if (!isfinite(timing.seconds) || timing.seconds <= 0)
-            return SMF_FAIL(error, SMF_ERROR_INPUT, "the time of %s must be a positive number", time.key);
-        timing.variant = smf_arena_strdup(arena, time.key);
-        timings->items = smf_arena_grow(arena, timings->items, timings->count, sizeof timing);
-        if (!timings->items)
-            return SMF_FAIL_MEMORY(error);
-        timings->items[timings->count++] = timing;
-    }
-    return smf_arena_status(arena, error);
+smf_status smf_timings_add(smf_timings *timings, smf_arena *arena, const smf_timing *timing,
+                           smf_error *error) {
+    timings->items = smf_arena_grow(arena, timings->items, timings->count, sizeof *timing);
+    if (!timings->items)
+        return SMF_FAIL_MEMORY(error);
+    timings->items[timings->count++] = *timing;
+    return SMF_OK;
 }
 
-static smf_status read_document(json_object *document, smf_arena *arena, smf_timings *timings,
-                                smf_error *error) {
-    json_object *format, *version, *measurements;
-    if (member(document, "format", json_type_string, &format, NULL) != SMF_OK ||
-        strcmp(json_object_get_string(format), FORMAT_NAME) != 0)
-        return SMF_FAIL(error, SMF_ERROR_INPUT, "this is not a timing file");
-    SMF_TRY(member(document, "version", json_type_int, &version, error));
-    if (json_object_get_int64(version) != FORMAT_VERSION)
-        return SMF_FAIL(error, SMF_ERROR_INPUT, "it has version %s, and this release reads version %d",
-                        json_object_get_string(version), FORMAT_VERSION);
-    SMF_TRY(member(document, "measurements", json_type_array, &measurements, error));
-    for (size_t i = 0; i < json_object_array_length(measurements); i++) {
-        smf_status status =
-            read_measurement(json_object_array_get_idx(measurements, i), arena, timings, error);
-        if (status != SMF_OK) {
-            smf_error_prefix(error, "measurements[%zu]: ", i);
-            return status;
-        }
+static smf_status read_measurement(const smf_node *entry, smf_arena *arena, smf_timings *timings,
+                                   smf_error *error) {
+    smf_timing timing = {0};
+    const smf_node *times = NULL;
+    SMF_TRY(read_call(entry, &timing, error));
+    SMF_TRY(member(entry, "microseconds", &times, error));
+    SMF_TRY(smf_node_expect_map(times, error));
+    for (size_t i = 0; i < times->count; i++) {
+        const smf_node *time = &times->items[i];
+        double microseconds = 0;
+        SMF_TRY(smf_node_real(time, &microseconds, error));
+        if (microseconds <= 0)
+            return SMF_FAIL_AT(error, time->at, "the time of %s must be above 0", smf_shown(time->key).text);
+        timing.variant = time->key;
+        timing.seconds = microseconds / 1e6;
+        SMF_TRY(smf_timings_add(timings, arena, &timing, error));
+    }
+    return SMF_OK;
+}
+
+static smf_status read_header(const smf_node *root, smf_error *error) {
+    const char *format = "";
+    const smf_node *version = NULL;
+    int64_t number = 0;
+    if (member_text(root, "format", &format, error) != SMF_OK || strcmp(format, FORMAT_NAME) != 0)
+        return SMF_FAIL_AT(error, root->at, "this is not a timing file");
+    SMF_TRY(member(root, "version", &version, error));
+    SMF_TRY(smf_node_integer(version, 1, INT32_MAX, &number, error));
+    if (number != FORMAT_VERSION)
+        return SMF_FAIL_AT(error, version->at,
+                           "this is version %" PRId64 ", and this release reads version %d", number,
+                           FORMAT_VERSION);
+    return SMF_OK;
+}
+
+static smf_status read_file(const char *path, smf_arena *arena, smf_timings *timings, smf_error *error) {
+    smf_node root;
+    const smf_node *measurements = NULL;
+    SMF_TRY(smf_json_load(path, "timing file", arena, &root, error));
+    SMF_TRY(read_header(&root, error));
+    SMF_TRY(member(&root, "measurements", &measurements, error));
+    for (size_t i = 0; i < smf_node_length(measurements); i++) {
+        smf_node entry = smf_node_item(measurements, i);
+        SMF_TRY(read_measurement(&entry, arena, timings, error));
     }
     sort_timings(timings);
     for (size_t i = 1; i < timings->count; i++) {
         const smf_timing *timing = &timings->items[i];
         if (compare_timings(timing - 1, timing) == 0)
-            return SMF_FAIL(error, SMF_ERROR_INPUT, "%s has two times for %" PRId64 " rows of %s",
-                            timing->variant, timing->workload.rows, timing->shape);
+            return SMF_FAIL_AT(error, measurements->at, "%s has two times for %" PRId64 " rows of %s",
+                               smf_shown(timing->variant).text, timing->workload.rows,
+                               smf_shown(timing->shape).text);
     }
     return SMF_OK;
 }
@@ -167,20 +174,10 @@ static smf_status read_document(json_object *document, smf_arena *arena, smf_tim
 smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timings **timings,
                             smf_error *error) {
     smf_timings *loaded = smf_arena_alloc(arena, 1, sizeof *loaded);
-    if (!loaded)
-        return SMF_FAIL_MEMORY(error);
-    char *text;
-    size_t size;
-    SMF_TRY(smf_file_read(path, "timing file", MAX_FILE_BYTES, &text, &size, error));
-    json_object *document = json_tokener_parse(text);
-    free(text);
-    smf_status status = read_document(document, arena, loaded, error);
-    json_object_put(document);
-    if (status == SMF_ERROR_INPUT) {
-        smf_error_prefix(error, "%s: ", path);
-        smf_error_append(error, "; write a new one with `smforge tune`");
-    }
     *timings = loaded;
+    smf_status status = loaded ? read_file(path, arena, loaded, error) : SMF_FAIL_MEMORY(error);
+    if (status == SMF_ERROR_INPUT)
+        smf_error_append(error, "; `smforge tune` writes timing files");
     return status;
 }
 

@@ -40,6 +40,9 @@ smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timing
  * was not measured. */
 double smf_timings_find(const smf_timings *timings, smf_compute_capability cc, const smf_op_desc *op,
                         const char *variant, const smf_workload *workload);
+/* The items grow in the arena. */
+smf_status smf_timings_add(smf_timings *timings, smf_arena *arena, const smf_timing *timing,
+                           smf_error *error);
 /* Sorts the timings and replaces the file atomically. */
 smf_status smf_timings_save(const char *path, smf_timings *timings, smf_error *error);
 

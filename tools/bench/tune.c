@@ -55,15 +55,6 @@ smf_status tune_plan(const bench_rig *rig, smf_build_spec *spec, smf_plan **plan
         rig->device.name, name);
 }
 
-static smf_status add_timing(smf_timings *timings, smf_arena *arena, const smf_timing *timing,
-                             smf_error *error) {
-    timings->items = smf_arena_grow(arena, timings->items, timings->count, sizeof *timing);
-    if (!timings->items)
-        return SMF_FAIL_MEMORY(error);
-    timings->items[timings->count++] = *timing;
-    return SMF_OK;
-}
-
 smf_status tune_keep_earlier(const smf_timings *earlier, smf_arena *arena, smf_timings *timings,
                              smf_error *error) {
     size_t new_count = timings->count;
@@ -73,7 +64,7 @@ smf_status tune_keep_earlier(const smf_timings *earlier, smf_arena *arena, smf_t
         for (size_t j = 0; j < new_count && !is_replaced; j++)
             is_replaced = timings->items[j].cc == old->cc && strcmp(timings->items[j].shape, old->shape) == 0;
         if (!is_replaced)
-            SMF_TRY(add_timing(timings, arena, old, error));
+            SMF_TRY(smf_timings_add(timings, arena, old, error));
     }
     return SMF_OK;
 }
@@ -158,7 +149,7 @@ static smf_status keep_timings(tuner *tune, const op_tuning *op, const smf_workl
         timing.variant = op->contenders[i].name;
         timing.seconds = op->contenders[i].seconds;
         if (timing.seconds > 0)
-            SMF_TRY(add_timing(tune->timings, tune->arena, &timing, error));
+            SMF_TRY(smf_timings_add(tune->timings, tune->arena, &timing, error));
     }
     return SMF_OK;
 }

@@ -63,7 +63,7 @@ static smf_status read_output(const cli_call *call, holdings *held, smf_error *e
         return SMF_OK;
     smf_status status = smf_timings_load(held->path, &held->arena, &held->earlier, error);
     if (status != SMF_OK)
-        smf_error_append(error, " under another name, or remove this file first");
+        smf_error_append(error, ", and adds only to those: remove this file, or give -o another name");
     return status;
 }
 

@@ -41,9 +41,8 @@ static smf_status open_peer(void *state, bench_rig *rig, const char *python, cha
                             smf_error *error) {
     (void)python;
     static const char *const files[] = {"libcublasLt.so.13", "libcublasLt.so.12", NULL};
-    static const char *const folders[] = {"lib64", "lib", "lib/python3*/*-packages/nvidia/*/lib", NULL};
     /* A driver runs no library of a later major version. */
-    bench_library library = {"cuBLASLt", "SMFORGE_CUBLASLT", files + (rig->driver->version < 13000), folders};
+    bench_library library = {"cuBLASLt", "SMFORGE_CUBLASLT", files + (rig->driver->version < 13000)};
     cublaslt *lt = state;
 #define SYMBOL(name, parameters) {"cublasLt" #name, (void *)&lt->name},
     const bench_symbol symbols[] = {LT_FUNCTIONS(SYMBOL) SYMBOL(GetVersion, (void))};

@@ -36,8 +36,8 @@ static const char *best_core_type(void) {
 static smf_status open_peer(void *state, bench_rig *rig, const char *python, char version[BENCH_VERSION_SIZE],
                             smf_error *error) {
     (void)python;
-    static const char *const files[] = {"libopenblas.so.0", NULL}, *const folders[] = {"lib", NULL};
-    static const bench_library library = {"OpenBLAS", "SMFORGE_OPENBLAS", files, folders};
+    static const char *const files[] = {"libopenblas.so.0", NULL};
+    static const bench_library library = {"OpenBLAS", "SMFORGE_OPENBLAS", files};
     openblas *blas = state;
     const bench_symbol symbols[] = {{"cblas_sgemm", (void *)&blas->sgemm},
                                     {"cblas_sgemv", (void *)&blas->sgemv},

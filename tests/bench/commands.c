@@ -1,0 +1,87 @@
+#include "base/arithmetic.h"
+#include "bench/bed.h"
+
+static void build_engine(void) {
+    small_profile("p.yaml", GEMM_OP ATTENTION_OP, "");
+    cr_assert_eq(run_command("smforge build p.yaml -o e.engine").status, 0);
+}
+
+static const char *output_of(const char *command, int status) {
+    command_result result = run_command("%s", command);
+    cr_assert_eq(result.status, status, "%s gave %d: %s%s", command, result.status, result.out, result.err);
+    return status ? result.err : result.out;
+}
+
+static void assert_output(const char *command, int status, const char *part) {
+    const char *output = output_of(command, status);
+    ASSERT_CONTAINS(output, part);
+}
+
+Test(commands, bench_checks_every_section_on_the_simulator, .init = build_engine) {
+    json_object *report =
+        json_tokener_parse(output_of("smforge --sim rtx-3090 bench e.engine --check --json", 0));
+    cr_assert(json_object_get_boolean(json_at(report, "/passed")));
+    cr_assert_str_eq(json_object_get_string(json_at(report, "/on")), "sim");
+    const char *cases = json_object_to_json_string(json_at(report, "/cases"));
+    for (int section = 0; section < BENCH_ROUTES; section++)
+        ASSERT_CONTAINS(cases, test_text("\"section\": \"%s\"", bench_section_names[section]));
+    cr_assert_null(strstr(cases, "microseconds"));
+    json_object_put(report);
+    assert_output("smforge --sim h100 bench e.engine --check --target sm_86 --op 'pr*' --rows 2", 0,
+                  "sm_86 by ptx, bit-exact; checked, not timed");
+}
+
+Test(commands, tune_checks_every_variant_on_the_simulator) {
+    small_profile("p.yaml", GEMM_OP, "");
+    assert_output("smforge --sim rtx-3090 tune p.yaml --check", 0, "right results on 3 workloads");
+}
+
+Test(commands, bench_compares_the_cpu_with_openblas) {
+    small_profile("p.yaml", GEMM_OP, "");
+    output_of("smforge build p.yaml --dtype f32 -o e.engine", 0);
+    assert_output("SMFORGE_OPENBLAS=./none.so smforge bench e.engine --on cpu --check", 0,
+                  "note: OpenBLAS: cannot load OpenBLAS from SMFORGE_OPENBLAS");
+    const char *text = output_of("smforge bench e.engine --on cpu --check --json", 0);
+    if (strstr(text, "OpenBLAS was not found"))
+        cr_skip("OpenBLAS is not installed");
+    ASSERT_CONTAINS(text, "\"baseline\": \"OpenBLAS sgemm\"");
+}
+
+Test(slow_commands, bench_times_the_cpu) {
+    small_profile("p.yaml", GEMM_OP, "");
+    output_of("smforge build p.yaml --dtype f32 -o e.engine", 0);
+    const char *text = output_of("smforge bench e.engine --on cpu --rows 1 --threads 2", 0);
+    ASSERT_CONTAINS(text, "GB/s by a large copy");
+    ASSERT_CONTAINS(text, "CPU GEMM at one row");
+}
+
+Test(commands, refusals_name_the_cause_and_keep_files, .init = build_engine) {
+    static const struct {
+        const char *command;
+        int status;
+        const char *message;
+    } refusals[] = {
+        {"smforge --sim rtx-3090 bench e.engine", 1, "a simulated device has no clock"},
+        {"smforge --sim rtx-3090 tune p.yaml -o new.json", 1, "a simulated device has no clock"},
+        {"smforge --sim h100 tune p.yaml --check", 1, "is sm_90, which is not among the profile's targets"},
+        {"smforge --sim t4 bench e.engine --check", 1, "sm_75"},
+        {"SMFORGE_DRIVER=./none.so smforge bench e.engine --on gpu", 3, "none.so"},
+        {"SMFORGE_DRIVER=./none.so smforge tune p.yaml -o new.json", 3, "none.so"},
+        {"smforge bench none.engine", 2, "none.engine"},
+        {"smforge bench e.engine --on tpu", 2, "gpu or cpu"},
+        {"smforge bench e.engine --on cpu --target sm_86", 2, "does not go with"},
+        {"smforge bench e.engine --section gem", 2, "none of gemm, prefill"},
+        {"smforge bench e.engine --rows 1,x", 2, "'x' is not a positive whole number"},
+        {"smforge bench e.engine --on cpu --rows 17", 2, "tokens.max"},
+        {"smforge bench e.engine --on cpu --op prj", 2, "proj"},
+        {"smforge bench e.engine --on cpu --op proj --section decode", 2, "change --op or --section"},
+        {"smforge tune p.yaml", 2, "add -o FILE"},
+        {"smforge tune p.yaml --check -o new.json", 2, "writes no file"},
+        {"smforge tune p.yaml -o notes.json", 2, "not a timing file"},
+    };
+    const char *notes = scratch_file("notes.json", "{}");
+    for (size_t i = 0; i < SMF_COUNT_OF(refusals); i++)
+        assert_output(refusals[i].command, refusals[i].status, refusals[i].message);
+    cr_assert_str_eq(read_text_file(notes), "{}");
+    cr_assert_neq(run_command("test -e new.json").status, 0);
+}

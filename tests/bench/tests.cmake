@@ -1,0 +1,2 @@
+target_link_libraries(test-bench PRIVATE smforge-bench)
+add_dependencies(test-bench smforge-cli)

@@ -97,15 +97,17 @@ static smf_status load_code(const smf_context *context, const smf_kernel *kernel
                             smf_loaded_kernel *loaded, bool *used_ptx, smf_error *error) {
     CUresult result = CUDA_SUCCESS;
     if (context->binding.via == SMF_CODE_CUBIN) {
-        smf_status status = load_blob(context->driver, &kernel->cubin, kernel->name, loaded, &result, error);
+        smf_error failure; /* the caller hears of it only if PTX is no way out */
+        smf_status status =
+            load_blob(context->driver, &kernel->cubin, kernel->name, loaded, &result, &failure);
+        if (status == SMF_OK)
+            return SMF_OK;
         if (!is_refusal(result))
-            return status;
-        if (forbid_ptx || !kernel->ptx.bytes) {
-            smf_error_append(error, "; the driver refuses the cubin, and %s",
-                             forbid_ptx ? "the bind options forbid its PTX"
-                                        : "the engine has no PTX; rebuild it without `ptx: false`");
-            return status;
-        }
+            return SMF_FAIL(error, status, "%s", failure.message);
+        if (forbid_ptx || !kernel->ptx.bytes)
+            return SMF_FAIL(error, status, "%s; the driver refuses the cubin, and %s", failure.message,
+                            forbid_ptx ? "the bind options forbid its PTX"
+                                       : "the engine has no PTX; rebuild it without `ptx: false`");
     }
     *used_ptx = true;
     smf_status status = load_blob(context->driver, &kernel->ptx, kernel->name, loaded, &result, error);

@@ -18,6 +18,7 @@ Test(bind, a_refused_cubin_falls_back_to_its_ptx_where_that_is_allowed) {
     ASSERT_OK(try_binding(plan, 0, NULL, &context));
     cr_assert(smf_context_binding(context)->via == SMF_CODE_PTX &&
               smf_context_binding(context)->target == SMF_CC_SM80);
+    cr_assert_eq(error.status, SMF_OK, "success leaves the error alone");
     cr_assert(smf_context_device(context)->prefix_continuation_bit_exact);
     cr_assert_eq(sim.call_count("cuModuleGetFunction"), 1, "functions load at bind");
     smf_context_destroy(context);

@@ -226,6 +226,7 @@ static uint64_t dependent_launches(void) {
 }
 
 Test(launch, only_code_that_can_wait_starts_early_and_only_behind_a_kernel) {
+    plan->targets->kernels->ptx = toy_blob(toy_ptx("sm_90", ""));
     add_launch(few)->dependent_launch = true;
     cr_assert_eq(dependent_launches(), 1);
     few->launches->dependent_launch = true;
@@ -233,6 +234,7 @@ Test(launch, only_code_that_can_wait_starts_early_and_only_behind_a_kernel) {
     few->workspace_bytes = few->zeroed_bytes = "8";
     cr_assert_eq(dependent_launches(), 1);
     plan->targets->cc = SMF_CC_SM89;
+    plan->targets->kernels->ptx = toy_blob(toy_ptx("sm_89", ""));
     cr_assert_eq(dependent_launches(), 0);
 }
 

@@ -21,10 +21,10 @@ smf_blob toy_blob(const char *text) {
 const char *toy_ptx(const char *target, const char *more_parameters) {
     return test_text(".version 8.0\n.target %s\n.address_size 64\n"
                      ".visible .entry store(.param .u64 address, .param .u64 value%s)\n{\n"
-                     ".reg .b64 %%rd<3>;\n"
+                     ".reg .b64 %%rd<3>;\n%s"
                      "ld.param.u64 %%rd1, [address];\nld.param.u64 %%rd2, [value];\n"
                      "st.global.u64 [%%rd1], %%rd2;\nret;\n}\n",
-                     target, more_parameters);
+                     target, more_parameters, strcmp(target, "sm_90") == 0 ? "griddepcontrol.wait;\n" : "");
 }
 
 smf_tensor_map *toy_map(void) {

@@ -23,7 +23,7 @@ smf_plan *toy_plan(const smf_compute_capability *targets);
 /* Memory that lives as long. */
 void *toy_copy(const void *value, size_t size);
 smf_blob toy_blob(const char *text);
-/* The kernel's PTX, with more parameters after its own two. */
+/* The kernel's PTX, with more parameters after its own two. For sm_90 it waits for the kernel before. */
 const char *toy_ptx(const char *target, const char *more_parameters);
 /* A tensor map over a GEMM's x. */
 smf_tensor_map *toy_map(void);

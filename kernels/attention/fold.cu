@@ -44,11 +44,10 @@ SMF_DEVICE RowState fold_pieces(const Call &call, const Split &split, int token,
 SMF_DEVICE void store_columns(const Call &call, i64 row, int column, const float (&values)[kColumns]) {
 #if ALIGNED
     if (call.out_f32) {
-        *reinterpret_cast<float4 *>(static_cast<float *>(call.out) + row + column) = {values[0], values[1],
-                                                                                      values[2], values[3]};
+        store_global_16(static_cast<float *>(call.out) + row + column, values);
     } else {
-        *reinterpret_cast<uint2 *>(static_cast<Element *>(call.out) + row + column) = {
-            pack<Element>(values[0], values[1]), pack<Element>(values[2], values[3])};
+        store_global_8(static_cast<Element *>(call.out) + row + column, pack<Element>(values[0], values[1]),
+                       pack<Element>(values[2], values[3]));
     }
 #else
 #pragma unroll

@@ -112,7 +112,7 @@ struct Placement {
 #pragma unroll
         for (int j = 0; j < Tiles; ++j) {
             if (in_head(j)) {
-                *reinterpret_cast<float2 *>(row + own_column() + column_of(j)) = {value(j, 0), value(j, 1)};
+                store_global_8(row + own_column() + column_of(j), value(j, 0), value(j, 1));
             }
         }
     }
@@ -133,7 +133,7 @@ struct Placement {
 #pragma unroll
         for (int j = 0; j < Tiles; j += 2) {
             if (live && in_head(j)) {
-                *reinterpret_cast<uint2 *>(own + column_of(j)) = runs[j / 2];
+                store_global_8(own + column_of(j), runs[j / 2].x, runs[j / 2].y);
             }
         }
     }

@@ -73,7 +73,7 @@ SMF_DEVICE float normalised(float output, float inverse_sum) {
 }
 
 SMF_DEVICE void store_statistics(float *partial, const RowState &state) {
-    *reinterpret_cast<float2 *>(partial + kPartialStatistics) = {state.reference, state.sum};
+    store_global_8(partial + kPartialStatistics, state.reference, state.sum);
 }
 
 SMF_DEVICE RowState load_statistics(const float *partial) {

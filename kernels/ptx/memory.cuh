@@ -46,6 +46,23 @@ SMF_DEVICE uint4 load_global_16(const void *source, bool valid) {
     return valid ? *static_cast<const uint4 *>(source) : uint4{0, 0, 0, 0};
 }
 
+// As one access, which the compiler does not always make of an assignment.
+SMF_DEVICE void store_global_8(void *destination, u32 low, u32 high) {
+    asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(__cvta_generic_to_global(destination)), "r"(low),
+                 "r"(high)
+                 : "memory");
+}
+
+SMF_DEVICE void store_global_8(void *destination, float low, float high) {
+    store_global_8(destination, __float_as_uint(low), __float_as_uint(high));
+}
+
+SMF_DEVICE void store_global_16(void *destination, const float (&values)[4]) {
+    asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(destination)),
+                 "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+                 : "memory");
+}
+
 // Copies 16 bytes to shared memory, or writes zeros without touching `source`. sm_75 has no cp.async: there
 // the copy is done on return, and the commit and the wait do nothing.
 SMF_DEVICE void cp_async_16(u32 destination, const void *source, bool valid) {

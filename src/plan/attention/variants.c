@@ -5,6 +5,7 @@
 
 enum {
     MMA_HEAD_STEP = 16,
+    TALL_BLOCK_KEYS = 64,
     PAGE_SIZE = 16,
 };
 
@@ -15,14 +16,20 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
                     shape->unsegmented ? "_unsegmented" : "");
 }
 
+/* Each warp has two fragments of rows, and so twice the accumulators. */
+static bool is_tall(const smf_attention_shape *shape) {
+    return shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
+}
+
 static int max_head_dim(const smf_attention_shape *shape, const smf_problem *problem) {
-    bool is_tall = shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
-    return is_tall && !smf_attention_copies_async(problem) ? shape->max_head_dim / 2 : shape->max_head_dim;
+    return is_tall(shape) && !smf_attention_copies_async(problem) ? shape->max_head_dim / 2
+                                                                  : shape->max_head_dim;
 }
 
 static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
     const smf_attention_shape *shape = variant->shape;
     const smf_op_desc *op = problem->op;
+    int block_keys = smf_attention_order_of(problem, variant->family->tensor_cores, false).block_keys;
     if (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype ||
         op->output_dtype != op->input_dtype)
         smf_text_append(reason,
@@ -32,6 +39,9 @@ static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_
     else if (op->head_dim > max_head_dim(shape, problem))
         smf_text_append(reason, "registers hold heads of up to %d values, not %d",
                         max_head_dim(shape, problem), op->head_dim);
+    else if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
+        smf_text_append(reason, "registers hold blocks of up to %d keys, not %d", TALL_BLOCK_KEYS,
+                        block_keys);
     else if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
         smf_text_append(reason, "head size %d is not a multiple of %d", op->head_dim, MMA_HEAD_STEP);
     else

@@ -1,0 +1,106 @@
+/* What makes the kernels fast, as far as the simulator can count it. */
+#include "attention/rig.h"
+
+#define LLAMA_HEADS "heads: 8, kv_heads: 2, head_dim: 128"
+
+enum {
+    KEY_BYTES = 2 * 128 * 2, /* of K or of V, for both KV heads */
+    SECTOR = 32,
+    SM_COUNT = 4,
+};
+
+static smf_sim_traffic traffic_at(const smf_sim_launch *launch, uint64_t address) {
+    for (size_t i = 0; i < launch->traffic_count; i++)
+        if (launch->traffic[i].address == address)
+            return launch->traffic[i];
+    return (smf_sim_traffic){0};
+}
+
+static uint64_t instructions_of(const rig *on, const batch *work) {
+    uint64_t count = 0;
+    run_batch(on, work);
+    for (size_t i = 0; on->sim.launch_at(i); i++)
+        count += on->sim.launch_at(i)->total.instructions;
+    return count;
+}
+
+/* Lengths, table entries and the statistics of rows are a few bytes each, so a little waste remains. */
+static void assert_clean_accesses(const smf_sim_launch *launch) {
+    const smf_sim_counters *total = &launch->total;
+    cr_expect_gt(total->mma_instructions, 0, "%s", launch->kernel);
+    cr_expect_eq(total->shared_bank_conflicts, 0, "%s", launch->kernel);
+    cr_expect_eq(total->local_bytes, 0, "%s", launch->kernel);
+    cr_expect_leq(total->global_read_sectors * SECTOR, total->global_read_bytes * 102 / 100, "%s",
+                  launch->kernel);
+    cr_expect_leq(total->global_write_sectors * SECTOR, total->global_write_bytes * 105 / 100, "%s",
+                  launch->kernel);
+}
+
+static void check_prefill(const rig *on) {
+    batch work = {.sequences = {{64, 640}}, .count = 1, .rounded = true};
+    result got = run_batch(on, &work);
+    assert_clean_accesses(launch_named(on, "prefill"));
+    cr_expect_null(launch_named(on, "decode"), "one prompt needs one launch");
+    assert_matches_cpu(on, &work, &got, 0.02);
+}
+
+static void check_decode_reads_once(const rig *on) {
+    batch work = {.sequences = {{1, 2500}, {1, 77}, {3, 600}}, .count = 3, .rounded = true};
+    result got = run_batch(on, &work);
+    const smf_sim_launch *decode = launch_named(on, "decode");
+    assert_clean_accesses(decode);
+    uint64_t cache_bytes = (uint64_t)(2500 + 77 + 600) * KEY_BYTES;
+    cr_expect_eq(traffic_at(decode, got.k).read_bytes, cache_bytes);
+    cr_expect_eq(traffic_at(decode, got.v).read_bytes, cache_bytes);
+    cr_expect_geq(decode->blocks_run, SM_COUNT);
+    cr_expect_gt(launch_named(on, "fold")->total.global_write_bytes, 0, "the long sequence was not cut");
+    assert_matches_cpu(on, &work, &got, 0.02);
+}
+
+static void check_loose_bound_is_free(const rig *on) {
+    batch work = {.sequences = {{1, 100}, {40, 40}, {1, 30}}, .count = 3};
+    uint64_t tight = instructions_of(on, &work);
+    work.max_kv_len = 131072;
+    cr_expect_eq(instructions_of(on, &work), tight);
+}
+
+static void check_mixing_is_free(const rig *on) {
+    uint64_t apart = instructions_of(on, &(batch){.sequences = {{96, 300}}, .count = 1}) +
+                     instructions_of(on, &(batch){.sequences = {{1, 700}, {1, 200}}, .count = 2});
+    uint64_t mixed = instructions_of(on, &(batch){.sequences = {{1, 700}, {96, 300}, {1, 200}}, .count = 3});
+    cr_expect_leq(mixed, apart * 102 / 100);
+}
+
+static void check_workspace_is_modest(const rig *on) {
+    smf_error error;
+    size_t bytes = 0;
+    ASSERT_OK(smf_op_workspace_bytes(smf_op_at(on->gpu, 0), NULL, &bytes, &error));
+    cr_expect_leq(bytes, 40 << 20);
+}
+
+/* The build itself fails on a spill or a serialised wgmma. */
+static void check_counters(const char *device, const char *dtype) {
+    rig on = rig_open(device, SM_COUNT, LLAMA_HEADS, test_text("dtype: %s", dtype), SMF_PLAN_BEST);
+    check_prefill(&on);
+    check_decode_reads_once(&on);
+    check_loose_bound_is_free(&on);
+    check_mixing_is_free(&on);
+    check_workspace_is_modest(&on);
+    rig_close(&on);
+}
+
+Test(counters, h100) {
+    check_counters("h100", "bf16");
+}
+
+Test(counters, rtx_3090) {
+    check_counters("rtx-3090", "bf16");
+}
+
+Test(slow_counters, t4) {
+    check_counters("t4", "f16");
+}
+
+Test(slow_counters, a100) {
+    check_counters("a100", "f16");
+}

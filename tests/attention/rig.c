@@ -1,0 +1,232 @@
+#include "attention/rig.h"
+
+#include "base/arithmetic.h"
+#include "runtime/forced_route.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    MAX_PLANS = 1024,
+    MAX_BUFFERS = 16,
+    PADDING_TOKENS = 1
+};
+
+/* Kept reachable, since they live until the test's process ends. */
+static smf_plan *plans[MAX_PLANS];
+static size_t plan_count;
+static smf_arena memory;
+
+static void *take(size_t count, size_t size) {
+    void *block = smf_arena_alloc(&memory, count + 1, size);
+    cr_assert(block);
+    return block;
+}
+
+const smf_plan *plan_attention(const char *device, const char *op, const char *more, smf_plan_mode mode) {
+    const char *profile = test_text("targets: [%s]\ncontext: 131072\nops: [{name: a, attention: {%s}}]\n%s\n",
+                                    device, op, more);
+    smf_error error;
+    smf_config *config = NULL;
+    smf_build_spec spec;
+    cr_assert_lt(plan_count, MAX_PLANS);
+    ASSERT_OK(smf_config_load(scratch_file("profile.yaml", profile), &config, &error));
+    ASSERT_OK(smf_config_settle(config, NULL, &memory, &spec, &error));
+    ASSERT_OK(smf_plan_from_spec(&spec, mode, &plans[plan_count], &error));
+    smf_config_destroy(config);
+    return plans[plan_count++];
+}
+
+rig rig_open(const char *device, int sm_count, const char *op, const char *more, smf_plan_mode mode) {
+    rig opened = {0};
+    smf_error error;
+    smf_driver *driver = NULL;
+    smf_device_properties gpu = smf_device_properties_default(), cpu = gpu;
+    ASSERT_OK(smf_build(plan_attention(device, op, more, mode), NULL, &opened.engine, &error));
+    cr_assert(smf_sim_control_load(dlopen(SIMULATOR_PATH, RTLD_NOW), &opened.sim));
+    cr_assert(opened.sim.configure(&(smf_sim_settings){.devices = device, .sm_count = (uint32_t)sm_count}));
+    ASSERT_OK(smf_driver_open(SIMULATOR_PATH, &driver, &error));
+    ASSERT_OK(smf_device_probe(driver, SMF_BACKEND_CUDA, 0, &gpu, &error));
+    ASSERT_OK(smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &cpu, &error));
+    ASSERT_OK(smf_context_create(opened.engine, driver, &gpu, NULL, &opened.gpu, &error));
+    ASSERT_OK(smf_context_create(opened.engine, NULL, &cpu, NULL, &opened.cpu, &error));
+    smf_driver_close(driver);
+    opened.plan = smf_op_plan_of(smf_op_at(opened.gpu, 0));
+    return opened;
+}
+
+void rig_close(rig *opened) {
+    smf_context_destroy(opened->gpu);
+    smf_context_destroy(opened->cpu);
+    smf_engine_close(opened->engine);
+}
+
+/* A batch on the host. Values are floats, and NaN wherever nothing should be read. */
+typedef struct inputs {
+    float *q, *k, *v;
+    int32_t *table, starts[MAX_SEQUENCES + 1], lengths[MAX_SEQUENCES];
+    size_t q_count, cache_count;
+    smf_attention_args sizes;
+} inputs;
+
+static float *not_numbers(size_t count) {
+    float *values = take(count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = NAN;
+    return values;
+}
+
+/* Values in (-2, 2) that follow from the tensor, the prompt and the position alone. */
+static void fill_token(float *values, int64_t count, int tensor, int prompt, int position) {
+    uint64_t state = (uint64_t)tensor << 48 | (uint64_t)prompt << 32 | (uint64_t)position;
+    for (int64_t i = 0; i < count; i++) {
+        state = (state ^ state >> 29) * 0xBF58476D1CE4E5B9U + 0x9E3779B97F4A7C15U;
+        values[i] = (float)(state >> 40) / (1 << 22) - 2;
+    }
+}
+
+static void measure(inputs *in, const batch *work) {
+    smf_attention_args *sizes = &in->sizes;
+    *sizes = (smf_attention_args){.struct_size = sizeof *sizes,
+                                  .sequences = work->count,
+                                  .page_size = work->page_size ? work->page_size : 16,
+                                  .max_kv_len = work->max_kv_len};
+    for (int i = 0; i < work->count; i++) {
+        in->starts[i + 1] = in->starts[i] + work->sequences[i].tokens;
+        in->lengths[i] = work->sequences[i].keys;
+        sizes->pages += smf_ceil_div(in->lengths[i], sizes->page_size);
+        sizes->max_query_len = smf_max(sizes->max_query_len, work->sequences[i].tokens);
+        sizes->max_kv_len = smf_max(sizes->max_kv_len, in->lengths[i]);
+    }
+    sizes->tokens = in->starts[work->count] + PADDING_TOKENS;
+    sizes->table_stride = smf_ceil_div(sizes->max_kv_len, sizes->page_size);
+}
+
+/* Pages are handed out from the last. Positions before the window stay stale. */
+static void fill_sequence(inputs *in, const smf_op_desc *op, const sequence *one, int index,
+                          int32_t *free_pages) {
+    int64_t page_size = in->sizes.page_size;
+    int64_t q_width = (int64_t)op->heads * op->head_dim, kv_width = (int64_t)op->kv_heads * op->head_dim;
+    int past = one->keys - one->tokens;
+    for (int key = op->window ? (int)smf_max(past + 1 - op->window, 0) : 0; key < one->keys; key++) {
+        int32_t *page = &in->table[index * in->sizes.table_stride + key / page_size];
+        *page = *page < 0 ? --*free_pages : *page;
+        int64_t row = (*page * page_size + key % page_size) * kv_width;
+        fill_token(in->k + row, kv_width, 1, one->keys, key);
+        fill_token(in->v + row, kv_width, 2, one->keys, key);
+    }
+    for (int token = 0; token < one->tokens; token++) {
+        float *row = in->q + (in->starts[index] + token) * q_width;
+        fill_token(row, q_width, 3, one->keys, past + token);
+        for (int64_t i = 0; i < q_width; i++) /* scores far enough apart for a row's reference to move */
+            row[i] *= 2;
+    }
+}
+
+static inputs make_inputs(const smf_op_desc *op, const batch *work) {
+    inputs in = {0};
+    measure(&in, work);
+    in.q_count = (size_t)(in.sizes.tokens * op->heads * op->head_dim);
+    in.cache_count = (size_t)(in.sizes.pages * in.sizes.page_size * op->kv_heads * op->head_dim);
+    in.q = not_numbers(in.q_count);
+    in.k = not_numbers(in.cache_count);
+    in.v = not_numbers(in.cache_count);
+    size_t entries = (size_t)(work->count * in.sizes.table_stride);
+    in.table = memset(take(entries, sizeof *in.table), 0xFF, entries * sizeof *in.table);
+    int32_t free_pages = (int32_t)in.sizes.pages;
+    for (int i = 0; i < work->count; i++)
+        fill_sequence(&in, op, &work->sequences[i], i, &free_pages);
+    return in;
+}
+
+typedef struct buffers {
+    const smf_context *context;
+    void *items[MAX_BUFFERS];
+    size_t count;
+} buffers;
+
+/* values may be NULL. */
+static void *place(buffers *on, const void *values, size_t bytes) {
+    smf_error error;
+    void **item = &on->items[on->count++];
+    ASSERT_OK(smf_memory_alloc(on->context, bytes, item, &error));
+    if (values)
+        ASSERT_OK(smf_memory_upload(on->context, *item, values, bytes, &error));
+    return *item;
+}
+
+static void *place_as(buffers *on, smf_dtype dtype, const float *values, size_t count) {
+    void *converted = take(count, smf_dtype_size(dtype));
+    smf_convert_from_f32(dtype, converted, values, count);
+    return place(on, converted, count * smf_dtype_size(dtype));
+}
+
+static const float *fetch(const buffers *on, smf_dtype dtype, const void *from, size_t count) {
+    smf_error error;
+    void *raw = take(count, smf_dtype_size(dtype));
+    float *values = take(count, sizeof *values);
+    ASSERT_OK(smf_memory_download(on->context, raw, from, count * smf_dtype_size(dtype), &error));
+    smf_convert_to_f32(dtype, values, raw, count);
+    return values;
+}
+
+static result run_on(const smf_context *context, const batch *work, size_t route) {
+    const smf_op *op = smf_op_at(context, 0);
+    const smf_op_desc *desc = &smf_op_plan_of(op)->desc;
+    inputs in = make_inputs(desc, work);
+    smf_attention_args args = in.sizes;
+    smf_call_shape shape = {sizeof shape,       args.tokens,     args.sequences,
+                            args.max_query_len, args.max_kv_len, args.page_size};
+    smf_error error;
+    buffers on = {.context = context};
+    ASSERT_OK(smf_route_workspace_bytes(op, route, &shape, &args.workspace_bytes, &error));
+    args.out_dtype = work->rounded ? desc->output_dtype : SMF_DTYPE_F32;
+    args.q = place_as(&on, desc->input_dtype, in.q, in.q_count);
+    args.k = place_as(&on, desc->input_dtype, in.k, in.cache_count);
+    args.v = place_as(&on, desc->input_dtype, in.v, in.cache_count);
+    args.out = place(&on, NULL, in.q_count * smf_dtype_size(args.out_dtype));
+    args.lse = work->rounded ? NULL : place(&on, NULL, (size_t)(args.tokens * desc->heads) * sizeof(float));
+    args.block_table = place(&on, in.table, (size_t)(args.sequences * args.table_stride) * sizeof(int32_t));
+    args.query_starts = place(&on, in.starts, (size_t)(args.sequences + 1) * sizeof(int32_t));
+    args.kv_lengths = place(&on, in.lengths, (size_t)args.sequences * sizeof(int32_t));
+    args.workspace = place(&on, NULL, args.workspace_bytes);
+    ASSERT_OK(smf_attention_on_route(op, route, &args, &error));
+
+    result got = {.rows = (size_t)in.starts[work->count] * (size_t)desc->heads,
+                  .k = (uintptr_t)args.k,
+                  .v = (uintptr_t)args.v};
+    got.out = fetch(&on, args.out_dtype, args.out, got.rows * (size_t)desc->head_dim);
+    got.lse = args.lse ? fetch(&on, SMF_DTYPE_F32, args.lse, got.rows) : NULL;
+    for (size_t i = 0; i < on.count; i++)
+        smf_memory_free(context, on.items[i]);
+    return got;
+}
+
+result run_batch(const rig *on, const batch *work) {
+    on->sim.clear_log();
+    return run_on(on->gpu, work, work->route);
+}
+
+static void assert_near(const float *got, const float *expected, size_t count, double tolerance,
+                        const char *what) {
+    size_t i = 0;
+    while (i < count && fabs((double)got[i] - expected[i]) <= tolerance)
+        i++;
+    cr_assert_eq(i, count, "%s[%zu] is %g, not %g", what, i, got[i], expected[i]);
+}
+
+void assert_matches_cpu(const rig *on, const batch *work, const result *got, double tolerance) {
+    result expected = run_on(on->cpu, work, 0);
+    const char *variant = on->plan->routes[work->route].variant;
+    assert_near(got->out, expected.out, got->rows * (size_t)on->plan->desc.head_dim, tolerance,
+                test_text("%s: out", variant));
+    if (got->lse)
+        assert_near(got->lse, expected.lse, got->rows, 1e-4, test_text("%s: lse", variant));
+}
+
+const smf_sim_launch *launch_named(const rig *on, const char *part) {
+    const smf_sim_launch *launch = on->sim.launch_at(0);
+    for (size_t next = 1; launch && !strstr(launch->kernel, part); next++)
+        launch = on->sim.launch_at(next);
+    return launch;
+}

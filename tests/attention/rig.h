@@ -1,0 +1,55 @@
+/* One attention operation built for a simulated device, and batches to run on it and on the CPU. */
+#ifndef SMF_TESTS_ATTENTION_RIG_H
+#define SMF_TESTS_ATTENTION_RIG_H
+
+#include "plan/planner.h"
+#include "sim/control.h"
+#include "support/support.h"
+
+#include <smforge/smforge.h>
+
+enum {
+    MAX_SEQUENCES = 80
+};
+
+typedef struct rig {
+    smf_sim_control sim;
+    smf_engine *engine;
+    smf_context *gpu, *cpu;
+    const smf_op_plan *plan;
+} rig;
+
+/* Sequences with as many keys hold the same values. */
+typedef struct sequence {
+    int tokens, keys;
+} sequence;
+
+typedef struct batch {
+    sequence sequences[MAX_SEQUENCES];
+    int count;
+    int page_size;      /* default: 16 */
+    int64_t max_kv_len; /* default: the longest sequence */
+    bool rounded;       /* 16-bit output, which the result holds as floats again */
+    size_t route;
+} batch;
+
+/* Lives until the test ends. */
+typedef struct result {
+    const float *out, *lse;
+    size_t rows;   /* tokens times heads */
+    uint64_t k, v; /* where the caches were */
+} result;
+
+/* The profile has this device as its target, `op` as its one operation, and then `more`. */
+const smf_plan *plan_attention(const char *device, const char *op, const char *more, smf_plan_mode mode);
+/* sm_count 0 keeps the device's own. */
+rig rig_open(const char *device, int sm_count, const char *op, const char *more, smf_plan_mode mode);
+void rig_close(rig *opened);
+
+/* The simulator's log then holds just this batch's launches. Stale parts of the cache hold NaN. */
+result run_batch(const rig *on, const batch *work);
+void assert_matches_cpu(const rig *on, const batch *work, const result *got, double tolerance);
+/* The launch of the last batch whose kernel's name has this part, or NULL. */
+const smf_sim_launch *launch_named(const rig *on, const char *part);
+
+#endif

@@ -20,8 +20,8 @@ SMF_DEVICE int stages_in(int k) {
     return u32(k - 1) / kStageK + 1;
 }
 
-template <class Pipeline>
-SMF_DEVICE void compute_tile(Problem p, const Work &work, Pipeline &pipeline, WarpPlace warp) {
+template <class Pipeline, class Stores>
+SMF_DEVICE void compute_tile(Problem p, const Work &work, Pipeline &pipeline, WarpPlace warp, Stores stores) {
     Sums sums{};
     if constexpr (kReplay) {
         for (int left = p.k; left > 0; left -= p.segment_k) {
@@ -34,7 +34,7 @@ SMF_DEVICE void compute_tile(Problem p, const Work &work, Pipeline &pipeline, Wa
         // Where k is split, y is the workspace: one f32 matrix for each segment.
         p.y = static_cast<float *>(p.y) + i64(work.segment) * p.m * p.y_stride;
     }
-    store_sums(p, sums, SumPlace{work.m0, work.n0, warp});
+    store_sums(p, sums, SumPlace{work.m0, work.n0, warp}, stores);
 }
 
 } // namespace smf

@@ -6,7 +6,14 @@
 #define SMF_GEMM_PANEL_BYTES 128
 #define SMF_GEMM_STAGE_BYTES(tile_m, tile_n, k_bytes) (((tile_m) + (tile_n)) * (k_bytes))
 
-/* TMA kernels keep two mbarriers a stage behind the stages. */
+/* Large wgmma tiles write 16-bit y through shared memory, in boxes of 16 rows. Each of their eight warps has
+ * room for its share of the tile, up to a limit. This follows the stages. */
+#define SMF_GEMM_STAGES_OUTPUT(wgmma, math_warps) ((wgmma) && (math_warps) == 8)
+#define SMF_GEMM_BOX_ROWS 16
+#define SMF_GEMM_BOX_COLUMNS(tile_n) ((tile_n) % 64 == 0 ? 64 : 32)
+#define SMF_GEMM_STAGING_BYTES(tile_m, tile_n) ((tile_m) * (tile_n) < 16384 ? (tile_m) * (tile_n)*2 : 32768)
+
+/* TMA kernels keep two mbarriers a stage behind everything else. */
 #define SMF_GEMM_BARRIER_BYTES(stages) ((stages)*16)
 
 /* Eight wgmma warps need the registers of their producer, and only a whole warpgroup can give those up. */

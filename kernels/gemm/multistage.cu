@@ -12,6 +12,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, GEMM_BLOCKS_PER_SM)
     let_later_kernels_start();
     wait_for_earlier_kernels();
     pipeline.start();
-    compute_tile(p, work, pipeline, WarpPlace{warp_index(), lane_index()});
+    compute_tile(p, work, pipeline, WarpPlace{warp_index(), lane_index()}, DirectStores{});
     cp_async_wait<0>();
 }

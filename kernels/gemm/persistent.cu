@@ -3,6 +3,19 @@
 #include "gemm/compute_tile.cuh"
 #include "gemm/pipeline_tma.cuh"
 
+#if SMF_GEMM_STAGES_OUTPUT(GEMM_WGMMA, GEMM_WARPS_M * GEMM_WARPS_N)
+#include "gemm/store_staged.cuh"
+#define OUTPUT_PARAMETER , const __grid_constant__ TensorMap y_map
+#define STORES                                                                                               \
+    StagedStores {                                                                                           \
+        y_map                                                                                                \
+    }
+#else
+#define OUTPUT_PARAMETER
+#define STORES                                                                                               \
+    DirectStores {}
+#endif
+
 using namespace smf;
 
 constexpr int kProducerWarps = SMF_GEMM_PRODUCER_WARPS(kWgmma, kMathWarps);
@@ -10,44 +23,38 @@ constexpr bool kMovesRegisters = kProducerWarps == 4;
 constexpr int kProducerRegisters = 40;
 constexpr int kMathRegisters = 232;
 
-// This block's part of every piece of work that falls to its cluster.
-struct BlockWork {
-    Schedule<kTileM * kClusterM, kTileN * kClusterN, !kReplay> schedule;
-
-    SMF_DEVICE Work at(u32 index) const {
+// Visits this block's part of every piece of work that falls to its cluster.
+//
+// TMA takes several times longer over a row outside the tensor than over one inside. So a tile that would
+// stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
+// eight columns, which keeps stores aligned.
+template <class Visit>
+static SMF_DEVICE void for_each_tile(const Problem &p, Visit visit) {
+    const Schedule<kTileM * kClusterSize, kTileN, !kReplay> schedule(p);
+    for (u32 index = blockIdx.x / kClusterSize; index < schedule.count(); index += gridDim.x / kClusterSize) {
         Work work = schedule[index];
-        work.m0 += cluster_rank() % kClusterM * kTileM;
-        work.n0 += cluster_rank() % kClusterN * kTileN;
-        return work;
+        work.m0 = min(work.m0 + cluster_rank() * kTileM, max(p.m - kTileM, 0));
+        work.n0 = min(work.n0, max(p.n - kTileN + 7, 0) & ~7);
+        visit(work);
     }
-
-    static SMF_DEVICE u32 first() {
-        return blockIdx.x / kClusterSize;
-    }
-
-    template <class Visit>
-    SMF_DEVICE void for_each(Visit visit) const {
-        for (u32 index = first(); index < schedule.count(); index += gridDim.x / kClusterSize) {
-            visit(at(index));
-        }
-    }
-};
-
-static SMF_DEVICE void produce(const BlockWork &mine, TmaProducer producer) {
-    tma_prefetch_map(producer.x.map);
-    producer.prefetch(mine.at(mine.first()));
-    wait_for_earlier_kernels();
-    mine.for_each([&](const Work &work) { producer.load(work); });
 }
 
-static SMF_DEVICE void consume(const Problem &p, const BlockWork &mine, WarpPlace warp) {
+static SMF_DEVICE void produce(const Problem &p, TmaProducer producer) {
+    tma_prefetch_map(producer.w);
+    tma_prefetch_map(producer.x);
+    wait_for_earlier_kernels();
+    for_each_tile(p, [&](const Work &work) { producer.load(work); });
+}
+
+template <class Stores>
+static SMF_DEVICE void consume(const Problem &p, WarpPlace warp, Stores stores) {
     TmaConsumer pipeline{warp.lane};
     let_later_kernels_start();
     wait_for_earlier_kernels();
-    mine.for_each([&](const Work &work) { compute_tile(p, work, pipeline, warp); });
+    for_each_tile(p, [&](const Work &work) { compute_tile(p, work, pipeline, warp, stores); });
 }
 
-#if GEMM_CLUSTER_M * GEMM_CLUSTER_N > 1
+#if GEMM_CLUSTER > 1
 #define CLUSTER __cluster_dims__(kClusterSize, 1, 1)
 #else
 #define CLUSTER
@@ -55,10 +62,9 @@ static SMF_DEVICE void consume(const Problem &p, const BlockWork &mine, WarpPlac
 
 extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
                                                      GEMM_BLOCKS_PER_SM)
-    SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap w,
-              int x_box_rows) {
+    SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x,
+              const __grid_constant__ TensorMap w OUTPUT_PARAMETER) {
     const Problem p = GEMM_PROBLEM;
-    const BlockWork mine{decltype(mine.schedule)(p)};
     const int warp = warp_index();
     if (threadIdx.x == 0) {
         make_ring().init(1, kMathWarps * kClusterSize);
@@ -74,7 +80,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarp
             registers_shrink<kProducerRegisters>();
         }
         if (warp == kMathWarps && elect_one()) {
-            produce(mine, TmaProducer{{x}, {w}, x_box_rows});
+            produce(p, TmaProducer{x, w, min(m, kTileM)});
         }
         __syncwarp();
         let_later_kernels_start();
@@ -82,7 +88,10 @@ extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarp
         if constexpr (kMovesRegisters) {
             registers_grow<kMathRegisters>();
         }
-        consume(p, mine, WarpPlace{warp, lane_index()});
+        consume(p, WarpPlace{warp, lane_index()}, STORES);
+        if constexpr (kStagesOutput) {
+            tma_store_wait_read<0>();
+        }
     }
 
     // A block must outlive the arrivals that the others send to its mbarriers.

@@ -49,7 +49,7 @@ struct Staged {
 
 // `x` and `w` point at this thread's first rows in shared memory.
 static SMF_DEVICE void multiply(float (&sums)[kEachM * kEachN], const float *x, const float *w) {
-#pragma unroll(kEachM *kEachN > 16 ? 1 : 8)
+#pragma unroll 4
     for (int k = 0; k < kTileK; k += 4) {
         float4 b[kEachN];
 #pragma unroll

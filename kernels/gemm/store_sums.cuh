@@ -53,33 +53,36 @@ SMF_DEVICE void transpose_quad(u32 (&r)[4], int lane) {
 
 // A quad holds eight 16-bit columns of a row, two in each lane. Transposing four such runs gives every lane
 // one whole run, so that stores fill their sectors. Runs are taken along a row where its length allows.
-template <class T>
-SMF_DEVICE void store_packed_runs(const Problem &p, const Sums::Flat &values, SumPlace place) {
-    constexpr int along = kBlocksB % 4 == 0 ? 4 : 2;
-    const int t = place.warp.lane % 4;
+struct DirectStores {
+    template <class T>
+    SMF_DEVICE void store(const Problem &p, const Sums::Flat &values, SumPlace place) const {
+        constexpr int along = kBlocksB % 4 == 0 ? 4 : 2;
+        const int t = place.warp.lane % 4;
 #pragma unroll
-    for (int group = 0; group < kBlocksA * kBlocksB / 2; ++group) {
-        const int first = along == 4 ? group / 2 * 16 + group % 2 * 2 : group * 8;
-        u32 r[4];
+        for (int group = 0; group < kBlocksA * kBlocksB / 2; ++group) {
+            const int first = along == 4 ? group / 2 * 16 + group % 2 * 2 : group * 8;
+            u32 r[4];
 #pragma unroll
-        for (int run = 0; run < 4; ++run) {
-            const int i = first + run % along * 4 + run / along * 2;
-            r[run] = pack<T>(values[i], values[i + 1]);
-        }
-        transpose_quad(r, t);
-        const int2 at{place(first).x + t / along * 8, place(first).y - t * 2 + t % along * 8};
-        if (at.x < p.m && at.y < p.n) {
-            *output_at<uint4, T>(p, at) = uint4{r[0], r[1], r[2], r[3]};
+            for (int run = 0; run < 4; ++run) {
+                const int i = first + run % along * 4 + run / along * 2;
+                r[run] = pack<T>(values[i], values[i + 1]);
+            }
+            transpose_quad(r, t);
+            const int2 at{place(first).x + t / along * 8, place(first).y - t * 2 + t % along * 8};
+            if (at.x < p.m && at.y < p.n) {
+                *output_at<uint4, T>(p, at) = uint4{r[0], r[1], r[2], r[3]};
+            }
         }
     }
-}
+};
 
-template <class T = Out>
-SMF_DEVICE void store_sums(const Problem &p, Sums &sums, SumPlace place) {
+// `stores` writes aligned 16-bit output, which is the common case.
+template <class Stores, class T = Out>
+SMF_DEVICE void store_sums(const Problem &p, Sums &sums, SumPlace place, Stores stores) {
     scale_and_bias(p, sums.flat(), place);
     if constexpr (sizeof(T) == 2) {
         if (!p.y_f32 && can_store_runs<T>(p, place.n0, 8)) {
-            return store_packed_runs<T>(p, sums.flat(), place);
+            return stores.template store<T>(p, sums.flat(), place);
         }
     }
     if (writes_floats(p) && can_store_runs<float>(p, place.n0, 2)) {

@@ -48,12 +48,6 @@ SMF_DEVICE void tma_load_multicast(u32 destination, const TensorMap &map, u32 ba
                  : "memory");
 }
 
-// Brings a box into the L2 cache only.
-SMF_DEVICE void tma_prefetch(const TensorMap &map, int c0, int c1) {
-    asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(c0), "r"(c1)
-                 : "memory");
-}
-
 SMF_DEVICE void tma_store(const TensorMap &map, u32 source, int c0, int c1) {
     asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%2, %3}], [%1];" ::"l"(&map),
                  "r"(source), "r"(c0), "r"(c1)

@@ -5,39 +5,44 @@
 
 #include <math.h>
 
-/* Rates are for one SM and one clock, and delays are in clocks. */
+/* Rates are for one SM and one clock, and delays are in clocks. They are fitted to timings on an H100. */
 static const double shared_bytes_rate = 128;
-static const double fill_bytes_rate = 56; /* from L2 into one SM */
-static const double l2_bytes_rate = 26;   /* out of L2, when all SMs ask */
-static const double store_bytes_rate = 24;
-static const double plain_flops_rate = 200;
-static const double load_delay = 1200;
-static const double launch_delay = 3000;
-static const double tile_delay = 500;
-static const double memory_efficiency = 0.92;
+static const double store_bytes_rate = 14;
+static const double plain_flops_rate = 170;
+static const double load_delay = 1700;
+static const double launch_delay = 3700;
+static const double fold_delay = 2100;
+static const double pair_delay = 240;
+static const double tile_delay = 110;
+static const double slice_delay = 29;     /* from one instruction of a chain to the next */
+static const double promotion_delay = 83; /* of each move of an fp8 sum to fp32 */
+static const double memory_share = 0.87;  /* of the rated bandwidth */
+static const double idle_slowdown = 0.13; /* of memory, times the share of SMs without a block */
+static const double l2_speedup = 3.2;     /* over the rated bandwidth */
+/* Shares of the tensor cores' rate at the rated clock, which a card at its power limit does not hold. */
+static const double wgmma_share = 0.71;
+static const double mma_share_beside_wgmma = 0.58;
+static const double fp8_share = 0.91;
 /* Resources that are almost equally busy get in each other's way: the time is this norm of theirs. */
-static const double contention_norm = 5;
+static const double contention_norm = 6.1;
 
+/* feed_stall is the part of the time spent on shared memory that holds up the arithmetic too. */
 static const struct {
-    double peak_share;  /* of the arithmetic rate that the main loop reaches */
-    double slice_delay; /* from one instruction of a chain to the next */
-    double stage_delay;
-} kernel_costs[SMF_GEMM_KERNEL_COUNT] = {
-    [SMF_GEMM_PLAIN] = {0.8, 36, 300}, [SMF_GEMM_BUFFERED] = {0.85, 36, 200},
-    [SMF_GEMM_ASYNC] = {0.9, 33, 100}, [SMF_GEMM_TMA] = {0.95, 33, 60},
-    [SMF_GEMM_WGMMA] = {0.92, 28, 60},
+    double feed_stall, stage_delay;
+} main_loops[SMF_GEMM_KERNEL_COUNT] = {
+    [SMF_GEMM_PLAIN] = {3, 300},  [SMF_GEMM_BUFFERED] = {0.67, 150}, [SMF_GEMM_ASYNC] = {0.67, 150},
+    [SMF_GEMM_TMA] = {0.32, 150}, [SMF_GEMM_WGMMA] = {0.025, 51},
 };
-
-/* Where wgmma exists, mma.sync reaches only this much of the tensor cores' peak. */
-static const double mma_sync_share = 0.63;
 
 /* One call cut into pieces of work, each a tile of y over `depth` values of k. */
 typedef struct work {
     const smf_gemm_tile *tile;
     const smf_problem *problem;
     double m, n, k, value_bytes;
+    double x_rows; /* that a tile loads */
     double tiles_m, tiles_n, parts, depth;
-    double per_sm; /* pieces on the busiest SM */
+    double sm_load; /* pieces for each SM, on average */
+    double per_sm;  /* pieces on the busiest SM */
     double waves;
 } work;
 
@@ -54,25 +59,16 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t
         .n = (double)op->n,
         .k = (double)op->k,
         .value_bytes = (double)smf_dtype_size(op->input_dtype),
-        .tiles_m = (double)smf_round_up(smf_ceil_div(m, tile->m), smf_gemm_cluster_m(tile)),
-        .tiles_n = (double)smf_round_up(smf_ceil_div(op->n, tile->n), smf_gemm_cluster_n(tile)),
+        .x_rows = (double)smf_min(m, tile->m),
+        .tiles_m = (double)smf_round_up(smf_ceil_div(m, tile->m), smf_gemm_cluster_size(tile)),
+        .tiles_n = (double)smf_ceil_div(op->n, tile->n),
         .parts = (double)smf_ceil_div(op->k, depth),
         .depth = (double)smf_round_up(depth, smf_gemm_stage_depth(tile, problem)),
     };
-    w.per_sm = ceil(w.tiles_m * w.tiles_n * w.parts / fmax(problem->device->sm_count, 1));
+    w.sm_load = w.tiles_m * w.tiles_n * w.parts / fmax(problem->device->sm_count, 1);
+    w.per_sm = ceil(w.sm_load);
     w.waves = ceil(w.per_sm / smf_gemm_resident_blocks(tile, problem));
     return w;
-}
-
-static double arithmetic_clocks(const work *w) {
-    const smf_gemm_tile *tile = w->tile;
-    const smf_architecture *architecture = w->problem->architecture;
-    double rate = architecture->mma_flops_per_sm_clock * 2 / w->value_bytes;
-    if (tile->kernel == SMF_GEMM_PLAIN)
-        rate = plain_flops_rate;
-    else if (tile->kernel != SMF_GEMM_WGMMA && (architecture->features & SMF_FEATURE_WGMMA))
-        rate *= mma_sync_share;
-    return w->per_sm * 2 * tile->m * tile->n * w->depth / (rate * kernel_costs[tile->kernel].peak_share);
 }
 
 /* Each row is written to shared memory once, and read by every warp or warpgroup that needs it. */
@@ -83,54 +79,86 @@ static double shared_memory_clocks(const work *w) {
     return w->per_sm * bytes * w->depth / smf_gemm_stage_depth(tile, w->problem) / shared_bytes_rate;
 }
 
-static double fill_clocks(const work *w) {
-    return w->per_sm * (fmin(w->m, w->tile->m) + w->tile->n) * w->depth * w->value_bytes / fill_bytes_rate;
+static double flops_rate(const work *w) {
+    const smf_architecture *architecture = w->problem->architecture;
+    if (w->tile->kernel == SMF_GEMM_PLAIN)
+        return plain_flops_rate;
+    double rate = architecture->mma_flops_per_sm_clock * (smf_gemm_is_fp8(w->problem) ? 2 * fp8_share : 1);
+    if (!(architecture->features & SMF_FEATURE_WGMMA))
+        return rate;
+    return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);
 }
 
-static double l2_clocks(const work *w) {
-    double rows =
-        w->m * w->tiles_n / smf_gemm_cluster_n(w->tile) + w->n * w->tiles_m / smf_gemm_cluster_m(w->tile);
-    return rows * w->k * w->value_bytes / (l2_bytes_rate * fmax(w->problem->device->sm_count, 1));
+static double arithmetic_clocks(const work *w) {
+    double stall = main_loops[w->tile->kernel].feed_stall;
+    return w->per_sm * 2 * w->tile->m * w->tile->n * w->depth / flops_rate(w) +
+           stall * shared_memory_clocks(w);
 }
 
-static double memory_clocks(const work *w, double bytes) {
-    return bytes * smf_clock_rate(w->problem) / (smf_memory_rate(w->problem) * memory_efficiency);
+static double rated_bytes_rate(const work *w) {
+    return smf_memory_rate(w->problem) / smf_clock_rate(w->problem);
 }
 
-/* w is read once for each group of tiles along m. */
-static double operand_clocks(const work *w) {
-    double groups =
-        ceil(w->tiles_m / (smf_gemm_group_height(w->tile, w->problem) * smf_gemm_cluster_m(w->tile)));
-    return memory_clocks(w, (w->n * groups + w->m) * w->k * w->value_bytes);
+static double l2_clocks(const work *w, double bytes) {
+    return bytes / (l2_speedup * rated_bytes_rate(w));
+}
+
+static double l2_read_clocks(const work *w) {
+    double rows = w->x_rows + (double)w->tile->n / smf_gemm_cluster_size(w->tile);
+    return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes);
+}
+
+static bool stays_in_l2(const work *w, double bytes) {
+    return 2 * bytes <= (double)w->problem->device->l2_cache_bytes;
+}
+
+/* w is read once for each group of tiles along m. A group's rows of x are read once if they stay in L2, and
+ * else again by every wave. */
+static double memory_clocks(const work *w) {
+    double height = smf_gemm_group_height(w->tile, w->problem) * smf_gemm_cluster_size(w->tile);
+    double groups = ceil(w->tiles_m / height);
+    double row_bytes = w->k * w->value_bytes;
+    bool x_stays = stays_in_l2(w, w->m / groups * row_bytes);
+    double bytes = (w->n * groups + w->m * (x_stays ? 1 : ceil(w->waves / groups))) * row_bytes;
+    return bytes / (memory_share * rated_bytes_rate(w)) * (1 + idle_slowdown * fmax(1 - w->sm_load, 0));
 }
 
 /* A block cannot go faster than its one chain of instructions, nor than its loads in flight return. */
 static double latency_clocks(const work *w) {
     const smf_gemm_tile *tile = w->tile;
-    double chain = tile->k_bytes / 32.0 * kernel_costs[tile->kernel].slice_delay +
-                   kernel_costs[tile->kernel].stage_delay;
+    double chain = main_loops[tile->kernel].stage_delay + tile->k_bytes / 32.0 * slice_delay;
+    if (smf_gemm_is_fp8(w->problem))
+        chain += promotion_delay;
     double loads = load_delay / fmax(tile->stages - 1, 1);
     return w->waves * w->depth / smf_gemm_stage_depth(tile, w->problem) * fmax(chain, loads);
 }
 
+/* Stores through shared memory drain during the next tile, so only the last are waited for. */
 static double epilogue_clocks(const work *w) {
-    double bytes = fmin(w->m, w->tile->m) * w->tile->n * (w->parts > 1 ? 4 : 2);
-    return w->waves * (tile_delay + bytes / store_bytes_rate);
+    bool splits = w->parts > 1;
+    double waited = smf_gemm_stages_output(w->tile) && !splits ? 1 : w->per_sm;
+    return w->waves * tile_delay + waited * w->x_rows * w->tile->n * (splits ? 4 : 2) / store_bytes_rate;
 }
 
+/* Segments' sums that do not stay in L2 go to memory and come back. */
 static double fold_clocks(const work *w) {
-    return w->parts > 1 ? launch_delay + w->m * w->n * (4 * w->parts + 2) /
-                                             (l2_bytes_rate * fmax(w->problem->device->sm_count, 1))
-                        : 0;
+    if (w->parts == 1)
+        return 0;
+    double bytes = w->m * w->n * w->parts * 4;
+    return fold_delay + (stays_in_l2(w, bytes) ? l2_clocks(w, bytes) : 2 * bytes / rated_bytes_rate(w));
+}
+
+static double start_clocks(const work *w) {
+    return launch_delay + (w->tile->paired ? pair_delay : 0);
 }
 
 double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
-    static double (*const resources[])(const work *) = {
-        arithmetic_clocks, shared_memory_clocks, fill_clocks, l2_clocks, operand_clocks, latency_clocks};
+    static double (*const resources[])(const work *) = {arithmetic_clocks, shared_memory_clocks,
+                                                        l2_read_clocks, memory_clocks, latency_clocks};
     work w = cut(variant->shape, problem, workload->rows);
     double sum = 0;
     for (size_t i = 0; i < SMF_COUNT_OF(resources); i++)
         sum += pow(resources[i](&w), contention_norm);
-    double clocks = launch_delay + pow(sum, 1 / contention_norm) + epilogue_clocks(&w) + fold_clocks(&w);
+    double clocks = pow(sum, 1 / contention_norm) + epilogue_clocks(&w) + fold_clocks(&w) + start_clocks(&w);
     return clocks / smf_clock_rate(problem);
 }

@@ -27,9 +27,8 @@ typedef struct smf_gemm_tile {
     int warps_m, warps_n;
     int registers; /* for each thread; the launch bounds hold the compiler to it */
     smf_gemm_inputs inputs;
-    bool swap;      /* w is on the tensor core's 16-row side */
-    bool cluster_m; /* two blocks along m share their rows of w */
-    bool cluster_n; /* two blocks along n share their rows of x */
+    bool swap;   /* w is on the tensor core's 16-row side */
+    bool paired; /* a cluster of two blocks along m shares its rows of w */
 } smf_gemm_tile;
 
 typedef enum smf_gemm_walk {
@@ -61,6 +60,7 @@ smf_numerics smf_gemm_numerics(const smf_variant *variant, const smf_problem *pr
 
 /* resources.c */
 bool smf_gemm_uses_tma(const smf_gemm_tile *tile);
+bool smf_gemm_stages_output(const smf_gemm_tile *tile);
 /* Values of k in a stage. */
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem);
 int smf_gemm_threads(const smf_gemm_tile *tile);
@@ -68,8 +68,7 @@ int smf_gemm_shared_bytes(const smf_gemm_tile *tile);
 /* How many blocks an SM has the registers for. */
 int smf_gemm_register_blocks(const smf_gemm_tile *tile);
 int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem);
-int smf_gemm_cluster_m(const smf_gemm_tile *tile);
-int smf_gemm_cluster_n(const smf_gemm_tile *tile);
+int smf_gemm_cluster_size(const smf_gemm_tile *tile);
 /* How many clusters along m are visited before the next along n. */
 int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem);
 

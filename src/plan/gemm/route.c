@@ -36,8 +36,8 @@ static void append_kernel_name(smf_text *name, const smf_gemm_shape *shape, cons
     smf_text_append(name, "_%dx%dx%d", tile->m, tile->n, smf_gemm_stage_depth(tile, problem));
     if (tile->kernel != SMF_GEMM_PLAIN)
         smf_text_append(name, "_s%d", tile->stages);
-    if (tile->cluster_m || tile->cluster_n)
-        smf_text_append(name, "_c%dx%d", smf_gemm_cluster_m(tile), smf_gemm_cluster_n(tile));
+    if (tile->paired)
+        smf_text_append(name, "_pair");
     if (shape->walk == SMF_GEMM_REPLAY)
         smf_text_append(name, "_replay");
 }
@@ -75,8 +75,7 @@ static void define_tile(smf_draft *draft, const smf_gemm_shape *shape) {
     smf_draft_define(draft, "GEMM_SWAP", tile->swap);
     smf_draft_define(draft, "GEMM_WGMMA", tile->kernel == SMF_GEMM_WGMMA);
     smf_draft_define(draft, "GEMM_REPLAY", shape->walk == SMF_GEMM_REPLAY);
-    smf_draft_define(draft, "GEMM_CLUSTER_M", smf_gemm_cluster_m(tile));
-    smf_draft_define(draft, "GEMM_CLUSTER_N", smf_gemm_cluster_n(tile));
+    smf_draft_define(draft, "GEMM_CLUSTER", smf_gemm_cluster_size(tile));
 }
 
 /* smf_gemm_segment_length as an expression. */
@@ -113,28 +112,41 @@ static void add_operand_map(smf_draft *draft, const smf_problem *problem, const 
     smf_draft_map_argument(draft, &map);
 }
 
+/* The kernel uses this map only for a 16-bit y that is aligned. Rounding keeps it valid for any other. */
+static void add_output_map(smf_draft *draft, const smf_gemm_tile *tile) {
+    smf_tensor_map map = {
+        .element_bytes = 2,
+        .rank = 2,
+        .swizzle_bytes = 2 * SMF_GEMM_BOX_COLUMNS(tile->n),
+        .base = "y - y % 16",
+        .dims = {"n", "m"},
+        .byte_strides = {"round_up(y_stride, 8) * 2"},
+        .box = {SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_BOX_COLUMNS(tile->n)),
+                SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_BOX_ROWS)},
+    };
+    smf_draft_map_argument(draft, &map);
+}
+
 static void add_operand_arguments(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem) {
     if (!smf_gemm_uses_tma(tile)) {
         smf_draft_arguments(draft, "x; x_stride; w; w_stride");
         return;
     }
-    const char *x_box_rows =
-        SMF_DRAFT_TEXT(draft, "min(round_up(m, 8), %d)", tile->m / smf_gemm_cluster_n(tile));
-    add_operand_map(draft, problem, "x", "m", x_box_rows);
+    add_operand_map(draft, problem, "x", "m", SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m));
     add_operand_map(draft, problem, "w", "n",
-                    SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_m(tile)));
-    smf_draft_arguments(draft, "%s", x_box_rows);
+                    SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_size(tile)));
+    if (smf_gemm_stages_output(tile))
+        add_output_map(draft, tile);
 }
 
 /* A block for each piece of work, or for persistent kernels no more than the device holds at once. */
 static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                         const char *parts) {
-    int cluster_m = smf_gemm_cluster_m(tile), cluster_n = smf_gemm_cluster_n(tile);
-    const char *pieces = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d) * ceil_div(n, %d) * %s", tile->m * cluster_m,
-                                        tile->n * cluster_n, parts);
+    int cluster = smf_gemm_cluster_size(tile);
+    const char *pieces =
+        SMF_DRAFT_TEXT(draft, "ceil_div(m, %d) * ceil_div(n, %d) * %s", tile->m * cluster, tile->n, parts);
     if (!smf_gemm_uses_tma(tile))
         return pieces;
-    int cluster = cluster_m * cluster_n;
     return SMF_DRAFT_TEXT(draft, "min(%s, max(sm_count * %d / %d, 1)) * %d", pieces,
                           smf_gemm_resident_blocks(tile, problem), cluster, cluster);
 }
@@ -157,8 +169,8 @@ static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem 
     const smf_gemm_tile *tile = &shape->tile;
     int64_t depth = smf_gemm_stage_depth(tile, problem);
     smf_boundaries result = {
-        .rows = {tile->m, tile->cluster_m ? 2 * tile->m : 0},
-        .columns = {tile->n, tile->cluster_n ? 2 * tile->n : 0},
+        .rows = {tile->m, tile->paired ? 2 * tile->m : 0},
+        .columns = {tile->n},
         .depth = {depth, depth * (tile->stages + 1)},
     };
     if (shape->walk != SMF_GEMM_WHOLE) /* three segments, since the order of a fold of two cannot show */

@@ -7,8 +7,7 @@
 #define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
 #define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
 #define SWAP .swap = true
-#define PAIR_M .cluster_m = true
-#define PAIR_N .cluster_n = true
+#define PAIRED .paired = true
 
 #define VARIANT(walk, segments, kernel, ...)                                                                 \
     {                                                                                                        \
@@ -29,7 +28,7 @@ static const smf_variant variants[] = {
     /*          kernel      m    n  k bytes, stages, warps m, n, registers */
     WHOLE(      PLAIN,      8,  16, 512,  1, 2, 2, 168, ANY),
     WHOLE(      PLAIN,     64,  64, 128,  1, 4, 2, 128, ANY),
-    WHOLE(      PLAIN,    128, 128,  64,  1, 4, 2, 255, ANY),
+    WHOLE(      PLAIN,    128,  64, 128,  1, 4, 2, 128, ANY),
 
     /* 64 KiB */
     WITH_SPLITK(BUFFERED,  16,  16, 256,  2, 1, 1, 255, ONLY_16, SWAP),
@@ -52,23 +51,24 @@ static const smf_variant variants[] = {
     REPLAY(     ASYNC,     64,  64, 128,  3, 2, 2, 255, ANY),
     REPLAY(     ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_16),
 
-    /* 99 KiB */
+    /* 99 KiB, but for the deeper decode tile, of which two fit 227 */
     WITH_SPLITK(TMA,       16,  16, 256,  6, 1, 1, 128, ANY, SWAP),
-    WITH_SPLITK(TMA,       16,  32, 256,  8, 1, 2, 128, ANY, SWAP),
+    WITH_SPLITK(TMA,       16,  16, 512,  7, 1, 1, 128, ONLY_16, SWAP),
     WITH_SPLITS(TMA,       64,  64, 128,  6, 2, 2, 255, ANY),
     WHOLE(      TMA,      128, 128, 128,  3, 2, 4, 168, ONLY_16),
 
     /* 227 KiB */
     WITH_SPLITK(WGMMA,     64,  32, 256,  9, 4, 1, 168, ANY),
     WHOLE(      WGMMA,     64,  48, 256,  8, 4, 1, 168, ANY),
-    WITH_SPLITS(WGMMA,     64,  64, 256,  7, 4, 1, 168, ANY),
-    WITH_SPLITS(WGMMA,    128,  64, 128,  9, 8, 1, 168, ANY),
-    WITH_SPLITS(WGMMA,    128, 128, 128,  7, 8, 1, 168, ANY),
-    WHOLE(      WGMMA,    128, 192, 128,  5, 8, 1, 168, ANY, PAIR_M),
-    WHOLE(      WGMMA,    128, 256, 128,  4, 8, 1, 168, ONLY_16, PAIR_M),
-    WHOLE(      WGMMA,    256, 128, 128,  4, 8, 1, 168, ONLY_FP8, PAIR_N),
+    WITH_SPLITS(WGMMA,     64,  64, 256,  7, 4, 1, 168, ANY, PAIRED),
+    WITH_SPLITS(WGMMA,    128,  64, 128,  8, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128,  96, 128,  7, 8, 1, 168, ANY),
+    WITH_SPLITS(WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128, 192, 128,  4, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128, 256, 128,  4, 8, 1, 168, ONLY_16, PAIRED),
+    WHOLE(      WGMMA,    256, 128, 128,  4, 8, 1, 168, ONLY_FP8),
     REPLAY(     WGMMA,     64,  64, 256,  7, 4, 1, 255, ANY),
-    REPLAY(     WGMMA,    128, 128, 128,  7, 8, 1, 168, ANY),
+    REPLAY(     WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
 };
 /* clang-format on */
 

@@ -24,6 +24,10 @@ static void print_findings(json_object *target) {
                    name, op, cli_string(check, "check"), cli_int(check, "expected_differences"),
                    cli_int(check, "compared"));
     }
+    CLI_EACH(kernel, cli_member(cli_member(target, "coverage"), "kernels"))
+        if (!cli_bool(kernel, "reachable"))
+            printf("%s: %s did not run, since no call within the engine's limits launches it\n", name,
+                   cli_string(kernel, "kernel"));
     CLI_EACH(warning, cli_member(target, "warnings"))
         printf("%s: warning: %s\n", name, json_object_get_string(warning));
 }

@@ -55,7 +55,7 @@ typedef struct verify_shape {
     bool is_real; /* judged on a sample, as it may be huge */
 } verify_shape;
 
-/* The most that one call may cost on a machine. */
+/* What a machine can afford: products for an operation's large calls, and bytes for one call. */
 typedef struct verify_budget {
     double products;
     double bytes;

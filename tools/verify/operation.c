@@ -5,11 +5,11 @@
 
 #include <math.h>
 
-/* A simulated core does about 10^9 products a second. */
+/* These keep an operation's real shapes to a second or two. */
 static verify_budget budget_of(const verify_machine *machine) {
     if (machine->simulated)
         return (verify_budget){
-            .products = 1.1e9, .bytes = 256e6, .can_sample = true, .sm_count = machine->device.sm_count};
+            .products = 4e9, .bytes = 256e6, .can_sample = true, .sm_count = machine->device.sm_count};
     if (!machine->driver)
         return (verify_budget){.products = 2e10, .bytes = 512e6};
     return (verify_budget){.products = INFINITY, .bytes = (double)machine->device.total_memory_bytes / 8};

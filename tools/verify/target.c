@@ -1,6 +1,7 @@
 #include "verify/operation.h"
 
 #include "base/text.h"
+#include "verify/coverage.h"
 #include "verify/watch.h"
 
 #include <smforge/runtime.h>
@@ -54,36 +55,11 @@ void verify_target_report(verify_target_run *run, const verify_results *results,
     run->passed &= verify_results_write(results, op ? op : "", repeat, run->checks);
 }
 
-static bool is_selected(const verify_options *options, const smf_op_plan *op) {
+bool verify_selects(const verify_options *options, const smf_op_plan *op) {
     for (size_t i = 0; i < options->ops.count; i++)
         if (strcmp(options->ops.items[i], op->desc.name) == 0)
             return true;
     return options->ops.count == 0;
-}
-
-static bool is_used(const verify_subject *subject, size_t kernel) {
-    const smf_target_plan *target = subject->target;
-    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++)
-        for (size_t i = 0; is_selected(subject->options, op) && i < op->route_count; i++)
-            for (size_t j = 0; j < op->routes[i].launch_count; j++)
-                if (op->routes[i].launches[j].kernel == kernel)
-                    return true;
-    return subject->options->ops.count == 0;
-}
-
-static void check_kernels_ran(const verify_subject *subject, verify_results *results, smf_json coverage) {
-    smf_json kernels = smf_json_array(coverage, "kernels");
-    for (size_t i = 0; i < subject->target->kernel_count; i++) {
-        if (!is_used(subject, i))
-            continue;
-        const char *name = subject->target->kernels[i].name;
-        smf_json kernel = smf_json_object(kernels, NULL);
-        smf_json_string(kernel, "kernel", name);
-        smf_json_integer(kernel, "launches", verify_watch_launches(name));
-        results->tallies[VERIFY_COVERAGE].compared++;
-        if (verify_watch_launches(name) == 0)
-            VERIFY_FAIL(results, VERIFY_COVERAGE, "the kernel %s never ran", name);
-    }
 }
 
 /* How the simulator knows the rounding of the tensor cores that the target uses: the weakest evidence. */
@@ -142,14 +118,14 @@ static smf_status run_operations(verify_target_run *run, verify_results *results
     smf_status status =
         subject->machine->driver ? verify_watch_start(subject->machine->driver, error) : SMF_OK;
     for (size_t i = 0; status == SMF_OK && i < target->op_count; i++) {
-        if (!is_selected(subject->options, &target->ops[i]))
+        if (!verify_selects(subject->options, &target->ops[i]))
             continue;
         if (subject->options->on_progress)
             subject->options->on_progress(verify_target_name(target->cc), target->ops[i].desc.name);
         status = verify_operation(run, &target->ops[i], error);
     }
     if (status == SMF_OK)
-        check_kernels_ran(subject, results, coverage);
+        verify_check_kernels_ran(subject, results, smf_json_array(coverage, "kernels"));
     verify_watch_stop();
     return status;
 }

@@ -32,9 +32,10 @@ static CUresult remember(json_object *map, const char *key, json_object *value) 
 
 static CUresult count(CUfunction function, CUresult result) {
     const char *name = json_object_get_string(json_object_object_get(watch.names, key_of(function).text));
-    if (result != CUDA_SUCCESS || !name)
-        return result;
-    return remember(watch.launches, name, json_object_new_int64(verify_watch_launches(name) + 1));
+    CUresult counted =
+        name ? remember(watch.launches, name, json_object_new_int64(verify_watch_launches(name) + 1))
+             : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS ? counted : result;
 }
 
 static CUresult get_function(CUfunction *function, CUmodule module, const char *name) {

@@ -10,6 +10,8 @@ enum {
     CROWD = 70, /* sequences: over two warps' worth */
     REAL_CHUNK = 40,
     PROBES = 16,
+    LONG_CONTEXT = 2048, /* past it, the reference takes only every LONG_CONTEXT_STEP-th token of a chunk */
+    LONG_CONTEXT_STEP = 8,
 };
 
 /* The sizes that matter to one operation, from all its routes. */
@@ -81,19 +83,23 @@ static void add_prompt_steps(const planner *plan, const char *variant) {
                       .again_narrow = true});
 }
 
+/* Chunks of every length that matters: each alone, under a tight bound, and then all in one batch. */
 static void add_prompt_chunks(const planner *plan, const char *variant) {
     verify_sizes counts = verify_condition_sizes(plan->op, "max_query_len", plan->prompt);
     for (size_t i = 0; i < plan->rows.count; i++)
         verify_sizes_add_around(&counts, plan->rows.at[i], 1, plan->prompt);
+    verify_case item = {.shape = plan->two_kv_heads, .variant = variant, .bits_check = VERIFY_CHUNK_BITS};
+    batch together = {0};
     for (size_t i = 0; i < counts.count; i++) {
         /* Without a causal mask, only chunks that end where the prompt does have its results. */
         int64_t length = plan->op->desc.non_causal
                              ? plan->prompt
                              : smf_min(plan->prompt, counts.at[i] + plan->positions.at[0] - 3);
-        add_alone(
-            plan, smf_max(length, counts.at[i]), counts.at[i],
-            (verify_case){.shape = plan->two_kv_heads, .variant = variant, .bits_check = VERIFY_CHUNK_BITS});
+        add_alone(plan, smf_max(length, counts.at[i]), counts.at[i], item);
+        add_span(plan, &together, 0, smf_max(length, counts.at[i]), counts.at[i]);
     }
+    item.bits_check = VERIFY_BATCH_BITS;
+    add(plan, &together, item);
 }
 
 /* Decodes, short and long chunks, a fresh prompt and empty entries, starting at a different one each turn. */
@@ -149,7 +155,7 @@ static void fill_crowd(const planner *plan, batch *list, int64_t sequences, int6
 }
 
 static void add_crowds(const planner *plan, const char *variant) {
-    const int64_t chunks[] = {1, plan->rows.at[0] + 1};
+    const int64_t chunks[] = {1, verify_sizes_last(&plan->rows) + 1};
     for (size_t i = 0; i < SMF_COUNT_OF(chunks); i++) {
         batch list = {0};
         fill_crowd(plan, &list, CROWD, chunks[i]);
@@ -163,7 +169,8 @@ static void add_crowds(const planner *plan, const char *variant) {
 static void add_long_context(const planner *plan, const char *variant, int64_t position, bool all_sms) {
     verify_case item = {.shape = plan->one_kv_head, .variant = variant, .bits_check = VERIFY_CHUNK_BITS};
     int64_t length = smf_min(position + 1, plan->op->max_context);
-    add_alone(plan, length, smf_max(plan->rows.at[0] + 1, 3), item);
+    item.attention.probe_step = length > LONG_CONTEXT ? LONG_CONTEXT_STEP : 0;
+    add_alone(plan, length, verify_sizes_last(&plan->rows) + 1, item);
     add_alone(plan, length, smf_min(plan->rows.at[0], 3), item);
 
     batch list = {0};
@@ -215,7 +222,8 @@ static void add_route_edges(const planner *plan) {
         add_alone(plan, smf_min(contexts.at[i], plan->prompt), 1, item);
     }
     for (size_t i = 0; i < pages.count; i++)
-        add_ragged(plan, plan->rows.at[0] + 1, i, (verify_case){.attention.page_size = pages.at[i]});
+        add_ragged(plan, verify_sizes_last(&plan->rows) + 1, i,
+                   (verify_case){.attention.page_size = pages.at[i]});
 }
 
 static void note_shortfall(const planner *plan, const char *what, int64_t reached, int64_t limit) {

@@ -36,7 +36,7 @@ typedef struct head_job {
 
 typedef struct softmax {
     double lse;
-    double score_error; /* the mean, by weight */
+    double score_error; /* the largest */
     double weight_norm;
 } softmax;
 

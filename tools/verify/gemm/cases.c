@@ -169,38 +169,47 @@ static void add_route_edges(verify_cases *cases, const verify_sizes *rows) {
     }
 }
 
-static void add_real_shape(verify_cases *cases, const verify_sizes *rows) {
+/* Returns the products that the call costs, or -1 if it is left out for costing more than is left. */
+static double add_real_call(verify_cases *cases, const smf_route *route, int64_t m, double products_left) {
     const smf_op_desc *desc = &cases->op->desc;
     const verify_budget *budget = &cases->budget;
-    char buffer[256];
-    smf_text left_out = smf_text_over(buffer, sizeof buffer);
-    double spent = 0;
+    /* A later launch would read what the blocks that were passed over should have written. */
+    bool sample = budget->can_sample && route->launch_count == 1 && !route->when;
+    double products = products_of(route, (gemm_size){m, desc->n, desc->k}, sample ? budget : NULL);
+    double bytes = (double)(m + desc->n) * (double)desc->k * (double)smf_dtype_size(desc->input_dtype) +
+                   (double)m * (double)desc->n * 2 * sizeof(float);
+    if (products > products_left || bytes > budget->bytes)
+        return -1;
+    verify_case item = {
+        .shape = verify_cases_shape(cases, desc, true),
+        .bits_check = VERIFY_BATCH_BITS,
+        .all_sms = true,
+        .sample_blocks = sample,
+        .again_narrow = !budget->can_sample,
+        .gemm = {.m = m, .tokens = REAL_SHAPE_TOKENS},
+    };
+    verify_cases_add(cases, &item);
+    return products;
+}
+
+/* The simulator spends its budget on one call of each variant. */
+static void add_real_shape(verify_cases *cases, const verify_sizes *rows) {
+    const char *left_out = "";
+    smf_strings variants = {0};
+    double products_left = cases->budget.products;
     for (size_t i = 0; i < rows->count; i++) {
-        gemm_size size = {rows->at[i], desc->n, desc->k};
-        const smf_route *route = route_for(cases->op, size.m);
-        /* A later launch would read what the blocks that were passed over should have written. */
-        bool sample = budget->can_sample && route->launch_count == 1 && !route->when;
-        double products = products_of(route, size, sample ? budget : NULL);
-        double bytes =
-            (double)(size.m + size.n) * (double)size.k * (double)smf_dtype_size(desc->input_dtype) +
-            (double)size.m * (double)size.n * 2 * sizeof(float);
-        if (spent + products > budget->products || bytes > budget->bytes) {
-            smf_text_append(&left_out, "%s%lld", left_out.length ? ", " : "", (long long)size.m);
-            continue;
-        }
-        spent += products;
-        verify_case item = {
-            .shape = verify_cases_shape(cases, desc, true),
-            .bits_check = VERIFY_BATCH_BITS,
-            .all_sms = true,
-            .sample_blocks = sample,
-            .again_narrow = !budget->can_sample,
-            .gemm = {.m = size.m, .tokens = REAL_SHAPE_TOKENS},
-        };
-        verify_cases_add(cases, &item);
+        const smf_route *route = route_for(cases->op, rows->at[i]);
+        bool is_wanted =
+            verify_strings_add_new(&variants, cases->arena, route->variant) || !cases->budget.can_sample;
+        double products = is_wanted ? add_real_call(cases, route, rows->at[i], products_left) : -1;
+        if (products < 0)
+            left_out = smf_arena_printf(cases->arena, "%s%s%lld", left_out, *left_out ? ", " : "",
+                                        (long long)rows->at[i]);
+        else
+            products_left -= products;
     }
-    if (left_out.length)
-        smf_strings_add(&cases->left_out, cases->arena, "the real n and k with m = %s", buffer);
+    if (*left_out)
+        smf_strings_add(&cases->left_out, cases->arena, "the real n and k with m = %s", left_out);
 }
 
 void verify_gemm_list_cases(verify_cases *cases) {

@@ -1,0 +1,138 @@
+/* Faults that kernel authors really make, each planted in one kernel of a small engine. verify must pass the
+ * engine as it is, and fail each fault with the check and the message that explain it. */
+#include "verify/engines.h"
+
+#include "base/arithmetic.h"
+
+#define EXPECT_CAUGHT(profile, variants, faults)                                                             \
+    expect_caught(profile, variants, faults, SMF_COUNT_OF(faults))
+
+#define PTX NULL
+#define WRONG_VALUE "\\] \\(.*\\) is [^ ]*, not "
+#define OTHER_BITS "was 0x[0-9a-f]{8} .* but is 0x[0-9a-f]{8}"
+
+static void expect_caught(const char *profile, const char *variants, const fault *faults, size_t count) {
+    smf_engine *sound = build_variants(profile, variants);
+    json_object *report = verify_with(sound, (verify_options){0});
+    cr_assert(cli_bool(report, "passed"), "the engine fails with no fault planted:%s", failures_of(report));
+    json_object_put(report);
+
+    for (const fault *planted = faults; planted < faults + count; planted++) {
+        smf_engine *faulty = plant(sound, planted);
+        report = verify_with(faulty, (verify_options){0});
+        json_object *check = find_check(report, planted->check);
+        cr_expect_not(cli_bool(report, "passed"), "%s was not caught", planted->name);
+        cr_expect(matches(cli_string(check, "first_failure"), planted->message),
+                  "%s should fail %s with '%s', but gave:%s", planted->name, planted->check, planted->message,
+                  failures_of(report));
+        json_object_put(report);
+        smf_engine_close(faulty);
+    }
+    smf_engine_close(sound);
+}
+
+Test(faults, gemm_on_mma_sync) {
+    static const fault faults[] = {
+        {"a dropped barrier", "*_replay", PTX, "(bar|barrier)(\\.cta)?\\.sync[^;]*;", "", "execution",
+         "race"},
+        {"a late wait for cp.async", "*_replay", PTX, "cp\\.async\\.wait_group[^;]*;",
+         "cp.async.wait_group 7;", "execution", "cp.async"},
+        {"a wrong swizzle", "gemm_mma_*", "tile/swizzled.cuh", "address\\(lane_row, chunk\\)",
+         "address(lane_row, chunk ^ (lane_row & 4))", "accuracy", WRONG_VALUE},
+        {"a tail of k that is masked too late", "gemm_mma_*", "gemm/pipeline_copy.cuh", "k_left > 0",
+         "k_left >= 0", "execution", "bounds|outside"},
+        {"a reordered fold", "gemm_fold_*", "gemm/fold.cu",
+         "int segment = 0; segment < segments; \\+\\+segment",
+         "int segment = segments - 1; segment >= 0; --segment", "prefill_decode_bits", OTHER_BITS},
+        {"a fold that forgets its first segment", "gemm_fold_*", "gemm/fold.cu", "int segment = 0;",
+         "int segment = segments > 3;", "exact_integers", WRONG_VALUE},
+        {"a store one column too far", "gemm_fold_*", "gemm/epilogue.cuh", "at\\.y < p\\.n", "at.y <= p.n",
+         "guards", "none of its elements"},
+        {"the bias of the row", "gemm_fold_*", "gemm/epilogue.cuh", "p\\.bias\\[min\\(place\\(i\\)\\.y",
+         "p.bias[min(place(i).x", "accuracy", WRONG_VALUE},
+        {"output that is cut, not rounded", "gemm_fold_*", "gemm/epilogue.cuh",
+         "from_float<T>\\(values\\[i\\]\\)",
+         "from_float<T>(sizeof(T) == 2 ? __uint_as_float(__float_as_uint(values[i]) & 0xFFFF0000) : "
+         "values[i])",
+         "narrow_output", "rounds to"},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_GEMM, "gemm_mma_*_splitk gemm_mma_*_replay", faults);
+}
+
+Test(faults, gemm_on_wgmma) {
+    static const fault faults[] = {
+        {"sums read before their wgmma ends", "gemm_wgmma_*", PTX, "wgmma\\.wait_group[^;]*0;",
+         "wgmma.wait_group.sync.aligned 1;", "execution", "wgmma"},
+        {"a stage used before TMA fills it", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",
+         "next\\.wait_full\\(\\);", "", "execution", "TMA|race|bulk"},
+        {"a stage given back while wgmma reads it", "gemm_wgmma_*", "gemm/chain_wgmma.cuh", "wgmma_wait<1>",
+         "wgmma_wait<2>", "execution", "wgmma"},
+        {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",
+         "SMF_GEMM_STAGE_BYTES\\(", "16 + SMF_GEMM_STAGE_BYTES(", "execution", "deadlock"},
+        {"a persistent block that skips tiles", "gemm_wgmma_*", "gemm/persistent.cu",
+         "index \\+= ", "index += 2 * ", "accuracy", "never written"},
+    };
+    EXPECT_CAUGHT("targets: sm_90\ndtype: f16\nprefix_continuation_bit_exact: false\n" SMALL_GEMM,
+                  "gemm_wgmma_*_s[0-9]", faults);
+}
+
+Test(slow_faults, gemm_in_fp8) {
+    static const fault faults[] = {
+        {"one scale for all tokens", "gemm_fold_*", "gemm/epilogue.cuh",
+         "p\\.x_scale \\+ min\\(place\\(i\\)\\.x", "p.x_scale + min(0", "exact_integers", WRONG_VALUE},
+        {"a scale contracted with the bias", "gemm_fold_*", "gemm/epilogue.cuh",
+         "if \\(kFp8 && p\\.w_scale != nullptr\\)",
+         "if (p.bias != nullptr) { _Pragma(\"unroll\") for (int i = 0; i < Count; ++i) { const int column = "
+         "min(place(i).y, p.n - 1);"
+         "sums[i] = __fmaf_rn(sums[i], p.w_scale[column], to_float(p.bias[column])); } return; } if (true)",
+         "route_bits", OTHER_BITS},
+    };
+    EXPECT_CAUGHT("targets: sm_89\ndtype: fp8\n" SMALL_GEMM, "gemm_mma_*_splitk gemm_mma_*_replay", faults);
+}
+
+Test(faults, attention_on_mma_sync) {
+    static const fault faults[] = {
+        {"a causal mask that is off by one", "*_prefill_*", "attention/fragment.cuh", "key < seen",
+         "key <= seen", "accuracy", WRONG_VALUE},
+        {"a fold contracted the other way", "*_fold_*", "attention/softmax.cuh",
+         "__fmaf_rn\\(segment, segment_factor, __fmul_rn\\(total, total_factor\\)\\)",
+         "__fmaf_rn(total, total_factor, __fmul_rn(segment, segment_factor))", "prefill_decode_bits",
+         OTHER_BITS},
+        {"a dropped barrier", "*_decode_*", PTX, "(bar|barrier)(\\.cta)?\\.sync[^;]*;", "", "execution",
+         "race"},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_ATTENTION(""), "attention_mma_*", faults);
+}
+
+Test(slow_faults, attention_with_a_window) {
+    static const fault faults[] = {
+        {"a window that is one short", "*_decode_*", "attention/fragment.cuh", "key >= seen", "key > seen",
+         "accuracy", WRONG_VALUE},
+        {"stale values that are not zeroed", "*_decode_*", "attention/stream.cuh",
+         "tile\\.keys\\(\\)\\.has\\(",
+         "[&](int key) { return tile.keys().has(key) || tile.keys().has(key - key % call.page_size); }(",
+         "accuracy", "is -?nan"},
+        {"a row sum in another order", "*_decode_*", "attention/fragment.cuh",
+         "quarters\\.y\\), Combine\\{\\}\\(quarters\\.z", "quarters.z), Combine{}(quarters.y",
+         "prefill_decode_bits", OTHER_BITS},
+        {"a rescale decided for the whole warp", "*_prefill_*", "attention/softmax.cuh",
+         "lags\\(call, largest_score\\) \\?", "largest_score * call.score_scale > reference ?",
+         "chunked_prefill_bits", OTHER_BITS},
+        {"the first KV head for all", "*_prefill_*", "attention/tile.cuh", "u32\\(first_head\\) / kGroup",
+         "0", "accuracy", WRONG_VALUE},
+        {"a log-sum-exp that is off by 0.01%", "*_fold_*", "ptx/math.cuh", "0\\.693147", "0.693217",
+         "accuracy", "^lse"},
+    };
+    EXPECT_CAUGHT("targets: sm_75\ndtype: f16\n" SMALL_ATTENTION(", window: 300, softcap: 20"),
+                  "attention_mma_*", faults);
+}
+
+Test(slow_faults, attention_on_wgmma) {
+    static const fault faults[] = {
+        {"scores read before their wgmma ends", "*_wgmma_*", PTX, "wgmma\\.wait_group[^;]*1;",
+         "wgmma.wait_group.sync.aligned 2;", "execution", "wgmma"},
+        {"a missing proxy fence", "*_wgmma_*", PTX, "fence\\.proxy\\.async[^;]*;", "", "execution", "proxy"},
+    };
+    EXPECT_CAUGHT("targets: sm_90\ndtype: bf16\n" SMALL_ATTENTION(""), "attention_wgmma_* attention_mma_*",
+                  faults);
+}

@@ -17,7 +17,7 @@ enum {
     SMF_CPU_HEAD_PADDING = 64, /* rows of q, k, v and out are padded with zeros to a multiple of this */
     SMF_CPU_TASK_COLUMNS = 96,
     SMF_CPU_MAX_PANEL_COLUMNS = 12,
-    SMF_CPU_PANEL_PITCH = SMF_CPU_SEGMENT + 8, /* spreads a panel of w over the cache's banks */
+    SMF_CPU_PANEL_PITCH = SMF_CPU_SEGMENT + 4, /* spreads a panel of w over the cache's banks */
     SMF_CPU_CACHE_LINE = 64,
 };
 

@@ -160,7 +160,7 @@ static TARGET void dot(const float *x, int64_t rows, const smf_cpu_weights *w,
 
 INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *totals) {
     floats sums[PANEL_COLUMNS][2] = {0};
-#pragma GCC unroll 8
+#pragma GCC unroll 4
     for (int64_t step = 0; step < steps; step++) {
         floats upper = load(x + step * PANEL_ROWS), lower = load(x + step * PANEL_ROWS + WIDTH);
 #pragma GCC unroll 16
@@ -180,11 +180,15 @@ INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *tot
 
 static TARGET void panel(const float *x, const float *w, int64_t steps, float *totals,
                          const smf_cpu_weights *upcoming) {
-    int64_t upcoming_bytes = upcoming ? upcoming->k * (int64_t)smf_dtype_size(upcoming->dtype) : 0;
+    int64_t upcoming_lines =
+        upcoming ? smf_ceil_div(upcoming->k * (int64_t)smf_dtype_size(upcoming->dtype), SMF_CPU_CACHE_LINE)
+                 : 0;
     for (int lane = 0; lane < SMF_CPU_LANES; lane++) {
-        if (upcoming && lane < upcoming->rows)
-            for (int64_t byte = 0; byte < upcoming_bytes; byte += SMF_CPU_CACHE_LINE)
-                __builtin_prefetch(upcoming->bytes + lane * upcoming->row_bytes + byte, 0, 2);
+        /* A few lines with each lane, since a burst of prefetches stalls. */
+        for (int64_t line = lane; line < upcoming_lines; line += SMF_CPU_LANES)
+            for (int64_t row = 0; row < upcoming->rows; row++)
+                __builtin_prefetch(upcoming->bytes + row * upcoming->row_bytes + line * SMF_CPU_CACHE_LINE, 0,
+                                   2);
         const float *lane_x = x + lane * steps * PANEL_ROWS;
         if (steps == FULL_STEPS) /* a constant count spares the loop its remainder */
             panel_lane(lane_x, w + lane, FULL_STEPS, totals);

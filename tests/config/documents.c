@@ -127,7 +127,10 @@ Test(documents, a_locale_with_decimal_commas_changes_nothing) {
     scratch_file("map", "<code_set_name> X\nCHARMAP\n<U002C> \\x2c\nEND CHARMAP\n");
     run_command("localedef -c -f ./map -i ./comma ./xx_XX");
     setenv("LOCPATH", scratch_path(""), 1);
-    if (!setlocale(LC_NUMERIC, "xx_XX"))
+    bool is_set = setlocale(LC_NUMERIC, "xx_XX");
+    /* While this is set, glibc's newlocale leaks. */
+    unsetenv("LOCPATH");
+    if (!is_set)
         cr_skip_test("localedef is missing");
     cr_assert_str_eq(test_text("%.1f", 0.5), "0,5");
     scratch_file("m.json", "{\"model_type\": \"granite\", \"hidden_size\": 8, \"num_attention_heads\": 1, "

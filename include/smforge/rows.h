@@ -70,8 +70,7 @@ typedef struct smf_activation_args {
 
 SMF_API smf_status smf_activation(const smf_op *op, const smf_activation_args *args, smf_error *error);
 
-/* Copies each token's key and value into its slot of a paged cache, whose type is the operation's weight
- * type. */
+/* Copies each token's key and value into its slot of a paged cache. */
 typedef struct smf_cache_write_args {
     size_t struct_size;
     int64_t tokens;

@@ -15,6 +15,9 @@ static inline bool smf_is_row_kind(smf_op_kind kind) {
     return kind >= SMF_OP_NORM && kind <= SMF_OP_QUANTIZE;
 }
 
+/* A set of kinds. */
+#define SMF_KIND(name) (1U << SMF_OP_##name)
+
 /* By value, and ending with NULL. */
 extern const char *const smf_norm_type_names[SMF_NORM_TYPE_END + 1];
 extern const char *const smf_activation_function_names[SMF_ACTIVATION_FUNCTION_END + 1];

@@ -55,11 +55,25 @@ static bool is_sixteen_bit(smf_dtype dtype) {
     return dtype == SMF_DTYPE_F16 || dtype == SMF_DTYPE_BF16;
 }
 
+/* Each fp8 GEMM gets the operation that makes its x. */
+static void add_quantizers(smf_arena *arena, smf_target_spec *target) {
+    for (const smf_op_desc *op = target->ops, *end = op + target->op_count; op < end; op++)
+        if (op->kind == SMF_OP_GEMM)
+            target->ops[target->op_count++] =
+                (smf_op_desc){.struct_size = sizeof *op,
+                              .name = smf_arena_printf(arena, "quantize_%s", op->name),
+                              .kind = SMF_OP_QUANTIZE,
+                              .width = op->k};
+}
+
 static smf_status list_model_ops(const settler *in, const smf_settings *settings, smf_target_spec *target) {
     const smf_config *config = in->config;
     smf_status status = smf_model_ops(&config->model, settings->tensor_parallel.value, target->ops,
                                       &target->op_count, in->error);
     SMF_TRY(smf_locate(settings->tensor_parallel.at, status, in->error));
+    if (settings->dtype.value == SMF_DTYPE_FP8_E4M3)
+        add_quantizers(in->arena, target);
+    SMF_TRY(smf_arena_status(in->arena, in->error));
     for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
         status = smf_op_check(op, SMF_ERROR_INPUT, in->error);
         if (status != SMF_OK) {

@@ -57,6 +57,8 @@ typedef struct smf_cpu_kernels {
                   const smf_cpu_weights *upcoming);
     /* Takes in the block's positions [first, end), and reads no others. */
     void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
+    /* In place, on values that widen gave. */
+    void (*activate)(smf_activation_function function, float *values, int64_t count);
 } smf_cpu_kernels;
 
 extern const smf_cpu_kernels smf_cpu_portable, smf_cpu_avx2, smf_cpu_avx512;

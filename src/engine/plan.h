@@ -111,7 +111,7 @@ typedef struct smf_op_plan {
     smf_op_desc desc;
     int64_t max_tokens, max_context;
     int32_t alignment;            /* bytes; see smf_op_details */
-    const char *tensor_core_rule; /* the call of smf_can_use_tensor_cores and its answer; NULL on the CPU */
+    const char *tensor_core_rule; /* the call of smf_can_use_tensor_cores and its answer, or NULL */
     smf_route *routes;            /* the first match wins, and every valid call has one */
     size_t route_count;
     smf_rejection *rejections;

@@ -1,4 +1,5 @@
 /* What a decoded plan must satisfy before anything relies on it. */
+#include "base/op_kind.h"
 #include "engine/format.h"
 #include "engine/route_program.h"
 
@@ -57,17 +58,61 @@ static smf_status check_attention(const smf_op_desc *desc, smf_error *error) {
     return SMF_OK;
 }
 
+static smf_status check_gemm(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, n, 1, INT32_MAX);
+    REQUIRE_RANGE(desc, k, 1, INT32_MAX);
+    return SMF_OK;
+}
+
+static smf_status check_width(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, width, 1, INT32_MAX);
+    return SMF_OK;
+}
+
+static smf_status check_norm(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
+    REQUIRE_RANGE(desc, norm, 0, SMF_NORM_TYPE_END - 1);
+    if (!isfinite(desc->epsilon) || desc->epsilon <= 0)
+        return INVALID(error, "epsilon must be finite and positive");
+    return check_width(desc, error);
+}
+
+static smf_status check_cache_write(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, kv_heads, 1, MAX_HEADS);
+    REQUIRE_RANGE(desc, head_dim, 1, MAX_HEAD_DIM);
+    REQUIRE_RANGE(desc, weight_dtype, desc->input_dtype, desc->input_dtype);
+    return SMF_OK;
+}
+
+static smf_status check_rotary(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
+    REQUIRE_RANGE(desc, kv_heads, 1, MAX_HEADS);
+    REQUIRE_RANGE(desc, head_dim, 2, MAX_HEAD_DIM);
+    REQUIRE_RANGE(desc, rotary_dim, 2, desc->head_dim);
+    return desc->rotary_dim % 2 == 0 ? SMF_OK : INVALID(error, "a rotary_dim of %d is odd", desc->rotary_dim);
+}
+
+static smf_status check_activation(const smf_op_desc *desc, smf_error *error) {
+    REQUIRE_RANGE(desc, function, 0, SMF_ACTIVATION_FUNCTION_END - 1);
+    return check_width(desc, error);
+}
+
 static smf_status check_desc(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, kind, SMF_OP_GEMM, SMF_OP_ATTENTION);
+    static smf_status (*const check_shape[SMF_OP_KIND_END])(const smf_op_desc *, smf_error *) = {
+        [SMF_OP_GEMM] = check_gemm,
+        [SMF_OP_ATTENTION] = check_attention,
+        [SMF_OP_NORM] = check_norm,
+        [SMF_OP_ROTARY] = check_rotary,
+        [SMF_OP_ACTIVATION] = check_activation,
+        [SMF_OP_CACHE_WRITE] = check_cache_write,
+        [SMF_OP_QUANTIZE] = check_width,
+    };
+    REQUIRE_RANGE(desc, kind, SMF_OP_GEMM, SMF_OP_KIND_END - 1);
     REQUIRE_RANGE(desc, scales, SMF_SCALES_NONE, SMF_SCALES_TOKEN_CHANNEL);
     if (!smf_dtype_size(desc->input_dtype) || !smf_dtype_size(desc->weight_dtype) ||
         !smf_dtype_size(desc->output_dtype))
         return INVALID(error, "a data type is unknown");
-    if (desc->kind == SMF_OP_ATTENTION)
-        return check_attention(desc, error);
-    REQUIRE_RANGE(desc, n, 1, INT32_MAX);
-    REQUIRE_RANGE(desc, k, 1, INT32_MAX);
-    return SMF_OK;
+    return check_shape[desc->kind](desc, error);
 }
 
 static smf_status check_route(const smf_route *route, const smf_scope *scope, size_t kernel_count,

@@ -19,6 +19,24 @@
     X(v_page_stride) X(v_token_stride) X(v_head_stride) X(out_token_stride) X(out_head_stride)               \
     X(out_f32) X(heads) X(kv_heads)
 
+/* The row operations: X(a field of the call's arguments), IS_F32(whether out_dtype is f32). */
+#define SMF_STRIDED(X, tensor) X(tensor) X(tensor##_token_stride) X(tensor##_head_stride)
+
+#define SMF_NORM_VARIABLES(X, IS_F32)                                                                        \
+    X(tokens) SMF_STRIDED(X, x) SMF_STRIDED(X, residual) X(weight) X(bias) SMF_STRIDED(X, y) IS_F32(out_f32)
+
+#define SMF_ROTARY_VARIABLES(X, IS_F32)                                                                      \
+    X(tokens) SMF_STRIDED(X, q) SMF_STRIDED(X, k) SMF_STRIDED(X, q_out) SMF_STRIDED(X, k_out)                \
+    X(positions) X(cos) X(sin) X(table_rows) X(table_stride) IS_F32(out_f32)
+
+#define SMF_ACTIVATION_VARIABLES(X, IS_F32) X(tokens) X(x) X(up) X(x_stride) X(y) X(y_stride) IS_F32(out_f32)
+
+#define SMF_CACHE_WRITE_VARIABLES(X, IS_F32)                                                                 \
+    X(tokens) SMF_STRIDED(X, k) SMF_STRIDED(X, v) X(slots) X(pages) X(page_size)                             \
+    SMF_STRIDED(X, k_cache) X(k_cache_page_stride) SMF_STRIDED(X, v_cache) X(v_cache_page_stride)
+
+#define SMF_QUANTIZE_VARIABLES(X, IS_F32) X(tokens) X(x) X(x_stride) X(y) X(y_stride) X(scale) IS_F32(out_f32)
+
 /* Each kind of operation numbers its own variables after the common ones. */
 #define SMF_VARIABLE_SLOT(name) SMF_VAR_##name,
 enum { SMF_COMMON_VARIABLES(SMF_VARIABLE_SLOT) SMF_OWN_VARIABLES };

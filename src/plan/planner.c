@@ -1,7 +1,7 @@
 /* From a settled configuration to a plan: a pure function, but for reading the timing file. */
 #include "plan/planner.h"
 
-#include "cpu/cpu.h"
+#include "base/op_kind.h"
 #include "plan/problem.h"
 #include "plan/ranking.h"
 #include "plan/warnings.h"
@@ -66,7 +66,10 @@ static smf_status plan_op(const smf_problem *problem, smf_plan_mode mode, const 
                                   : smf_route_all(problem, &candidates, target, op, error));
     op->tensor_core_rule = smf_tensor_core_rule(problem);
     /* Not from the routes, so that costs and timings never change which calls are valid. */
-    if (problem->tensor_cores)
+    const smf_variant_table *table = smf_variant_table_of(op->desc.kind);
+    if (table->alignment)
+        op->alignment = table->alignment(problem);
+    else if (problem->tensor_cores)
         op->alignment = TENSOR_CORE_ALIGNMENT;
     return keep_rejections(&candidates, problem->arena, op, error);
 }
@@ -92,7 +95,8 @@ static smf_status plan_gpu(const smf_target_spec *spec, smf_plan_mode mode, smf_
         SMF_TRY(smf_timings_load(spec->timings_path, arena, &timings, error));
     for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
         smf_problem problem = smf_problem_of(spec, &op->desc, arena);
-        smf_status status = plan_op(&problem, mode, timings, target, op, error);
+        smf_status status =
+            plan_op(&problem, mode, smf_is_row_kind(op->desc.kind) ? NULL : timings, target, op, error);
         if (status != SMF_OK) {
             smf_error_prefix(error, "%s on %s: ", op->desc.name, problem.architecture->name);
             return status;
@@ -111,7 +115,7 @@ static smf_status plan_cpu(const smf_target_spec *spec, smf_arena *arena, smf_ta
                                         smf_dtype_name(op->desc.input_dtype)),
             .min_rows = 1,
             .max_rows = op->max_tokens,
-            .numerics.recipe = op->desc.kind == SMF_OP_GEMM ? SMF_CPU_GEMM_RECIPE : SMF_CPU_ATTENTION_RECIPE,
+            .numerics.recipe = smf_cpu_recipe_of(op->desc.kind),
         };
         op->routes = smf_arena_copy(arena, &route, 1, sizeof route);
         op->route_count = 1;

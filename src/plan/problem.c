@@ -1,6 +1,8 @@
 #include "plan/problem.h"
 
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
+#include "cpu/rows.h"
 
 enum {
     MMA_TILE = 16
@@ -23,6 +25,8 @@ static bool rule_holds(const smf_problem *problem) {
 }
 
 const char *smf_tensor_core_rule(const smf_problem *problem) {
+    if (smf_is_row_kind(problem->op->kind))
+        return NULL;
     mma_shape shape = shape_as_run(problem->op);
     return smf_arena_printf(problem->arena, "smf_can_use_tensor_cores(m=%zu, n=%zu, k=%zu) = %s", shape.m,
                             shape.n, shape.k, rule_holds(problem) ? "true" : "false");
@@ -61,10 +65,27 @@ smf_problem smf_problem_of(const smf_target_spec *target, const smf_op_desc *op,
                            .device = &target->device,
                            .architecture = smf_architecture_find(target->cc),
                            .arena = arena};
-    problem.tensor_cores = !smf_tensor_core_obstacle(&problem).cause;
+    problem.tensor_cores = !smf_is_row_kind(op->kind) && !smf_tensor_core_obstacle(&problem).cause;
     return problem;
 }
 
+static const struct {
+    const smf_variant_table *variants;
+    const char *cpu_recipe;
+} kinds[SMF_OP_KIND_END] = {
+    [SMF_OP_GEMM] = {&smf_gemm_variants, SMF_CPU_GEMM_RECIPE},
+    [SMF_OP_ATTENTION] = {&smf_attention_variants, SMF_CPU_ATTENTION_RECIPE},
+    [SMF_OP_NORM] = {&smf_row_variants, SMF_CPU_NORM_RECIPE},
+    [SMF_OP_ROTARY] = {&smf_row_variants, SMF_CPU_ROTARY_RECIPE},
+    [SMF_OP_ACTIVATION] = {&smf_row_variants, SMF_CPU_ACTIVATION_RECIPE},
+    [SMF_OP_CACHE_WRITE] = {&smf_row_variants, SMF_CPU_CACHE_WRITE_RECIPE},
+    [SMF_OP_QUANTIZE] = {&smf_row_variants, SMF_CPU_QUANTIZE_RECIPE},
+};
+
 const smf_variant_table *smf_variant_table_of(smf_op_kind kind) {
-    return kind == SMF_OP_GEMM ? &smf_gemm_variants : &smf_attention_variants;
+    return kinds[kind].variants;
+}
+
+const char *smf_cpu_recipe_of(smf_op_kind kind) {
+    return kinds[kind].cpu_recipe;
 }

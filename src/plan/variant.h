@@ -78,10 +78,13 @@ typedef struct smf_variant_table {
     smf_numerics (*exact_numerics)(const smf_problem *problem);
     /* In the order of matching; together they cover every call. Returns their number. */
     size_t (*regimes)(const smf_problem *problem, smf_regime regimes[SMF_MAX_REGIMES]);
+    /* Optional, for kinds without tensor cores: the bytes that pointers and strides must be multiples of. */
+    int32_t (*alignment)(const smf_problem *problem);
 } smf_variant_table;
 
 extern const smf_variant_table smf_gemm_variants;
 extern const smf_variant_table smf_attention_variants;
+extern const smf_variant_table smf_row_variants;
 
 /* For cost models: the blocks that one SM holds at a time, and the device's rates per second. Where a device
  * does not report a figure, these take a typical one. */

@@ -1,64 +1,16 @@
 /* smf_attention: its argument checks and its variables. */
 #include "base/arithmetic.h"
-#include "runtime/call.h"
 #include "runtime/forced_route.h"
-
-#include <inttypes.h>
-
-/* One dimension of a tensor, besides the innermost, which is a head's values. */
-typedef struct axis {
-    const char *name;
-    int64_t *stride;
-    int64_t count;
-} axis;
-
-#define AXIS(stride, count) ((axis){#stride, &args->stride, count})
-
-/* From the inside out. A stride of 0 packs its axis around the one before it. */
-static smf_status settle_strides(const smf_op *op, const axis *axes, size_t count, smf_alignment alignment,
-                                 smf_error *error) {
-    int64_t head_dim = op->plan->desc.head_dim, packed = head_dim;
-    for (const axis *a = axes; a < axes + count; a++) {
-        if (*a->stride == 0)
-            *a->stride = packed;
-        SMF_TRY(smf_check_stride(op, a->name, *a->stride, head_dim, SMF_MAX_EXTENT / a->count,
-                                 alignment.stride_mask, error));
-        packed = *a->stride * a->count;
-    }
-    return SMF_OK;
-}
-
-static smf_status check_out_is_disjoint(const smf_op *op, const smf_attention_args *args, smf_error *error) {
-    const smf_op_desc *desc = &op->plan->desc;
-    int64_t token_extent = (desc->heads - 1) * args->out_head_stride + desc->head_dim;
-    int64_t head_extent = (args->tokens - 1) * args->out_token_stride + desc->head_dim;
-    if (token_extent <= args->out_token_stride || head_extent <= args->out_head_stride)
-        return SMF_OK;
-    return SMF_REFUSE(op, error,
-                      "with out_token_stride %" PRId64 " and out_head_stride %" PRId64
-                      ", rows of out overlap; a token's heads span %" PRId64 " elements",
-                      args->out_token_stride, args->out_head_stride, token_extent);
-}
+#include "runtime/layout.h"
 
 static smf_status settle_layouts(const smf_op *op, smf_attention_args *args, smf_error *error) {
-    int64_t heads = op->plan->desc.heads, kv_heads = op->plan->desc.kv_heads;
-    const axis q[] = {AXIS(q_head_stride, heads), AXIS(q_token_stride, args->tokens)};
-    const axis out[] = {AXIS(out_head_stride, heads), AXIS(out_token_stride, args->tokens)};
-    const axis k[] = {AXIS(k_head_stride, kv_heads), AXIS(k_token_stride, args->page_size),
-                      AXIS(k_page_stride, args->pages)};
-    const axis v[] = {AXIS(v_head_stride, kv_heads), AXIS(v_token_stride, args->page_size),
-                      AXIS(v_page_stride, args->pages)};
-    SMF_TRY(settle_strides(op, q, SMF_COUNT_OF(q), op->input, error));
-    SMF_TRY(settle_strides(op, k, SMF_COUNT_OF(k), op->weight, error));
-    SMF_TRY(settle_strides(op, v, SMF_COUNT_OF(v), op->weight, error));
-    SMF_TRY(settle_strides(op, out, SMF_COUNT_OF(out), op->output[args->out_dtype == SMF_DTYPE_F32], error));
-    return check_out_is_disjoint(op, args, error);
-}
-
-static smf_status check_count(const smf_op *op, const char *name, int64_t count, smf_error *error) {
-    if (count >= 1 && count <= INT32_MAX)
-        return SMF_OK;
-    return SMF_REFUSE(op, error, "%s is %" PRId64 ", and must be from 1 to %d", name, count, INT32_MAX);
+    const smf_op_desc *desc = &op->plan->desc;
+    smf_layout out = SMF_HEADS_LAYOUT(out, desc->heads, desc->head_dim);
+    SMF_TRY(smf_layout_settle(op, &SMF_HEADS_LAYOUT(q, desc->heads, desc->head_dim), op->input, error));
+    SMF_TRY(smf_layout_settle(op, &SMF_PAGES_LAYOUT(k, desc->kv_heads, desc->head_dim), op->weight, error));
+    SMF_TRY(smf_layout_settle(op, &SMF_PAGES_LAYOUT(v, desc->kv_heads, desc->head_dim), op->weight, error));
+    SMF_TRY(smf_layout_settle(op, &out, op->output[args->out_dtype == SMF_DTYPE_F32], error));
+    return smf_layout_check_disjoint(op, &out, error);
 }
 
 /* A bound of 0 is none. A loose one shrinks to what the call can hold. */
@@ -68,9 +20,9 @@ static void tighten(int64_t *bound, int64_t most) {
 
 smf_status smf_attention_settle(const smf_op *op, smf_attention_args *args, smf_error *error) {
     const smf_op_plan *plan = op->plan;
-    SMF_TRY(check_count(op, "pages", args->pages, error));
-    SMF_TRY(check_count(op, "page_size", args->page_size, error));
-    SMF_TRY(check_count(op, "table_stride", args->table_stride, error));
+    SMF_TRY(smf_check_count(op, "pages", args->pages, error));
+    SMF_TRY(smf_check_count(op, "page_size", args->page_size, error));
+    SMF_TRY(smf_check_count(op, "table_stride", args->table_stride, error));
     SMF_TRY(smf_check_size(op, "sequences", args->sequences, plan->max_tokens, "tokens.max", error));
     SMF_TRY(smf_check_size(op, "max_query_len", args->max_query_len, INT64_MAX, "tokens.max", error));
     SMF_TRY(smf_check_size(op, "max_kv_len", args->max_kv_len, plan->max_context, "context", error));

@@ -1,5 +1,6 @@
 /* What a call of some shape would do, without making it. */
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
 #include "runtime/call.h"
 #include "runtime/forced_route.h"
 
@@ -18,16 +19,32 @@ static smf_status read_shape(const smf_op *op, const smf_call_shape *given, smf_
     return smf_check_size(op, "rows", shape->rows, op->plan->max_tokens, "tokens.max", error);
 }
 
-/* The variables of a dense, aligned call with that many rows, of which there is at least one. */
-static smf_status set_variables(const smf_op *op, const smf_call_shape *shape, int64_t rows,
-                                smf_dtype out_dtype, int64_t slots[SMF_SLOTS], smf_error *error) {
+/* Each of these sets the variables of a dense, aligned call with that many rows, of which there is at least
+ * one. */
+typedef smf_status dense_call(const smf_op *op, const smf_call_shape *shape, int64_t rows,
+                              smf_dtype out_dtype, int64_t slots[SMF_SLOTS], smf_error *error);
+
+static smf_status dense_gemm(const smf_op *op, const smf_call_shape *shape, int64_t rows, smf_dtype out_dtype,
+                             int64_t slots[SMF_SLOTS], smf_error *error) {
+    (void)shape, (void)error;
     const smf_op_desc *desc = &op->plan->desc;
-    if (desc->kind == SMF_OP_GEMM) {
-        smf_gemm_args args = {
-            .m = rows, .x_stride = desc->k, .w_stride = desc->k, .y_stride = desc->n, .out_dtype = out_dtype};
-        smf_gemm_set_variables(&args, slots);
-        return SMF_OK;
-    }
+    smf_gemm_args args = {
+        .m = rows, .x_stride = desc->k, .w_stride = desc->k, .y_stride = desc->n, .out_dtype = out_dtype};
+    smf_gemm_set_variables(&args, slots);
+    return SMF_OK;
+}
+
+/* Only tokens, the first variable of each such kind, bears on its route. */
+static smf_status dense_rows(const smf_op *op, const smf_call_shape *shape, int64_t rows, smf_dtype out_dtype,
+                             int64_t slots[SMF_SLOTS], smf_error *error) {
+    (void)op, (void)shape, (void)out_dtype, (void)error;
+    memset(slots, 0, SMF_VARIABLE_SLOTS * sizeof *slots);
+    slots[SMF_OWN_VARIABLES] = rows;
+    return SMF_OK;
+}
+
+static smf_status dense_attention(const smf_op *op, const smf_call_shape *shape, int64_t rows,
+                                  smf_dtype out_dtype, int64_t slots[SMF_SLOTS], smf_error *error) {
     smf_attention_args args = {.tokens = rows,
                                .sequences = shape->sequences ? shape->sequences : shape->rows,
                                .page_size = shape->page_size ? shape->page_size : DEFAULT_PAGE_SIZE,
@@ -40,6 +57,12 @@ static smf_status set_variables(const smf_op *op, const smf_call_shape *shape, i
     return SMF_OK;
 }
 
+static dense_call *const dense_calls[SMF_OP_KIND_END] = {
+    [SMF_OP_GEMM] = dense_gemm,     [SMF_OP_ATTENTION] = dense_attention, [SMF_OP_NORM] = dense_rows,
+    [SMF_OP_ROTARY] = dense_rows,   [SMF_OP_ACTIVATION] = dense_rows,     [SMF_OP_CACHE_WRITE] = dense_rows,
+    [SMF_OP_QUANTIZE] = dense_rows,
+};
+
 smf_status smf_op_info(const smf_op *op, const smf_call_shape *given, smf_op_details *details,
                        smf_error *error) {
     smf_call_shape shape;
@@ -51,7 +74,8 @@ smf_status smf_op_info(const smf_op *op, const smf_call_shape *given, smf_op_det
     if (shape.rows > 0 && given) {
         int64_t slots[SMF_SLOTS];
         const smf_bound_route *route = NULL;
-        SMF_TRY(set_variables(op, &shape, shape.rows, op->plan->desc.output_dtype, slots, error));
+        SMF_TRY(dense_calls[op->plan->desc.kind](op, &shape, shape.rows, op->plan->desc.output_dtype, slots,
+                                                 error));
         SMF_TRY(smf_route_choose(op, shape.rows, slots, &route, error));
         found.variant = route->plan->variant;
         found.numerics = route->numerics;
@@ -66,7 +90,7 @@ static smf_status cover_route(const smf_op *op, const smf_bound_route *route, co
     if (rows == 0)
         return SMF_OK;
     int64_t slots[SMF_SLOTS];
-    SMF_TRY(set_variables(op, shape, rows, SMF_DTYPE_F32, slots, error));
+    SMF_TRY(dense_calls[op->plan->desc.kind](op, shape, rows, SMF_DTYPE_F32, slots, error));
     SMF_TRY(smf_route_run(op, route, &route->program.body, slots, error));
     *bytes = (size_t)smf_max((int64_t)*bytes, slots[route->program.workspace_bytes]);
     return SMF_OK;

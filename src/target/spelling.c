@@ -24,3 +24,10 @@ bool smf_next_word(const char **list, char *word, size_t size) {
     *list = start + length;
     return length > 0;
 }
+
+bool smf_lists_word(const char *words, const char *wanted) {
+    for (char word[32]; smf_next_word(&words, word, sizeof word);)
+        if (strcmp(word, wanted) == 0)
+            return true;
+    return false;
+}

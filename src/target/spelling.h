@@ -11,6 +11,7 @@ bool smf_same_name(const char *a, const char *b);
 /* Copies the next word of a list that has spaces, commas or semicolons between its words, cut to fit, and
  * moves *list past it. False at the end. */
 bool smf_next_word(const char **list, char *word, size_t size);
+bool smf_lists_word(const char *words, const char *wanted);
 
 /* Whether smf_compute_capability_parse knows what is meant, even if that is no valid target. */
 bool smf_spells_compute_capability(const char *text);

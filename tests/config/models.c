@@ -1,5 +1,6 @@
 /* Hugging Face configs. */
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
 #include "config/document/document.h"
 #include "settled.h"
 
@@ -15,14 +16,22 @@ static double number_at(const smf_node *map, const char *key, size_t index) {
     return number;
 }
 
+/* The row operations come last, and have tests of their own. */
+static size_t count_before_rows(const smf_target_spec *target) {
+    size_t count = target->op_count;
+    while (smf_is_row_kind(target->ops[count - 1].kind))
+        count--;
+    return count;
+}
+
 static void assert_shapes(const smf_target_spec *target, const smf_node *expected) {
     const smf_node *gemms = smf_node_find(expected, "gemm"), *heads = smf_node_find(expected, "attention");
-    cr_assert_eq(target->op_count, gemms->count + smf_node_find(heads, "windows")->count, "%s",
+    cr_assert_eq(count_before_rows(target), gemms->count + smf_node_find(heads, "windows")->count, "%s",
                  expected->key);
     bool is_causal = false;
     ASSERT_OK(smf_node_bool(smf_node_find(heads, "causal"), &is_causal, &error));
     size_t windows = 0;
-    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
+    for (const smf_op_desc *op = target->ops; op < target->ops + count_before_rows(target); op++) {
         bool agrees;
         if (op->kind == SMF_OP_GEMM)
             agrees = smf_node_find(gemms, op->name) && op->n == number_at(gemms, op->name, 0) &&
@@ -69,7 +78,7 @@ static const char *profile_for(const char *type, const char *members) {
 
 static const char *shape_text(const smf_target_spec *target) {
     const char *text = " ";
-    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
+    for (const smf_op_desc *op = target->ops; op < target->ops + count_before_rows(target); op++)
         text =
             op->kind == SMF_OP_GEMM
                 ? test_text("%s%s=%" PRId64 "x%" PRId64 " ", text, op->name, op->n, op->k)

@@ -227,5 +227,5 @@ Test(setters, refuse_wrong_arguments_and_change_nothing) {
     ASSERT_OK(settle_config(config, &spec, &error));
     smf_config_destroy(config);
     cr_assert_str_eq(target_names(&spec), "sm_86");
-    cr_assert(spec.targets[0].op_count == 6 && spec.targets[0].max_tokens == 8192);
+    cr_assert(spec.targets[0].op_count == 10 && spec.targets[0].max_tokens == 8192);
 }

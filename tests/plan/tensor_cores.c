@@ -17,10 +17,10 @@ Test(tensor_cores, every_route_of_the_readme_profile_has_them) {
         plan_of("targets: [75, 80, 86, 89, 90, 120]\noverrides: {sm_75: {dtype: f16}}\n" LLAMA_MODEL);
     cr_assert_eq(plan->target_count, 6);
     for (const smf_target_plan *target = plan->targets; target < plan->targets + 6; target++) {
-        cr_assert_eq(target->op_count, 6);
+        cr_assert_eq(target->op_count, 10);
         cr_assert_str_eq(warnings_of(target), "");
         for (size_t i = 0; i < target->op_count; i++)
-            cr_assert_eq(tensor_core_routes(&target->ops[i]), target->ops[i].route_count);
+            cr_assert_eq(tensor_core_routes(&target->ops[i]), i < 6 ? target->ops[i].route_count : 0);
     }
 }
 

@@ -1,5 +1,6 @@
 #include "cli/plan_view.h"
 
+#include "base/arithmetic.h"
 #include "base/text.h"
 #include "cli/report.h"
 
@@ -16,22 +17,48 @@ json_object *cli_plan_report(const smf_plan *plan) {
     return report;
 }
 
+/* Whichever of these an operation has, and that are neither 0 nor false. */
 static label shape_of(json_object *op) {
+    static const struct {
+        const char *key, *label;
+    } parts[] = {
+        {"type", ""},
+        {"function", ""},
+        {"gated", "gated"},
+        {"n", "n="},
+        {"k", "k="},
+        {"width", "width="},
+        {"heads", "heads="},
+        {"kv_heads", "kv_heads="},
+        {"head_dim", "dim="},
+        {"rotary_dim", "rotary_dim="},
+        {"interleaved", "interleaved"},
+        {"window", "window="},
+        {"softcap", "softcap="},
+        {"epsilon", "epsilon="},
+        {"weight_plus_one", "1+weight"},
+        {"weight_per_head", "weight-per-head"},
+    };
     label shape;
     smf_text text = smf_text_over(shape.text, sizeof shape.text);
-    if (cli_member(op, "n")) {
-        smf_text_append(&text, "n=%lld k=%lld", cli_int(op, "n"), cli_int(op, "k"));
-        return shape;
+    for (size_t i = 0; i < SMF_COUNT_OF(parts); i++) {
+        json_object *value = cli_member(op, parts[i].key);
+        if (!json_object_get_boolean(value))
+            continue;
+        smf_text_append_item(&text, " ", parts[i].label);
+        if (json_object_is_type(value, json_type_double))
+            smf_text_append(&text, "%g", json_object_get_double(value));
+        else if (!json_object_is_type(value, json_type_boolean))
+            smf_text_append(&text, "%s", json_object_get_string(value));
     }
-    smf_text_append(&text, "heads=%lld/%lld dim=%lld", cli_int(op, "heads"), cli_int(op, "kv_heads"),
-                    cli_int(op, "head_dim"));
-    if (cli_int(op, "window"))
-        smf_text_append(&text, " window=%lld", cli_int(op, "window"));
-    if (cli_number(op, "softcap") > 0)
-        smf_text_append(&text, " softcap=%g", cli_number(op, "softcap"));
-    if (!cli_bool(op, "causal"))
+    if (cli_member(op, "causal") && !cli_bool(op, "causal"))
         smf_text_append(&text, " non-causal");
     return shape;
+}
+
+/* Row operations multiply no matrices, and so have no such rule. */
+static bool could_use_tensor_cores(json_object *op) {
+    return *cli_string(op, "tensor_core_rule") != '\0';
 }
 
 static const char *exactness_of(json_object *item) {
@@ -62,7 +89,7 @@ static void print_warnings(json_object *target) {
 static void print_op(json_object *op, bool explain) {
     printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
            shape_of(op).text);
-    if (explain)
+    if (explain && could_use_tensor_cores(op))
         printf("    %s\n", cli_string(op, "tensor_core_rule"));
     cli_table table = {0};
     CLI_EACH(route, cli_member(op, "routes")) {
@@ -127,8 +154,9 @@ void cli_print_explained_routes(json_object *report) {
 static void add_summary_row(cli_table *table, json_object *op) {
     json_object *routes = cli_member(op, "routes");
     json_object *last = json_object_array_get_idx(routes, cli_length(routes) - 1);
+    const char *uses_them = cli_bool(last, "tensor_cores") ? "yes" : "no";
     cli_table_row(table, "%s\t%s\t%s\t%zu\t%s", cli_string(op, "name"), cli_string(op, "dtype"),
-                  shape_of(op).text, cli_length(routes), cli_bool(last, "tensor_cores") ? "yes" : "no");
+                  shape_of(op).text, cli_length(routes), could_use_tensor_cores(op) ? uses_them : "");
 }
 
 void cli_print_summary(json_object *report) {

@@ -33,6 +33,14 @@ typedef struct verify_attention_case {
     bool without_lse;
 } verify_attention_case;
 
+/* Row i holds the same token as row first_token + i of any other call. */
+typedef struct verify_rows_case {
+    int64_t tokens, first_token;
+    bool extras; /* what a call may leave out: a residual and a bias, padding, or a separate up */
+    bool unweighted;
+    bool in_place; /* wherever the output has the input's type */
+} verify_rows_case;
+
 typedef struct verify_case {
     size_t shape;
     const char *variant;     /* the route to force; NULL for ordinary dispatch */
@@ -47,6 +55,7 @@ typedef struct verify_case {
     union {
         verify_gemm_case gemm;
         verify_attention_case attention;
+        verify_rows_case rows;
     };
 } verify_case;
 

@@ -170,7 +170,7 @@ static void check_stray(const verify_trial *trial, int output, int64_t stray) {
     if (stray != INT64_MAX)
         VERIFY_FAIL(&trial->run->results, VERIFY_GUARDS,
                     "byte %lld from the start of %s is none of its elements, but was written [%s]",
-                    (long long)stray, output == 0 ? "the output" : "lse", trial->text);
+                    (long long)stray, output == 0 ? "the output" : "the second output", trial->text);
 }
 
 static smf_status check_guards(const verify_trial *trial, verify_output *outputs, smf_error *error) {
@@ -247,14 +247,17 @@ smf_status verify_judge_repeat(const verify_trial *trial, verify_output *first, 
     SMF_TRY(start_reading(trial, &before, error));
     SMF_TRY(start_reading(trial, &now, error));
     SMF_TRY(check_guards(trial, second, error));
-    bool is_narrow = second->element_bytes < first->element_bytes;
+    int64_t narrow_width = 0;
+    for (int i = 0; i < VERIFY_OUTPUTS; i++)
+        if (second[i].element_bytes < first[i].element_bytes)
+            narrow_width += second[i].extent.parts * second[i].extent.width;
     for (int64_t row = 0; row < trial->live_rows; row++) {
         if (!trial->run->kind->identify(trial, row, &before.key))
             continue;
         before.row = now.row = row;
         SMF_TRY(read_result(first, &before, error));
         SMF_TRY(read_result(second, &now, error));
-        compare_repeat(&before, &now, is_narrow ? second->extent.parts * second->extent.width : 0);
+        compare_repeat(&before, &now, narrow_width);
     }
     return SMF_OK;
 }

@@ -1,9 +1,20 @@
 #include "verify/operation.h"
 
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
 #include "verify/trial.h"
 
 #include <math.h>
+
+static const verify_kind *const kinds[SMF_OP_KIND_END] = {
+    [SMF_OP_GEMM] = &verify_gemm_kind,
+    [SMF_OP_ATTENTION] = &verify_attention_kind,
+    [SMF_OP_NORM] = &verify_norm_kind,
+    [SMF_OP_ROTARY] = &verify_rotary_kind,
+    [SMF_OP_ACTIVATION] = &verify_activation_kind,
+    [SMF_OP_CACHE_WRITE] = &verify_cache_write_kind,
+    [SMF_OP_QUANTIZE] = &verify_quantize_kind,
+};
 
 /* These keep an operation's real shapes to a second or two. */
 static verify_budget budget_of(const verify_machine *machine) {
@@ -127,7 +138,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     const verify_subject *subject = target->subject;
     smf_arena arena = {0};
     verify_op_run run = {
-        .kind = op->desc.kind == SMF_OP_GEMM ? &verify_gemm_kind : &verify_attention_kind,
+        .kind = kinds[op->desc.kind],
         .cases = {.arena = &arena,
                   .op = op,
                   .budget = budget_of(subject->machine),
@@ -135,7 +146,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
                   .done = &target->done},
         .pools = {.arena = &arena,
                   .seed = subject->options->seed,
-                  .longest_row = smf_max(op->desc.k, op->desc.head_dim)},
+                  .longest_row = smf_max(smf_max(op->desc.k, op->desc.head_dim), op->desc.width)},
         .results = {.arena = &arena},
         .launches = target->launches,
         .warnings = &target->warnings,

@@ -1,6 +1,7 @@
 #include "verify/tensor.h"
 
 #include "base/arithmetic.h"
+#include "base/dtype.h"
 
 #include <smforge/memory.h>
 
@@ -43,6 +44,7 @@ static size_t row_bytes(const verify_output *output) {
 
 smf_status verify_output_create(verify_output *output, const verify_rig *rig, const verify_extent *extent,
                                 smf_dtype dtype, smf_error *error) {
+    dtype = extent->dtype ? extent->dtype : dtype;
     *output = (verify_output){.rig = rig, .extent = *extent, .element_bytes = smf_dtype_size(dtype)};
     if (extent->rows == 0)
         return SMF_OK;
@@ -92,13 +94,20 @@ static smf_status read_gap(verify_output *output, size_t start, size_t end, int6
     return SMF_OK;
 }
 
-static void widen(uint32_t *bits, const unsigned char *bytes, int64_t count, size_t element_bytes) {
-    if (element_bytes == sizeof *bits) {
-        memcpy(bits, bytes, (size_t)count * sizeof *bits);
+static void widen(const verify_output *output, uint32_t *bits, const unsigned char *bytes) {
+    size_t size = output->element_bytes, count = (size_t)output->extent.width;
+    if (size == sizeof *bits) {
+        memcpy(bits, bytes, count * sizeof *bits);
         return;
     }
-    for (int64_t i = 0; i < count; i++)
-        bits[i] = bytes[2 * i] | (uint32_t)bytes[2 * i + 1] << 8;
+    for (size_t i = 0; i < count; i++) {
+        float value = 0;
+        bits[i] = bytes[size * i] | (size > 1 ? (uint32_t)bytes[size * i + 1] << 8 : 0);
+        if (!output->extent.dtype)
+            continue;
+        smf_convert_to_f32(output->extent.dtype, &value, bytes + size * i, 1);
+        bits[i] = smf_f32_bits(value);
+    }
 }
 
 smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *bits, int64_t *stray,
@@ -112,7 +121,7 @@ smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *
         size_t end = start + (size_t)extent->width * output->element_bytes;
         size_t next = part + 1 < extent->parts ? start + (size_t)extent->part_stride * output->element_bytes
                                                : row_bytes(output);
-        widen(bits + part * extent->width, copy + start, extent->width, output->element_bytes);
+        widen(output, bits + part * extent->width, copy + start);
         SMF_TRY(read_gap(output, row_start + end, row_start + next, stray, error));
     }
     return SMF_OK;

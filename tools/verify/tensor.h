@@ -26,6 +26,7 @@ typedef struct verify_extent {
     int64_t parts, part_stride;
     int64_t width;
     int64_t offset;
+    smf_dtype dtype; /* SMF_DTYPE_DEFAULT for the call's out_dtype */
 } verify_extent;
 
 typedef struct verify_output {
@@ -40,15 +41,16 @@ typedef struct verify_output {
     size_t copy_start, copy_bytes;
 } verify_output;
 
-/* Release the output whether or not this succeeds. */
+/* dtype serves unless the extent has its own. Release the output whether or not this succeeds. */
 smf_status verify_output_create(verify_output *output, const verify_rig *rig, const verify_extent *extent,
                                 smf_dtype dtype, smf_error *error);
 void verify_output_release(verify_output *output);
 /* The first element, on the device. */
 void *verify_output_address(const verify_output *output);
 
-/* Gives a row's parts * width values as raw bits. If a gap in or after the row was written, sets *stray to
- * the offset of that byte from the first element, else leaves it. */
+/* Gives a row's parts * width values as raw bits, or as those of f32 if the extent has its own type. If a gap
+ * in or after the row was written, sets *stray to the offset of that byte from the first element, else leaves
+ * it. */
 smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *bits, int64_t *stray,
                                   smf_error *error);
 /* The same test for the guard bytes before and after the array. */

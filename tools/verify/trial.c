@@ -74,8 +74,7 @@ static smf_status run_attempt(const verify_trial *trial, attempt which, verify_o
         .out_dtype = which == AGAIN_NARROW ? trial->shape->desc.output_dtype : SMF_DTYPE_F32,
     };
     for (int i = 0; i < VERIFY_OUTPUTS; i++) {
-        smf_dtype dtype = i == 0 ? launch.out_dtype : SMF_DTYPE_F32;
-        SMF_TRY(verify_output_create(&outputs[i], trial->rig, &trial->extents[i], dtype, error));
+        SMF_TRY(verify_output_create(&outputs[i], trial->rig, &trial->extents[i], launch.out_dtype, error));
         launch.outputs[i] = verify_output_address(&outputs[i]);
     }
     SMF_TRY(workspace_bytes(trial, &launch, error));

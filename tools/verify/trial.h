@@ -3,11 +3,12 @@
 #define SMF_VERIFY_TRIAL_H
 
 #include "base/text.h"
+#include "verify/rows/call.h"
 #include "verify/tensor.h"
 
 enum {
     VERIFY_MAX_INPUTS = 8,
-    VERIFY_OUTPUTS = 2, /* y or out, then lse, which is always f32 */
+    VERIFY_OUTPUTS = 2, /* those that follow out_dtype come first */
     VERIFY_SAMPLED_BLOCKS = 3,
 };
 
@@ -54,6 +55,7 @@ typedef struct verify_trial {
     union {
         smf_gemm_args gemm;
         smf_attention_args attention;
+        verify_rows_call rows;
     };
     void *inputs[VERIFY_MAX_INPUTS];
     size_t input_count;
@@ -84,7 +86,8 @@ struct verify_kind {
     void (*name_element)(const verify_trial *trial, int64_t row, int64_t column, smf_text *text);
 };
 
-extern const verify_kind verify_gemm_kind, verify_attention_kind;
+extern const verify_kind verify_gemm_kind, verify_attention_kind, verify_norm_kind, verify_rotary_kind,
+    verify_activation_kind, verify_cache_write_kind, verify_quantize_kind;
 
 /* Failed checks go into run->results. An error means that the call could not be made or that a kernel
  * faulted; its message names the call. A route that does not admit the case is passed over. */

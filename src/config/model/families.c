@@ -155,41 +155,42 @@ enum {
 
 /* clang-format off */
 static const smf_family families[] = {
-    /* types; keys, traits, sliding layers; hidden, heads, KV heads, head size, MLP, vocabulary, layers, context, window, max_window_layers, experts, expert width */
-    {"llama",                 llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048}, NULL},
-    {"mistral ministral",     llama_keys,    GATED, SMF_SLIDING_ALL,             {4096, 32, 8,  0,   14336, 32000,  32, 131072, 4096}, NULL},
-    {"mixtral",               mixtral_keys,  GATED, SMF_SLIDING_ALL,             {4096, 32, 8,  0,   14336, 32000,  32, 131072, 0, 0, 8}, NULL},
-    {"qwen2",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {4096, 32, 32, 0,   22016, 151936, 32, 32768, 4096, 28}, NULL},
-    {"qwen2_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_LOWER_ALTERNATE, {2048, 16, 16, 0,   5632,  151936, 24, 32768, 4096, 28, 60, 1408}, adjust_qwen2_moe},
+    /* types; keys, traits, sliding layers, row operations; hidden, heads, KV heads, head size, MLP, vocabulary, layers, context, window, max_window_layers, experts, expert width */
+    {"llama",                 llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_LLAMA,      {4096, 32, 0,  0,   11008, 32000,  32, 2048}, NULL},
+    {"mistral ministral",     llama_keys,    GATED, SMF_SLIDING_ALL,             SMF_LIKE_LLAMA,      {4096, 32, 8,  0,   14336, 32000,  32, 131072, 4096}, NULL},
+    {"mixtral",               mixtral_keys,  GATED, SMF_SLIDING_ALL,             SMF_LIKE_MIXTRAL,    {4096, 32, 8,  0,   14336, 32000,  32, 131072, 0, 0, 8}, NULL},
+    {"qwen2",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           SMF_LIKE_LLAMA,      {4096, 32, 32, 0,   22016, 151936, 32, 32768, 4096, 28}, NULL},
+    {"qwen2_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_LOWER_ALTERNATE, SMF_LIKE_LLAMA,      {2048, 16, 16, 0,   5632,  151936, 24, 32768, 4096, 28, 60, 1408}, adjust_qwen2_moe},
     {"qwen2_vl qwen2_vl_text qwen2_5_vl qwen2_5_vl_text",
-                              llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {8192, 64, 8,  0,   29568, 152064, 80, 32768, 4096, 80}, NULL},
-    {"qwen3",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           {4096, 32, 32, 128, 22016, 151936, 32, 32768, 4096, 28}, NULL},
-    {"qwen3_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_ALL,             {2048, 32, 4,  0,   6144,  151936, 24, 32768, 4096, 0, 128, 768}, NULL},
-    {"qwen3_vl qwen3_vl_text", llama_keys,   GATED, SMF_SLIDING_NONE,            {4096, 32, 32, 128, 22016, 151936, 32, 128000}, NULL},
+                              llama_keys,    QWEN,  SMF_SLIDING_UPPER,           SMF_LIKE_MIXTRAL,    {8192, 64, 8,  0,   29568, 152064, 80, 32768, 4096, 80}, NULL},
+    {"qwen3",                 llama_keys,    QWEN,  SMF_SLIDING_UPPER,           SMF_LIKE_QWEN3,      {4096, 32, 32, 128, 22016, 151936, 32, 32768, 4096, 28}, NULL},
+    {"qwen3_moe",             qwen_moe_keys, QWEN,  SMF_SLIDING_ALL,             SMF_LIKE_QWEN3,      {2048, 32, 4,  0,   6144,  151936, 24, 32768, 4096, 0, 128, 768}, NULL},
+    {"qwen3_vl qwen3_vl_text", llama_keys,   GATED, SMF_SLIDING_NONE,            SMF_LIKE_QWEN3,      {4096, 32, 32, 128, 22016, 151936, 32, 128000}, NULL},
     {"qwen3_vl_moe qwen3_vl_moe_text",
-                              qwen_moe_keys, GATED, SMF_SLIDING_NONE,            {2048, 16, 16, 0,   5632,  151936, 24, 128000, 0, 0, 60, 1408}, NULL},
-    {"gemma",                 llama_keys,    GATED, SMF_SLIDING_NONE,            {3072, 16, 16, 256, 24576, 256000, 28, 8192}, adjust_gemma},
-    {"gemma2",                llama_keys,    GATED, SMF_SLIDING_ALTERNATE,       {2304, 8,  4,  256, 9216,  256000, 26, 8192, 4096}, adjust_gemma2},
-    {"gemma3 gemma3_text",    llama_keys,    GATED, SMF_SLIDING_PATTERN,         {2304, 8,  4,  256, 9216,  262208, 26, 131072, 4096}, adjust_gemma3},
-    {"granite",               llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048}, adjust_granite},
-    {"granitemoe",            mixtral_keys,  GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 32000,  32, 2048, 0, 0, 8}, adjust_granite},
-    {"phi",                   llama_keys,    0,     SMF_SLIDING_NONE,            {2048, 32, 0,  0,   8192,  51200,  24, 2048}, NULL},
-    {"phi3",                  llama_keys,    GATED, SMF_SLIDING_ALL,             {3072, 32, 0,  0,   8192,  32064,  32, 4096}, NULL},
-    {"olmo olmo2",            llama_keys,    GATED, SMF_SLIDING_NONE,            {4096, 32, 0,  0,   11008, 50304,  32, 2048}, NULL},
-    {"cohere",                llama_keys,    GATED, SMF_SLIDING_NONE,            {8192, 64, 0,  0,   22528, 256000, 40, 8192}, NULL},
-    {"stablelm",              llama_keys,    GATED, SMF_SLIDING_NONE,            {2560, 32, 32, 0,   6912,  50304,  32, 4096}, NULL},
-    {"starcoder2",            llama_keys,    0,     SMF_SLIDING_ALL,             {3072, 24, 2,  0,   12288, 49152,  30, 4096}, NULL},
-    {"gpt_oss",               mixtral_keys,  GATED, SMF_SLIDING_ALTERNATE,       {2880, 64, 8,  64,  2880,  201088, 36, 131072, 128, 0, 128}, needs_sinks},
-    {"gpt2",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_gpt2},
-    {"gpt_bigcode",           gpt2_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_bigcode},
-    {"gptj",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            {4096, 16, 0,  0,   0,     50400,  28, 2048}, NULL},
-    {"gpt_neox",              bert_keys,     0,     SMF_SLIDING_NONE,            {6144, 64, 0,  0,   24576, 50432,  44, 2048}, NULL},
-    {"opt",                   opt_keys,      0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  50272,  12, 2048}, adjust_opt},
-    {"falcon",                falcon_keys,   0,     SMF_SLIDING_NONE,            {4544, 71, 0,  0,   0,     65024,  32, 2048}, adjust_falcon},
-    {"mpt",                   common_keys,   0,     SMF_SLIDING_NONE,            {2048, 16, 0,  0,   0,     50368,  24, 2048}, adjust_mpt},
-    {"bloom",                 common_keys,   0,     SMF_SLIDING_NONE,            {64,   8,  0,  0,   0,     250880, 2}, needs_alibi},
-    {"bert",                  bert_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  30522,  12, 512}, adjust_bert},
-    {"roberta",               bert_keys,     0,     SMF_SLIDING_NONE,            {768,  12, 0,  0,   3072,  50265,  12, 512}, adjust_bert},
+                              qwen_moe_keys, GATED, SMF_SLIDING_NONE,            SMF_LIKE_QWEN3,      {2048, 16, 16, 0,   5632,  151936, 24, 128000, 0, 0, 60, 1408}, NULL},
+    {"gemma",                 llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_GEMMA,      {3072, 16, 16, 256, 24576, 256000, 28, 8192}, adjust_gemma},
+    {"gemma2",                llama_keys,    GATED, SMF_SLIDING_ALTERNATE,       SMF_LIKE_GEMMA2,     {2304, 8,  4,  256, 9216,  256000, 26, 8192, 4096}, adjust_gemma2},
+    {"gemma3 gemma3_text",    llama_keys,    GATED, SMF_SLIDING_PATTERN,         SMF_LIKE_GEMMA3,     {2304, 8,  4,  256, 9216,  262208, 26, 131072, 4096}, adjust_gemma3},
+    {"granite",               llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_LLAMA,      {4096, 32, 0,  0,   11008, 32000,  32, 2048}, adjust_granite},
+    {"granitemoe",            mixtral_keys,  GATED, SMF_SLIDING_NONE,            SMF_LIKE_LLAMA,      {4096, 32, 0,  0,   11008, 32000,  32, 2048, 0, 0, 8}, adjust_granite},
+    {"phi",                   llama_keys,    0,     SMF_SLIDING_NONE,            SMF_LIKE_PHI,        {2048, 32, 0,  0,   8192,  51200,  24, 2048}, NULL},
+    {"phi3",                  llama_keys,    GATED, SMF_SLIDING_ALL,             SMF_LIKE_MIXTRAL,    {3072, 32, 0,  0,   8192,  32064,  32, 4096}, NULL},
+    {"olmo",                  llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_OLMO,       {4096, 32, 0,  0,   11008, 50304,  32, 2048}, NULL},
+    {"olmo2",                 llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_OLMO2,      {4096, 32, 0,  0,   11008, 50304,  32, 2048}, NULL},
+    {"cohere",                llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_COHERE,     {8192, 64, 0,  0,   22528, 256000, 40, 8192}, NULL},
+    {"stablelm",              llama_keys,    GATED, SMF_SLIDING_NONE,            SMF_LIKE_STABLELM,   {2560, 32, 32, 0,   6912,  50304,  32, 4096}, NULL},
+    {"starcoder2",            llama_keys,    0,     SMF_SLIDING_ALL,             SMF_LIKE_STARCODER2, {3072, 24, 2,  0,   12288, 49152,  30, 4096}, NULL},
+    {"gpt_oss",               mixtral_keys,  GATED, SMF_SLIDING_ALTERNATE,       SMF_LIKE_MIXTRAL,    {2880, 64, 8,  64,  2880,  201088, 36, 131072, 128, 0, 128}, needs_sinks},
+    {"gpt2",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_GPT2,       {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_gpt2},
+    {"gpt_bigcode",           gpt2_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_GPT2,       {768,  12, 0,  0,   0,     50257,  12, 1024}, adjust_bigcode},
+    {"gptj",                  gpt2_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_GPTJ,       {4096, 16, 0,  0,   0,     50400,  28, 2048}, NULL},
+    {"gpt_neox",              bert_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_NEOX,       {6144, 64, 0,  0,   24576, 50432,  44, 2048}, NULL},
+    {"opt",                   opt_keys,      0,     SMF_SLIDING_NONE,            SMF_LIKE_OPT,        {768,  12, 0,  0,   3072,  50272,  12, 2048}, adjust_opt},
+    {"falcon",                falcon_keys,   0,     SMF_SLIDING_NONE,            SMF_LIKE_FALCON,     {4544, 71, 0,  0,   0,     65024,  32, 2048}, adjust_falcon},
+    {"mpt",                   common_keys,   0,     SMF_SLIDING_NONE,            SMF_LIKE_MPT,        {2048, 16, 0,  0,   0,     50368,  24, 2048}, adjust_mpt},
+    {"bloom",                 common_keys,   0,     SMF_SLIDING_NONE,            SMF_LIKE_BLOOM,      {64,   8,  0,  0,   0,     250880, 2}, needs_alibi},
+    {"bert",                  bert_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_BERT,       {768,  12, 0,  0,   3072,  30522,  12, 512}, adjust_bert},
+    {"roberta",               bert_keys,     0,     SMF_SLIDING_NONE,            SMF_LIKE_BERT,       {768,  12, 0,  0,   3072,  50265,  12, 512}, adjust_bert},
 };
 /* clang-format on */
 
@@ -207,23 +208,17 @@ static const struct {
      "takes its layers from remote code"},
 };
 
-static bool lists_word(const char *words, const char *wanted) {
-    for (char word[32]; smf_next_word(&words, word, sizeof word);)
-        if (strcmp(word, wanted) == 0)
-            return true;
-    return false;
-}
-
 const smf_family *smf_family_find(const char *type) {
     for (size_t i = 0; i < SMF_COUNT_OF(families); i++)
-        if (lists_word(families[i].types, type))
+        if (smf_lists_word(families[i].types, type))
             return &families[i];
     return NULL;
 }
 
 static const char *other_design(smf_model_reader *in, const char *type) {
     for (size_t i = 0; i < SMF_COUNT_OF(other_designs); i++)
-        if (lists_word(other_designs[i].types, type) || smf_model_find(in, in->config, other_designs[i].keys))
+        if (smf_lists_word(other_designs[i].types, type) ||
+            smf_model_find(in, in->config, other_designs[i].keys))
             return other_designs[i].design;
     return NULL;
 }

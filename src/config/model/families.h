@@ -30,6 +30,30 @@ typedef enum smf_sliding_layers {
     SMF_SLIDING_LOWER_ALTERNATE, /* every second one below max_window_layers */
 } smf_sliding_layers;
 
+/* Whose norms, rotary embedding and activation a family has; row_styles.c describes each. */
+typedef enum smf_row_style {
+    SMF_LIKE_LLAMA,
+    SMF_LIKE_MIXTRAL,
+    SMF_LIKE_QWEN3,
+    SMF_LIKE_GEMMA,
+    SMF_LIKE_GEMMA2,
+    SMF_LIKE_GEMMA3,
+    SMF_LIKE_OLMO,
+    SMF_LIKE_OLMO2,
+    SMF_LIKE_PHI,
+    SMF_LIKE_COHERE,
+    SMF_LIKE_STABLELM,
+    SMF_LIKE_STARCODER2,
+    SMF_LIKE_GPT2,
+    SMF_LIKE_GPTJ,
+    SMF_LIKE_NEOX,
+    SMF_LIKE_OPT,
+    SMF_LIKE_FALCON,
+    SMF_LIKE_MPT,
+    SMF_LIKE_BLOOM,
+    SMF_LIKE_BERT,
+} smf_row_style;
+
 enum {
     SMF_FAMILY_GATED = 1 << 0,
     SMF_FAMILY_WINDOW_SWITCH = 1 << 1, /* sliding_window counts only with use_sliding_window */
@@ -40,6 +64,7 @@ typedef struct smf_family {
     const char *const *keys; /* by dimension, for smf_model_find; NULL where the family reads none */
     unsigned traits;
     smf_sliding_layers sliding;
+    smf_row_style rows;
     int64_t defaults[SMF_DIM_COUNT];
     void (*adjust)(smf_model_reader *in); /* what only this family does, or NULL */
 } smf_family;
@@ -48,5 +73,7 @@ typedef struct smf_family {
 const smf_family *smf_family_find(const char *type);
 /* Fails the reader with what the model has that smforge lacks, or that its family is unknown. */
 void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at);
+/* Sets the model's rows, once its heads are known. */
+void smf_model_read_rows(smf_model_reader *in, smf_row_style like);
 
 #endif

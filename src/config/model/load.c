@@ -207,6 +207,7 @@ static smf_status read_model(smf_model_reader *in) {
     read_dtype(in);
     if (family->adjust)
         family->adjust(in);
+    smf_model_read_rows(in, family->rows);
     read_quantisation(in);
     check_shapes(in, family);
     return in->status;

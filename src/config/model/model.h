@@ -6,6 +6,25 @@
 
 #include <smforge/op.h>
 
+typedef enum smf_qk_norm {
+    SMF_QK_NORM_NONE,
+    SMF_QK_NORM_EACH_HEAD,   /* with one weight for all */
+    SMF_QK_NORM_OWN_WEIGHTS, /* each head, with its own weight */
+    SMF_QK_NORM_WHOLE,       /* all heads as one row */
+} smf_qk_norm;
+
+/* What a model's row operations need. */
+typedef struct smf_model_rows {
+    smf_norm_type norm;
+    double epsilon;
+    bool weight_plus_one;
+    smf_qk_norm qk_norm;
+    int64_t rotary_dim; /* 0 for no rotary embedding */
+    bool interleaved;
+    bool has_function; /* a kernel computes its activation */
+    smf_activation_function function;
+} smf_model_rows;
+
 /* A width of 0 means that the model has no such part. */
 typedef struct smf_model {
     const char *type; /* model_type */
@@ -24,18 +43,19 @@ typedef struct smf_model {
     int64_t mlp_width;
     int64_t experts, expert_width, shared_expert_width;
     int64_t vocabulary, embedding_width;
+    smf_model_rows rows;
 
     smf_strings unsupported; /* what it needs and no kernel computes, each with the cure */
     smf_strings warnings;
 } smf_model;
 
 enum {
-    SMF_MODEL_MAX_OPS = 12
+    SMF_MODEL_MAX_OPS = 32
 };
 
 /* path is a config.json or its folder. The model's texts live in the arena. */
 smf_status smf_model_load(const char *path, smf_arena *arena, smf_model *model, smf_error *error);
-/* The operations of one of so many ranks, with default types. */
+/* The operations of one of so many ranks, with default types, and without those that fp8 adds. */
 smf_status smf_model_ops(const smf_model *model, int64_t ranks, smf_op_desc ops[SMF_MODEL_MAX_OPS],
                          size_t *count, smf_error *error);
 

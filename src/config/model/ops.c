@@ -9,9 +9,15 @@ typedef struct op_list {
     size_t count;
 } op_list;
 
+static void add(op_list *ops, const char *name, smf_op_kind kind, smf_op_desc desc) {
+    desc.struct_size = sizeof desc;
+    desc.name = name;
+    desc.kind = kind;
+    ops->items[ops->count++] = desc;
+}
+
 static void add_gemm(op_list *ops, const char *name, int64_t n, int64_t k) {
-    ops->items[ops->count++] =
-        (smf_op_desc){.struct_size = sizeof(smf_op_desc), .name = name, .kind = SMF_OP_GEMM, .n = n, .k = k};
+    add(ops, name, SMF_OP_GEMM, (smf_op_desc){.n = n, .k = k});
 }
 
 static void add_mlp(op_list *ops, const smf_model *shard, const char *up, const char *down, int64_t width) {
@@ -22,18 +28,60 @@ static void add_mlp(op_list *ops, const smf_model *shard, const char *up, const 
 }
 
 static void add_attention(op_list *ops, const smf_model *shard, const char *name, int64_t window) {
-    ops->items[ops->count++] = (smf_op_desc){
-        .struct_size = sizeof(smf_op_desc),
-        .name = name,
-        .kind = SMF_OP_ATTENTION,
-        .heads = (int32_t)shard->heads,
-        .kv_heads = (int32_t)shard->kv_heads,
-        .head_dim = (int32_t)shard->head_dim,
-        .window = (int32_t)window,
-        .scale = shard->scale,
-        .softcap = shard->softcap,
-        .non_causal = shard->non_causal,
-    };
+    add(ops, name, SMF_OP_ATTENTION,
+        (smf_op_desc){
+            .heads = (int32_t)shard->heads,
+            .kv_heads = (int32_t)shard->kv_heads,
+            .head_dim = (int32_t)shard->head_dim,
+            .window = (int32_t)window,
+            .scale = shard->scale,
+            .softcap = shard->softcap,
+            .non_causal = shard->non_causal,
+        });
+}
+
+static void add_norm(op_list *ops, const smf_model *model, const char *name, int64_t heads, int64_t width,
+                     bool weight_per_head) {
+    add(ops, name, SMF_OP_NORM,
+        (smf_op_desc){.heads = (int32_t)heads,
+                      .width = width,
+                      .norm = model->rows.norm,
+                      .epsilon = model->rows.epsilon,
+                      .weight_plus_one = model->rows.weight_plus_one,
+                      .weight_per_head = weight_per_head});
+}
+
+/* A norm over all heads cannot be split: each rank gathers them first. */
+static void add_qk_norm(op_list *ops, const smf_model *model, const char *name, int64_t heads,
+                        int64_t own_heads) {
+    if (model->rows.qk_norm == SMF_QK_NORM_WHOLE)
+        add_norm(ops, model, name, 1, heads * model->head_dim, false);
+    else if (model->rows.qk_norm != SMF_QK_NORM_NONE)
+        add_norm(ops, model, name, own_heads, model->head_dim,
+                 model->rows.qk_norm == SMF_QK_NORM_OWN_WEIGHTS);
+}
+
+static void add_activation(op_list *ops, const smf_model *shard, const char *name, int64_t width) {
+    if (width > 0 && shard->rows.has_function)
+        add(ops, name, SMF_OP_ACTIVATION,
+            (smf_op_desc){.width = width, .function = shard->rows.function, .gated = shard->is_gated});
+}
+
+static void add_row_ops(op_list *ops, const smf_model *model, const smf_model *shard) {
+    add_norm(ops, model, "norm", 1, model->hidden, false);
+    add_qk_norm(ops, model, "q_norm", model->heads, shard->heads);
+    add_qk_norm(ops, model, "k_norm", model->kv_heads, shard->kv_heads);
+    smf_op_desc keys = {.kv_heads = (int32_t)shard->kv_heads, .head_dim = (int32_t)shard->head_dim},
+                turned = keys;
+    turned.heads = (int32_t)shard->heads;
+    turned.rotary_dim = (int32_t)model->rows.rotary_dim;
+    turned.interleaved = model->rows.interleaved;
+    if (turned.rotary_dim > 0)
+        add(ops, "rotary", SMF_OP_ROTARY, turned);
+    add(ops, "cache_write", SMF_OP_CACHE_WRITE, keys);
+    add_activation(ops, shard, "activation", shard->mlp_width);
+    add_activation(ops, shard, "expert_activation", shard->expert_width);
+    add_activation(ops, shard, "shared_expert_activation", shard->shared_expert_width);
 }
 
 static smf_status divide(int64_t *size, int64_t ranks, const char *what, smf_error *error) {
@@ -75,12 +123,16 @@ smf_status smf_model_ops(const smf_model *model, int64_t ranks, smf_op_desc ops[
         add_gemm(&list, "router", shard.experts, shard.hidden);
     add_mlp(&list, &shard, "expert_up", "expert_down", shard.expert_width);
     /* A shared expert is a dense MLP, and has its names where they are free. */
-    if (shard.mlp_width == 0)
-        add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.shared_expert_width);
-    else if (shard.shared_expert_width != shard.mlp_width)
-        add_mlp(&list, &shard, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
+    if (shard.mlp_width == 0) {
+        shard.mlp_width = shard.shared_expert_width;
+        add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.mlp_width);
+    }
+    if (shard.shared_expert_width == shard.mlp_width)
+        shard.shared_expert_width = 0;
+    add_mlp(&list, &shard, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
     if (shard.vocabulary > 0)
         add_gemm(&list, "lm_head", shard.vocabulary, shard.embedding_width);
+    add_row_ops(&list, model, &shard);
     *count = list.count;
     return SMF_OK;
 }

@@ -106,6 +106,8 @@ INLINE floats hyperbolic_tangent(floats x) {
     return (floats)((words)choose(magnitude < 0.25F, near_zero, (1.F - decay) / (1.F + decay)) | sign);
 }
 
+#include "cpu/simd/activation.h"
+
 /* ---- GEMM ---- */
 
 /* Adds positions [first, end) of one segment to one row's totals, which lie `spacing` apart. */
@@ -278,7 +280,8 @@ static TARGET void attend(smf_cpu_query *query, const smf_cpu_kv_block *block, i
 #define KERNEL_TABLE(set_name, supported)                                                                    \
     {                                                                                                        \
         .name = (set_name), .is_supported = (supported), .panel_rows = PANEL_ROWS,                           \
-        .panel_columns = PANEL_COLUMNS, .widen = widen, .dot = dot, .panel = panel, .attend = attend         \
+        .panel_columns = PANEL_COLUMNS, .widen = widen, .dot = dot, .panel = panel, .attend = attend,        \
+        .activate = activate                                                                                 \
     }
 
 #endif

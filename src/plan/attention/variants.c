@@ -110,4 +110,9 @@ static size_t regimes(const smf_problem *problem, smf_regime list[SMF_MAX_REGIME
     return 1;
 }
 
-const smf_variant_table smf_attention_variants = {VARIANTS, SMF_COUNT_OF(VARIANTS), exact_numerics, regimes};
+const smf_variant_table smf_attention_variants = {
+    .variants = VARIANTS,
+    .variant_count = SMF_COUNT_OF(VARIANTS),
+    .exact_numerics = exact_numerics,
+    .regimes = regimes,
+};

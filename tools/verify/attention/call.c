@@ -108,8 +108,11 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
                                         .part_stride = args->out_head_stride,
                                         .width = desc->head_dim};
     if (!trial->item->attention.without_lse)
-        trial->extents[1] = (verify_extent){
-            .rows = args->tokens, .row_stride = desc->heads, .parts = 1, .width = desc->heads};
+        trial->extents[1] = (verify_extent){.rows = args->tokens,
+                                            .row_stride = desc->heads,
+                                            .parts = 1,
+                                            .width = desc->heads,
+                                            .dtype = SMF_DTYPE_F32};
 
     size_t bytes = smf_dtype_size(desc->input_dtype);
     verify_rows queries = {args->tokens, (size_t)args->q_token_stride * bytes,

@@ -1,0 +1,31 @@
+// Copies keys and values into their pages, bit for bit. A row is one token's heads.
+#include "rows/team.cuh"
+
+using namespace smf;
+
+// The cache has fewer than 2^31 slots.
+ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, const Element *k, i64 k_token_stride,
+                      i64 k_head_stride, const Element *v, i64 v_token_stride, i64 v_head_stride,
+                      Element *k_cache, i64 k_cache_page_stride, i64 k_cache_token_stride,
+                      i64 k_cache_head_stride, Element *v_cache, i64 v_cache_page_stride,
+                      i64 v_cache_token_stride, i64 v_cache_head_stride, const i64 *slots, i64 slot_count,
+                      u32 page_size, u32 head_chunks) {
+    const Team team(team_log2, tokens, row_chunks);
+    const i64 token = team.row;
+    team.share_chunks([&](u32 chunk) {
+        const i64 head = chunk / head_chunks, offset = chunk % head_chunks * kChunk;
+        const i64 slot = slots[token];
+        const Chunk<Element> key = load_chunk(k + token * k_token_stride + head * k_head_stride + offset);
+        const Chunk<Element> value = load_chunk(v + token * v_token_stride + head * v_head_stride + offset);
+        if (slot < 0 || slot >= slot_count) {
+            return;
+        }
+        const i64 page = u32(slot) / page_size, place = u32(slot) % page_size;
+        store_chunk(k_cache + page * k_cache_page_stride + place * k_cache_token_stride +
+                        head * k_cache_head_stride + offset,
+                    key);
+        store_chunk(v_cache + page * v_cache_page_stride + place * v_cache_token_stride +
+                        head * v_cache_head_stride + offset,
+                    value);
+    });
+}

@@ -1,0 +1,74 @@
+// RMSNorm and LayerNorm. A row is one head of one token.
+#include "rows/team.cuh"
+
+using namespace smf;
+
+namespace {
+
+// Adds x to the residual, which then takes its place. The rounded sum is what gets normalised, so the result
+// is that of a separate addition.
+SMF_DEVICE void absorb(const Team &team, HeldRow &x, const HeldRow &residual, Element *updated) {
+    team.for_places([&](Place place) {
+        const Values a = x[place], b = residual[place];
+        const auto sum = narrow<Element>(values_of([&](int i) { return __fadd_rn(a.at[i], b.at[i]); }));
+        store_chunk(updated + place.offset, sum);
+        if (place.slot < kHeld) {
+            x.held[place.slot] = sum;
+        }
+    });
+    x.start = updated;
+}
+
+template <class F>
+SMF_DEVICE float mean_of(const Team &team, const HeldRow &row, float width, float (&exchange)[kWarps],
+                         F add_term) {
+    float sum = 0;
+    team.for_places([&](Place place) { fold_values(sum, row[place], add_term); });
+    return __fdiv_rn(team.reduce(sum, exchange, [](float a, float b) { return __fadd_rn(a, b); }), width);
+}
+
+} // namespace
+
+ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x, i64 x_token_stride,
+                      i64 x_head_stride, Element *residual, i64 residual_token_stride,
+                      i64 residual_head_stride, const Element *weight, const Element *bias, void *y,
+                      i64 y_token_stride, i64 y_head_stride, u32 y_f32, u32 heads, u32 weight_head_stride,
+                      u32 subtracts_mean, u32 weight_plus_one, float epsilon) {
+    __shared__ float exchanges[2][kWarps];
+    const Team team(team_log2, rows, row_chunks);
+    const i64 token = team.row / heads, head = team.row % heads;
+    const i64 residual_offset = token * residual_token_stride + head * residual_head_stride;
+    HeldRow row(team, x, token * x_token_stride + head * x_head_stride);
+    const HeldRow weights(team, weight, head * weight_head_stride);
+    if (residual) {
+        absorb(team, row, HeldRow(team, residual, residual_offset), residual + residual_offset);
+    }
+    const HeldRow biases(team, bias, head * weight_head_stride);
+
+    const float width = float(row_chunks * kChunk);
+    float mean = 0;
+    if (subtracts_mean) {
+        mean = mean_of(team, row, width, exchanges[0],
+                       [](float sum, float value) { return __fadd_rn(sum, value); });
+    }
+    const float variance = mean_of(team, row, width, exchanges[1], [&](float sum, float value) {
+        const float deviation = __fsub_rn(value, mean);
+        return __fmaf_rn(deviation, deviation, sum);
+    });
+    const float scale = __frcp_rn(__fsqrt_rn(__fadd_rn(variance, epsilon)));
+
+    const float weight_offset = weight_plus_one ? 1.0f : -0.0f; // adding -0 changes no value
+    team.for_places([&](Place place) {
+        const Values in = row[place];
+        Values out = values_of([&](int i) { return __fmul_rn(__fsub_rn(in.at[i], mean), scale); });
+        if (weight) {
+            const Values w = weights[place];
+            out = values_of([&](int i) { return __fmul_rn(out.at[i], __fadd_rn(w.at[i], weight_offset)); });
+        }
+        if (bias) {
+            const Values b = biases[place];
+            out = values_of([&](int i) { return __fadd_rn(out.at[i], b.at[i]); });
+        }
+        store_result<Element>(y, y_f32, token * y_token_stride + head * y_head_stride + place.offset, out);
+    });
+}

@@ -70,6 +70,13 @@ static const char *why_profile_excludes(const smf_problem *problem, const char *
     return NULL;
 }
 
+smf_draft smf_describe_variant(const smf_problem *problem, const smf_variant *variant, const char *name) {
+    smf_draft draft = {.arena = problem->arena, .route.variant = name};
+    variant->family->describe(variant, problem, &draft);
+    draft.route.numerics = variant->family->numerics(variant, problem);
+    return draft;
+}
+
 static const char *examine(const smf_problem *problem, smf_candidate *candidate) {
     const smf_variant *variant = candidate->variant;
     const char *reason = why_instructions_are_missing(problem, variant);
@@ -78,12 +85,8 @@ static const char *examine(const smf_problem *problem, smf_candidate *candidate)
     if (reason)
         return reason;
 
-    smf_draft *draft = &candidate->draft;
-    draft->arena = problem->arena;
-    variant->family->describe(variant, problem, draft);
-    draft->route.variant = candidate->name;
-    draft->route.numerics = variant->family->numerics(variant, problem);
-
+    candidate->draft = smf_describe_variant(problem, variant, candidate->name);
+    const smf_draft *draft = &candidate->draft;
     reason = why_it_does_not_fit(problem, draft);
     if (!reason)
         reason = why_bits_would_differ(problem, &draft->route.numerics);

@@ -18,6 +18,8 @@ typedef struct smf_candidates {
 } smf_candidates;
 
 smf_status smf_candidates_find(const smf_problem *problem, smf_candidates *candidates, smf_error *error);
+/* The route of an eligible variant, in the problem's arena. */
+smf_draft smf_describe_variant(const smf_problem *problem, const smf_variant *variant, const char *name);
 bool smf_variant_name_matches(const char *pattern, const char *name);
 
 #endif

@@ -121,6 +121,8 @@ static void write_op(smf_json out, const smf_target_plan *target, const smf_op_p
 
 static void write_kernel(smf_json out, const smf_kernel *kernel) {
     smf_json_string(out, "name", kernel->name);
+    smf_json_string(out, "source", kernel->source);
+    write_strings(out, "defines", &kernel->defines);
     smf_json_bool(out, "architecture_specific", kernel->architecture_specific);
     smf_json_integer(out, "threads", kernel->threads);
     smf_json_integer(out, "shared_bytes", (int64_t)kernel->shared_bytes + kernel->static_shared_bytes);

@@ -54,24 +54,26 @@ static smf_status keep_rejections(const smf_candidates *candidates, smf_arena *a
     for (size_t i = 0; i < candidates->count; i++)
         if (candidates->items[i].rejection)
             op->rejections[op->rejection_count++] =
-                (smf_rejection){candidates->items[i].name, candidates->items[i].rejection};
+                (smf_rejection){smf_arena_strdup(arena, candidates->items[i].name),
+                                smf_arena_strdup(arena, candidates->items[i].rejection)};
     return SMF_OK;
 }
 
 static smf_status plan_op(const smf_problem *problem, smf_plan_mode mode, const smf_timings *timings,
-                          smf_target_plan *target, smf_op_plan *op, smf_error *error) {
+                          smf_arena *kept, smf_target_plan *target, smf_op_plan *op, smf_error *error) {
     smf_candidates candidates = {0};
     SMF_TRY(smf_candidates_find(problem, &candidates, error));
-    SMF_TRY(mode == SMF_PLAN_BEST ? smf_route_best(problem, &candidates, timings, target, op, error)
-                                  : smf_route_all(problem, &candidates, target, op, error));
-    op->tensor_core_rule = smf_tensor_core_rule(problem);
+    SMF_TRY(mode == SMF_PLAN_BEST ? smf_route_best(problem, &candidates, timings, kept, target, op, error)
+                                  : smf_route_all(problem, &candidates, kept, target, op, error));
+    op->tensor_core_rule = smf_tensor_core_rule(problem, kept);
     /* Not from the routes, so that costs and timings never change which calls are valid. */
     const smf_variant_table *table = smf_variant_table_of(op->desc.kind);
     if (table->alignment)
         op->alignment = table->alignment(problem);
     else if (problem->tensor_cores)
         op->alignment = TENSOR_CORE_ALIGNMENT;
-    return keep_rejections(&candidates, problem->arena, op, error);
+    SMF_TRY(smf_arena_status(problem->arena, error));
+    return keep_rejections(&candidates, kept, op, error);
 }
 
 static smf_status check_requirements(const smf_target_spec *spec, smf_error *error) {
@@ -94,9 +96,12 @@ static smf_status plan_gpu(const smf_target_spec *spec, smf_plan_mode mode, smf_
     if (spec->timings_path && mode == SMF_PLAN_BEST)
         SMF_TRY(smf_timings_load(spec->timings_path, arena, &timings, error));
     for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
-        smf_problem problem = smf_problem_of(spec, &op->desc, arena);
-        smf_status status =
-            plan_op(&problem, mode, smf_is_row_kind(op->desc.kind) ? NULL : timings, target, op, error);
+        /* Most candidates lose, and their drafts would make up most of a large plan. */
+        smf_arena scratch = {0};
+        smf_problem problem = smf_problem_of(spec, &op->desc, &scratch);
+        smf_status status = plan_op(&problem, mode, smf_is_row_kind(op->desc.kind) ? NULL : timings, arena,
+                                    target, op, error);
+        smf_arena_release(&scratch);
         if (status != SMF_OK) {
             smf_error_prefix(error, "%s on %s: ", op->desc.name, problem.architecture->name);
             return status;

@@ -24,12 +24,12 @@ static bool rule_holds(const smf_problem *problem) {
     return smf_can_use_tensor_cores(&problem->device->capabilities, shape.m, shape.n, shape.k);
 }
 
-const char *smf_tensor_core_rule(const smf_problem *problem) {
+const char *smf_tensor_core_rule(const smf_problem *problem, smf_arena *arena) {
     if (smf_is_row_kind(problem->op->kind))
         return NULL;
     mma_shape shape = shape_as_run(problem->op);
-    return smf_arena_printf(problem->arena, "smf_can_use_tensor_cores(m=%zu, n=%zu, k=%zu) = %s", shape.m,
-                            shape.n, shape.k, rule_holds(problem) ? "true" : "false");
+    return smf_arena_printf(arena, "smf_can_use_tensor_cores(m=%zu, n=%zu, k=%zu) = %s", shape.m, shape.n,
+                            shape.k, rule_holds(problem) ? "true" : "false");
 }
 
 smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {

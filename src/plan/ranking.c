@@ -36,6 +36,7 @@ typedef struct ranking {
     standing *standings;
     smf_target_plan *target;
     smf_op_plan *op;
+    smf_arena *kept; /* the plan's, which outlives the problem's */
 } ranking;
 
 static bool same_condition(smf_expression a, smf_expression b) {
@@ -78,20 +79,23 @@ static smf_status add_kernel(smf_arena *arena, smf_target_plan *target, const sm
 
 static smf_status add_route(const ranking *ranked, const smf_candidate *candidate, const smf_regime *regime,
                             smf_error *error) {
-    smf_arena *arena = ranked->problem->arena;
-    const smf_draft *draft = &candidate->draft;
-    smf_route route = draft->route;
+    smf_arena *arena = ranked->kept;
+    smf_problem lasting = *ranked->problem;
+    lasting.arena = arena;
+    smf_draft draft =
+        smf_describe_variant(&lasting, candidate->variant, smf_arena_strdup(arena, candidate->name));
+    smf_route route = draft.route;
     route.min_rows = regime->min_rows;
     route.max_rows = regime->max_rows;
     if (regime->when)
-        route.when =
-            route.when ? smf_arena_printf(arena, "(%s) && (%s)", regime->when, route.when) : regime->when;
-    route.launches = smf_arena_copy(arena, draft->launches, route.launch_count, sizeof *route.launches);
+        route.when = route.when ? smf_arena_printf(arena, "(%s) && (%s)", regime->when, route.when)
+                                : smf_arena_strdup(arena, regime->when);
+    route.launches = smf_arena_copy(arena, draft.launches, route.launch_count, sizeof *route.launches);
     smf_route *routes = smf_arena_grow(arena, ranked->op->routes, ranked->op->route_count, sizeof route);
     if (!routes || !route.launches)
         return SMF_FAIL_MEMORY(error);
     for (size_t i = 0; i < route.launch_count; i++)
-        SMF_TRY(add_kernel(arena, ranked->target, &draft->kernels[i], &route.launches[i].kernel, error));
+        SMF_TRY(add_kernel(arena, ranked->target, &draft.kernels[i], &route.launches[i].kernel, error));
     routes[ranked->op->route_count++] = route;
     ranked->op->routes = routes;
     return SMF_OK;
@@ -206,11 +210,11 @@ static smf_status no_route(const smf_candidates *candidates, smf_error *error) {
 }
 
 smf_status smf_route_best(const smf_problem *problem, smf_candidates *candidates, const smf_timings *timings,
-                          smf_target_plan *target, smf_op_plan *op, smf_error *error) {
+                          smf_arena *kept, smf_target_plan *target, smf_op_plan *op, smf_error *error) {
     standing *standings = smf_arena_alloc(problem->arena, candidates->count, sizeof *standings);
     if (!standings)
         return SMF_FAIL_MEMORY(error);
-    ranking ranked = {problem, candidates, timings, standings, target, op};
+    ranking ranked = {problem, candidates, timings, standings, target, op, kept};
     smf_regime regimes[SMF_MAX_REGIMES];
     size_t regime_count = smf_variant_table_of(problem->op->kind)->regimes(problem, regimes);
 
@@ -237,16 +241,16 @@ smf_status smf_route_best(const smf_problem *problem, smf_candidates *candidates
         if (!candidates->items[i].rejection && !standings[i].is_routed)
             candidates->items[i].rejection = why_it_lost(problem->arena, &standings[i]);
     if (timings && !any_timed)
-        smf_strings_add(&target->warnings, problem->arena,
+        smf_strings_add(&target->warnings, kept,
                         "%s is ranked by the cost model, since the timing file does not cover it on %s; "
                         "run smforge tune on such a card",
                         op->desc.name, problem->architecture->name);
     return SMF_OK;
 }
 
-smf_status smf_route_all(const smf_problem *problem, const smf_candidates *candidates,
+smf_status smf_route_all(const smf_problem *problem, const smf_candidates *candidates, smf_arena *kept,
                          smf_target_plan *target, smf_op_plan *op, smf_error *error) {
-    ranking ranked = {.problem = problem, .candidates = candidates, .target = target, .op = op};
+    ranking ranked = {.problem = problem, .candidates = candidates, .target = target, .op = op, .kept = kept};
     smf_regime every_call = {.min_rows = 1, .max_rows = op->max_tokens};
     /* Those with conditions go first, so that the last route takes every call. */
     for (int conditional = 1; conditional >= 0; conditional--)

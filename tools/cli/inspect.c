@@ -2,14 +2,18 @@
 
 static smf_status run(const cli_call *call, smf_error *error) {
     smf_engine *engine = NULL;
+    SMF_TRY(cli_check_output(call, "html", error));
     SMF_TRY(smf_engine_open(call->operand, &engine, error));
-    const char *folder = cli_value(call, "extract");
+    const char *folder = cli_value(call, "extract"), *page = cli_value(call, "html");
+    json_object *report = cli_plan_report(smf_engine_plan(engine));
     smf_status status = folder ? smf_engine_extract(engine, folder, error) : SMF_OK;
-    if (status == SMF_OK)
-        status = cli_print_report(call, cli_plan_report(smf_engine_plan(engine)),
-                                  cli_value(call, "explain") ? cli_print_explained_routes : cli_print_routes,
-                                  error);
     smf_engine_close(engine);
+    if (status == SMF_OK && page)
+        status = cli_save_plan_page(report, page, error);
+    if (status == SMF_OK)
+        return cli_print_report(
+            call, report, cli_value(call, "explain") ? cli_print_explained_routes : cli_print_routes, error);
+    json_object_put(report);
     return status;
 }
 
@@ -18,6 +22,9 @@ const cli_command cli_inspect_command = {
     .operand = "ENGINE",
     .summary = "Show an engine's routes and kernels.",
     .options = {{.name = "explain", .help = "say why each other variant lost"},
+                {.name = "html",
+                 .value = "FILE",
+                 .help = "also write one page with the routes, kernels and reasons"},
                 {.name = "extract", .value = "DIR", .help = "write DIR/TARGET/KERNEL.cubin and .ptx"}},
     .run = run,
 };

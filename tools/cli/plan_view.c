@@ -6,10 +6,6 @@
 
 #include <stdio.h>
 
-typedef struct label {
-    char text[160];
-} label;
-
 json_object *cli_plan_report(const smf_plan *plan) {
     char *text = NULL;
     json_object *report = smf_plan_to_json(plan, &text, NULL) == SMF_OK ? json_tokener_parse(text) : NULL;
@@ -18,7 +14,7 @@ json_object *cli_plan_report(const smf_plan *plan) {
 }
 
 /* Whichever of these an operation has, and that are neither 0 nor false. */
-static label shape_of(json_object *op) {
+cli_label cli_shape_of(json_object *op) {
     static const struct {
         const char *key, *label;
     } parts[] = {
@@ -39,7 +35,7 @@ static label shape_of(json_object *op) {
         {"weight_plus_one", "1+weight"},
         {"weight_per_head", "weight-per-head"},
     };
-    label shape;
+    cli_label shape;
     smf_text text = smf_text_over(shape.text, sizeof shape.text);
     for (size_t i = 0; i < SMF_COUNT_OF(parts); i++) {
         json_object *value = cli_member(op, parts[i].key);
@@ -61,14 +57,14 @@ static bool could_use_tensor_cores(json_object *op) {
     return *cli_string(op, "tensor_core_rule") != '\0';
 }
 
-static const char *exactness_of(json_object *item) {
+const char *cli_exactness_of(json_object *item) {
     return cli_bool(item, "prefix_continuation_bit_exact") ? "bit-exact" : "not bit-exact";
 }
 
 static void print_heading(json_object *target) {
     json_object *kernels = cli_member(target, "kernels");
     printf("%s (%s): %s, %zu kernel%s", cli_string(target, "target"), cli_string(target, "device"),
-           exactness_of(target), cli_length(kernels), cli_length(kernels) == 1 ? "" : "s");
+           cli_exactness_of(target), cli_length(kernels), cli_length(kernels) == 1 ? "" : "s");
     if (cli_member(target, "nvrtc")) {
         long long bytes = 0;
         CLI_EACH(kernel, kernels) {
@@ -88,7 +84,7 @@ static void print_warnings(json_object *target) {
 
 static void print_op(json_object *op, bool explain) {
     printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
-           shape_of(op).text);
+           cli_shape_of(op).text);
     if (explain && could_use_tensor_cores(op))
         printf("    %s\n", cli_string(op, "tensor_core_rule"));
     cli_table table = {0};
@@ -132,7 +128,7 @@ static void print_routes(json_object *report, bool explain) {
         putchar('\n');
     }
     json_object *cpu = cli_member(report, "cpu");
-    printf("cpu: %s\n", exactness_of(cpu));
+    printf("cpu: %s\n", cli_exactness_of(cpu));
     cli_table table = {0};
     CLI_EACH(op, cli_member(cpu, "ops")) {
         CLI_EACH(route, cli_member(op, "routes")) {
@@ -156,7 +152,7 @@ static void add_summary_row(cli_table *table, json_object *op) {
     json_object *last = json_object_array_get_idx(routes, cli_length(routes) - 1);
     const char *uses_them = cli_bool(last, "tensor_cores") ? "yes" : "no";
     cli_table_row(table, "%s\t%s\t%s\t%zu\t%s", cli_string(op, "name"), cli_string(op, "dtype"),
-                  shape_of(op).text, cli_length(routes), could_use_tensor_cores(op) ? uses_them : "");
+                  cli_shape_of(op).text, cli_length(routes), could_use_tensor_cores(op) ? uses_them : "");
 }
 
 void cli_print_summary(json_object *report) {

@@ -7,6 +7,15 @@
 /* The library's JSON report; NULL without memory. */
 json_object *cli_plan_report(const smf_plan *plan);
 
+typedef struct cli_label {
+    char text[160];
+} cli_label;
+
+/* Of parts of that report: "n=6144 k=4096", and "bit-exact" or "not bit-exact". */
+cli_label cli_shape_of(json_object *op);
+const char *cli_exactness_of(json_object *item);
+
+smf_status cli_save_plan_page(json_object *report, const char *path, smf_error *error);
 /* Every route. */
 void cli_print_routes(json_object *report);
 /* The same, with the tensor-core rule's answer and why each other variant lost. */

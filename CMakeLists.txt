@@ -31,6 +31,7 @@ if(SMF_SANITIZE)
   add_link_options(-fsanitize=${SMF_SANITIZE})
 endif()
 
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
 
@@ -39,6 +40,11 @@ foreach(folder tools/sim tools/verify tools/bench tools/cli examples)
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+# A wheel has a layout of its own.
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
 
 if(SMF_BUILD_TESTS)
   enable_testing()

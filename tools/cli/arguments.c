@@ -31,8 +31,7 @@ static size_t own_option_count(const cli_command *command) {
     return count;
 }
 
-/* The command's own options, then the common ones, then NULL. */
-static const cli_option *option_at(const cli_command *command, size_t index) {
+const cli_option *cli_option_at(const cli_command *command, size_t index) {
     size_t own = own_option_count(command);
     if (index < own)
         return &command->options[index];
@@ -49,7 +48,7 @@ static smf_status find_option(const cli_command *command, const char *word, cons
     char typed[64];
     smf_format(typed, sizeof typed, "%.*s", (int)length, name);
     smf_suggestion suggestion = {.word = typed};
-    for (size_t i = 0; (*option = option_at(command, i)); i++) {
+    for (size_t i = 0; (*option = cli_option_at(command, i)); i++) {
         if (is_long && strcmp((*option)->name, typed) == 0) {
             *value = name[length] ? name + length + 1 : NULL;
             return SMF_OK;
@@ -166,7 +165,7 @@ smf_status cli_split_list(const char *option, const char *list, smf_arena *arena
     return smf_arena_status(arena, error);
 }
 
-static size_t format_usage(const cli_option *option, char *buffer, size_t size) {
+size_t cli_format_option(const cli_option *option, char *buffer, size_t size) {
     smf_text text = smf_text_over(buffer, size);
     if (option->letter)
         smf_text_append(&text, "-%c, ", option->letter);
@@ -183,11 +182,11 @@ void cli_print_help(const cli_command *command) {
     putchar('\n');
     const cli_option *option = NULL;
     int64_t width = 0;
-    for (size_t i = 0; (option = option_at(command, i)); i++)
-        width = smf_max(width, (int64_t)format_usage(option, NULL, 0));
-    for (size_t i = 0; (option = option_at(command, i)); i++) {
+    for (size_t i = 0; (option = cli_option_at(command, i)); i++)
+        width = smf_max(width, (int64_t)cli_format_option(option, NULL, 0));
+    for (size_t i = 0; (option = cli_option_at(command, i)); i++) {
         char usage[80];
-        format_usage(option, usage, sizeof usage);
+        cli_format_option(option, usage, sizeof usage);
         printf("  %-*s  %s\n", (int)width, usage, option->help);
     }
 }

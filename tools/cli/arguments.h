@@ -12,6 +12,10 @@ typedef enum cli_request {
 
 /* Consumes words up to the NULL that ends them, or up to the command's name if call has no command yet. */
 smf_status cli_parse(char ***words, cli_call *call, cli_request *request, smf_error *error);
+/* The command's own options, if there is a command, then the common ones, then NULL. */
+const cli_option *cli_option_at(const cli_command *command, size_t index);
+/* "-o, --output ENGINE" */
+size_t cli_format_option(const cli_option *option, char *buffer, size_t size);
 void cli_print_help(const cli_command *command);
 
 #endif

@@ -1,8 +1,8 @@
 /* The smforge program: finds the command, runs it, and turns its status into the exit status. */
 #include "cli/arguments.h"
 
-#include "base/arithmetic.h"
 #include "base/text.h"
+#include "cli/manual.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -19,7 +19,7 @@
 #define DECLARE(name) extern const cli_command cli_##name##_command;
 COMMANDS(DECLARE)
 #define ADDRESS(name) &cli_##name##_command,
-static const cli_command *const commands[] = {COMMANDS(ADDRESS)};
+static const cli_command *const commands[] = {COMMANDS(ADDRESS) NULL};
 
 enum {
     EXIT_UNMET = 1,
@@ -37,21 +37,9 @@ static int exit_status(smf_status status) {
     }
 }
 
-static void print_overview(FILE *out) {
-    fputs("usage: smforge [--sim DEVICES] COMMAND [OPTIONS]\n\n"
-          "Builds, checks and measures engines of GEMM and attention kernels for NVIDIA GPUs.\n\n",
-          out);
-    for (size_t i = 0; i < SMF_COUNT_OF(commands); i++)
-        fprintf(out, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
-    fputs("\nsmforge COMMAND --help describes a command; smforge --version prints the version.\n"
-          "Exit status: 0 fine; 1 a check failed or a requirement cannot be met; 2 bad usage or input;\n"
-          "3 the environment (driver, NVRTC, disk).\n",
-          out);
-}
-
 static smf_status find_command(const char *name, const cli_command **command, smf_error *error) {
     smf_suggestion suggestion = {.word = name};
-    for (size_t i = 0; i < SMF_COUNT_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         if (strcmp(commands[i]->name, name) == 0) {
             *command = commands[i];
             return SMF_OK;
@@ -65,6 +53,16 @@ static smf_status find_command(const char *name, const cli_command **command, sm
                     name);
 }
 
+static bool print_topic(const char *topic) {
+    if (strcmp(topic, "man") == 0)
+        cli_print_man_page(commands);
+    else if (strcmp(topic, "completion") == 0)
+        cli_print_completion(commands);
+    else
+        return false;
+    return true;
+}
+
 static smf_status run(char **words, smf_error *error) {
     cli_call call = {0};
     cli_request request = CLI_RUN;
@@ -72,6 +70,8 @@ static smf_status run(char **words, smf_error *error) {
     if (*words && strcmp(*words, "help") == 0) {
         request = CLI_HELP;
         words++;
+        if (*words && print_topic(*words))
+            return SMF_OK;
     }
     if (*words) {
         SMF_TRY(find_command(*words++, &call.command, error));
@@ -83,9 +83,9 @@ static smf_status run(char **words, smf_error *error) {
     } else if (request == CLI_HELP && call.command) {
         cli_print_help(call.command);
     } else if (request == CLI_HELP) {
-        print_overview(stdout);
+        cli_print_overview(commands, stdout);
     } else if (!call.command) {
-        print_overview(stderr);
+        cli_print_overview(commands, stderr);
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "no command was given");
     } else {
         if (call.sim)

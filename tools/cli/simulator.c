@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 smf_status cli_simulator_path(char *path, size_t size, smf_error *error) {
-    static const char *const folders[] = {"", "../lib/", "../lib64/"};
+    static const char *const folders[] = {"", SMF_LIBRARY_FOLDER};
     char program[PATH_MAX] = "";
     const char *slash =
         readlink("/proc/self/exe", program, sizeof program - 1) > 0 ? strrchr(program, '/') : NULL;

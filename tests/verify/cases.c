@@ -10,6 +10,7 @@ static smf_arena arena;
 static verify_cases cases_for(const smf_op_plan *op, smf_strings *done, double products) {
     verify_cases cases = {.arena = &arena,
                           .op = op,
+                          .runs_on = SMF_CC_SM90,
                           .budget = {.products = products, .bytes = 1e9},
                           .target_arena = &arena,
                           .done = done};

@@ -75,6 +75,7 @@ typedef struct verify_budget {
 typedef struct verify_cases {
     smf_arena *arena;
     const smf_op_plan *op;
+    smf_compute_capability runs_on;
     verify_budget budget;
     smf_arena *target_arena;
     smf_strings *done; /* lives there: the edge cases that earlier operations ran on the same kernels */

@@ -123,6 +123,10 @@ static smf_status find_entry(const result *got, entry **found, smf_error *error)
     return run->kind->reference(trial, got->row, expected, error);
 }
 
+static const smf_numerics *numerics_of(const verify_trial *trial) {
+    return &trial->run->cases.op->routes[trial->route].numerics;
+}
+
 static smf_status add_record(const verify_trial *trial, record **last, smf_error *error) {
     const verify_cases *cases = &trial->run->cases;
     record *added = smf_arena_alloc(cases->arena, 1, sizeof *added);
@@ -130,16 +134,21 @@ static smf_status add_record(const verify_trial *trial, record **last, smf_error
     if (!added || !bits)
         return SMF_FAIL_MEMORY(error);
     memset(bits, VERIFY_UNWRITTEN & 0xFF, (size_t)trial->result_width * sizeof *bits);
-    *added =
-        (record){.numerics = &cases->op->routes[trial->route].numerics, .origin = trial->text, .bits = bits};
+    *added = (record){.numerics = numerics_of(trial), .origin = trial->text, .bits = bits};
     *last = added;
     return SMF_OK;
 }
 
 static bool promises_same_bits(const verify_trial *trial, const record *earlier) {
-    const smf_numerics *numerics = &trial->run->cases.op->routes[trial->route].numerics;
-    return smf_numerics_agree(numerics, earlier->numerics, trial->shape->desc.input_dtype,
-                              smf_device_cc(&trial->rig->machine->device));
+    return smf_numerics_agree(numerics_of(trial), earlier->numerics, trial->shape->desc.input_dtype,
+                              trial->run->cases.runs_on);
+}
+
+/* A GPU need not give the simulator's bits where those rest on an assumption. */
+static bool is_conclusive(const verify_trial *trial) {
+    return !trial->is_reference ||
+           verify_machine_rounding(trial->rig->machine, numerics_of(trial), trial->shape->desc.input_dtype) !=
+               SMF_SIM_ROUNDING_ASSUMED;
 }
 
 static smf_status judge_row(const result *got, smf_error *error) {
@@ -155,8 +164,8 @@ static smf_status judge_row(const result *got, smf_error *error) {
     if (token->records != *same && !trial->is_reference)
         compare_bits(got, token->records, false);
     if (*same)
-        compare_bits(got, *same, !trial->is_reference || trial->run->simulator_is_binding);
-    else if (token->records && trial->run->cases.op->routes[trial->route].numerics.depends_on_batch)
+        compare_bits(got, *same, is_conclusive(trial));
+    else if (token->records && numerics_of(trial)->depends_on_batch)
         return SMF_OK;
     else
         SMF_TRY(add_record(trial, same, error));

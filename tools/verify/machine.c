@@ -96,6 +96,20 @@ void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint6
     machine->sim.clear_log();
 }
 
+smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
+                                         smf_dtype input) {
+    if (numerics->mma == SMF_MMA_NONE)
+        return SMF_SIM_ROUNDING_NONE;
+    smf_compute_capability cc = smf_device_cc(&machine->device);
+    const smf_architecture *architecture = smf_architecture_find(cc);
+    int bits = 8 * (int)smf_dtype_size(input);
+    /* Where wgmma is the native fp8 instruction, mma.sync is emulated, and no recording covers that. */
+    bool is_emulated = bits == 8 && numerics->mma == SMF_MMA_WARP && architecture &&
+                       (architecture->features & SMF_FEATURE_WGMMA);
+    smf_sim_rounding evidence = machine->sim.rounding_evidence((int)cc, bits);
+    return is_emulated || evidence == SMF_SIM_ROUNDING_NONE ? SMF_SIM_ROUNDING_ASSUMED : evidence;
+}
+
 smf_status verify_machine_fill(const verify_machine *machine, void *memory, unsigned char byte, size_t bytes,
                                smf_error *error) {
     if (bytes == 0)

@@ -3,6 +3,7 @@
 #define SMF_VERIFY_MACHINE_H
 
 #include "device/driver.h"
+#include "engine/plan.h"
 #include "sim/control.h"
 
 typedef struct verify_machine {
@@ -34,6 +35,11 @@ smf_status verify_machine_recover(verify_machine *machine, smf_error *error);
 /* On a simulator, sets the order of blocks and warps for the next launches, and how many blocks of each run
  * (0 for all), and clears the log. */
 void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint64_t block_limit);
+
+/* How a simulated machine knows the rounding of a route's arithmetic; SMF_SIM_ROUNDING_NONE if that uses no
+ * tensor core. */
+smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
+                                         smf_dtype input);
 
 smf_status verify_machine_fill(const verify_machine *machine, void *memory, unsigned char byte, size_t bytes,
                                smf_error *error);

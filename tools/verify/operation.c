@@ -45,23 +45,6 @@ static bool is_simulator(const verify_machine *machine, const char *path) {
     return library == machine->driver->library;
 }
 
-/* Where wgmma is the native fp8 instruction, mma.sync is emulated, and no recording covers that. */
-static bool has_rounding_model(const verify_machine *twin, const smf_op_plan *op) {
-    smf_compute_capability cc = smf_device_cc(&twin->device);
-    smf_mma_kind mma = op->routes[0].numerics.mma;
-    int bits = 8 * (int)smf_dtype_size(op->desc.input_dtype);
-    bool is_emulated =
-        bits == 8 && mma == SMF_MMA_WARP && (smf_architecture_find(cc)->features & SMF_FEATURE_WGMMA);
-    return mma == SMF_MMA_NONE ||
-           (!is_emulated && twin->sim.rounding_evidence((int)cc, bits) >= SMF_SIM_ROUNDING_PUBLISHED);
-}
-
-static smf_status run_on_twin(const verify_subject *subject, verify_op_run *run, const verify_machine *twin,
-                              smf_error *error) {
-    run->simulator_is_binding = has_rounding_model(twin, run->cases.op);
-    return run_cases(subject, run, twin, true, error);
-}
-
 static smf_status compare_with_simulator(const verify_subject *subject, verify_op_run *run,
                                          smf_error *error) {
     const smf_architecture *architecture = smf_architecture_find(smf_device_cc(&subject->machine->device));
@@ -72,12 +55,12 @@ static smf_status compare_with_simulator(const verify_subject *subject, verify_o
     }
     /* In a rehearsal the driver is the simulator, and a process can have it only once. */
     if (is_simulator(subject->machine, subject->options->simulator_path))
-        return run_on_twin(subject, run, subject->machine, error);
+        return run_cases(subject, run, subject->machine, true, error);
     verify_machine twin;
     smf_status status =
         verify_machine_open_sim(&twin, subject->options->simulator_path, architecture->name, error);
     if (status == SMF_OK)
-        status = run_on_twin(subject, run, &twin, error);
+        status = run_cases(subject, run, &twin, true, error);
     verify_machine_close(&twin);
     return status;
 }
@@ -141,6 +124,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
         .kind = kinds[op->desc.kind],
         .cases = {.arena = &arena,
                   .op = op,
+                  .runs_on = smf_device_cc(&subject->machine->device),
                   .budget = budget_of(subject->machine),
                   .target_arena = &target->arena,
                   .done = &target->done},

@@ -65,23 +65,22 @@ bool verify_selects(const verify_options *options, const smf_op_plan *op) {
 /* How the simulator knows the rounding of the tensor cores that the target uses: the weakest evidence. */
 static const char *rounding_evidence(const verify_subject *subject) {
     static const char *const names[] = {
-        [SMF_SIM_ROUNDING_NONE] = "assumed",
+        [SMF_SIM_ROUNDING_NONE] = "ieee",
         [SMF_SIM_ROUNDING_ASSUMED] = "assumed",
         [SMF_SIM_ROUNDING_PUBLISHED] = "published",
         [SMF_SIM_ROUNDING_RECORDED] = "recorded",
     };
-    const verify_machine *machine = subject->machine;
     const smf_target_plan *target = subject->target;
-    const char *weakest = "ieee";
-    smf_sim_rounding least = SMF_SIM_ROUNDING_RECORDED;
+    smf_sim_rounding weakest = SMF_SIM_ROUNDING_NONE;
     for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
-        int bits = 8 * (int)smf_dtype_size(op->desc.input_dtype);
-        smf_sim_rounding evidence =
-            machine->sim.rounding_evidence((int)smf_device_cc(&machine->device), bits);
-        if (op->routes[0].numerics.mma != SMF_MMA_NONE && evidence <= least)
-            weakest = names[least = evidence];
+        for (size_t i = 0; i < op->route_count; i++) {
+            smf_sim_rounding evidence =
+                verify_machine_rounding(subject->machine, &op->routes[i].numerics, op->desc.input_dtype);
+            if (evidence != SMF_SIM_ROUNDING_NONE && (weakest == SMF_SIM_ROUNDING_NONE || evidence < weakest))
+                weakest = evidence;
+        }
     }
-    return weakest;
+    return names[weakest];
 }
 
 /* Binds the engine as it is, which loads every kernel. Returns whether that worked. */

@@ -29,8 +29,8 @@ typedef struct verify_op_run {
     verify_results results;
     struct verify_ledger *ledger;
     smf_json launches;
-    smf_strings *warnings;     /* the target's */
-    bool simulator_is_binding; /* its model of the GPU's rounding is more than an assumption */
+    smf_strings *warnings; /* the target's */
+
     int64_t calls, sampled_calls, real_shape_calls;
     bool *routes_taken;
 } verify_op_run;

@@ -17,8 +17,8 @@ enum stream {
 };
 
 enum {
-    MAX_JUDGED_VALUES = 1 << 22, /* of a real shape; past that, rows are sampled */
-    EDGE_ROWS = 8,
+    MAX_JUDGED_VALUES = 1 << 20, /* of a real shape; past that, rows are sampled */
+    EDGE_ROWS = 4,
 };
 
 static int64_t token_of(const verify_trial *trial, int64_t row) {

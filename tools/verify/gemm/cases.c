@@ -55,10 +55,20 @@ static void add(verify_cases *cases, gemm_size size, verify_case item) {
     verify_cases_add(cases, &item);
 }
 
-static bool has_earlier_call(const verify_cases *cases, gemm_size size, bool bias) {
+/* The first route that promises the same bits, which is the one for the fewest rows. */
+static const smf_route *first_agreeing(const verify_cases *cases, const smf_route *route) {
+    const smf_route *first = cases->op->routes;
+    while (first < route && !smf_numerics_agree(&first->numerics, &route->numerics,
+                                                cases->op->desc.input_dtype, cases->runs_on))
+        first++;
+    return first;
+}
+
+static bool has_step(const verify_cases *cases, gemm_size size, const verify_case *step) {
     for (const verify_case *item = cases->items; item && item < cases->items + cases->count; item++) {
         const smf_op_desc *desc = &cases->shapes[item->shape].desc;
-        if (desc->n == size.n && desc->k == size.k && item->gemm.bias == bias && item->values == VERIFY_WIDE)
+        if (desc->n == size.n && desc->k == size.k && item->gemm.bias == step->gemm.bias &&
+            item->variant == step->variant)
             return true;
     }
     return false;
@@ -73,10 +83,11 @@ static void add_edge(verify_cases *cases, const smf_route *route, gemm_size size
                          (long long)size.n, (long long)size.k, (int)item.layout);
     if (!verify_strings_add_new(cases->done, cases->target_arena, key))
         return;
-    if (!has_earlier_call(cases, size, item.gemm.bias)) {
-        verify_case step = {.bits_check = VERIFY_DECODE_BITS, .gemm = {.bias = item.gemm.bias}};
+    verify_case step = {.variant = first_agreeing(cases, route)->variant,
+                        .bits_check = VERIFY_DECODE_BITS,
+                        .gemm.bias = item.gemm.bias};
+    if (!has_step(cases, size, &step))
         add(cases, (gemm_size){1, size.n, size.k}, step);
-    }
     item.variant = route->variant;
     item.bits_check = VERIFY_ROUTE_BITS;
     add(cases, size, item);

@@ -24,11 +24,11 @@ template <int Keys>
 using Weights = u32[Keys / 16][4];
 
 SMF_DEVICE int own_row(int first_row, int half) {
-    return first_row + lane_index() / kRowLanes + 8 * half;
+    return first_row + thread_index_here() % kWarpSize / kRowLanes + 8 * half;
 }
 
 SMF_DEVICE int own_column() {
-    return lane_index() % kRowLanes * 2;
+    return thread_index_here() % kRowLanes * 2;
 }
 
 // Replaces each value by change(value, half, columns past own_column()).

@@ -86,7 +86,7 @@ SMF_ATTENTION_LAYOUT int smf_attention_totals_bytes(int rows, int head_dim) {
     return rows * (head_dim + 2) * 4;
 }
 
-/* The queries, then the stages. The wgmma kernel adds its totals, if they fit. */
+/* The queries, then the stages. The wgmma kernel adds its totals. */
 SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim) {
     return smf_attention_tile_bytes(rows + stages * stage_keys, head_dim);
 }

@@ -71,7 +71,7 @@ class WarpRows {
     Accumulators<kHeadDim> output[kFragments];
 
     static SMF_DEVICE int row_of(int fragment) {
-        return (threadIdx.x / kWarpSize * kFragments + fragment) * kFragmentRows;
+        return (thread_index_here() / kWarpSize * kFragments + fragment) * kFragmentRows;
     }
 };
 

@@ -28,17 +28,18 @@ struct Total {
 
     // Leaves the fold of the tile's segments so far in the arguments, and here too unless this is the last.
     SMF_DEVICE void add(Softmax &closed, Accumulators<kHeadDim> &output, bool first, bool last) {
-        float4 &state = rows[lane_index() / kRowLanes];
+        const u32 lane = thread_index_here() % kWarpSize;
+        float4 &state = rows[lane / kRowLanes];
         if (kFixedSegments && !first) {
             const float4 kept = state;
             fold_into(closed, output, {{{kept.x, kept.y}, {kept.z, kept.w}}},
-                      [&](int j) { return values[j][lane_index()]; });
+                      [&](int j) { return values[j][lane]; });
             __syncwarp(); // four lanes share the state
         }
         if (kFixedSegments && !last) {
 #pragma unroll
             for (int j = 0; j < kHeadDim / 8; ++j) {
-                values[j][lane_index()] = {output[j][0], output[j][1], output[j][2], output[j][3]};
+                values[j][lane] = {output[j][0], output[j][1], output[j][2], output[j][3]};
             }
             if (own_column() == 0) {
                 state = {closed.rows[0].reference, closed.rows[0].sum, closed.rows[1].reference,
@@ -99,20 +100,22 @@ struct Placement {
         return first_column + own_column() == 0;
     }
 
-    SMF_DEVICE int column_of(int j) const {
-        return first_column + j / 2 * Stride + j % 2 * 8;
+    // Of the jth accumulators, from first_column.
+    static SMF_DEVICE int column_of(int j) {
+        return j / 2 * Stride + j % 2 * 8;
     }
 
     SMF_DEVICE bool in_head(int j) const {
-        return (j / 2 + 1) * Stride <= kHeadDim || column_of(j) < kHeadDim;
+        return (j / 2 + 1) * Stride <= kHeadDim || first_column + column_of(j) < kHeadDim;
     }
 
     template <int Tiles, class Value>
     SMF_DEVICE void store_floats(float *row, Value value) const {
+        float *own = row + first_column + own_column();
 #pragma unroll
         for (int j = 0; j < Tiles; ++j) {
             if (in_head(j)) {
-                store_global_8(row + own_column() + column_of(j), value(j, 0), value(j, 1));
+                store_global_8(own + column_of(j), value(j, 0), value(j, 1));
             }
         }
     }
@@ -120,7 +123,7 @@ struct Placement {
     // Neighbouring lanes trade columns, so that the four lanes of a row write whole sectors.
     template <int Tiles, class Value>
     SMF_DEVICE void store_rounded(Element *row, bool live, Value value) const {
-        const bool odd = lane_index() % 2 != 0;
+        const bool odd = thread_index_here() % 2 != 0;
         uint2 runs[Tiles / 2];
 #pragma unroll
         for (int j = 0; j < Tiles; j += 2) {
@@ -129,7 +132,7 @@ struct Placement {
             const u32 traded = from_partner(odd ? left : right, 1);
             runs[j / 2] = {odd ? traded : left, odd ? right : traded};
         }
-        Element *own = row + own_column() + (odd ? 6 : 0);
+        Element *own = row + first_column + own_column() + (odd ? 6 : 0);
 #pragma unroll
         for (int j = 0; j < Tiles; j += 2) {
             if (live && in_head(j)) {

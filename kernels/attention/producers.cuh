@@ -1,7 +1,7 @@
 // The shared memory of the wgmma kernel, and the warps that fill it by TMA: one for the keys, one for the
 // values and one for the queries. Each follows the schedule by itself.
 //
-//   STAGES   of keys, and as many of values      SHARED_TOTALS   whether the folded output fits here too
+//   STAGES   of keys, and as many of values
 #pragma once
 
 #include "attention/schedule.cuh"
@@ -13,7 +13,6 @@
 namespace smf {
 
 constexpr int kStages = STAGES;
-constexpr bool kSharedTotals = SHARED_TOTALS;
 constexpr int kConsumerRows = SMF_ATTENTION_WGMMA_ROWS;
 constexpr int kConsumers = kTileRows / kConsumerRows; // warpgroups
 constexpr int kWarpgroupWarps = kWarpgroupSize / kWarpSize;
@@ -23,7 +22,7 @@ constexpr int kPanels = ceil_div(kHeadDim, kPanelColumns);
 constexpr int kQueryBytes = smf_attention_tile_bytes(kConsumerRows, kHeadDim);
 constexpr int kStageBytes = smf_attention_tile_bytes(kBlockKeys, kHeadDim);
 constexpr int kStagingBytes = smf_attention_staging_bytes(kTileRows, kBlockKeys, 2 * kStages, kHeadDim);
-constexpr int kTotalsBytes = smf_attention_totals_bytes(kTileRows, kHeadDim);
+constexpr int kTotalsBytes = kFixedSegments ? smf_attention_totals_bytes(kTileRows, kHeadDim) : 0;
 
 static_assert(kConsumerRows % kPackedHeads == 0, "a warpgroup's queries are one box of whole tokens");
 static_assert(kBlockKeys / SMF_ATTENTION_WGMMA_MIN_BOX * kPanels <= kWarpSize, "a lane copies one box");
@@ -44,7 +43,7 @@ SMF_DEVICE u32 shared_address(const void *pointer) {
 }
 
 SMF_DEVICE Control &control() {
-    return shared_at<Control>(kStagingBytes + (kSharedTotals ? kTotalsBytes : 0));
+    return shared_at<Control>(kStagingBytes + kTotalsBytes);
 }
 
 SMF_DEVICE u32 query_address(int consumer) {

@@ -60,7 +60,7 @@ SMF_DEVICE void for_own_chunks(Copy copy) {
 
 SMF_DEVICE void load_queries(const Call &call, const Tile &tile, Queries queries) {
 #pragma unroll 2
-    for (int row = threadIdx.x / kPanelChunks; row < kTileRows; row += kWarps * kCopyRows) {
+    for (int row = thread_index_here() / kPanelChunks; row < kTileRows; row += kWarps * kCopyRows) {
         const Element *source = call.query(tile.sequence.first_token + tile.token(row), tile.head(row));
         for_own_chunks([&](int panel, int column) {
             cp_async_16(queries.address(row, own_chunk(), panel), source + column, tile.has_row(row));

@@ -134,9 +134,7 @@ class Consumer {
     }
 
     SMF_DEVICE Total &total() const {
-        u8 *totals = kSharedTotals ? &shared_at<u8>(kStagingBytes)
-                                   : call.workspace + call.totals_offset + i64(blockIdx.x) * kTotalsBytes;
-        return reinterpret_cast<Total *>(totals)[first_row / kFragmentRows];
+        return shared_at<Total>(kStagingBytes + first_row / kFragmentRows * sizeof(Total));
     }
 
     SMF_DEVICE void start_scores() {

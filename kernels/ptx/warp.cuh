@@ -7,6 +7,14 @@ namespace smf {
 
 constexpr u32 kAllLanes = 0xFFFFFFFFu;
 
+// threadIdx.x, read anew at every use. What follows from it is then worked out where it is needed, and not
+// ahead of a loop that has no registers to keep it in.
+SMF_DEVICE u32 thread_index_here() {
+    u32 index;
+    asm volatile("mov.u32 %0, %%tid.x;" : "=r"(index));
+    return index;
+}
+
 template <class T>
 SMF_DEVICE T from_lane(T value, int lane) {
     return __shfl_sync(kAllLanes, value, lane);

@@ -36,7 +36,6 @@ typedef struct smf_attention_kernel {
     int rows, packed_heads;
     int warps, threads;
     int stage_keys, stages;
-    bool shared_totals;
     int shared_bytes, registers;
     int blocks_per_sm;
 } smf_attention_kernel;

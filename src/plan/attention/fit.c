@@ -68,11 +68,8 @@ static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) 
     kernel->stage_keys = kernel->order.block_keys;
     kernel->stages = 2;
     kernel->shared_bytes = staged_bytes(kernel, problem, 2 * kernel->stages);
-    int totals = smf_attention_totals_bytes(kernel->rows, problem->op->head_dim);
-    kernel->shared_totals =
-        kernel->order.segment_levels > 0 && kernel->shared_bytes + totals <= shared_budget(problem, 1);
-    if (kernel->shared_totals)
-        kernel->shared_bytes += totals;
+    if (kernel->order.segment_levels > 0)
+        kernel->shared_bytes += smf_attention_totals_bytes(kernel->rows, problem->op->head_dim);
 }
 
 static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_problem *problem, bool decode) {

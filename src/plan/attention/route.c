@@ -92,7 +92,6 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
         {"WARPS", kernel->warps, is_mma},
         {"STAGE_KEYS", kernel->stage_keys, is_mma},
         {"STAGES", kernel->stages, is_mma || is_wgmma},
-        {"SHARED_TOTALS", kernel->shared_totals, is_wgmma},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(defines); i++)
         if (defines[i].used)
@@ -226,8 +225,7 @@ static smf_expression most_pieces(const route_plan *plan) {
 
 static int totals_in_workspace(const route_plan *plan) {
     const smf_attention_kernel *kernel = &plan->prefill;
-    bool needed =
-        kernel->unit != SMF_ATTENTION_PLAIN && kernel->order.segment_levels > 0 && !kernel->shared_totals;
+    bool needed = kernel->unit == SMF_ATTENTION_MMA && kernel->order.segment_levels > 0;
     return needed ? smf_attention_totals_bytes(kernel->rows, plan->problem->op->head_dim) : 0;
 }
 

@@ -32,7 +32,7 @@ enum {
 };
 
 /* All of an operation that its speed depends on, such as "gemm bf16 bf16 bf16 n=6144 k=4096". */
-void smf_timings_shape(const smf_op_desc *op, char text[SMF_TIMINGS_SHAPE_SIZE]);
+void smf_timings_shape(const smf_op_desc *op, char buffer[SMF_TIMINGS_SHAPE_SIZE]);
 
 smf_status smf_timings_load(const char *path, smf_arena *arena, const smf_timings **timings,
                             smf_error *error);

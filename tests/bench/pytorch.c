@@ -55,6 +55,13 @@ Test(pytorch, refusals_and_an_early_end_are_reasons) {
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "ended");
 }
 
+Test(pytorch, ending_in_a_race_only_takes_it_out) {
+    ASSERT_OK(open_script("echo ok 1; read -r line; echo ok flash; read -r line; echo ok 0.5"));
+    ASSERT_OK(enter());
+    ASSERT_OK(bench_race(&rig, &contender, 1, BENCH_COMPARE, &error));
+    cr_assert(contender.standing == BENCH_DECLINED && contender.seconds == 0);
+}
+
 Test(pytorch, a_missing_interpreter_names_the_option) {
     ASSERT_FAILS(open_with(scratch_path("none")), SMF_ERROR_SYSTEM, "--python");
 }

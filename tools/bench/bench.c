@@ -69,7 +69,9 @@ static void close_peer(peer_slot *slot) {
 
 /* Adds the peer to the heat. One that is missing, or declines the work, only leaves a note. */
 static smf_status enter_peer(run *current, peer_slot *slot, heat *race, smf_error *error) {
-    if (slot->peer && !slot->state)
+    if (!slot->peer)
+        return SMF_OK;
+    if (!slot->state)
         SMF_TRY(open_peer(current, slot, error));
     if (!slot->is_open)
         return SMF_OK;
@@ -120,7 +122,10 @@ static smf_status measure_peak(run *current, const smf_op_desc *like, smf_error 
     smf_status status =
         race_peak(current, &race, &square, &current->results->peak_rates[like->input_dtype], error);
     release_heat(current, &race);
-    return status;
+    if (status != SMF_ERROR_MEMORY)
+        return status;
+    note(current, "the compute roof", error->message);
+    return SMF_OK;
 }
 
 static smf_status enter_op(run *current, heat *race, const bench_launcher *launcher, const bench_work *work,

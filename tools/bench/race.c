@@ -68,10 +68,14 @@ static smf_status time_calls(bench_rig *rig, const bench_contender *contender, d
     return SMF_OK;
 }
 
-static smf_status time_round(bench_rig *rig, const bench_contender *contender, double *seconds,
-                             smf_error *error) {
-    if (contender->time_round)
-        return contender->time_round(contender->state, seconds, error);
+static smf_status time_round(bench_rig *rig, bench_contender *contender, double *seconds, smf_error *error) {
+    if (contender->time_round) {
+        if (contender->time_round(contender->state, seconds, &contender->reason) != SMF_OK) {
+            contender->standing = BENCH_DECLINED; /* the others' rounds are still good */
+            contender->is_running = false;
+        }
+        return SMF_OK;
+    }
     /* The last contender's idle threads spin for a while before they sleep. */
     if (!rig->is_gpu && rig->threads > 1)
         nanosleep(&(struct timespec){.tv_nsec = 60000000}, NULL);

@@ -49,7 +49,7 @@ typedef struct bench_work {
 
 smf_call_shape bench_call_shape(const bench_sizes *sizes);
 /* "512 rows", or "1 x 512 on 2048 + 32 x 1 on 4096": sequences x new tokens on all tokens. */
-void bench_sizes_format(const bench_sizes *sizes, char *text, size_t size);
+void bench_sizes_format(const bench_sizes *sizes, char *buffer, size_t size);
 
 /* Release the work whether or not this succeeds. */
 smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const bench_sizes *sizes,

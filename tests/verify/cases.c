@@ -118,6 +118,21 @@ Test(cases, no_case_passes_the_limits_of_a_tiny_engine) {
     smf_plan_destroy(plan);
 }
 
+Test(cases, a_huge_row_limit_is_named_and_not_run) {
+    const char *const ops[][2] = {{"gemm: {n: 4096, k: 4096}", "gemm_mma_*_128x*"},
+                                  {"attention: {heads: 8, kv_heads: 2, head_dim: 128}", "attention_mma_*"}};
+    for (size_t i = 0; i < 2; i++) {
+        smf_plan *plan = plan_variants(
+            test_text("targets: sm_86\ntokens: {max: 1000000}\nops: [{name: op, %s}]", ops[i][0]), ops[i][1]);
+        verify_cases cases = cases_for(plan->targets->ops, &(smf_strings){0}, 1e9);
+        EACH_CASE(item, cases)
+        cr_assert_lt(i == 0 ? item->gemm.m : item->attention.tokens, 10000);
+        cr_assert_not(
+            verify_strings_add_new(&cases.left_out, &arena, "route boundaries at 1000000 rows or more"));
+        smf_plan_destroy(plan);
+    }
+}
+
 Test(cases, shared_kernels_are_swept_once_and_what_is_too_costly_is_named) {
     smf_plan *plan =
         plan_variants("targets: sm_86\nops: [{name: op, gemm: {n: 8192, k: 4096}}]", "gemm_mma_*");

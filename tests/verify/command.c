@@ -136,6 +136,29 @@ Test(command, on_gpu_is_rehearsed_with_the_simulator_as_the_driver) {
     assert_refused("smforge --sim h100 verify a.engine --on gpu --device l4", 2, "ordinals");
 }
 
+Test(command, a_card_whose_bits_are_not_the_simulators_fails) {
+    /* The card below has 3 SMs, and the simulator's model of it more. */
+    static const fault card_only = {
+        "another order on one card",
+        "gemm_fold_*",
+        "gemm/fold.cu",
+        "int segment = 0; segment < segments; \\+\\+segment",
+        "int i = 0, sms = [] { int count; asm(\"mov.u32 %0, %%nsmid;\" : \"=r\"(count)); return count; }(), "
+        "segment = sms == 3 ? segments - 1 : 0; i < segments; ++i, segment += sms == 3 ? -1 : 1",
+        NULL,
+        NULL};
+    smf_engine *sound = build_variants(SM_80 SMALL_GEMM, ONE_TILE);
+    save_engine(plant(sound, &card_only), "a.engine");
+    smf_engine_close(sound);
+    json_object *report =
+        report_of("cp '" SIMULATOR_PATH "' card.so && SMFORGE_DRIVER=./card.so SMFORGE_SIM_DEVICES=a100 "
+                                        "SMFORGE_SIM_SM_COUNT=3 smforge verify a.engine --on gpu",
+                  1);
+    cr_expect(matches(failures_of(report), "^\nsimulator_bits: [^\n]*, simulated\\]$"), "%s",
+              failures_of(report));
+    json_object_put(report);
+}
+
 Test(command, refuses_what_it_cannot_verify) {
     save_engine(build_variants(SM_80 "ptx: false\n" SMALL_GEMM, ONE_TILE), "a.engine");
     assert_refused("smforge verify a.engine", 1, "sm_80 has no PTX");

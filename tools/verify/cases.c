@@ -120,3 +120,7 @@ void verify_cases_add(verify_cases *cases, const verify_case *item) {
     cases->items = items;
     items[cases->count++] = *item;
 }
+
+void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows) {
+    smf_strings_add(&cases->left_out, cases->arena, "route boundaries at %lld rows or more", (long long)rows);
+}

@@ -119,5 +119,7 @@ bool verify_leads_variant(const smf_op_plan *op, size_t route);
 /* The index of the shape, which is added if it is new. */
 size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real);
 void verify_cases_add(verify_cases *cases, const verify_case *item);
+/* Notes that route boundaries from this row count on are too costly to cross, even in a narrowed shape. */
+void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows);
 
 #endif

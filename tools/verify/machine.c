@@ -58,6 +58,7 @@ smf_status verify_machine_open_sim(verify_machine *machine, const char *library,
     if (!machine->earlier_devices)
         return SMF_FAIL_MEMORY(error);
     settings.devices = device;
+    settings.sm_count = 0;
     settings.failures = machine->earlier_settings.failures = NULL;
     settings.quiet = true; /* faults and warnings go into the report */
     if (!machine->sim.configure(&settings))

@@ -206,7 +206,13 @@ static void add_route_edges(const planner *plan) {
     const smf_op_plan *op = plan->op;
     verify_case item = {.shape = plan->one_kv_head, .bits_check = VERIFY_BATCH_BITS, .all_sms = true};
     verify_sizes rows = verify_route_rows(op, "tokens");
+    const smf_op_desc *desc = &plan->cases->shapes[item.shape].desc;
     for (size_t i = 0; i < rows.count; i++) {
+        if ((double)rows.at[i] * desc->heads * desc->head_dim * 2 * sizeof(float) >
+            plan->cases->budget.bytes) {
+            verify_cases_leave_out_rows(plan->cases, rows.at[i]);
+            break;
+        }
         item.attention = (verify_attention_case){.tokens = rows.at[i], .max_query_len = rows.at[i]};
         add_alone(plan, PAGE_SIZE + 3, smf_min(rows.at[i], PAGE_SIZE), item);
         item.attention.max_query_len = 1;

@@ -15,7 +15,8 @@
 #include <stdlib.h>
 
 enum {
-    SAMPLED_HEADS = 4, /* of a real shape, besides the first and the last */
+    MOST_HEADS = 16,   /* past it, and in a real shape, each token's heads are sampled */
+    SAMPLED_HEADS = 4, /* besides the first and the last */
     DEVIATIONS = 5,
 };
 
@@ -127,7 +128,7 @@ static void reference_head(const head_job *job, verify_expected *out, verify_exp
 
 static bool is_sampled(const verify_trial *trial, verify_token token, int64_t head) {
     int64_t heads = trial->shape->desc.heads;
-    return !trial->shape->is_real || head == 0 || head == heads - 1 ||
+    return (!trial->shape->is_real && heads <= MOST_HEADS) || head == 0 || head == heads - 1 ||
            verify_hash((uint64_t)token.position, (uint64_t)head) % (uint64_t)heads < SAMPLED_HEADS;
 }
 

@@ -175,6 +175,10 @@ static const smf_route *route_for(const smf_op_plan *op, int64_t rows) {
 static void add_route_edges(verify_cases *cases, const verify_sizes *rows) {
     for (size_t i = 0; i < rows->count; i++) {
         gemm_size size = within_op(cases->op, (gemm_size){rows->at[i], FEW_COLUMNS, 2 * MMA_DEPTH + 1});
+        if (products_of(route_for(cases->op, size.m), size, NULL) > cases->budget.products) {
+            verify_cases_leave_out_rows(cases, size.m);
+            return;
+        }
         add(cases, size,
             (verify_case){.bits_check = VERIFY_BATCH_BITS, .all_sms = true, .gemm.first_token = (int64_t)i});
     }

@@ -1,0 +1,16 @@
+# The program holds the simulator itself, so that it can also reach the parts that are not exported.
+target_link_libraries(test-sim PRIVATE smforge-sim-objects)
+
+# The conformance kit loads the real library, once for every kind of device that has cases.
+foreach(device t4 a100 rtx-3090 orin l4 h100 b200 sm_103 thor rtx-5090 gb10)
+  set(name sim-conformance-${device})
+  if(Python3_FOUND AND EXISTS "${SMF_SHARED_DIR}/conformance/conform.py")
+    add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" "${SMF_SHARED_DIR}/conformance/conform.py"
+             $<TARGET_FILE:smforge-sim> "${SMF_SHARED_DIR}/conformance")
+  else()
+    add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo
+             "Skipped: this needs Python and ${SMF_SHARED_DIR}/conformance")
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS unsanitized SKIP_REGULAR_EXPRESSION "Skipped: this needs"
+                       ENVIRONMENT "SMFORGE_SIM_DEVICES=${device}")
+endforeach()

@@ -6,8 +6,8 @@
 #include <math.h>
 #include <smforge/builder.h>
 
-#define ALSO_AS_TEXT(...) \
-    static const char function_text[] = #__VA_ARGS__; \
+#define ALSO_AS_TEXT(...)                                                                                    \
+    static const char function_text[] = #__VA_ARGS__;                                                        \
     __VA_ARGS__
 
 // clang-format off
@@ -41,15 +41,20 @@ static const char kernel_text[] =
     "    __shared__ unsigned all[256];\n"
     "    all[threadIdx.x] = data[threadIdx.x];\n"
     "    __syncthreads();\n"
-    "    if (threadIdx.x < size.count) data[threadIdx.x] = mix(all[threadIdx.x], threadIdx.x & 1 ? all : data + 256);\n"
+    "    if (threadIdx.x < size.count) data[threadIdx.x] = mix(all[threadIdx.x], threadIdx.x & 1 ? all : "
+    "data + 256);\n"
     "    float x = threadIdx.x / 16.0f - 4, *out = (float *)data + 512 + 4 * threadIdx.x;\n"
     "    out[0] = expf(x), out[1] = logf(x + 5), out[2] = tanhf(x), out[3] = erff(x);\n"
     "}\n";
 
 static CUfunction compile(void) {
     smf_error error;
-    smf_compile_request request = {sizeof request, test_text("__device__ %s\n%s", function_text, kernel_text), "test.cu", SMF_CC_SM80,
-                                   .options = (const char *[]){"--fmad=false"}, .option_count = 1};
+    smf_compile_request request = {sizeof request,
+                                   test_text("__device__ %s\n%s", function_text, kernel_text),
+                                   "test.cu",
+                                   SMF_CC_SM80,
+                                   .options = (const char *[]){"--fmad=false"},
+                                   .option_count = 1};
     smf_compiled compiled = {.struct_size = sizeof compiled};
     ASSERT_OK(smf_compile(&request, &compiled, &error));
     CUfunction function = load_kernel(compiled.ptx);
@@ -67,14 +72,17 @@ Test(compiled, ordinary_code_gives_what_the_host_gives) {
     CUdeviceptr data = 0;
     ASSERT_CU(cuMemAlloc(&data, sizeof output));
     ASSERT_CU(cuMemcpyHtoD(data, input, sizeof input));
-    ASSERT_CU(cuLaunchKernel(compile(), 1, 1, 1, 256, 1, 1, 0, NULL, (void *[]){&data, (unsigned[]){0, 250}}, NULL));
+    ASSERT_CU(cuLaunchKernel(compile(), 1, 1, 1, 256, 1, 1, 0, NULL, (void *[]){&data, (unsigned[]){0, 250}},
+                             NULL));
     ASSERT_CU(cuMemcpyDtoH(output, data, sizeof output));
     for (unsigned i = 0; i < 256; i++) {
-        cr_assert_eq(output[i], i < 250 ? mix(input[i], i & 1 ? input : input + 256) : input[i], "thread %u", i);
+        cr_assert_eq(output[i], i < 250 ? mix(input[i], i & 1 ? input : input + 256) : input[i], "thread %u",
+                     i);
         double x = i / 16.0 - 4;
         const double expected[] = {exp(x), log(x + 5), tanh(x), erf(x)};
         for (unsigned j = 0; j < 4; j++) {
-            cr_assert(fabs(sim_float(output[512 + 4 * i + j]) - expected[j]) <= 3e-7 * fabs(expected[j]), "function %u of %g", j, x);
+            cr_assert(fabs(sim_float(output[512 + 4 * i + j]) - expected[j]) <= 3e-7 * fabs(expected[j]),
+                      "function %u of %g", j, x);
         }
     }
 }

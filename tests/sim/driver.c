@@ -9,7 +9,8 @@ static CUdeviceptr data;
 static CUtensorMap unused_map;
 static void *arguments[] = {&data, &unused_map};
 
-static CUresult launch(CUfunction function, unsigned blocks_y, unsigned threads, unsigned shared_bytes, CUstream stream) {
+static CUresult launch(CUfunction function, unsigned blocks_y, unsigned threads, unsigned shared_bytes,
+                       CUstream stream) {
     return cuLaunchKernel(function, 1, blocks_y, 1, threads, 1, 1, shared_bytes, stream, arguments, NULL);
 }
 
@@ -57,7 +58,8 @@ Test(driver, images_for_other_devices_and_drivers_are_refused) {
     ASSERT_CU_FAILS(load("\177ELF\2\1\1"), CUDA_ERROR_NO_BINARY_FOR_GPU, "cubin");
     ASSERT_CU_FAILS(load("hello"), CUDA_ERROR_INVALID_IMAGE, "not PTX");
     start_with((smf_sim_settings){.devices = "l4", .driver_version = 12060});
-    ASSERT_CU_FAILS(load(module_text("sm_89", "")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION, "version 8.7, and this driver reads up to 8.5");
+    ASSERT_CU_FAILS(load(module_text("sm_89", "")), CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
+                    "version 8.7, and this driver reads up to 8.5");
     start_with((smf_sim_settings){.devices = "l4", .driver_version = 12080});
     ASSERT_CU(load(module_text("sm_89", "")));
 }
@@ -68,7 +70,8 @@ Test(driver, the_error_log_gets_the_reason) {
     CUmodule module = NULL;
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)sizeof log};
-    cr_assert_eq(cuModuleLoadDataEx(&module, module_text("sm_75", "frob;"), 2, options, values), CUDA_ERROR_INVALID_PTX);
+    cr_assert_eq(cuModuleLoadDataEx(&module, module_text("sm_75", "frob;"), 2, options, values),
+                 CUDA_ERROR_INVALID_PTX);
     ASSERT_CONTAINS(log, "frob: the simulator does not know");
     cr_assert_eq((size_t)values[1], strlen(log));
 }
@@ -77,26 +80,35 @@ Test(driver, shared_memory_past_48_kib_needs_the_opt_in) {
     start_device("rtx-3090");
     CUfunction function = load_kernel(module_text("sm_86", ".shared .b8 fixed[1000]; mov.u32 %r1, fixed;"));
     ASSERT_CU(launch(function, 1, 32, 49152 - 1000, NULL));
-    ASSERT_CU_FAILS(launch(function, 1, 32, 49152 - 999, NULL), CUDA_ERROR_INVALID_VALUE, "cuFuncSetAttribute");
-    ASSERT_CU_FAILS(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 101376 - 999), CUDA_ERROR_INVALID_VALUE, "allows 101376");
+    ASSERT_CU_FAILS(launch(function, 1, 32, 49152 - 999, NULL), CUDA_ERROR_INVALID_VALUE,
+                    "cuFuncSetAttribute");
+    ASSERT_CU_FAILS(
+        cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 101376 - 999),
+        CUDA_ERROR_INVALID_VALUE, "allows 101376");
     ASSERT_CU(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 101376 - 1000));
     ASSERT_CU(launch(function, 1, 32, 101376 - 1000, NULL));
 }
 
 static CUfunction kernel_with(const char *directive) {
-    return load_kernel(test_text(".version 8.0\n.target sm_90\n.address_size 64\n.entry test() %s { ret; }", directive));
+    return load_kernel(
+        test_text(".version 8.0\n.target sm_90\n.address_size 64\n.entry test() %s { ret; }", directive));
 }
 
 Test(driver, blocks_grids_and_clusters_have_limits) {
     start_device("h100");
     ASSERT_CU_FAILS(launch(kernel_with(""), 1, 1025, 0, NULL), CUDA_ERROR_INVALID_VALUE, "block's x");
-    ASSERT_CU_FAILS(cuLaunchKernel(kernel_with(""), 1, 1, 1, 64, 17, 1, 0, NULL, NULL, NULL), CUDA_ERROR_INVALID_VALUE, "1088 threads");
+    ASSERT_CU_FAILS(cuLaunchKernel(kernel_with(""), 1, 1, 1, 64, 17, 1, 0, NULL, NULL, NULL),
+                    CUDA_ERROR_INVALID_VALUE, "1088 threads");
     ASSERT_CU_FAILS(launch(kernel_with(""), 65536, 32, 0, NULL), CUDA_ERROR_INVALID_VALUE, "grid's y");
     ASSERT_CU_FAILS(launch(kernel_with(""), 0, 32, 0, NULL), CUDA_ERROR_INVALID_VALUE, "grid's y");
-    ASSERT_CU_FAILS(launch(kernel_with(".maxntid 128, 1, 1"), 1, 160, 0, NULL), CUDA_ERROR_INVALID_VALUE, "at most 128");
-    ASSERT_CU_FAILS(launch(kernel_with(".reqntid 128"), 1, 64, 0, NULL), CUDA_ERROR_INVALID_VALUE, ".reqntid");
-    ASSERT_CU_FAILS(launch(kernel_with(".maxnreg 128"), 1, 544, 0, NULL), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "registers");
-    ASSERT_CU_FAILS(launch(kernel_with(".reqnctapercluster 1, 2, 1"), 3, 32, 0, NULL), CUDA_ERROR_INVALID_CLUSTER_SIZE, "grid of 3");
+    ASSERT_CU_FAILS(launch(kernel_with(".maxntid 128, 1, 1"), 1, 160, 0, NULL), CUDA_ERROR_INVALID_VALUE,
+                    "at most 128");
+    ASSERT_CU_FAILS(launch(kernel_with(".reqntid 128"), 1, 64, 0, NULL), CUDA_ERROR_INVALID_VALUE,
+                    ".reqntid");
+    ASSERT_CU_FAILS(launch(kernel_with(".maxnreg 128"), 1, 544, 0, NULL), CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+                    "registers");
+    ASSERT_CU_FAILS(launch(kernel_with(".reqnctapercluster 1, 2, 1"), 3, 32, 0, NULL),
+                    CUDA_ERROR_INVALID_CLUSTER_SIZE, "grid of 3");
     ASSERT_CU(launch(kernel_with(".reqnctapercluster 1, 2, 1"), 4, 32, 0, NULL));
 }
 
@@ -109,9 +121,12 @@ Test(driver, handles_belong_to_one_context_and_die_with_it) {
     ASSERT_CU(cuStreamCreate(&stream, 0));
     ASSERT_CU(cuMemAlloc(&data, 4));
     ASSERT_CU(cuCtxCreate_v2(&other, 0, 0));
-    ASSERT_CU_FAILS(launch(function, 1, 1, 0, NULL), CUDA_ERROR_INVALID_HANDLE, "function belongs to another context");
-    ASSERT_CU_FAILS(launch(load_kernel(text), 1, 1, 0, stream), CUDA_ERROR_INVALID_HANDLE, "stream belongs to another context");
-    ASSERT_CU_FAILS(launch(load_kernel(text), 1, 1, 0, NULL), CUDA_ERROR_ILLEGAL_ADDRESS, "no allocation of this context");
+    ASSERT_CU_FAILS(launch(function, 1, 1, 0, NULL), CUDA_ERROR_INVALID_HANDLE,
+                    "function belongs to another context");
+    ASSERT_CU_FAILS(launch(load_kernel(text), 1, 1, 0, stream), CUDA_ERROR_INVALID_HANDLE,
+                    "stream belongs to another context");
+    ASSERT_CU_FAILS(launch(load_kernel(text), 1, 1, 0, NULL), CUDA_ERROR_ILLEGAL_ADDRESS,
+                    "no allocation of this context");
     ASSERT_CU(cuCtxDestroy(other));
     ASSERT_CU(launch(function, 1, 1, 0, stream));
     cr_assert_eq(smf_sim_live_objects(), 3);
@@ -133,15 +148,18 @@ Test(driver, copies_and_fills_stay_within_an_allocation) {
     cr_assert_arr_eq(halves, ((uint16_t[]){0x1234, 0x1234, 0x1234, 0x1234, 0xFFFF}), sizeof halves);
     ASSERT_CU(cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, data + 9));
     cr_assert_eq(size, sizeof halves);
-    ASSERT_CU_FAILS(cuMemcpyHtoD(data + 1, halves, sizeof halves), CUDA_ERROR_INVALID_VALUE, "not within an allocation");
+    ASSERT_CU_FAILS(cuMemcpyHtoD(data + 1, halves, sizeof halves), CUDA_ERROR_INVALID_VALUE,
+                    "not within an allocation");
     ASSERT_CU_FAILS(cuMemFree(data + 2), CUDA_ERROR_INVALID_VALUE, "not the start");
     ASSERT_CU(cuMemFree(data));
     ASSERT_CU_FAILS(cuMemFree(data), CUDA_ERROR_INVALID_VALUE, "not the start");
 }
 
-static CUresult encode(unsigned offset, cuuint64_t extent, cuuint64_t stride, cuuint32_t box, CUtensorMapSwizzle swizzle) {
+static CUresult encode(unsigned offset, cuuint64_t extent, cuuint64_t stride, cuuint32_t box,
+                       CUtensorMapSwizzle swizzle) {
     _Alignas(128) CUtensorMap map;
-    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2, (void *)(uintptr_t)(4096 + offset), (cuuint64_t[]){64, extent}, &stride,
+    return cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_FLOAT16, 2,
+                                  (void *)(uintptr_t)(4096 + offset), (cuuint64_t[]){64, extent}, &stride,
                                   (cuuint32_t[]){box, 8}, (cuuint32_t[]){1, 1}, 0, swizzle, 0, 0);
 }
 
@@ -184,7 +202,8 @@ Test(driver, the_environment_gives_the_first_settings) {
     ASSERT_CU(init_with("SMFORGE_SIM_DRIVER", "11.8"));
     ASSERT_CU(cuDriverGetVersion(&version));
     cr_assert_eq(version, 11080);
-    ASSERT_CU_FAILS(init_with("SMFORGE_SIM_SEED", "-1"), CUDA_ERROR_INVALID_VALUE, "SMFORGE_SIM_SEED is '-1'");
+    ASSERT_CU_FAILS(init_with("SMFORGE_SIM_SEED", "-1"), CUDA_ERROR_INVALID_VALUE,
+                    "SMFORGE_SIM_SEED is '-1'");
     ASSERT_CU_FAILS(init_with("SMFORGE_SIM_DEVICES", "t5"), CUDA_ERROR_INVALID_VALUE, "t5");
 }
 
@@ -219,7 +238,8 @@ typedef struct shared_work {
 
 static void *launch_often(void *argument) {
     const shared_work *work = argument;
-    bool fine = launch(work->function, 1, 1, 0, NULL) == CUDA_ERROR_INVALID_CONTEXT && cuCtxPushCurrent(work->context) == CUDA_SUCCESS;
+    bool fine = launch(work->function, 1, 1, 0, NULL) == CUDA_ERROR_INVALID_CONTEXT &&
+                cuCtxPushCurrent(work->context) == CUDA_SUCCESS;
     for (unsigned i = 0; i < 50; i++) {
         fine &= launch(work->function, 2, 1, 0, NULL) == CUDA_SUCCESS;
     }

@@ -2,7 +2,8 @@
 
 void assert_result(CUresult got, CUresult expected, const char *message_part, const char *file, int line) {
     const char *message = got == CUDA_SUCCESS ? "" : smf_sim_last_error();
-    cr_assert(got == expected && strstr(message, message_part), "%s:%d: expected %d with '%s', got %d: %s", file, line, expected, message_part, got, message);
+    cr_assert(got == expected && strstr(message, message_part), "%s:%d: expected %d with '%s', got %d: %s",
+              file, line, expected, message_part, got, message);
 }
 
 void configure(smf_sim_settings settings) {
@@ -24,14 +25,15 @@ void start_device(const char *devices) {
 }
 
 const char *module_text(const char *target, const char *body) {
-    return test_text(".version 8.7\n.target %s\n.address_size 64\n%s%s\n}\n", target,
-                     ".extern .shared .align 1024 .b8 dynamic[];\n"
-                     ".visible .entry test(.param .u64 data, .param .align 64 .b8 map[128]) {\n"
-                     ".reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<32>, %t, %s, %own; .reg .f32 %f<16>;\n"
-                     ".reg .b64 %rd<8>, %data, %slot, %map;\n"
-                     "mov.u32 %t, %tid.x; mov.u32 %s, dynamic; mad.lo.u32 %own, %t, 4, %s;\n"
-                     "ld.param.u64 %data, [data]; mad.wide.u32 %slot, %t, 4, %data; cvta.param.u64 %map, map;\n",
-                     body);
+    return test_text(
+        ".version 8.7\n.target %s\n.address_size 64\n%s%s\n}\n", target,
+        ".extern .shared .align 1024 .b8 dynamic[];\n"
+        ".visible .entry test(.param .u64 data, .param .align 64 .b8 map[128]) {\n"
+        ".reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<32>, %t, %s, %own; .reg .f32 %f<16>;\n"
+        ".reg .b64 %rd<8>, %data, %slot, %map;\n"
+        "mov.u32 %t, %tid.x; mov.u32 %s, dynamic; mad.lo.u32 %own, %t, 4, %s;\n"
+        "ld.param.u64 %data, [data]; mad.wide.u32 %slot, %t, 4, %data; cvta.param.u64 %map, map;\n",
+        body);
 }
 
 unsigned line_of(const char *body, const char *place) {
@@ -53,13 +55,15 @@ CUfunction load_kernel(const char *text) {
 }
 
 void make_square_map(CUtensorMap *map, CUdeviceptr data) {
-    ASSERT_CU(cuTensorMapEncodeTiled(map, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2, (void *)data, (cuuint64_t[]){64, 64}, (cuuint64_t[]){256},
-                                     (cuuint32_t[]){32, 8}, (cuuint32_t[]){1, 1}, 0, CU_TENSOR_MAP_SWIZZLE_128B, 0, 0));
+    ASSERT_CU(cuTensorMapEncodeTiled(map, CU_TENSOR_MAP_DATA_TYPE_UINT32, 2, (void *)data,
+                                     (cuuint64_t[]){64, 64}, (cuuint64_t[]){256}, (cuuint32_t[]){32, 8},
+                                     (cuuint32_t[]){1, 1}, 0, CU_TENSOR_MAP_SWIZZLE_128B, 0, 0));
 }
 
 const trial_result *run_kernel(trial wanted) {
     static trial_result result;
-    start_with((smf_sim_settings){.devices = "h100", .seed = wanted.seed, .threads = wanted.workers ? wanted.workers : 1});
+    start_with((smf_sim_settings){
+        .devices = "h100", .seed = wanted.seed, .threads = wanted.workers ? wanted.workers : 1});
     smf_sim_sample_blocks(wanted.sample);
     CUfunction function = load_kernel(module_text("sm_90a", wanted.body));
     for (uint32_t i = 0; i < DATA_WORDS; i++) {
@@ -70,9 +74,19 @@ const trial_result *run_kernel(trial wanted) {
     ASSERT_CU(cuMemcpyHtoD(data, result.data, sizeof result.data));
     _Alignas(128) CUtensorMap map = {0};
     (wanted.make_map ? wanted.make_map : make_square_map)(&map, data);
-    CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {wanted.cluster, 1, 1}};
+    CUlaunchAttribute cluster = {.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                 .value.clusterDim = {wanted.cluster, 1, 1}};
     unsigned blocks = wanted.blocks ? wanted.blocks : 1;
-    CUlaunchConfig config = {blocks, 1, 1, wanted.threads ? wanted.threads : 32, 1, 1, SHARED_BYTES, NULL, &cluster, wanted.cluster > 0};
+    CUlaunchConfig config = {blocks,
+                             1,
+                             1,
+                             wanted.threads ? wanted.threads : 32,
+                             1,
+                             1,
+                             SHARED_BYTES,
+                             NULL,
+                             &cluster,
+                             wanted.cluster > 0};
     result.code = cuLaunchKernelEx(&config, function, (void *[]){&data, &map}, NULL);
     if (result.code == CUDA_SUCCESS) {
         ASSERT_CU(cuMemcpyDtoH(result.data, data, sizeof result.data));

@@ -8,7 +8,10 @@
 
 #include <cuda.h>
 
-enum { DATA_WORDS = 4096, SHARED_BYTES = 8192 };
+enum {
+    DATA_WORDS = 4096,
+    SHARED_BYTES = 8192
+};
 
 #define ASSERT_CU(call) ASSERT_CU_FAILS(call, CUDA_SUCCESS, "")
 #define ASSERT_CU_FAILS(call, code, message_part) assert_result(call, code, message_part, __FILE__, __LINE__)
@@ -58,11 +61,16 @@ unsigned line_of(const char *body, const char *place);
 
 // Pieces of bodies. The mbarrier is the last word of shared memory.
 #define MBARRIER "[%s+8184]"
-#define INIT_MBARRIER(count) "setp.eq.u32 %p7, %t, 0;\n@%p7 mbarrier.init.shared.b64 " MBARRIER ", " #count ";\n"
-#define AWAIT_MBARRIER(parity) "{ retry: mbarrier.try_wait.parity.shared.b64 %p6, " MBARRIER ", " #parity "; @!%p6 bra retry; }"
+#define INIT_MBARRIER(count)                                                                                 \
+    "setp.eq.u32 %p7, %t, 0;\n@%p7 mbarrier.init.shared.b64 " MBARRIER ", " #count ";\n"
+#define AWAIT_MBARRIER(parity)                                                                               \
+    "{ retry: mbarrier.try_wait.parity.shared.b64 %p6, " MBARRIER ", " #parity "; @!%p6 bra retry; }"
 #define EXPECT_BYTES(bytes) "@%p7 mbarrier.arrive.expect_tx.shared.b64 _, " MBARRIER ", " #bytes ";\n"
-#define TMA_LOAD(x, y) "@%p7 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map, {" #x ", " #y "}], " MBARRIER
-#define TMA_STORE(x, y) "@%p7 cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {" #x ", " #y "}], [%s];"
+#define TMA_LOAD(x, y)                                                                                       \
+    "@%p7 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%map, {" #x     \
+    ", " #y "}], " MBARRIER
+#define TMA_STORE(x, y)                                                                                      \
+    "@%p7 cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {" #x ", " #y "}], [%s];"
 #define CLUSTER_SYNC "barrier.cluster.arrive; barrier.cluster.wait;"
 
 #endif

@@ -2,19 +2,23 @@
 // << and >> it must fail, for every seed, at one of the lines marked "here".
 #include "sim/harness.h"
 
-enum { SEEDS = 6 };
+enum {
+    SEEDS = 6
+};
 
 static const char *without_marks(const char *body, bool keep_cure) {
     const char *start = strstr(body, "<<");
     const char *end = strstr(body, ">>");
     cr_assert(start && end);
-    return test_text("%.*s%.*s%s", (int)(start - body), body, keep_cure ? (int)(end - start - 2) : 0, start + 2, end + 2);
+    return test_text("%.*s%.*s%s", (int)(start - body), body, keep_cure ? (int)(end - start - 2) : 0,
+                     start + 2, end + 2);
 }
 
 static void assert_names_a_marked_line(const char *body, const char *message) {
     bool named = false;
     for (const char *marker = strstr(body, "// here"); marker; marker = strstr(marker + 1, "// here")) {
-        named |= strstr(message, test_text("kernel test, PTX line %u, block (", line_of(body, marker))) != NULL;
+        named |=
+            strstr(message, test_text("kernel test, PTX line %u, block (", line_of(body, marker))) != NULL;
     }
     cr_assert(named, "the wrong line: %s", message);
     ASSERT_CONTAINS(message, "), thread (");
@@ -32,9 +36,9 @@ static void assert_caught(trial wanted, CUresult code, const char *message_part)
     }
 }
 
-#define HAZARD(name, code, message_part, ...) \
-    Test(hazards, name) { \
-        assert_caught((trial){__VA_ARGS__}, CUDA_ERROR_##code, message_part); \
+#define HAZARD(name, code, message_part, ...)                                                                \
+    Test(hazards, name) {                                                                                    \
+        assert_caught((trial){__VA_ARGS__}, CUDA_ERROR_##code, message_part);                                \
     }
 
 // clang-format off
@@ -166,8 +170,10 @@ Test(hazards, wgmma_after_cp_async_only_warns) {
 }
 
 Test(hazards, a_fault_names_its_block_and_thread_and_sticks) {
-    const char *body = "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 100, %t; setp.eq.u32 %p1, %r1, 545; @%p1 trap;";
-    ASSERT_CU_FAILS(run_kernel((trial){body, .threads = 64, .blocks = 9})->code, CUDA_ERROR_LAUNCH_FAILED, "block (5,0,0), thread (45,0,0)");
+    const char *body =
+        "mov.u32 %r1, %ctaid.x; mad.lo.u32 %r1, %r1, 100, %t; setp.eq.u32 %p1, %r1, 545; @%p1 trap;";
+    ASSERT_CU_FAILS(run_kernel((trial){body, .threads = 64, .blocks = 9})->code, CUDA_ERROR_LAUNCH_FAILED,
+                    "block (5,0,0), thread (45,0,0)");
     cr_assert(smf_sim_launch_at(0)->faulted);
     ASSERT_CU_FAILS(cuCtxSynchronize(), CUDA_ERROR_LAUNCH_FAILED, "trap");
     ASSERT_CU(cuDevicePrimaryCtxReset(0));
@@ -175,7 +181,8 @@ Test(hazards, a_fault_names_its_block_and_thread_and_sticks) {
 }
 
 Test(hazards, unwritten_memory_holds_poison) {
-    cr_assert_eq(run_for_data((trial){.body = "ld.shared.u32 %r1, [%own]; st.global.u32 [%slot], %r1;"})[3], UINT32_MAX);
+    cr_assert_eq(run_for_data((trial){.body = "ld.shared.u32 %r1, [%own]; st.global.u32 [%slot], %r1;"})[3],
+                 UINT32_MAX);
     CUdeviceptr huge = 0;
     uint64_t word = 0;
     ASSERT_CU(cuMemAlloc(&huge, (size_t)60 << 30));
@@ -195,10 +202,13 @@ static unsigned seeds_that_differ(trial wanted) {
 
 Test(hazards, the_seed_changes_the_order_of_warps_and_blocks) {
     cr_assert_gt(seeds_that_differ((trial){"st.global.u32 [%data], %t;", .threads = 256}), 4);
-    cr_assert_gt(seeds_that_differ((trial){"mov.u32 %r1, %ctaid.x; st.global.u32 [%data], %r1;", .blocks = 16}), 4);
+    cr_assert_gt(
+        seeds_that_differ((trial){"mov.u32 %r1, %ctaid.x; st.global.u32 [%data], %r1;", .blocks = 16}), 4);
 }
 
-#define PRODUCT_MINUS_ONE(rounding) "mov.f32 %f1, 0f3F800001; mul" rounding ".f32 %f2, %f1, %f1; sub.f32 %f3, %f2, 0f3F800002; st.global.f32 [%data], %f3;"
+#define PRODUCT_MINUS_ONE(rounding)                                                                          \
+    "mov.f32 %f1, 0f3F800001; mul" rounding                                                                  \
+    ".f32 %f2, %f1, %f1; sub.f32 %f3, %f2, 0f3F800002; st.global.f32 [%data], %f3;"
 
 Test(hazards, a_multiply_add_without_rn_depends_on_the_seed) {
     cr_assert_gt(seeds_that_differ((trial){.body = PRODUCT_MINUS_ONE("")}), 2);
@@ -212,18 +222,23 @@ static CUresult launch_after_a_writer(const char *body) {
     CUdeviceptr data = 0;
     CUtensorMap map = {0};
     void *arguments[] = {&data, &map};
-    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                 .value.programmaticStreamSerializationAllowed = 1};
     CUlaunchConfig config = {1, 1, 1, 32, 1, 1, 0, NULL, &overlap, 1};
     ASSERT_CU(cuMemAlloc(&data, 128));
-    ASSERT_CU(cuLaunchKernelEx(&config, load_kernel(module_text("sm_90", "st.global.u32 [%slot], %t;")), arguments, NULL));
+    ASSERT_CU(cuLaunchKernelEx(&config, load_kernel(module_text("sm_90", "st.global.u32 [%slot], %t;")),
+                               arguments, NULL));
     return cuLaunchKernelEx(&config, load_kernel(module_text("sm_90", body)), arguments, NULL);
 }
 
 Test(hazards, a_dependent_launch_must_wait_before_it_reads) {
     ASSERT_CU(launch_after_a_writer("griddepcontrol.wait; ld.global.u32 %r1, [%slot];"));
-    ASSERT_CU_FAILS(launch_after_a_writer("ld.global.u32 %r1, [%slot]; griddepcontrol.wait;"), CUDA_ERROR_LAUNCH_FAILED, "read before griddepcontrol.wait");
+    ASSERT_CU_FAILS(launch_after_a_writer("ld.global.u32 %r1, [%slot]; griddepcontrol.wait;"),
+                    CUDA_ERROR_LAUNCH_FAILED, "read before griddepcontrol.wait");
 }
 
 Test(slow_hazards, an_endless_loop_is_stopped) {
-    ASSERT_CU_FAILS(run_kernel((trial){.body = "again: add.u32 %r1, %r1, 1; add.u32 %r2, %r2, 1; bra again;"})->code, CUDA_ERROR_LAUNCH_TIMEOUT, "endless loop");
+    ASSERT_CU_FAILS(
+        run_kernel((trial){.body = "again: add.u32 %r1, %r1, 1; add.u32 %r2, %r2, 1; bra again;"})->code,
+        CUDA_ERROR_LAUNCH_TIMEOUT, "endless loop");
 }

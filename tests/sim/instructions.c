@@ -7,10 +7,11 @@ typedef struct example {
 } example;
 
 static const char *store_for(const char *text) {
-    static const char *const stores[][2] = {{"%rd0", "st.global.u64 [%data], %rd0;"},
-                                            {"%r0", "st.global.v2.u32 [%data], {%r0, 0};"},
-                                            {"%h0", "cvt.u64.u16 %rd0, %h0; st.global.u64 [%data], %rd0;"},
-                                            {"%p0", "selp.u64 %rd0, 1, 0, %p0; st.global.u64 [%data], %rd0;"}};
+    static const char *const stores[][2] = {
+        {"%rd0", "st.global.u64 [%data], %rd0;"},
+        {"%r0", "st.global.v2.u32 [%data], {%r0, 0};"},
+        {"%h0", "cvt.u64.u16 %rd0, %h0; st.global.u64 [%data], %rd0;"},
+        {"%p0", "selp.u64 %rd0, 1, 0, %p0; st.global.u64 [%data], %rd0;"}};
     size_t kind = 0;
     while (kind + 1 < SIM_COUNT_OF(stores) && !strstr(text, stores[kind][0])) {
         kind++;
@@ -20,16 +21,17 @@ static const char *store_for(const char *text) {
 
 static void check(const example *examples, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        const uint32_t *data = run_for_data((trial){test_text("%s;\n%s", examples[i].text, store_for(examples[i].text)), .threads = 1});
+        const uint32_t *data = run_for_data(
+            (trial){test_text("%s;\n%s", examples[i].text, store_for(examples[i].text)), .threads = 1});
         unsigned long long got = data[0] | (uint64_t)data[1] << 32;
         cr_expect_eq(got, examples[i].answer, "%s gives 0x%llx", examples[i].text, got);
     }
 }
 
-#define EXAMPLES(name, ...) \
-    Test(instructions, name) { \
-        static const example examples[] = {__VA_ARGS__}; \
-        check(examples, SIM_COUNT_OF(examples)); \
+#define EXAMPLES(name, ...)                                                                                  \
+    Test(instructions, name) {                                                                               \
+        static const example examples[] = {__VA_ARGS__};                                                     \
+        check(examples, SIM_COUNT_OF(examples));                                                             \
     }
 
 // clang-format off
@@ -114,7 +116,9 @@ Test(instructions, across_a_warp) {
     check_lanes("shfl.sync.idx.b32 %r0, %t, 2, 0x181f, -1", 21, 18);
     check_lanes("shfl.sync.bfly.b32 %r0, %t, 17, 31, -1", 3, 18);
     check_lanes("setp.lt.u32 %p1, %t, 5; vote.sync.ballot.b32 %r0, !%p1, -1", 0, 0xffffffe0);
-    check_lanes("setp.lt.u32 %p1, %t, 16; selp.b32 %r1, 0xffff, 0xffff0000, %p1; vote.sync.all.pred %p2, %p1, %r1; selp.u32 %r0, 1, 0, %p2", 3, 1);
+    check_lanes("setp.lt.u32 %p1, %t, 16; selp.b32 %r1, 0xffff, 0xffff0000, %p1; vote.sync.all.pred %p2, "
+                "%p1, %r1; selp.u32 %r0, 1, 0, %p2",
+                3, 1);
     check_lanes("redux.sync.add.u32 %r0, %t, -1", 7, 496);
     check_lanes("sub.s32 %r1, %t, 4; redux.sync.min.s32 %r0, %r1, -1", 7, (uint32_t)-4);
     check_lanes("and.b32 %r1, %t, 3; match.any.sync.b32 %r0, %r1, -1", 1, 0x22222222);
@@ -124,15 +128,25 @@ Test(instructions, across_a_warp) {
 }
 
 Test(instructions, lanes_meet_again_after_loops_and_distant_blocks) {
-    check_lanes("mov.u32 %r1, 0; loop: add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, %t; @%p1 bra loop; activemask.b32 %r0", 0, UINT32_MAX);
-    check_lanes("setp.lt.u32 %p1, %t, 4; @%p1 bra cold; join: activemask.b32 %r0; bra end; cold: bra join; end: mov.u32 %r1, 0", 9, UINT32_MAX);
-    check_lanes("setp.lt.u32 %p1, %t, 4; mov.u32 %r0, 0; @!%p1 bra end; activemask.b32 %r0; end: mov.u32 %r1, 0", 2, 15);
+    check_lanes("mov.u32 %r1, 0; loop: add.u32 %r1, %r1, 1; setp.lt.u32 %p1, %r1, %t; @%p1 bra loop; "
+                "activemask.b32 %r0",
+                0, UINT32_MAX);
+    check_lanes("setp.lt.u32 %p1, %t, 4; @%p1 bra cold; join: activemask.b32 %r0; bra end; cold: bra join; "
+                "end: mov.u32 %r1, 0",
+                9, UINT32_MAX);
+    check_lanes(
+        "setp.lt.u32 %p1, %t, 4; mov.u32 %r0, 0; @!%p1 bra end; activemask.b32 %r0; end: mov.u32 %r1, 0", 2,
+        15);
 }
 
 Test(instructions, a_look_at_an_mbarrier_does_not_block_for_good) {
-    check_lanes(INIT_MBARRIER(1) "bar.sync 0; mbarrier.test_wait.parity.shared.b64 %p1, " MBARRIER ", 0; selp.u32 %r0, 1, 2, %p1", 0, 2);
+    check_lanes(INIT_MBARRIER(1) "bar.sync 0; mbarrier.test_wait.parity.shared.b64 %p1, " MBARRIER
+                                 ", 0; selp.u32 %r0, 1, 2, %p1",
+                0, 2);
 }
 
 Test(instructions, atomics_of_many_blocks_add_up) {
-    cr_assert_eq(run_for_data((trial){"red.global.add.u32 [%data], 1;", .threads = 256, .blocks = 64, .workers = 4})[0], 256 * 64);
+    cr_assert_eq(run_for_data((trial){"red.global.add.u32 [%data], 1;", .threads = 256, .blocks = 64,
+                                      .workers = 4})[0],
+                 256 * 64);
 }

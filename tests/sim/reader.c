@@ -11,7 +11,8 @@ static CUresult load(const char *text) {
 
 Test(reader, a_mistake_is_refused_with_its_line) {
     static const char *const mistakes[][2] = {
-        {"tex.2d.v4.f32.f32 {%f0, %f1, %f2, %f3}, [%rd1];", "tex.2d.v4.f32.f32: the simulator does not know this instruction"},
+        {"tex.2d.v4.f32.f32 {%f0, %f1, %f2, %f3}, [%rd1];",
+         "tex.2d.v4.f32.f32: the simulator does not know this instruction"},
         {"add.cc.u32 %r1, %r1, 1;", "does not take .cc"},
         {"add.u32 %r1, %r1;", "an operand is missing"},
         {"add.u32 %r1, %r1, 1, 2;", "too many operands"},
@@ -34,7 +35,8 @@ Test(reader, a_mistake_is_refused_with_its_line) {
     for (size_t i = 0; i < SIM_COUNT_OF(mistakes); i++) {
         const char *body = test_text("/* two\nlines */\n%s // marked", mistakes[i][0]);
         ASSERT_CU_FAILS(load(module_text("sm_90", body)), CUDA_ERROR_INVALID_PTX, mistakes[i][1]);
-        ASSERT_CONTAINS(smf_sim_last_error(), test_text("PTX line %u: ", line_of(body, strstr(body, "marked"))));
+        ASSERT_CONTAINS(smf_sim_last_error(),
+                        test_text("PTX line %u: ", line_of(body, strstr(body, "marked"))));
     }
     cr_assert_eq(smf_sim_live_objects(), 0);
 }
@@ -42,14 +44,20 @@ Test(reader, a_mistake_is_refused_with_its_line) {
 Test(reader, an_instruction_needs_a_target_that_has_it) {
     static const char *const uses[][3] = {
         {"sm_75", "sm_80", "cp.async.commit_group;"},
-        {"sm_75", "sm_80", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t, %t, %t}, {%t, %t}, {%f0, %f1, %f2, %f3};"},
-        {"sm_75", "sm_80", "mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t}, {%f0, %f1, %f2, %f3};"},
+        {"sm_75", "sm_80",
+         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f0, %f1, %f2, %f3}, {%t, %t, %t, %t}, {%t, "
+         "%t}, {%f0, %f1, %f2, %f3};"},
+        {"sm_75", "sm_80",
+         "mma.sync.aligned.m16n8k8.row.col.f32.bf16.bf16.f32 {%f0, %f1, %f2, %f3}, {%t, %t}, {%t}, {%f0, "
+         "%f1, %f2, %f3};"},
         {"sm_75", "sm_80", "cvt.rn.bf16.f32 %h1, %f1;"},
         {"sm_75", "sm_80", "cvt.rn.f16x2.f32 %r1, %f1, %f2;"},
         {"sm_75", "sm_80", "max.NaN.f32 %f1, %f1, %f2;"},
         {"sm_75", "sm_80", "redux.sync.add.u32 %r1, %t, -1;"},
         {"sm_75", "sm_80", "mbarrier.init.shared.b64 [%s], 1;"},
-        {"sm_86", "sm_89", "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32 {%f0, %f1, %f2, %f3}, {%t, %t, %t, %t}, {%t, %t}, {%f0, %f1, %f2, %f3};"},
+        {"sm_86", "sm_89",
+         "mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e5m2.f32 {%f0, %f1, %f2, %f3}, {%t, %t, %t, %t}, {%t, "
+         "%t}, {%f0, %f1, %f2, %f3};"},
         {"sm_86", "sm_89", "cvt.rn.satfinite.e4m3x2.f32 %h1, %f1, %f2;"},
         {"sm_89", "sm_90", "add.rn.bf16 %h1, %h1, %h2;"},
         {"sm_89", "sm_90", "stmatrix.sync.aligned.m8n8.x1.shared.b16 [%s], {%t};"},
@@ -60,19 +68,22 @@ Test(reader, an_instruction_needs_a_target_that_has_it) {
         {"sm_89", "sm_90", "elect.sync _|%p1, -1;"},
         {"sm_89", "sm_90", "fence.proxy.async;"},
         {"sm_89", "sm_90", "griddepcontrol.wait;"},
+        {"sm_90", "sm_100", "fma.rn.f32x2 %rd1, %rd1, %rd1, %rd1;"},
         {"sm_90", "sm_90a", "wgmma.fence.sync.aligned;"},
         {"sm_90", "sm_90a", "setmaxnreg.inc.sync.aligned.u32 232;"},
     };
-    start_device("h100");
     for (size_t i = 0; i < SIM_COUNT_OF(uses); i++) {
+        start_device(strchr(uses[i][1], 'a') ? "h100" : "b200");
         ASSERT_CU_FAILS(load(module_text(uses[i][0], uses[i][2])), CUDA_ERROR_INVALID_PTX, uses[i][1]);
         ASSERT_CU(load(module_text(uses[i][1], uses[i][2])));
     }
 }
 
 Test(reader, damaged_text_is_refused_or_loaded_but_never_crashes) {
-    const char *whole = module_text("sm_90a", INIT_MBARRIER(1) EXPECT_BYTES(1024) TMA_LOAD(0, 0) ";" AWAIT_MBARRIER(0)
-                                    "mul.f32 %f1, %f2, 1.5e3; add.f32 %f1, %f1, %f2; shfl.sync.up.b32 %r1|%p1, %t, 1, 0, -1; mov.b64 {%r1, %r2}, %rd1;");
+    const char *whole =
+        module_text("sm_90a", INIT_MBARRIER(1) EXPECT_BYTES(1024) TMA_LOAD(0, 0) ";" AWAIT_MBARRIER(
+                                  0) "mul.f32 %f1, %f2, 1.5e3; add.f32 %f1, %f1, %f2; shfl.sync.up.b32 "
+                                     "%r1|%p1, %t, 1, 0, -1; mov.b64 {%r1, %r2}, %rd1;");
     size_t length = strlen(whole);
     char *damaged = (char *)test_text("%s", whole);
     start_device("h100");

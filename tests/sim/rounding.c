@@ -15,10 +15,12 @@ Test(rounding, every_narrow_value_widens_exactly_and_comes_back) {
     const sim_format *formats[] = {&sim_f16, &sim_bf16, &sim_e4m3, &sim_e5m2};
     for (size_t i = 0; i < SIM_COUNT_OF(formats); i++) {
         unsigned wrong = 0;
-        for (uint32_t bits = 0; bits < 2U << (formats[i]->exponent_bits + formats[i]->fraction_bits); bits++) {
+        for (uint32_t bits = 0; bits < 2U << (formats[i]->exponent_bits + formats[i]->fraction_bits);
+             bits++) {
             double value = sim_format_decode(formats[i], bits);
             uint32_t wide = sim_widen(*formats[i], bits);
-            wrong += isnan(value) ? !isnan(sim_float(wide)) : wide != sim_float_bits((float)value) || encode(formats[i], value) != bits;
+            wrong += isnan(value) ? !isnan(sim_float(wide))
+                                  : wide != sim_float_bits((float)value) || encode(formats[i], value) != bits;
         }
         cr_assert_eq(wrong, 0, "format %zu", i);
     }
@@ -42,13 +44,16 @@ Test(rounding, the_fast_exp2_is_the_rounded_one) {
     for (unsigned i = 0; i < 1024; i++) {
         input[i] = sim_float_bits((float)(sim_mix(1, i) % 2500000) / 10000 - 125);
     }
-    const uint32_t *data = run_for_data((trial){"ld.global.f32 %f1, [%slot]; ex2.approx.ftz.f32 %f1, %f1; st.global.f32 [%slot], %f1;", .threads = 1024, .input = input});
+    const uint32_t *data = run_for_data(
+        (trial){"ld.global.f32 %f1, [%slot]; ex2.approx.ftz.f32 %f1, %f1; st.global.f32 [%slot], %f1;",
+                .threads = 1024, .input = input});
     for (unsigned i = 0; i < 1024; i++) {
-        cr_assert_eq(data[i], sim_float_bits((float)exp2(sim_float(input[i]))));
+        cr_assert_eq(data[i], sim_float_bits((float)exp2((double)sim_float(input[i]))));
     }
 }
 
-// Random bits, pushed towards one kind of trouble: wide or narrow exponents, zeros, or the largest significands.
+// Random bits, pushed towards one kind of trouble: wide or narrow exponents, zeros, or the largest
+// significands.
 static uint32_t random_word(uint64_t *state, unsigned style) {
     static const uint32_t keep[] = {UINT32_MAX, 0x87FF87FF, 0x83FF83FF, 0x80008000, 0x00000000, 0xBFFFBFFF};
     static const uint32_t set[] = {0, 0x38003800, 0, 0, 0x3FFF3FFF, 0};
@@ -85,10 +90,12 @@ Test(rounding, the_vector_tensor_core_is_the_defined_one) {
     const struct {
         unsigned compute_capability;
         const sim_format *format;
-    } kinds[] = {{80, &sim_f16}, {80, &sim_bf16}, {90, &sim_f16}, {90, &sim_bf16}, {89, &sim_e4m3}, {90, &sim_e5m2}, {120, &sim_e4m3}, {120, &sim_e5m2}};
+    } kinds[] = {{80, &sim_f16},  {80, &sim_bf16}, {90, &sim_f16},   {90, &sim_bf16},
+                 {89, &sim_e4m3}, {90, &sim_e5m2}, {120, &sim_e4m3}, {120, &sim_e5m2}};
     for (size_t i = 0; i < SIM_COUNT_OF(kinds); i++) {
         unsigned bits = 1U + kinds[i].format->exponent_bits + kinds[i].format->fraction_bits;
-        const sim_tensor_model *model = sim_tensor_model_for(kinds[i].compute_capability, bits, kinds[i].compute_capability == 90);
+        const sim_tensor_model *model =
+            sim_tensor_model_for(kinds[i].compute_capability, bits, kinds[i].compute_capability == 90);
         unsigned wrong = 0;
         for (uint64_t state = 0; state < 2160; state++) {
             wrong += count_disagreements(model, kinds[i].format, state);
@@ -99,15 +106,19 @@ Test(rounding, the_vector_tensor_core_is_the_defined_one) {
 
 // a0 * b0 + a1 * b1 + c in bf16, with the pairs as words.
 static uint32_t two_products(uint32_t a, uint32_t b, uint32_t c) {
-    const char *body = test_text("setp.eq.u32 %%p1, %%t, 0; selp.b32 %%r1, %u, 0, %%p1; selp.b32 %%r2, %u, 0, %%p1; mov.b32 %%f0, %u; %s", a, b, c,
-                                 "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f0, %f1, %f2, %f3}, {%r1, 0, 0, 0}, {%r2, 0}, {%f0, %f0, %f0, %f0};"
+    const char *body = test_text("setp.eq.u32 %%p1, %%t, 0; selp.b32 %%r1, %u, 0, %%p1; selp.b32 %%r2, %u, "
+                                 "0, %%p1; mov.b32 %%f0, %u; %s",
+                                 a, b, c,
+                                 "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%f0, %f1, %f2, %f3}, "
+                                 "{%r1, 0, 0, 0}, {%r2, 0}, {%f0, %f0, %f0, %f0};"
                                  "st.global.f32 [%slot], %f0;");
     return run_for_data((trial){.body = body})[0];
 }
 
 // The answers are those of an H100.
 Test(rounding, zeros_infinities_and_cancellation) {
-    cr_assert_eq(two_products(0x0000, 0x7F7F, 0x30FFFFFF), 0x30FFFFFF, "a zero product does not raise the exponent");
+    cr_assert_eq(two_products(0x0000, 0x7F7F, 0x30FFFFFF), 0x30FFFFFF,
+                 "a zero product does not raise the exponent");
     cr_assert_eq(two_products(0x3F803F80, 0xBF803F80, 0x30FFFFFF), 0, "products that cancel do");
     cr_assert_eq(two_products(0x7F80, 0x3F80, 0), 0x7F800000);
     cr_assert_eq(two_products(0x7F80, 0x0000, 0), SIM_F32_NAN);
@@ -124,9 +135,13 @@ Test(rounding, the_planner_believes_what_the_simulator_does) {
     for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
         const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
         const sim_tensor_model *wide = sim_tensor_model_for(architecture->cc, 16, false);
-        const sim_tensor_model *narrow = sim_tensor_model_for(architecture->cc, 8, architecture->features & SMF_FEATURE_WGMMA);
-        cr_assert(wide->group == architecture->rounding_16bit.group && wide->fraction_bits == architecture->rounding_16bit.fraction_bits, "%s", architecture->name);
-        cr_assert_eq(narrow && !narrow->through_f16 ? narrow->group : 0, architecture->rounding_fp8.group, "%s", architecture->name);
+        const sim_tensor_model *narrow =
+            sim_tensor_model_for(architecture->cc, 8, architecture->features & SMF_FEATURE_WGMMA);
+        cr_assert(wide->group == architecture->rounding_16bit.group &&
+                      wide->fraction_bits == architecture->rounding_16bit.fraction_bits,
+                  "%s", architecture->name);
+        cr_assert_eq(narrow && !narrow->through_f16 ? narrow->group : 0, architecture->rounding_fp8.group,
+                     "%s", architecture->name);
     }
 }
 

@@ -6,10 +6,6 @@ target_link_libraries(smforge-sim-objects PUBLIC smforge-builder-static)
 # Lane loops vectorise only at -O3, whatever the build type. Registers are read as words and as pairs of words.
 target_compile_options(smforge-sim-objects PRIVATE
   $<$<NOT:$<CONFIG:Debug>>:-O3> -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
-if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  # GCC 12 takes a function with target clones for a local variable.
-  target_compile_options(smforge-sim-objects PRIVATE -Wno-dangling-pointer)
-endif()
 
 add_library(smforge-sim MODULE $<TARGET_OBJECTS:smforge-sim-objects>)
 target_link_libraries(smforge-sim PRIVATE smforge-builder-static)

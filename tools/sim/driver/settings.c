@@ -128,10 +128,13 @@ static CUresult make_draft(draft *made, const smf_sim_settings *settings, bool *
 }
 
 // The caller may still hold a text from get_settings, so one that has not changed stays where it is.
-static const char *adopt_text(const char *now, char *wanted) {
-    bool changed = differs(now, wanted);
-    free(changed ? (char *)now : wanted);
-    return changed ? wanted : now;
+static void adopt_text(const char **text, char *wanted) {
+    if (differs(*text, wanted)) {
+        free((char *)*text);
+        *text = wanted;
+    } else {
+        free(wanted);
+    }
 }
 
 bool sim_apply_settings(const smf_sim_settings *settings) {
@@ -153,10 +156,12 @@ bool sim_apply_settings(const smf_sim_settings *settings) {
     }
     free(sim.failures.items);
     memcpy(&sim.failures, &made.failures, sizeof sim.failures);
-    smf_sim_settings earlier = sim.settings;
-    sim.settings = *settings;
-    sim.settings.devices = adopt_text(earlier.devices, made.device_text);
-    sim.settings.failures = adopt_text(earlier.failures, made.failure_text);
+    adopt_text(&sim.settings.devices, made.device_text);
+    adopt_text(&sim.settings.failures, made.failure_text);
+    sim.settings.sm_count = settings->sm_count;
+    sim.settings.seed = settings->seed;
+    sim.settings.threads = settings->threads;
+    sim.settings.quiet = settings->quiet;
     sim.settings.driver_version = settings->driver_version ? settings->driver_version : DEFAULT_DRIVER;
     sim.bad_environment.code = CUDA_SUCCESS;
     return true;

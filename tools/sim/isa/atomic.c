@@ -24,7 +24,7 @@ static uint64_t add_floats(const sim_instruction *instruction, uint64_t a, uint6
     for (unsigned element = 0; element < sim_types[type].elements; element++) {
         double sum =
             sim_float_input(instruction, type, a, element) + sim_float_input(instruction, type, b, element);
-        result |= sim_float_result(instruction, type, sum) << 16 * element;
+        result |= sim_float_result(instruction, type, sum) << element * sim_element_bits(type);
     }
     return result;
 }

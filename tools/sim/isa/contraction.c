@@ -28,7 +28,7 @@ static uint64_t compute_lane(const sim_warp *warp, const sim_instruction *instru
             a = in[1], b = in[2], c = -0.0;
         }
         double value = type == SIM_F64 ? fma(a, b, c) : sim_fused(a, b, c, SIM_TO_NEAREST);
-        result |= sim_float_result(instruction, type, value) << 16 * element;
+        result |= sim_float_result(instruction, type, value) << element * sim_element_bits(type);
     }
     return result;
 }

@@ -16,19 +16,15 @@ void sim_take_float_options(sim_parser *parser, unsigned allowed) {
     }
 }
 
-static unsigned element_bits(sim_type type) {
-    return sim_types[type].bits / sim_types[type].elements;
-}
-
 static uint64_t flush(const sim_instruction *instruction, sim_type type, uint64_t bits) {
     const sim_format *format = sim_types[type].format;
-    uint64_t sign = bits & UINT64_C(1) << (element_bits(type) - 1);
+    uint64_t sign = bits & UINT64_C(1) << (sim_element_bits(type) - 1);
     return (instruction->options & SIM_FTZ) && format && (bits ^ sign) >> format->fraction_bits == 0 ? sign
                                                                                                      : bits;
 }
 
 double sim_float_input(const sim_instruction *instruction, sim_type type, uint64_t bits, unsigned element) {
-    bits = bits >> element * element_bits(type) & sim_low_bits(element_bits(type));
+    bits = bits >> element * sim_element_bits(type) & sim_low_bits(sim_element_bits(type));
     return sim_type_decode(type, flush(instruction, type, bits));
 }
 
@@ -81,14 +77,15 @@ enum {
     ROUNDED = 1,
     APPROXIMATE = 2
 };
+#define ALL_FLOATS (SIM_FLOAT_TYPES | SIM_ONLY(F32X2))
 #define NO_F64 (SIM_HALF_TYPES | SIM_ONLY(F32))
 
 // X(name, sources, types, how it may be rounded, options, result)
 #define OPERATIONS(X)                                                                                        \
-    X(add, 2, SIM_FLOAT_TYPES, ROUNDED, SIM_SATURATE, fused(x, x.a, 1, x.b))                                 \
-    X(sub, 2, SIM_FLOAT_TYPES, ROUNDED, SIM_SATURATE, fused(x, x.a, 1, -x.b))                                \
-    X(mul, 2, SIM_FLOAT_TYPES, ROUNDED, SIM_SATURATE, x.a *x.b)                                              \
-    X(fma, 3, SIM_FLOAT_TYPES, ROUNDED, SIM_SATURATE | SIM_RELU, fused(x, x.a, x.b, x.c))                    \
+    X(add, 2, ALL_FLOATS, ROUNDED, SIM_SATURATE, fused(x, x.a, 1, x.b))                                      \
+    X(sub, 2, ALL_FLOATS, ROUNDED, SIM_SATURATE, fused(x, x.a, 1, -x.b))                                     \
+    X(mul, 2, ALL_FLOATS, ROUNDED, SIM_SATURATE, x.a *x.b)                                                   \
+    X(fma, 3, ALL_FLOATS, ROUNDED, SIM_SATURATE | SIM_RELU, fused(x, x.a, x.b, x.c))                         \
     X(mad, 3, SIM_FULL_FLOAT_TYPES, ROUNDED, SIM_SATURATE, fused(x, x.a, x.b, x.c))                          \
     X(div, 2, SIM_FULL_FLOAT_TYPES, ROUNDED | APPROXIMATE, 0, x.a / x.b)                                     \
     X(rcp, 1, SIM_FULL_FLOAT_TYPES, ROUNDED | APPROXIMATE, 0, 1 / x.a)                                       \
@@ -138,7 +135,7 @@ static uint64_t compute_lane(const sim_warp *warp, const sim_instruction *instru
                                         sim_lane(warp, &instruction->operands[1 + i], lane), element);
         }
         double value = operation->compute((inputs){values[0], values[1], values[2], instruction});
-        result |= sim_float_result(instruction, type, value) << element * element_bits(type);
+        result |= sim_float_result(instruction, type, value) << element * sim_element_bits(type);
     }
     return result;
 }
@@ -208,7 +205,7 @@ static sim_handler *choose_handler(const sim_instruction *instruction) {
                : any_operation;
 }
 
-static void check_half_target(sim_parser *parser, unsigned variant, sim_type type) {
+static void check_target(sim_parser *parser, unsigned variant, sim_type type) {
     bool is_extreme = variant == OPERATION_min || variant == OPERATION_max;
     if (sim_types[type].format == &sim_bf16) {
         bool early =
@@ -216,6 +213,8 @@ static void check_half_target(sim_parser *parser, unsigned variant, sim_type typ
         sim_need_target(parser, early ? 80 : 90);
     } else if (sim_types[type].format == &sim_f16 && is_extreme) {
         sim_need_target(parser, 80);
+    } else if (type == SIM_F32X2) {
+        sim_need_target(parser, 100);
     }
 }
 
@@ -227,7 +226,9 @@ static void decode_rounding(sim_parser *parser, unsigned variant) {
         return;
     }
     int rounding =
-        allowed & ROUNDED ? sim_take_any(parser, instruction->type == SIM_F32 ? "rn rz rm rp" : "rn") : -1;
+        allowed & ROUNDED
+            ? sim_take_any(parser, sim_types[instruction->type].format == &sim_f32 ? "rn rz rm rp" : "rn")
+            : -1;
     if (rounding >= 0) {
         instruction->rounding = (uint8_t)rounding;
     } else if (variant > OPERATION_mul) {
@@ -246,14 +247,13 @@ static void decode(sim_parser *parser, unsigned variant) {
     instruction->mode = (uint8_t)variant;
     sim_take_float_options(parser, operation->options | SIM_FTZ);
     decode_rounding(parser, variant);
-    check_half_target(parser, variant, type);
+    check_target(parser, variant, type);
     sim_bind_uniform(parser, type, operation->sources);
     instruction->run = choose_handler(instruction);
     sim_prepare_contraction(parser);
 }
 
 const sim_opcode sim_float_opcodes[] = {
-#define OPCODE_ROW(name, ...)                                                                                \
-    {#name, .decode = decode, .variant = OPERATION_##name, .types = SIM_FLOAT_TYPES},
+#define OPCODE_ROW(name, ...) {#name, .decode = decode, .variant = OPERATION_##name, .types = ALL_FLOATS},
     OPERATIONS(OPCODE_ROW){0},
 };

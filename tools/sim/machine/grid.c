@@ -81,6 +81,9 @@ static bool choose_sample(schedule *work, const sim_grid *grid, uint64_t cluster
 static bool plan_schedule(schedule *work, const sim_grid *grid, smf_sim_launch *record) {
     uint64_t size = sim_volume(grid->cluster);
     uint64_t clusters = sim_volume(grid->blocks) / size;
+    if (clusters == 0) {
+        return false;
+    }
     uint64_t wanted =
         grid->sample_limit ? sim_min(clusters, sim_max(grid->sample_limit / size, 1)) : clusters;
     record->blocks_run = wanted * size;

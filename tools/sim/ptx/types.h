@@ -25,6 +25,7 @@
     X(BF16, "bf16", 16, 'f', &sim_bf16, 1)                                                                   \
     X(BF16X2, "bf16x2", 32, 'f', &sim_bf16, 2)                                                               \
     X(F32, "f32", 32, 'f', &sim_f32, 1)                                                                      \
+    X(F32X2, "f32x2", 64, 'f', &sim_f32, 2)                                                                  \
     X(F64, "f64", 64, 'f', NULL, 1)                                                                          \
     X(E4M3, "e4m3", 8, 'f', &sim_e4m3, 1)                                                                    \
     X(E4M3X2, "e4m3x2", 16, 'f', &sim_e4m3, 2)                                                               \
@@ -63,6 +64,10 @@ enum {
 
 // The spelling has no dot. SIM_NO_TYPE if it is none.
 sim_type sim_type_named(sim_text spelling);
+
+static inline unsigned sim_element_bits(sim_type type) {
+    return sim_types[type].bits / sim_types[type].elements;
+}
 
 // One element of a float type, exactly.
 double sim_type_decode(sim_type type, uint64_t bits);

@@ -17,9 +17,10 @@
 // Appends a zeroed element and gives its address, or NULL when memory runs out.
 #define SIM_APPEND(list) SIM_EXTEND(list, 1)
 #define SIM_EXTEND(list, more)                                                                               \
-    sim_list_extend((void *)&(list).items, &(list).count, &(list).capacity, sizeof *(list).items, more)
+    sim_list_extend((void *)&(list).items, &(list).count, &(list).capacity,                                  \
+                    sizeof(__typeof__(*(list).items)), more)
 
-#define SIM_COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define SIM_COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
 void *sim_list_extend(void *items_field, size_t *count, size_t *capacity, size_t item_size, size_t more);
 

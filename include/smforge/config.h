@@ -27,6 +27,28 @@ SMF_API smf_status smf_config_set_limits(smf_config *config, int64_t max_tokens,
 SMF_API void smf_config_set_prefix_continuation_bit_exact(smf_config *config, bool bit_exact);
 SMF_API smf_status smf_config_add_op(smf_config *config, const smf_op_desc *op, smf_error *error);
 
+/* A CUDA kernel of the caller's own, which custom.h launches by name. */
+typedef struct smf_custom_kernel_desc {
+    size_t struct_size;
+    const char *name;
+    const char *source_path;    /* with source_text, it only names the source and places its includes */
+    const char *source_text;    /* default: what the file holds */
+    const char *entry;          /* an extern "C" __global__ function; default: name */
+    const char *const *defines; /* NAME or NAME=VALUE */
+    size_t define_count;
+    const char *const *include_folders;
+    size_t include_folder_count;
+    const char *require;        /* such as "bf16, tma" */
+    const char *targets;        /* such as "sm_90, Ampere"; default: any */
+    size_t shared_bytes;        /* the most dynamic shared memory in a launch; default: what 48 KiB leave */
+    bool architecture_specific; /* sm_90a instead of sm_90 */
+} smf_custom_kernel_desc;
+
+/* Reads the source and all that it includes now. Adding a name again adds an alternative, and each target
+ * takes the first that suits it. */
+SMF_API smf_status smf_config_add_custom_kernel(smf_config *config, const smf_custom_kernel_desc *kernel,
+                                                smf_error *error);
+
 /* Reads f16, half, float16, bf16, bfloat16 and the like. */
 SMF_API smf_status smf_dtype_parse(const char *text, smf_dtype *dtype, smf_error *error);
 

@@ -8,6 +8,7 @@
 #include <smforge/capabilities.h>
 #include <smforge/compute_capability.h>
 #include <smforge/config.h>
+#include <smforge/custom.h>
 #include <smforge/device.h>
 #include <smforge/engine.h>
 #include <smforge/memory.h>

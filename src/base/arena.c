@@ -91,3 +91,8 @@ void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ..
     va_end(args);
     list->items = items;
 }
+
+void smf_strings_add_all(smf_strings *list, smf_arena *arena, const smf_strings *more) {
+    for (size_t i = 0; i < more->count; i++)
+        smf_strings_add(list, arena, "%s", more->items[i]);
+}

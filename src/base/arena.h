@@ -37,5 +37,6 @@ typedef struct smf_strings {
 
 /* Appends a copy. The list must have been built by this call alone. */
 void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) SMF_PRINTF(3);
+void smf_strings_add_all(smf_strings *list, smf_arena *arena, const smf_strings *more);
 
 #endif

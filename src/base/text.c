@@ -84,3 +84,8 @@ void smf_suggestion_offer(smf_suggestion *suggestion, const char *name) {
         suggestion->distance = distance;
     }
 }
+
+bool smf_is_plain_name(const char *name, size_t max_bytes) {
+    size_t length = strspn(name, SMF_IDENTIFIER_CHARACTERS ".-");
+    return length > 0 && length <= max_bytes && !name[length] && name[0] != '.' && name[0] != '-';
+}

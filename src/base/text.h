@@ -6,6 +6,8 @@
 
 #include <stdarg.h>
 
+#define SMF_IDENTIFIER_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 /* Text that does not fit is cut, but still counts towards length, as with snprintf. */
 typedef struct smf_text {
     char *buffer;
@@ -30,6 +32,9 @@ typedef struct smf_suggestion {
 } smf_suggestion;
 
 void smf_suggestion_offer(smf_suggestion *suggestion, const char *name);
+
+/* Letters, digits, '_', '.' and '-', and neither of the last two first: it needs no quoting anywhere. */
+bool smf_is_plain_name(const char *name, size_t max_bytes);
 
 /* Compares ASCII letters without case, in any locale. */
 bool smf_equal_ignoring_case(const char *a, const char *b);

@@ -77,6 +77,9 @@ static smf_status run(build *b, const smf_build_options *options, smf_engine **e
     for (size_t i = 0; i < plan->target_count; i++)
         SMF_TRY(add_jobs(b, &plan->targets[i], error));
     SMF_TRY(smf_run_jobs(b->jobs, b->job_count, options, error));
+    for (size_t i = 0; options->on_warning && i < b->job_count; i++)
+        if (b->jobs[i].warning)
+            options->on_warning(b->jobs[i].warning, options->user);
     return smf_engine_from_plan(plan, engine, error);
 }
 

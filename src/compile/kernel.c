@@ -9,17 +9,17 @@
 
 static const char *const kernel_options[] = {
     "--std=c++17",
-    "--fmad=false",        /* a contracted multiply-add would change bits between kernels */
-    "--no-source-include", /* or files in the working folder could stand in for our headers */
+    "--no-source-include", /* or files in the working folder could stand in for the headers given */
     "--ptxas-options=--warn-on-spills",
 };
 
 static smf_status translation_of(smf_kernel_job *job, smf_translation *translation, smf_error *error) {
     const smf_kernel *kernel = job->kernel;
-    const smf_embedded_file *source = job->sources;
-    while (source->name && strcmp(source->name, kernel->source) != 0)
+    bool is_custom = smf_kernel_is_custom(kernel);
+    const smf_embedded_file *files = is_custom ? kernel->custom.files : job->sources, *source = files;
+    while (source && source->name && strcmp(source->name, kernel->source) != 0)
         source++;
-    if (!source->name)
+    if (!source || !source->name)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
                         "smforge %s has no kernel source %s; plan again with it", SMF_VERSION,
                         kernel->source);
@@ -27,48 +27,55 @@ static smf_status translation_of(smf_kernel_job *job, smf_translation *translati
     smf_strings options = {0};
     for (size_t i = 0; i < SMF_COUNT_OF(kernel_options); i++)
         smf_strings_add(&options, &job->arena, "%s", kernel_options[i]);
-    smf_strings_add(&options, &job->arena, "-DSMF_ENTRY=%s", kernel->name);
+    if (!is_custom) {
+        /* A contracted multiply-add would change bits between kernels. */
+        smf_strings_add(&options, &job->arena, "--fmad=false");
+        smf_strings_add(&options, &job->arena, "-DSMF_ENTRY=%s", kernel->name);
+    }
     for (size_t i = 0; i < kernel->defines.count; i++)
         smf_strings_add(&options, &job->arena, "-D%s", kernel->defines.items[i]);
     *translation = (smf_translation){.source = source->text,
                                      .file_name = source->name,
-                                     .headers = job->sources,
+                                     .headers = files,
                                      .target = job->target->cc,
                                      .architecture_specific = kernel->architecture_specific,
                                      .options = options.items,
-                                     .option_count = options.count};
+                                     .option_count = options.count,
+                                     .is_input = is_custom};
     return smf_arena_status(&job->arena, error);
 }
 
-static smf_status check_resources(const smf_kernel_job *job, const smf_images *images, const char *cubin,
-                                  smf_error *error) {
+static smf_status read_resources(const smf_kernel_job *job, const char *cubin, size_t size,
+                                 smf_cubin_resources *used, smf_error *error) {
     smf_kernel *kernel = job->kernel;
     const smf_architecture *architecture = smf_architecture_find(job->target->cc);
-    smf_cubin_resources used;
-    SMF_TRY(smf_cubin_read(cubin, images->cubin.size, kernel->name, &used, error));
+    SMF_TRY(smf_cubin_read(cubin, size, smf_kernel_entry(kernel), used, error));
     if ((architecture->features & SMF_FEATURE_CLUSTERS) &&
-        used.shared_bytes >= architecture->shared_reserved_per_block)
-        used.shared_bytes -= architecture->shared_reserved_per_block;
-    kernel->registers = used.registers;
-    kernel->static_shared_bytes = used.shared_bytes;
+        used->shared_bytes >= architecture->shared_reserved_per_block)
+        used->shared_bytes -= architecture->shared_reserved_per_block;
+    kernel->registers = used->registers;
+    kernel->static_shared_bytes = used->shared_bytes;
 
-    int64_t shared_bytes = (int64_t)used.shared_bytes + kernel->shared_bytes;
-    if (used.stack_bytes > 0)
-        smf_error_set(error, SMF_ERROR_COMPILER, "it spills or keeps arrays on the stack (%d bytes a thread)",
-                      used.stack_bytes);
-    else if (kernel->register_budget > 0 && used.registers > kernel->register_budget)
-        smf_error_set(error, SMF_ERROR_COMPILER, "it uses %d registers a thread, past its budget of %d",
-                      used.registers, kernel->register_budget);
-    else if (shared_bytes > architecture->shared_optin_per_block)
-        smf_error_set(error, SMF_ERROR_COMPILER, "it needs %lld B of shared memory, %d allowed",
-                      (long long)shared_bytes, architecture->shared_optin_per_block);
-    else if (strstr(images->log, "instructions are serialized"))
-        smf_error_set(error, SMF_ERROR_COMPILER, "ptxas serialised its wgmma instructions");
-    else
-        return SMF_OK;
-    smf_error_append(error, "; exclude its variant in the profile, or build with another NVRTC than %s%s%s",
-                     job->nvrtc->path, *images->log ? "\n" : "", images->log);
-    return SMF_ERROR_COMPILER;
+    int64_t shared_bytes = (int64_t)used->shared_bytes + kernel->shared_bytes;
+    if (shared_bytes > architecture->shared_optin_per_block)
+        return SMF_FAIL(error, SMF_ERROR_COMPILER, "it needs %lld B of shared memory, %d allowed; %s",
+                        (long long)shared_bytes, architecture->shared_optin_per_block,
+                        smf_kernel_is_custom(kernel) ? "lower its shared_bytes"
+                                                     : "exclude its variant in the profile");
+    return SMF_OK;
+}
+
+static smf_status check_speed(const smf_kernel *kernel, const smf_cubin_resources *used, const char *log,
+                              smf_error *error) {
+    if (used->stack_bytes > 0)
+        return SMF_FAIL(error, SMF_ERROR_COMPILER,
+                        "it spills or keeps arrays on the stack (%d bytes a thread)", used->stack_bytes);
+    if (kernel->register_budget > 0 && used->registers > kernel->register_budget)
+        return SMF_FAIL(error, SMF_ERROR_COMPILER, "it uses %d registers a thread, past its budget of %d",
+                        used->registers, kernel->register_budget);
+    if (strstr(log, "instructions are serialized"))
+        return SMF_FAIL(error, SMF_ERROR_COMPILER, "ptxas serialised its wgmma instructions");
+    return SMF_OK;
 }
 
 static size_t count_parameters(const char *ptx, const char *entry_text) {
@@ -81,10 +88,8 @@ static size_t count_parameters(const char *ptx, const char *entry_text) {
 }
 
 /* The driver cannot tell how many arguments it was given, and would read past them. */
-static smf_status check_arguments(smf_kernel_job *job, const char *ptx, smf_error *error) {
+static smf_status check_arguments(const smf_kernel_job *job, size_t parameters, smf_error *error) {
     const smf_target_plan *target = job->target;
-    size_t parameters = count_parameters(ptx, smf_arena_printf(&job->arena, ".entry %s(", job->kernel->name));
-    SMF_TRY(smf_arena_status(&job->arena, error));
     for (size_t op = 0; op < target->op_count; op++) {
         for (size_t r = 0; r < target->ops[op].route_count; r++) {
             const smf_route *route = &target->ops[op].routes[r];
@@ -99,15 +104,52 @@ static smf_status check_arguments(smf_kernel_job *job, const char *ptx, smf_erro
     return SMF_OK;
 }
 
+static smf_status check_own(const smf_kernel_job *job, const smf_cubin_resources *used, size_t parameters,
+                            const char *log, smf_error *error) {
+    if (check_speed(job->kernel, used, log, error) == SMF_OK)
+        return check_arguments(job, parameters, error);
+    smf_error_append(error, "; exclude its variant in the profile, or build with another NVRTC than %s%s%s",
+                     job->nvrtc->path, *log ? "\n" : "", log);
+    return SMF_ERROR_COMPILER;
+}
+
+/* A user's kernel may be slow. */
+static void warn_about_custom(smf_kernel_job *job, const smf_cubin_resources *used, const char *log) {
+    smf_error slow = {.message = "the compiler warns"};
+    size_t length = strlen(log);
+    while (length > 0 && log[length - 1] == '\n')
+        length--;
+    if (check_speed(job->kernel, used, log, &slow) != SMF_OK || length > 0)
+        job->warning =
+            smf_arena_printf(&job->arena, "kernel %s for sm_%d: %s%s%.*s", job->kernel->name,
+                             (int)job->target->cc, slow.message, length > 0 ? ":\n" : "", (int)length, log);
+}
+
+static smf_status check_code(smf_kernel_job *job, const smf_images *images, const char *cubin,
+                             const char *ptx, smf_error *error) {
+    smf_kernel *kernel = job->kernel;
+    smf_cubin_resources used;
+    smf_status status = read_resources(job, cubin, images->cubin.size, &used, error);
+    if (status != SMF_OK && smf_kernel_is_custom(kernel) && error)
+        status = error->status = SMF_ERROR_INPUT;
+    SMF_TRY(status);
+    size_t parameters =
+        count_parameters(ptx, smf_arena_printf(&job->arena, ".entry %s(", smf_kernel_entry(kernel)));
+    SMF_TRY(smf_arena_status(&job->arena, error));
+    if (!smf_kernel_is_custom(kernel))
+        return check_own(job, &used, parameters, images->log, error);
+    kernel->custom.parameter_count = (int32_t)parameters;
+    warn_about_custom(job, &used, images->log);
+    return smf_arena_status(&job->arena, error);
+}
+
 static smf_status check_images(smf_kernel_job *job, const smf_images *images, smf_error *error) {
     char *cubin = NULL, *ptx = NULL;
     smf_status status = smf_blob_unpack(&images->cubin, &cubin, error);
     if (status == SMF_OK)
-        status = check_resources(job, images, cubin, error);
-    if (status == SMF_OK)
         status = smf_blob_unpack(&images->ptx, &ptx, error);
     if (status == SMF_OK)
-        status = check_arguments(job, ptx, error);
+        status = check_code(job, images, cubin, ptx, error);
     free(cubin);
     free(ptx);
     return status;
@@ -128,5 +170,7 @@ smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error) {
     smf_status status = build(job, error);
     if (status != SMF_OK)
         smf_error_prefix(error, "kernel %s for sm_%d: ", job->kernel->name, (int)job->target->cc);
+    if (status == SMF_ERROR_INPUT && error && strstr(error->message, "open source file"))
+        smf_error_append(error, "List the header's folder under the kernel's include, the toolkit's too.");
     return status;
 }

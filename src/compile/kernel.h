@@ -12,6 +12,7 @@ typedef struct smf_kernel_job {
     smf_kernel *kernel; /* one of the target's; it gets its images and resources */
     smf_arena arena;    /* owns those images */
     bool was_cached;
+    const char *warning; /* or NULL */
 } smf_kernel_job;
 
 /* Jobs may run side by side. It fails on a kernel that breaks what the plan promised for it. */

@@ -47,6 +47,7 @@ typedef struct smf_translation {
     bool architecture_specific;
     const char *const *options;
     size_t option_count;
+    bool is_input; /* a user wrote it, so a fault in it is SMF_ERROR_INPUT */
 } smf_translation;
 
 smf_status smf_nvrtc_open(const char *path, smf_nvrtc *nvrtc, smf_error *error);

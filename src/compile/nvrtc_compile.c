@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     NVRTC_OUT_OF_MEMORY = 1,
@@ -18,14 +19,24 @@ enum {
     FIRST_NVRTC_WITH_CACHE = 12090,
 };
 
-static smf_status check(const smf_nvrtc *nvrtc, int result, const char *log, smf_error *error) {
+/* Warnings before it could push the first error out of a message. */
+static const char *from_first_error(const char *log) {
+    const char *line = strstr(log, " error: ");
+    while (line && line > log && line[-1] != '\n')
+        line--;
+    return line ? line : log;
+}
+
+static smf_status check(const smf_nvrtc *nvrtc, int result, bool is_input, const char *log,
+                        smf_error *error) {
     switch (result) {
     case 0: return SMF_OK;
     case NVRTC_OUT_OF_MEMORY: return SMF_FAIL_MEMORY(error);
     case NVRTC_INVALID_OPTION:
     case NVRTC_COMPILATION:
-        return SMF_FAIL(error, SMF_ERROR_COMPILER, "NVRTC %s cannot compile it:\n%s",
-                        smf_cuda_version_text(nvrtc->version).text, log);
+        return SMF_FAIL(error, is_input ? SMF_ERROR_INPUT : SMF_ERROR_COMPILER,
+                        "NVRTC %s cannot compile it:\n%s", smf_cuda_version_text(nvrtc->version).text,
+                        from_first_error(log));
     case NVRTC_BUILTIN_FAILURE:
         return SMF_FAIL(error, SMF_ERROR_COMPILER,
                         "NVRTC cannot load libnvrtc-builtins.so.%s; put it beside %s, as every NVRTC package "
@@ -113,7 +124,7 @@ smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *tran
     smf_arena_release(&arena);
     uselocale(callers);
     freelocale(plain);
-    return check(nvrtc, status, result->log ? result->log : "", error);
+    return check(nvrtc, status, translation->is_input, result->log ? result->log : "", error);
 }
 
 void smf_compiled_release(smf_compiled *result) {

@@ -181,3 +181,14 @@ smf_status smf_config_add_op(smf_config *config, const smf_op_desc *op, smf_erro
     SMF_TRY(smf_sized_read(&desc, sizeof desc, op, "smf_op_desc", error));
     return smf_config_add_op_at(config, &desc, in_a_call, error);
 }
+
+smf_status smf_config_add_custom_kernel(smf_config *config, const smf_custom_kernel_desc *kernel,
+                                        smf_error *error) {
+    REQUIRE_ARGUMENTS(config && kernel);
+    smf_custom_kernel_desc desc;
+    SMF_TRY(smf_sized_read(&desc, sizeof desc, kernel, "smf_custom_kernel_desc", error));
+    smf_status status =
+        smf_alternatives_add(&config->custom_kernels, &desc, "", SMF_ERROR_ARGUMENT, &config->arena, error);
+    SMF_TRY(take_memory_status(config, error));
+    return status;
+}

@@ -2,6 +2,7 @@
 #ifndef SMF_CONFIG_CONFIG_H
 #define SMF_CONFIG_CONFIG_H
 
+#include "config/custom/kernel.h"
 #include "config/document/document.h"
 #include "config/model/model.h"
 #include "config/targets.h"
@@ -64,6 +65,7 @@ struct smf_config {
     smf_error model_error; /* why the profile's model did not load; a setter may still replace it */
     smf_listed_op *ops;
     size_t op_count;
+    smf_alternatives custom_kernels;
 
     /* The layers, lowest first. */
     smf_settings from_profile;

@@ -28,3 +28,19 @@ uint64_t smf_settings_digest(uint64_t digest, const smf_settings *settings) {
         digest = mix(digest, settings->exclude.value.items[i]);
     return digest;
 }
+
+uint64_t smf_alternative_digest(uint64_t digest, const smf_alternative *alternative) {
+    char buffer[1024];
+    smf_text text = smf_text_over(buffer, sizeof buffer);
+    smf_text_append(&text, "%s %s %d %d %zu", alternative->name, alternative->entry,
+                    alternative->shared_bytes, alternative->architecture_specific,
+                    alternative->defines.count);
+    for (size_t i = 0; i < alternative->target_count; i++)
+        smf_text_append(&text, " %d", (int)alternative->targets[i]);
+    digest = mix(mix(digest, buffer), alternative->require);
+    for (size_t i = 0; i < alternative->defines.count; i++)
+        digest = mix(digest, alternative->defines.items[i]);
+    for (const smf_embedded_file *file = alternative->files; file->name; file++)
+        digest = mix(mix(digest, file->name), file->text);
+    return digest;
+}

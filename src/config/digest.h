@@ -7,5 +7,7 @@
 /* Folds one target's settings, and this release's version, into a digest that starts at 0. Where the profile
  * lies and how it is spelled do not count. */
 uint64_t smf_settings_digest(uint64_t digest, const smf_settings *settings);
+/* Likewise for a user's kernel, with the text of its sources. */
+uint64_t smf_alternative_digest(uint64_t digest, const smf_alternative *alternative);
 
 #endif

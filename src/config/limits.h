@@ -19,6 +19,13 @@ enum {
     SMF_LIMIT_HEADS = 1024,    /* and tensor_parallel */
     SMF_LIMIT_HEAD_DIM = 1024,
     SMF_LIMIT_LAYERS = 1 << 16,
+
+    SMF_LIMIT_ALTERNATIVES = 1024,     /* of all users' kernels together */
+    SMF_LIMIT_SOURCE_BYTES = 64 << 20, /* likewise */
+    SMF_LIMIT_SOURCE_FILES = 1024,     /* of one alternative */
+    SMF_LIMIT_KERNEL_CONDITIONS = 32,  /* items of a kernel's require or targets */
+    SMF_LIMIT_DEFINE_BYTES = 4096,
+    SMF_LIMIT_SHARED_BYTES = 1 << 24,
 };
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
+#include "base/text.h"
 #include "config/document/document.h"
 #include "config/limits.h"
 
@@ -11,17 +12,15 @@
 #include <string.h>
 
 /* Names reach file names, reports and generated source, so they hold nothing that needs quoting. */
-static smf_status check_name(const char *name, smf_status failure, smf_error *error) {
-    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+smf_status smf_name_check(const char *name, const char *what, smf_status failure, smf_error *error) {
     if (!name || !*name)
-        return SMF_FAIL(error, failure, "an operation needs a name, by which calls find it");
-    size_t length = strspn(name, allowed);
-    if (name[length] != '\0' || length > SMF_LIMIT_NAME_BYTES || name[0] == '.' || name[0] == '-')
+        return SMF_FAIL(error, failure, "%s needs a name, by which calls find it", what);
+    if (!smf_is_plain_name(name, SMF_LIMIT_NAME_BYTES))
         return SMF_FAIL(
             error, failure,
-            "'%s' cannot name an operation; use up to %d ASCII letters, digits, '_', '.' and '-', "
-            "and start with neither of the last two",
-            smf_shown(name).text, SMF_LIMIT_NAME_BYTES);
+            "'%s' cannot name %s; use up to %d ASCII letters, digits, '_', '.' and '-', and start "
+            "with neither of the last two",
+            smf_shown(name).text, what, SMF_LIMIT_NAME_BYTES);
     return SMF_OK;
 }
 
@@ -99,7 +98,7 @@ static smf_status check_types(const smf_op_desc *op, smf_status failure, smf_err
 }
 
 smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *error) {
-    SMF_TRY(check_name(op->name, failure, error));
+    SMF_TRY(smf_name_check(op->name, "an operation", failure, error));
     if (op->kind < SMF_OP_GEMM || (int)op->kind >= SMF_OP_KIND_END)
         return SMF_FAIL(error, failure, "%s: kind must be SMF_OP_GEMM or another smf_op_kind", op->name);
     SMF_TRY(check_fields(op, failure, error));

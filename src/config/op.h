@@ -4,6 +4,8 @@
 
 #include <smforge/op.h>
 
+/* what is "an operation" or "a kernel". */
+smf_status smf_name_check(const char *name, const char *what, smf_status failure, smf_error *error);
 /* Checks all that does not depend on defaults. Fails with the given status, and names the operation. */
 smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *error);
 /* Fills in the defaults. sixteen_bit is the type that goes with fp8. */

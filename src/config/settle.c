@@ -46,11 +46,6 @@ static smf_settings settings_for(const smf_config *config, smf_compute_capabilit
     return settings;
 }
 
-static void append_strings(smf_strings *to, const smf_strings *from, smf_arena *arena) {
-    for (size_t i = 0; i < from->count; i++)
-        smf_strings_add(to, arena, "%s", from->items[i]);
-}
-
 static bool is_sixteen_bit(smf_dtype dtype) {
     return dtype == SMF_DTYPE_F16 || dtype == SMF_DTYPE_BF16;
 }
@@ -143,10 +138,10 @@ static smf_status settle_target(const settler *in, smf_compute_capability cc, sm
     };
     if (settings.timings_path.value)
         target->timings_path = smf_arena_strdup(in->arena, settings.timings_path.value);
-    append_strings(&target->exclude, &settings.exclude.value, in->arena);
-    append_strings(&target->warnings, &in->config->model.unsupported, in->arena);
-    append_strings(&target->warnings, &in->config->model.warnings, in->arena);
-    append_strings(&target->warnings, &in->config->target_warnings, in->arena);
+    smf_strings_add_all(&target->exclude, in->arena, &settings.exclude.value);
+    smf_strings_add_all(&target->warnings, in->arena, &in->config->model.unsupported);
+    smf_strings_add_all(&target->warnings, in->arena, &in->config->model.warnings);
+    smf_strings_add_all(&target->warnings, in->arena, &in->config->target_warnings);
     SMF_TRY(settle_tokens(in, &settings, target));
     return settle_ops(in, &settings, target);
 }
@@ -208,10 +203,10 @@ static smf_status check_complete(const smf_config *config, smf_error *error) {
     if (!config->targets.is_current && config->targets.count == 0)
         return SMF_FAIL_AT(error, config->at,
                            "no target was given; add one, as in 'targets: [sm_86]' or --target");
-    if (!config->has_model && config->op_count == 0)
+    if (!config->has_model && config->op_count == 0 && config->custom_kernels.count == 0)
         return SMF_FAIL_AT(
             error, config->at,
-            "there is nothing to build; name a config.json with model: or --model, or list ops:");
+            "there is nothing to build; name a config.json with model: or --model, or list ops: or kernels:");
     return SMF_OK;
 }
 
@@ -221,6 +216,8 @@ static uint64_t digest_of(const smf_config *config) {
         smf_settings settings = settings_for(config, smf_compute_capability_at(i));
         digest = smf_settings_digest(digest, &settings);
     }
+    for (size_t i = 0; i < config->custom_kernels.count; i++)
+        digest = smf_alternative_digest(digest, &config->custom_kernels.items[i]);
     return digest >> 1; /* engine files hold no negative integers */
 }
 
@@ -230,7 +227,8 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
     /* No file's name is a default: an engine's bytes must not depend on where its profile lies. */
     const char *name = config->name ? config->name : config->has_model ? config->model.type : "engine";
     *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name), .profile_digest = digest_of(config)};
-    append_strings(&spec->unsupported, &config->model.unsupported, arena);
+    smf_strings_add_all(&spec->unsupported, arena, &config->model.unsupported);
+    spec->custom_kernels = smf_alternatives_copy(&config->custom_kernels, arena);
     settler in = {config, arena, error};
     SMF_TRY(settle_target(&in, SMF_CC_NONE, &spec->cpu));
 

@@ -2,7 +2,7 @@
 #ifndef SMF_CONFIG_SPEC_H
 #define SMF_CONFIG_SPEC_H
 
-#include "base/arena.h"
+#include "config/custom/kernel.h"
 
 #include <smforge/config.h>
 
@@ -30,6 +30,7 @@ typedef struct smf_build_spec {
     size_t target_count;
     smf_target_spec cpu;     /* in the profile's base types; its device is unset */
     smf_strings unsupported; /* what the model needs and no kernel computes, each with the cure */
+    smf_alternatives custom_kernels;
 } smf_build_spec;
 
 /* The result lives in the arena and does not refer to config. Only SMF_CC_CURRENT uses the driver. */

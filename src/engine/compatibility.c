@@ -1,6 +1,7 @@
 /* Which of an engine's code runs on a device, and what to change if none does. */
 #include "base/sized.h"
 #include "base/text.h"
+#include "device/requirements.h"
 #include "engine/engine.h"
 #include "target/cuda_version.h"
 
@@ -73,6 +74,19 @@ static bool architecture_fits(const question *q, smf_compute_capability cc, cons
     return false;
 }
 
+static bool meets_requirements(const question *q, const smf_target_plan *target, smf_text *why) {
+    for (size_t i = 0; i < target->kernel_count; i++) {
+        const smf_kernel *kernel = &target->kernels[i];
+        smf_error lack;
+        if (kernel->custom.require &&
+            smf_requirements_check(kernel->custom.require, q->device, &lack) != SMF_OK) {
+            smf_text_append(why, "%s, which its kernel %s requires", lack.message, kernel->name);
+            return false;
+        }
+    }
+    return true;
+}
+
 /* NULL if the cubins run, given a new enough driver. */
 static const char *cubin_obstacle(const question *q, smf_compute_capability cc, const target_code *code) {
     if (!code->has_cubins)
@@ -96,7 +110,7 @@ static const char *ptx_obstacle(const question *q, const target_code *code) {
 static match match_target(const question *q, const smf_target_plan *target, smf_text *why,
                           int *driver_needed) {
     target_code code = code_of(target);
-    if (!architecture_fits(q, target->cc, &code, why))
+    if (!architecture_fits(q, target->cc, &code, why) || !meets_requirements(q, target, why))
         return NO_MATCH;
     const char *no_cubin = cubin_obstacle(q, target->cc, &code), *no_ptx = ptx_obstacle(q, &code);
     if (no_cubin && no_ptx) {

@@ -127,3 +127,10 @@ const smf_target_plan *smf_engine_target(const smf_engine *engine, smf_compute_c
             return &engine->plan.targets[i];
     return cc == SMF_CC_NONE ? &engine->plan.cpu : NULL;
 }
+
+const smf_kernel *smf_target_kernel(const smf_target_plan *target, const char *name) {
+    for (size_t i = 0; i < target->kernel_count; i++)
+        if (strcmp(target->kernels[i].name, name) == 0)
+            return &target->kernels[i];
+    return NULL;
+}

@@ -4,6 +4,7 @@
 #define SMF_ENGINE_PLAN_H
 
 #include "base/arena.h"
+#include "base/embedded.h"
 #include "target/architecture.h"
 
 #include <smforge/engine.h>
@@ -25,20 +26,45 @@ typedef struct smf_blob {
     size_t stored_size, size;
 } smf_blob;
 
+typedef struct smf_rejection {
+    const char *variant;
+    const char *reason;
+} smf_rejection;
+
+/* What only a user's own kernel has. No route launches one: its caller gives the grid and the arguments. */
+typedef struct smf_custom_part {
+    const char *entry;         /* NULL for smforge's kernels */
+    int32_t alternative;       /* from 1 */
+    const char *require;       /* as device/requirements.h reads it; a device must meet it to bind */
+    smf_rejection *rejections; /* the other alternatives */
+    size_t rejection_count;
+    const smf_embedded_file *files; /* the source, then what it includes; no engine holds them */
+    int32_t parameter_count;        /* set by the build */
+} smf_custom_part;
+
 typedef struct smf_kernel {
-    const char *name;           /* unique in its target, and its entry point */
-    const char *source;         /* under kernels/ */
+    const char *name;           /* unique in its target */
+    const char *source;         /* under kernels/, or as a user named it */
     smf_strings defines;        /* NAME=VALUE */
     bool architecture_specific; /* compiled for sm_90a rather than sm_90 */
-    int32_t threads;
-    int32_t shared_bytes;    /* dynamic */
-    int32_t register_budget; /* for each thread; the build fails past it */
+    int32_t threads;            /* 0 for a user's */
+    int32_t shared_bytes;       /* dynamic */
+    int32_t register_budget;    /* for each thread; the build fails past it */
+    smf_custom_part custom;
 
     /* Set by the build. */
     int32_t registers;
     int32_t static_shared_bytes;
     smf_blob cubin, ptx;
 } smf_kernel;
+
+static inline bool smf_kernel_is_custom(const smf_kernel *kernel) {
+    return kernel->custom.entry != NULL;
+}
+
+static inline const char *smf_kernel_entry(const smf_kernel *kernel) {
+    return smf_kernel_is_custom(kernel) ? kernel->custom.entry : kernel->name;
+}
 
 /* A tiled tensor map, innermost dimension first. Reads outside the tensor give zeros. */
 typedef struct smf_tensor_map {
@@ -102,11 +128,6 @@ typedef struct smf_route {
     size_t launch_count;
 } smf_route;
 
-typedef struct smf_rejection {
-    const char *variant;
-    const char *reason;
-} smf_rejection;
-
 typedef struct smf_op_plan {
     smf_op_desc desc;
     int64_t max_tokens, max_context;
@@ -143,6 +164,9 @@ struct smf_plan {
     smf_target_plan cpu;
     smf_strings unsupported; /* what would be computed wrongly; smf_build refuses a plan with any */
 };
+
+/* NULL if the target has no kernel of that name. */
+const smf_kernel *smf_target_kernel(const smf_target_plan *target, const char *name);
 
 /* The signature of these numerics where the code runs on the given compute capability (SMF_CC_NONE: the CPU).
  * Routes with equal signatures give equal bits. */

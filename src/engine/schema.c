@@ -131,6 +131,11 @@ static const smf_stored_field kernel_fields[] = {
     ONE(9, INTEGER, static_shared_bytes),
     ONE(10, BLOB, cubin),
     ONE(11, BLOB, ptx),
+    ONE(32, TEXT, custom.entry),
+    ONE(33, INTEGER, custom.alternative),
+    ONE(34, TEXT, custom.require),
+    ONE(35, INTEGER, custom.parameter_count),
+    LIST(36, RECORD, custom.rejections, custom.rejection_count, rejection_fields, MAX_ITEMS),
     {0},
 };
 #undef OWNER

@@ -1,5 +1,6 @@
 /* What a decoded plan must satisfy before anything relies on it. */
 #include "base/op_kind.h"
+#include "base/text.h"
 #include "engine/format.h"
 #include "engine/route_program.h"
 
@@ -35,11 +36,11 @@ static smf_status within(const char *part, const char *name, smf_status status, 
 }
 
 static smf_status check_kernel(const smf_kernel *kernel, smf_error *error) {
-    size_t length = strspn(kernel->name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
-    if (length == 0 || length > MAX_KERNEL_NAME_BYTES || kernel->name[length])
-        return INVALID(error, "its name must be 1 to %d letters, digits and underscores",
+    if (!smf_is_plain_name(kernel->name, MAX_KERNEL_NAME_BYTES) ||
+        !smf_is_plain_name(smf_kernel_entry(kernel), MAX_KERNEL_NAME_BYTES))
+        return INVALID(error, "its name and entry point must be 1 to %d letters, digits, '_', '.' and '-'",
                        MAX_KERNEL_NAME_BYTES);
-    REQUIRE_RANGE(kernel, threads, 1, MAX_THREADS);
+    REQUIRE_RANGE(kernel, threads, !smf_kernel_is_custom(kernel), MAX_THREADS);
     REQUIRE_RANGE(kernel, shared_bytes, 0, MAX_SHARED_BYTES);
     REQUIRE_RANGE(kernel, static_shared_bytes, 0, MAX_SHARED_BYTES);
     if (!kernel->cubin.bytes && !kernel->ptx.bytes)

@@ -101,6 +101,15 @@ void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
     write_shape[desc->kind](out, desc);
 }
 
+static void write_rejections(smf_json out, const smf_rejection *rejections, size_t count) {
+    smf_json rejected = smf_json_array(out, "rejected");
+    for (size_t i = 0; i < count; i++) {
+        smf_json rejection = smf_json_object(rejected, NULL);
+        smf_json_string(rejection, "variant", rejections[i].variant);
+        smf_json_string(rejection, "reason", rejections[i].reason);
+    }
+}
+
 static void write_op(smf_json out, const smf_target_plan *target, const smf_op_plan *op) {
     smf_op_desc_write(out, &op->desc);
     smf_json_integer(out, "max_tokens", op->max_tokens);
@@ -111,12 +120,16 @@ static void write_op(smf_json out, const smf_target_plan *target, const smf_op_p
     smf_json routes = smf_json_array(out, "routes");
     for (size_t i = 0; i < op->route_count; i++)
         write_route(smf_json_object(routes, NULL), target, op, &op->routes[i]);
-    smf_json rejected = smf_json_array(out, "rejected");
-    for (size_t i = 0; i < op->rejection_count; i++) {
-        smf_json rejection = smf_json_object(rejected, NULL);
-        smf_json_string(rejection, "variant", op->rejections[i].variant);
-        smf_json_string(rejection, "reason", op->rejections[i].reason);
-    }
+    write_rejections(out, op->rejections, op->rejection_count);
+}
+
+static void write_custom_part(smf_json out, const smf_kernel *kernel) {
+    smf_json_integer(out, "alternative", kernel->custom.alternative);
+    smf_json_string(out, "source", kernel->source);
+    smf_json_string(out, "entry", kernel->custom.entry);
+    write_strings(out, "defines", &kernel->defines);
+    smf_json_string(out, "require", kernel->custom.require);
+    write_rejections(out, kernel->custom.rejections, kernel->custom.rejection_count);
 }
 
 static void write_kernel(smf_json out, const smf_kernel *kernel) {
@@ -127,6 +140,8 @@ static void write_kernel(smf_json out, const smf_kernel *kernel) {
     smf_json_integer(out, "threads", kernel->threads);
     smf_json_integer(out, "shared_bytes", (int64_t)kernel->shared_bytes + kernel->static_shared_bytes);
     smf_json_integer(out, "register_budget", kernel->register_budget);
+    if (smf_kernel_is_custom(kernel))
+        write_custom_part(smf_json_object(out, "custom"), kernel);
     if (!kernel->cubin.bytes)
         return;
     smf_json_integer(out, "registers", kernel->registers);

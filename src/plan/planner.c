@@ -2,6 +2,7 @@
 #include "plan/planner.h"
 
 #include "base/op_kind.h"
+#include "plan/custom.h"
 #include "plan/problem.h"
 #include "plan/ranking.h"
 #include "plan/warnings.h"
@@ -15,11 +16,6 @@
 enum {
     TENSOR_CORE_ALIGNMENT = 16
 };
-
-static void copy_strings(smf_strings *to, const smf_strings *from, smf_arena *arena) {
-    for (size_t i = 0; i < from->count; i++)
-        smf_strings_add(to, arena, "%s", from->items[i]);
-}
 
 /* All of a target's plan but its routes. */
 static smf_status start_target(const smf_target_spec *spec, smf_arena *arena, smf_target_plan *target,
@@ -42,7 +38,7 @@ static smf_status start_target(const smf_target_spec *spec, smf_arena *arena, sm
         op->max_context = spec->max_context;
         op->alignment = (int32_t)smf_dtype_size(op->desc.input_dtype);
     }
-    copy_strings(&target->warnings, &spec->warnings, arena);
+    smf_strings_add_all(&target->warnings, arena, &spec->warnings);
     return SMF_OK;
 }
 
@@ -133,13 +129,14 @@ static smf_status fill_plan(const smf_build_spec *spec, smf_plan_mode mode, smf_
     smf_arena *arena = &plan->arena;
     plan->name = smf_arena_strdup(arena, spec->name);
     plan->profile_digest = spec->profile_digest;
-    copy_strings(&plan->unsupported, &spec->unsupported, arena);
+    smf_strings_add_all(&plan->unsupported, arena, &spec->unsupported);
     plan->targets = smf_arena_alloc(arena, spec->target_count, sizeof *plan->targets);
     if (!plan->targets)
         return SMF_FAIL_MEMORY(error);
     plan->target_count = spec->target_count;
     for (size_t i = 0; i < spec->target_count; i++)
         SMF_TRY(plan_gpu(&spec->targets[i], mode, arena, &plan->targets[i], error));
+    SMF_TRY(smf_plan_custom_kernels(spec, plan, error));
     SMF_TRY(plan_cpu(&spec->cpu, arena, &plan->cpu, error));
     return smf_arena_status(arena, error);
 }

@@ -6,10 +6,12 @@
 #include "device/driver.h"
 #include "engine/route_program.h"
 
-#include <smforge/runtime.h>
+#include <smforge/custom.h>
 
 enum {
     SMF_WORKSPACE_ALIGNMENT = 256,
+    SMF_MAX_GRID_X = INT32_MAX,
+    SMF_MAX_GRID_YZ = 65535,
     SMF_PARAMETER_GROUP = 4, /* a launch finds this many of its parameters in one go */
 };
 
@@ -56,7 +58,10 @@ struct smf_op {
     int64_t max_row_stride, max_weight_stride;
 };
 
-typedef struct smf_loaded_kernel {
+/* Every kernel is loaded as one of these, but callers see only their own. */
+typedef struct smf_custom_kernel {
+    const smf_context *context;
+    const smf_kernel *plan;
     CUmodule module;
     CUfunction function;
 } smf_loaded_kernel;

@@ -3,11 +3,6 @@
 
 #include <inttypes.h>
 
-enum {
-    MAX_GRID_X = INT32_MAX,
-    MAX_GRID_YZ = 65535,
-};
-
 static SMF_COLD void explain_workspace(const smf_op *op, const smf_bound_route *route, const int64_t *slots,
                                        size_t given, smf_error *error) {
     smf_explain_call(
@@ -93,7 +88,7 @@ SMF_INLINE smf_status prepare(const smf_op *op, const smf_bound_route *route, sm
         int64_t x = slots[program->grid[0]], y = slots[program->grid[1]], z = slots[program->grid[2]];
         if (!slots[program->when] || x == 0 || y == 0 || z == 0)
             continue;
-        if ((uint64_t)x > MAX_GRID_X || (uint64_t)(y | z) > MAX_GRID_YZ)
+        if ((uint64_t)x > SMF_MAX_GRID_X || (uint64_t)(y | z) > SMF_MAX_GRID_YZ)
             return SMF_REFUSE(op, error,
                               "the kernel %s would need a grid of %" PRId64 " x %" PRId64 " x %" PRId64
                               " blocks, past what CUDA allows; make a smaller call",

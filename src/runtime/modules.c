@@ -50,12 +50,12 @@ static smf_status choose_cuda_context(smf_context *context, smf_error *error) {
 static void unload_kernel(const smf_driver *driver, smf_loaded_kernel *loaded) {
     if (loaded->module)
         driver->cuModuleUnload(loaded->module);
-    *loaded = (smf_loaded_kernel){0};
+    loaded->module = NULL;
 }
 
 /* *result is the driver's last answer. */
-static smf_status load_image(const smf_driver *driver, const char *image, const char *entry,
-                             smf_loaded_kernel *loaded, CUresult *result, smf_error *error) {
+static smf_status load_image(const smf_driver *driver, const char *image, smf_loaded_kernel *loaded,
+                             CUresult *result, smf_error *error) {
     char log[JIT_LOG_BYTES + 1] = "";
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {log, (void *)(uintptr_t)JIT_LOG_BYTES};
@@ -65,7 +65,7 @@ static smf_status load_image(const smf_driver *driver, const char *image, const 
     if (*result == CUDA_SUCCESS) {
         loaded->module = module;
         call = "cuModuleGetFunction";
-        *result = driver->cuModuleGetFunction(&loaded->function, module, entry);
+        *result = driver->cuModuleGetFunction(&loaded->function, module, smf_kernel_entry(loaded->plan));
     }
     smf_status status = smf_driver_check(driver, *result, call, error);
     if (status != SMF_OK) {
@@ -76,11 +76,11 @@ static smf_status load_image(const smf_driver *driver, const char *image, const 
     return status;
 }
 
-static smf_status load_blob(const smf_driver *driver, const smf_blob *blob, const char *entry,
-                            smf_loaded_kernel *loaded, CUresult *result, smf_error *error) {
+static smf_status load_blob(const smf_driver *driver, const smf_blob *blob, smf_loaded_kernel *loaded,
+                            CUresult *result, smf_error *error) {
     char *image = NULL;
     SMF_TRY(smf_blob_unpack(blob, &image, error));
-    smf_status status = load_image(driver, image, entry, loaded, result, error);
+    smf_status status = load_image(driver, image, loaded, result, error);
     free(image);
     return status;
 }
@@ -98,8 +98,7 @@ static smf_status load_code(const smf_context *context, const smf_kernel *kernel
     CUresult result = CUDA_SUCCESS;
     if (context->binding.via == SMF_CODE_CUBIN) {
         smf_error failure; /* the caller hears of it only if PTX is no way out */
-        smf_status status =
-            load_blob(context->driver, &kernel->cubin, kernel->name, loaded, &result, &failure);
+        smf_status status = load_blob(context->driver, &kernel->cubin, loaded, &result, &failure);
         if (status == SMF_OK)
             return SMF_OK;
         if (!is_refusal(result))
@@ -110,7 +109,7 @@ static smf_status load_code(const smf_context *context, const smf_kernel *kernel
                                        : "the engine has no PTX; rebuild it without `ptx: false`");
     }
     *used_ptx = true;
-    smf_status status = load_blob(context->driver, &kernel->ptx, kernel->name, loaded, &result, error);
+    smf_status status = load_blob(context->driver, &kernel->ptx, loaded, &result, error);
     if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
         smf_error_append(error,
                          "; the PTX is newer than the driver: update that, or rebuild with min_driver: %s",
@@ -123,6 +122,7 @@ static smf_status load_kernels(smf_context *context, bool forbid_ptx, smf_error 
     for (size_t i = 0; i < context->target->kernel_count; i++) {
         const smf_kernel *kernel = &context->target->kernels[i];
         smf_loaded_kernel *loaded = &context->kernels[i];
+        *loaded = (smf_loaded_kernel){.context = context, .plan = kernel};
         smf_status status = load_code(context, kernel, forbid_ptx, loaded, &used_ptx, error);
         if (status == SMF_OK && kernel->shared_bytes > 0)
             status = SMF_CU(context->driver, error, cuFuncSetAttribute, loaded->function,

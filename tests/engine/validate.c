@@ -30,7 +30,7 @@ Test(validate, targets_and_kernels) {
     REFUSED(target->cc = SMF_CC_SM86, "cc is 86, outside 87 to");
     REFUSED(plan->cpu.cc = SMF_CC_SM86, "cpu.cc is 86");
     REFUSED((plan->cpu.kernels = target->kernels, plan->cpu.kernel_count = 1), "the CPU's plan has kernels");
-    REFUSED(target->kernels->name = "../store", "letters, digits and underscores");
+    REFUSED(target->kernels->name = "../store", "letters, digits, '_'");
     REFUSED(target->kernels->threads = 0, "target sm_90: kernel store: threads is 0");
     REFUSED(target->kernels->shared_bytes = -1, "shared_bytes is out of range");
     REFUSED(target->kernels->cubin = target->kernels->ptx = (smf_blob){0}, "neither a cubin nor PTX");

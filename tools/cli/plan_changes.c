@@ -127,36 +127,39 @@ static const smf_op_plan *find_op(const smf_target_plan *target, const char *nam
     return NULL;
 }
 
-static const smf_kernel *find_kernel(const smf_target_plan *target, const char *name) {
-    for (size_t i = 0; i < target->kernel_count; i++)
-        if (strcmp(target->kernels[i].name, name) == 0)
-            return &target->kernels[i];
-    return NULL;
-}
-
 static bool same_blob(const smf_blob *a, const smf_blob *b) {
     return a->stored_size == b->stored_size &&
            (a->stored_size == 0 || memcmp(a->bytes, b->bytes, a->stored_size) == 0);
 }
 
 static const char *code_of(smf_arena *arena, const smf_kernel *kernel) {
-    return smf_arena_printf(arena, "%d registers, %zu B of cubin", kernel->registers, kernel->cubin.size);
+    const char *size =
+        smf_arena_printf(arena, "%d registers, %zu B of cubin", kernel->registers, kernel->cubin.size);
+    return smf_kernel_is_custom(kernel)
+               ? smf_arena_printf(arena, "%s in %s, %s", kernel->custom.entry, kernel->source, size)
+               : size;
 }
 
+/* A user's kernel has no numerics signature, so any change of its code may change its results. */
 static void compare_kernels(cli_changes *changes, const smf_target_plan *before,
                             const smf_target_plan *after) {
     smf_arena *arena = changes->arena;
     for (const smf_kernel *was = before->kernels; was < before->kernels + before->kernel_count; was++) {
-        const smf_kernel *is = find_kernel(after, was->name);
+        const smf_kernel *is = smf_target_kernel(after, was->name);
         if (!is)
             cli_add_change(changes, (cli_change){.what = "kernel", .before = was->name});
         else if (!same_blob(&was->cubin, &is->cubin) ||
+                 strcmp(smf_kernel_entry(was), smf_kernel_entry(is)) != 0 ||
                  (before->keep_ptx && after->keep_ptx && !same_blob(&was->ptx, &is->ptx)))
-            cli_add_change(changes, (cli_change){NULL, smf_arena_printf(arena, "code of %s", is->name),
-                                                 code_of(arena, was), code_of(arena, is), false});
+            cli_add_change(changes,
+                           (cli_change){NULL, smf_arena_printf(arena, "code of %s", is->name),
+                                        code_of(arena, was), code_of(arena, is), smf_kernel_is_custom(is)});
+        if (is && smf_kernel_is_custom(is))
+            compare_numbers(changes, NULL, smf_arena_printf(arena, "shared_bytes of %s", is->name),
+                            was->shared_bytes, is->shared_bytes);
     }
     for (size_t i = 0; i < after->kernel_count; i++)
-        if (!find_kernel(before, after->kernels[i].name))
+        if (!smf_target_kernel(before, after->kernels[i].name))
             cli_add_change(changes, (cli_change){.what = "kernel", .after = after->kernels[i].name});
 }
 

@@ -85,6 +85,14 @@ static void write_kernels(cli_markup *page, json_object *target) {
     cli_markup_write(page, "</table></div>\n");
 }
 
+static void finish_reasons(cli_markup *page, json_object *item) {
+    CLI_EACH(rejection, cli_member(item, "rejected")) {
+        cli_markup_write(page, "<tr><td><code>{}</code></td><td>{}</td></tr>\n",
+                         cli_string(rejection, "variant"), cli_string(rejection, "reason"));
+    }
+    cli_markup_write(page, "</table></details>\n");
+}
+
 static void write_reasons(cli_markup *page, json_object *op) {
     cli_markup_write(page,
                      "<details><summary><b>{}</b>: {} {} {}</summary>\n<p><code>{}</code></p>\n"
@@ -99,11 +107,17 @@ static void write_reasons(cli_markup *page, json_object *op) {
             cli_string(route, "variant"), row_limit(route, 0), row_limit(route, 1), *when ? " if " : "", when,
             cli_string(route, "numerics"));
     }
-    CLI_EACH(rejection, cli_member(op, "rejected")) {
-        cli_markup_write(page, "<tr><td><code>{}</code></td><td>{}</td></tr>\n",
-                         cli_string(rejection, "variant"), cli_string(rejection, "reason"));
-    }
-    cli_markup_write(page, "</table></details>\n");
+    finish_reasons(page, op);
+}
+
+static void write_custom_reasons(cli_markup *page, const char *name, json_object *custom) {
+    cli_markup_write(
+        page,
+        "<details><summary><b>{}</b>: custom kernel</summary>\n"
+        "<table><tr><th>Alternative</th><th>Outcome</th></tr>\n"
+        "<tr><th><code>alternative {#} ({} in {})</code></th><td>the first that suits</td></tr>\n",
+        name, cli_int(custom, "alternative"), cli_string(custom, "entry"), cli_string(custom, "source"));
+    finish_reasons(page, custom);
 }
 
 static void write_target(cli_markup *page, json_object *target) {
@@ -115,6 +129,10 @@ static void write_target(cli_markup *page, json_object *target) {
     cli_markup_write(page, "<h3>Why these variants</h3>\n");
     CLI_EACH(op, cli_member(target, "ops")) {
         write_reasons(page, op);
+    }
+    CLI_EACH(kernel, cli_member(target, "kernels")) {
+        if (cli_member(kernel, "custom"))
+            write_custom_reasons(page, cli_string(kernel, "name"), cli_member(kernel, "custom"));
     }
 }
 

@@ -82,6 +82,15 @@ static void print_warnings(json_object *target) {
     }
 }
 
+static void print_rejections(json_object *item) {
+    cli_table table = {0};
+    CLI_EACH(rejection, cli_member(item, "rejected")) {
+        cli_table_row(&table, "not %s\t%s", cli_string(rejection, "variant"),
+                      cli_string(rejection, "reason"));
+    }
+    cli_table_print(&table, "      ");
+}
+
 static void print_op(json_object *op, bool explain) {
     printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
            cli_shape_of(op).text);
@@ -97,20 +106,32 @@ static void print_op(json_object *op, bool explain) {
                       cli_string(route, "variant"), cli_string(route, "numerics"), *when ? "if " : "", when);
     }
     cli_table_print(&table, "    ");
-    if (!explain)
-        return;
-    CLI_EACH(rejection, cli_member(op, "rejected")) {
-        cli_table_row(&table, "not %s\t%s", cli_string(rejection, "variant"),
-                      cli_string(rejection, "reason"));
+    if (explain)
+        print_rejections(op);
+}
+
+static void print_custom_kernels(json_object *target, bool explain) {
+    CLI_EACH(kernel, cli_member(target, "kernels")) {
+        json_object *custom = cli_member(kernel, "custom");
+        if (!custom)
+            continue;
+        printf("  %s: custom kernel, alternative %lld (%s in %s)", cli_string(kernel, "name"),
+               cli_int(custom, "alternative"), cli_string(custom, "entry"), cli_string(custom, "source"));
+        CLI_EACH(define, cli_member(custom, "defines")) {
+            printf(" -D%s", json_object_get_string(define));
+        }
+        putchar('\n');
+        if (explain)
+            print_rejections(custom);
     }
-    cli_table_print(&table, "      ");
 }
 
 static void print_kernels(json_object *target) {
     cli_table table = {0};
     cli_table_row(&table, "kernel\tthreads\tregisters\tshared bytes");
     CLI_EACH(kernel, cli_member(target, "kernels")) {
-        cli_table_row(&table, "%s\t%lld\t%lld\t%lld", cli_string(kernel, "name"), cli_int(kernel, "threads"),
+        cli_table_row(&table, "%s\t%s\t%lld\t%lld", cli_string(kernel, "name"),
+                      cli_member(kernel, "custom") ? "-" : cli_string(kernel, "threads"),
                       cli_int(kernel, "registers"), cli_int(kernel, "shared_bytes"));
     }
     cli_table_print(&table, "  ");
@@ -122,6 +143,7 @@ static void print_routes(json_object *report, bool explain) {
         CLI_EACH(op, cli_member(target, "ops")) {
             print_op(op, explain);
         }
+        print_custom_kernels(target, explain);
         if (cli_member(target, "nvrtc"))
             print_kernels(target);
         print_warnings(target);
@@ -163,7 +185,10 @@ void cli_print_summary(json_object *report) {
         CLI_EACH(op, cli_member(target, "ops")) {
             add_summary_row(&table, op);
         }
+        if (table.rows.count == 1)
+            table.rows.count = 0;
         cli_table_print(&table, "  ");
+        print_custom_kernels(target, false);
         print_warnings(target);
     }
 }

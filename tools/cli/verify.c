@@ -11,6 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define UNCHECKED "not checked: it is a custom kernel, for which verify has no reference"
+
 static void print_findings(json_object *target) {
     const char *name = cli_string(target, "target");
     CLI_EACH(check, cli_member(target, "checks")) {
@@ -28,6 +30,8 @@ static void print_findings(json_object *target) {
         if (!cli_bool(kernel, "reachable"))
             printf("%s: %s did not run, since no call within the engine's limits launches it\n", name,
                    cli_string(kernel, "kernel"));
+    CLI_EACH(kernel, cli_member(cli_member(target, "coverage"), "unchecked_kernels"))
+        printf("%s: %s was " UNCHECKED "\n", name, json_object_get_string(kernel));
     CLI_EACH(warning, cli_member(target, "warnings"))
         printf("%s: warning: %s\n", name, json_object_get_string(warning));
 }
@@ -141,6 +145,11 @@ static size_t list_results(json_object *report, const cli_call *call, cli_junit 
                                                   : smf_arena_printf(&junit->arena, "%s\nrepeat: %s",
                                                                      cli_string(check, "first_failure"),
                                                                      cli_string(check, "repeat"))});
+        }
+        CLI_EACH(kernel, cli_member(cli_member(target, "coverage"), "unchecked_kernels")) {
+            cli_junit_add(junit, (cli_junit_case){
+                                     group, smf_arena_strdup(&junit->arena, json_object_get_string(kernel)),
+                                     CLI_SKIPPED, UNCHECKED});
         }
         CLI_EACH(warning, cli_member(target, "warnings")) {
             warnings++;

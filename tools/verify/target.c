@@ -129,6 +129,13 @@ static smf_status run_operations(verify_target_run *run, verify_results *results
     return status;
 }
 
+/* Only their authors know what they should compute. */
+static void list_custom_kernels(const smf_target_plan *target, smf_json names) {
+    for (size_t i = 0; target && i < target->kernel_count; i++)
+        if (smf_kernel_is_custom(&target->kernels[i]))
+            smf_json_string(names, NULL, target->kernels[i].name);
+}
+
 smf_status verify_target(const verify_subject *subject, smf_json targets, bool *passed, smf_error *error) {
     verify_target_run run = {.subject = subject, .passed = true};
     verify_results results = {.arena = &run.arena};
@@ -141,6 +148,9 @@ smf_status verify_target(const verify_subject *subject, smf_json targets, bool *
     run.checks = smf_json_array(out, "checks");
     smf_json warnings = smf_json_array(out, "warnings"), coverage = smf_json_object(out, "coverage");
     run.op_coverage = smf_json_array(coverage, "ops");
+    const smf_plan *plan = smf_engine_plan(subject->engine);
+    list_custom_kernels(subject->target == &plan->cpu && plan->target_count ? plan->targets : subject->target,
+                        smf_json_array(coverage, "unchecked_kernels"));
     run.launches = smf_json_array(out, "launches");
     smf_status status = is_bound ? run_operations(&run, &results, coverage, error) : SMF_OK;
     verify_target_report(&run, &results, NULL);

@@ -88,7 +88,8 @@ static const smf_key profile_keys[] = {
     {"name", read_name, NULL},
     {"targets", read_targets, "arch archs architectures gpu gpus device devices compute_capabilities"},
     {"model", read_model, "model_dir model_path config"},
-    {"ops", smf_read_ops, "operations operators kernels"},
+    {"ops", smf_read_ops, "operations operators"},
+    {"kernels", smf_read_kernels, "custom_kernels plugins sources"},
     {"overrides", read_overrides, NULL},
     {0},
 };

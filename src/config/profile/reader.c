@@ -1,6 +1,7 @@
 #include "config/profile/reader.h"
 
 #include "base/text.h"
+#include "config/limits.h"
 #include "target/spelling.h"
 
 #include <limits.h>
@@ -81,6 +82,15 @@ smf_status smf_read_path(const smf_profile_reader *in, const smf_node *value, co
                            PATH_MAX - 1);
     *path = smf_arena_printf(&in->config->arena, "%s%s", text[0] == '/' ? "" : in->folder, text);
     return smf_arena_status(&in->config->arena, in->error);
+}
+
+smf_status smf_read_short_text(const smf_profile_reader *in, const smf_node *item, const char **text) {
+    SMF_TRY(smf_node_text(item, text, in->error));
+    if (strlen(*text) > SMF_LIMIT_NAME_BYTES)
+        return SMF_FAIL_AT(in->error, item->at,
+                           "this item of %s is longer than the limit of %d bytes; split it", item->key,
+                           SMF_LIMIT_NAME_BYTES);
+    return SMF_OK;
 }
 
 smf_status smf_read_dtype(const smf_profile_reader *in, const smf_node *value, smf_dtype *dtype) {

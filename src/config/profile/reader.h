@@ -7,9 +7,10 @@
 
 typedef struct smf_profile_reader {
     smf_config *config;
-    const char *folder;     /* of the profile: empty, or ending with a slash */
-    smf_settings *settings; /* the layer being read */
-    smf_op_desc *op;        /* the operation being read */
+    const char *folder;              /* of the profile: empty, or ending with a slash */
+    smf_settings *settings;          /* the layer being read */
+    smf_op_desc *op;                 /* the operation being read */
+    struct smf_kernel_draft *kernel; /* the user's kernel being read */
     smf_error *error;
 } smf_profile_reader;
 
@@ -31,7 +32,10 @@ smf_status smf_read_each(const smf_profile_reader *in, const smf_node *list, siz
                          smf_status (*read)(const smf_profile_reader *in, const smf_node *item));
 /* A path relative to the profile. It lives as long as the configuration. */
 smf_status smf_read_path(const smf_profile_reader *in, const smf_node *value, const char **path);
+/* Text of at most SMF_LIMIT_NAME_BYTES. */
+smf_status smf_read_short_text(const smf_profile_reader *in, const smf_node *item, const char **text);
 smf_status smf_read_dtype(const smf_profile_reader *in, const smf_node *value, smf_dtype *dtype);
 smf_status smf_read_ops(const smf_profile_reader *in, const smf_node *list);
+smf_status smf_read_kernels(const smf_profile_reader *in, const smf_node *list);
 
 #endif

@@ -3,8 +3,6 @@
 #include "config/profile/reader.h"
 #include "target/cuda_version.h"
 
-#include <string.h>
-
 #define GIVE(name) SMF_GIVE(in->settings->name, value->at)
 
 static smf_status read_dtype(const smf_profile_reader *in, const smf_node *value) {
@@ -63,18 +61,9 @@ static smf_status read_tensor_parallel(const smf_profile_reader *in, const smf_n
     return smf_node_integer(value, 1, SMF_LIMIT_HEADS, GIVE(tensor_parallel), in->error);
 }
 
-static smf_status read_short_text(const smf_profile_reader *in, const smf_node *item, const char **text) {
-    SMF_TRY(smf_node_text(item, text, in->error));
-    if (strlen(*text) > SMF_LIMIT_NAME_BYTES)
-        return SMF_FAIL_AT(in->error, item->at,
-                           "this item of %s is longer than the limit of %d bytes; split it", item->key,
-                           SMF_LIMIT_NAME_BYTES);
-    return SMF_OK;
-}
-
 static smf_status read_requirement(const smf_profile_reader *in, const smf_node *item) {
     const char *names = "";
-    SMF_TRY(read_short_text(in, item, &names));
+    SMF_TRY(smf_read_short_text(in, item, &names));
     return smf_locate(item->at, smf_selection_request_add(&in->settings->require.value, names, in->error),
                       in->error);
 }
@@ -86,7 +75,7 @@ static smf_status read_require(const smf_profile_reader *in, const smf_node *val
 
 static smf_status read_exclusion(const smf_profile_reader *in, const smf_node *item) {
     const char *pattern = "";
-    SMF_TRY(read_short_text(in, item, &pattern));
+    SMF_TRY(smf_read_short_text(in, item, &pattern));
     smf_strings_add(&in->settings->exclude.value, &in->config->arena, "%s", pattern);
     return smf_arena_status(&in->config->arena, in->error);
 }

@@ -1,0 +1,144 @@
+#include "config/custom/kernel.h"
+
+#include "base/text.h"
+#include "config/custom/sources.h"
+#include "config/document/document.h"
+#include "config/limits.h"
+#include "config/op.h"
+#include "config/targets.h"
+#include "device/requirements.h"
+
+#include <limits.h>
+#include <string.h>
+
+static size_t identifier_length(const char *text) {
+    return *text >= '0' && *text <= '9' ? 0 : strspn(text, SMF_IDENTIFIER_CHARACTERS);
+}
+
+/* Each becomes one option of the compiler, and one line of its input. */
+static smf_status check_define(const char *define, smf_status failure, smf_error *error) {
+    size_t name = identifier_length(define), length = name;
+    while ((unsigned char)define[length] >= ' ')
+        length++;
+    if (name > 0 && (!define[name] || define[name] == '=') && !define[length] && define[length - 1] != '\\' &&
+        length <= SMF_LIMIT_DEFINE_BYTES)
+        return SMF_OK;
+    return SMF_FAIL(error, failure,
+                    "'%s' cannot be defined; give a C identifier, and a value on one line of up to %d bytes",
+                    smf_shown(define).text, SMF_LIMIT_DEFINE_BYTES);
+}
+
+static smf_status check_list(const char *name, const char *const *items, size_t count, smf_status failure,
+                             smf_error *error) {
+    if (count > SMF_LIMIT_LIST_ITEMS)
+        return SMF_FAIL(error, failure, "it has %zu %s, more than the limit of %d; list fewer", count, name,
+                        SMF_LIMIT_LIST_ITEMS);
+    for (size_t i = 0; i < count; i++)
+        if (!items || !items[i] || !*items[i])
+            return SMF_FAIL(error, failure, "item %zu of its %s is missing or empty", i + 1, name);
+    return SMF_OK;
+}
+
+static smf_status check_desc(const smf_custom_kernel_desc *desc, const char *entry, smf_status failure,
+                             smf_error *error) {
+    if (!desc->source_path || !*desc->source_path || strlen(desc->source_path) >= PATH_MAX)
+        return SMF_FAIL(error, failure, "it needs a source: the path of a CUDA file");
+    size_t length = identifier_length(entry);
+    if (length == 0 || entry[length] || length > SMF_LIMIT_NAME_BYTES)
+        return SMF_FAIL(error, failure,
+                        "'%s' cannot be an entry point; set entry to the name of an extern \"C\" __global__ "
+                        "function, of up to %d bytes",
+                        smf_shown(entry).text, SMF_LIMIT_NAME_BYTES);
+    if (desc->shared_bytes > SMF_LIMIT_SHARED_BYTES)
+        return SMF_FAIL(error, failure, "shared_bytes is %zu, past the limit of %d", desc->shared_bytes,
+                        SMF_LIMIT_SHARED_BYTES);
+    SMF_TRY(check_list("include folders", desc->include_folders, desc->include_folder_count, failure, error));
+    SMF_TRY(check_list("defines", desc->defines, desc->define_count, failure, error));
+    for (size_t i = 0; i < desc->define_count; i++)
+        SMF_TRY(check_define(desc->defines[i], failure, error));
+    return SMF_OK;
+}
+
+/* Of those that define one name, the last counts. */
+static smf_strings last_defines(const smf_custom_kernel_desc *desc, smf_arena *arena) {
+    smf_strings kept = {0};
+    for (size_t i = 0; i < desc->define_count; i++) {
+        size_t length = identifier_length(desc->defines[i]), later = i + 1;
+        while (later < desc->define_count && (identifier_length(desc->defines[later]) != length ||
+                                              strncmp(desc->defines[later], desc->defines[i], length) != 0))
+            later++;
+        if (later == desc->define_count)
+            smf_strings_add(&kept, arena, "%s", desc->defines[i]);
+    }
+    return kept;
+}
+
+static smf_status read_targets(const char *list, const char *folder, smf_alternative *alternative,
+                               smf_status failure, smf_error *error) {
+    smf_targets targets = {0};
+    if (list && *list)
+        SMF_TRY(smf_targets_parse(&targets, list, folder, error));
+    if (targets.is_current)
+        return SMF_FAIL(
+            error, failure,
+            "its targets name architectures, such as sm_90; it applies whenever 'current' is one");
+    for (size_t i = 0; i < targets.count; i++)
+        alternative->targets[alternative->target_count++] = targets.items[i].cc;
+    return SMF_OK;
+}
+
+static smf_status add(smf_alternatives *list, const smf_custom_kernel_desc *desc, const char *folder,
+                      smf_status failure, smf_arena *arena, smf_error *error) {
+    const char *entry = desc->entry ? desc->entry : desc->name, *require = desc->require ? desc->require : "";
+    smf_requirements requirements;
+    SMF_TRY(check_desc(desc, entry, failure, error));
+    SMF_TRY(smf_requirements_parse(require, &requirements, error));
+    smf_alternative alternative = {
+        .name = smf_arena_strdup(arena, desc->name),
+        .entry = smf_arena_strdup(arena, entry),
+        .require = smf_arena_strdup(arena, require),
+        .defines = last_defines(desc, arena),
+        .shared_bytes = (int32_t)desc->shared_bytes,
+        .architecture_specific = desc->architecture_specific ||
+                                 (requirements.features & (SMF_FEATURE_WGMMA | SMF_FEATURE_TCGEN05)),
+    };
+    SMF_TRY(read_targets(desc->targets, folder, &alternative, failure, error));
+    smf_source_request request = {folder, desc->source_path, desc->source_text, desc->include_folders,
+                                  desc->include_folder_count};
+    size_t budget = SMF_LIMIT_SOURCE_BYTES - list->source_bytes;
+    SMF_TRY(smf_sources_load(&request, &budget, arena, &alternative.files, error));
+
+    smf_alternative *items = smf_arena_grow(arena, list->items, list->count, sizeof *items);
+    SMF_TRY(smf_arena_status(arena, error));
+    items[list->count] = alternative;
+    *list = (smf_alternatives){items, list->count + 1, SMF_LIMIT_SOURCE_BYTES - budget};
+    return SMF_OK;
+}
+
+smf_status smf_alternatives_add(smf_alternatives *list, const smf_custom_kernel_desc *desc,
+                                const char *folder, smf_status failure, smf_arena *arena, smf_error *error) {
+    SMF_TRY(smf_name_check(desc->name, "a kernel", failure, error));
+    if (list->count == SMF_LIMIT_ALTERNATIVES)
+        return SMF_FAIL(error, failure,
+                        "more than the limit of %d kernels and alternatives; split the profile",
+                        SMF_LIMIT_ALTERNATIVES);
+    smf_status status = add(list, desc, folder, failure, arena, error);
+    if (status != SMF_OK)
+        smf_error_prefix(error, "kernel %s: ", desc->name);
+    return status;
+}
+
+smf_alternatives smf_alternatives_copy(const smf_alternatives *list, smf_arena *arena) {
+    smf_alternatives copy = {smf_arena_copy(arena, list->items, list->count, sizeof *list->items), 0,
+                             list->source_bytes};
+    for (; copy.items && copy.count < list->count; copy.count++) {
+        smf_alternative *item = &copy.items[copy.count];
+        item->name = smf_arena_strdup(arena, item->name);
+        item->entry = smf_arena_strdup(arena, item->entry);
+        item->require = smf_arena_strdup(arena, item->require);
+        item->files = smf_sources_copy(item->files, arena);
+        item->defines = (smf_strings){0};
+        smf_strings_add_all(&item->defines, arena, &list->items[copy.count].defines);
+    }
+    return copy;
+}

@@ -6,14 +6,10 @@
 #if SMF_GEMM_STAGES_OUTPUT(GEMM_WGMMA, GEMM_WARPS_M * GEMM_WARPS_N)
 #include "gemm/store_staged.cuh"
 #define OUTPUT_PARAMETER , const __grid_constant__ TensorMap y_map
-#define STORES                                                                                               \
-    StagedStores {                                                                                           \
-        y_map                                                                                                \
-    }
+#define STORES StagedStores(y_map)
 #else
 #define OUTPUT_PARAMETER
-#define STORES                                                                                               \
-    DirectStores {}
+#define STORES DirectStores()
 #endif
 
 using namespace smf;

@@ -17,6 +17,8 @@ struct StagedStores {
 
     const TensorMap &y;
 
+    SMF_DEVICE explicit StagedStores(const TensorMap &map) : y(map) {}
+
     template <class T>
     static SMF_DEVICE void fill(Box box, const float *values, int lane) {
 #pragma unroll

@@ -126,13 +126,13 @@ Test(slow_variants, sm_90_fp8) {
 }
 
 Test(slow_variants, sm_100_fp8) {
-    check_variants("b200", "fp8", "'*plain*'");
+    check_variants("b200", "fp8", "");
 }
 
 Test(slow_variants, sm_120) {
-    check_variants("rtx-5090", "bf16", "'*plain*'");
+    check_variants("rtx-5090", "bf16", "");
 }
 
 Test(slow_variants, sm_120_fp8) {
-    check_variants("rtx-5090", "fp8", "'*plain*'");
+    check_variants("rtx-5090", "fp8", "");
 }

@@ -11,10 +11,22 @@ static bool accepts_types(const smf_gemm_tile *tile, const smf_problem *problem,
                         smf_dtype_name(op->weight_dtype));
     else if (tile->inputs == (is_fp8 ? SMF_GEMM_16_BIT_INPUT : SMF_GEMM_FP8_INPUT))
         smf_text_append(reason, "the tile is for %s inputs", is_fp8 ? "16-bit" : "fp8");
-    else if (is_fp8 && tile->kernel != SMF_GEMM_PLAIN && tile->kernel != SMF_GEMM_WGMMA &&
-             (problem->architecture->features & SMF_FEATURE_WGMMA))
-        smf_text_append(reason, "fp8 mma.sync is emulated on %s, where wgmma is native",
-                        problem->architecture->name);
+    else
+        return true;
+    return false;
+}
+
+/* sm_90 and the sm_100 family emulate fp8 mma.sync in f16. */
+static bool accepts_fp8(const smf_gemm_tile *tile, const smf_problem *problem, smf_text *reason) {
+    const smf_architecture *architecture = problem->architecture;
+    if (!smf_gemm_is_fp8(problem) || tile->kernel == SMF_GEMM_PLAIN || tile->kernel == SMF_GEMM_WGMMA)
+        return true;
+    if (architecture->features & SMF_FEATURE_WGMMA)
+        smf_text_append(reason, "fp8 mma.sync is emulated on %s, where wgmma is native", architecture->name);
+    else if ((architecture->features & SMF_FEATURE_TCGEN05) && tile->inputs == SMF_GEMM_FP8_INPUT)
+        smf_text_append(reason,
+                        "fp8 mma.sync is emulated on %s, which takes more registers than the tile leaves",
+                        architecture->name);
     else
         return true;
     return false;
@@ -42,7 +54,8 @@ static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_
         smf_text_append(reason, "is for targets without cp.async");
         return false;
     }
-    return accepts_types(&shape->tile, problem, reason) && accepts_walk(shape, problem, reason);
+    return accepts_types(&shape->tile, problem, reason) && accepts_fp8(&shape->tile, problem, reason) &&
+           accepts_walk(shape, problem, reason);
 }
 
 #define FAMILY(uses_tensor_cores, needed)                                                                    \

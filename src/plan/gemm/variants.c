@@ -28,7 +28,7 @@ static const smf_variant variants[] = {
     /*          kernel      m    n  k bytes, stages, warps m, n, registers */
     WHOLE(      PLAIN,      8,  16, 512,  1, 2, 2, 168, ANY),
     WHOLE(      PLAIN,     64,  64, 128,  1, 4, 2, 128, ANY),
-    WHOLE(      PLAIN,    128,  64, 128,  1, 4, 2, 128, ANY),
+    WHOLE(      PLAIN,    128,  64, 128,  1, 4, 2, 255, ANY),
 
     /* 64 KiB */
     WITH_SPLITK(BUFFERED,  16,  16, 256,  2, 1, 1, 255, ONLY_16, SWAP),

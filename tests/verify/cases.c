@@ -20,7 +20,7 @@ static verify_cases cases_for(const smf_op_plan *op, smf_strings *done, double p
 }
 
 #define EACH_CASE(item, cases)                                                                               \
-    for (const verify_case *item = (cases).items; (item) < (cases).items + (cases).count; (item)++)
+    for (const verify_case *(item) = (cases).items; (item) < (cases).items + (cases).count; (item)++)
 
 static bool has_size(const verify_sizes *sizes, int64_t size) {
     for (size_t i = 0; i < sizes->count; i++)

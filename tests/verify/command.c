@@ -3,6 +3,9 @@
 #include "verify/engines.h"
 
 #define SM_80 "targets: sm_80\ndtype: f16\n"
+/* A copy of the library is a driver apart from the simulator, as a real one would be. */
+#define ON_CARD(device)                                                                                      \
+    "cp '" SIMULATOR_PATH "' card.so && SMFORGE_DRIVER=./card.so SMFORGE_SIM_DEVICES=" device " "
 #define ONE_TILE "gemm_mma_*_splitk"
 
 static const fault wrong_bias = {"the bias of the row",
@@ -121,11 +124,7 @@ Test(command, on_gpu_is_rehearsed_with_the_simulator_as_the_driver) {
     cr_expect_gt(cli_int(find_check(report, "simulator_bits"), "compared"), 0);
     json_object_put(report);
 
-    /* A copy of the library is a second simulator, as a real driver would be. */
-    report = report_of(
-        "cp '" SIMULATOR_PATH
-        "' card.so && SMFORGE_DRIVER=./card.so SMFORGE_SIM_DEVICES=l4 smforge verify a.engine --on gpu",
-        0);
+    report = report_of(ON_CARD("l4") "smforge verify a.engine --on gpu", 0);
     cr_expect_gt(cli_int(find_check(report, "simulator_bits"), "compared"), 0);
     json_object_put(report);
 
@@ -151,9 +150,7 @@ Test(command, a_card_whose_bits_are_not_the_simulators_fails) {
     save_engine(plant(sound, &card_only), "a.engine");
     smf_engine_close(sound);
     json_object *report =
-        report_of("cp '" SIMULATOR_PATH "' card.so && SMFORGE_DRIVER=./card.so SMFORGE_SIM_DEVICES=a100 "
-                                        "SMFORGE_SIM_SM_COUNT=3 smforge verify a.engine --on gpu",
-                  1);
+        report_of(ON_CARD("a100") "SMFORGE_SIM_SM_COUNT=3 smforge verify a.engine --on gpu", 1);
     cr_expect(matches(failures_of(report), "^\nsimulator_bits: [^\n]*, simulated\\]$"), "%s",
               failures_of(report));
     json_object_put(report);

@@ -64,7 +64,7 @@ Test(faults, gemm_on_wgmma) {
         {"sums read before their wgmma ends", "gemm_wgmma_*", PTX, "wgmma\\.wait_group[^;]*0;",
          "wgmma.wait_group.sync.aligned 1;", "execution", "wgmma"},
         {"a stage used before TMA fills it", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",
-         "next\\.wait_full\\(\\);", "", "execution", "TMA|race|bulk"},
+         "next\\.wait_full\\(\\);", "", "execution", "TMA|race|deadlock"},
         {"a stage given back while wgmma reads it", "gemm_wgmma_*", "gemm/chain_wgmma.cuh", "wgmma_wait<1>",
          "wgmma_wait<2>", "execution", "wgmma"},
         {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",

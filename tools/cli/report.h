@@ -16,7 +16,7 @@ size_t cli_length(json_object *array);
 
 #define CLI_EACH(item, array)                                                                                \
     for (size_t item##_index = 0; item##_index < cli_length(array); item##_index++)                          \
-        for (json_object *item = json_object_array_get_idx(array, item##_index); item; (item) = NULL)
+        for (json_object * (item) = json_object_array_get_idx(array, item##_index); item; (item) = NULL)
 
 /* Rows whose columns line up when printed. A zeroed table is empty. */
 typedef struct cli_table {

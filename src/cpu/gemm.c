@@ -1,18 +1,22 @@
 /* GEMM on the CPU. A few rows stream w once through the dot kernel. More rows are first transposed into
- * panels, so that w needs no more than a copy. */
+ * panels, and w is regrouped a few lanes at a time. */
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "cpu/backend.h"
 
 #include <smforge/memory.h>
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     MAX_DOT_ROWS = 4,
-    BLOCK_ROWS = 128, /* a segment of them stays in L2 */
-    PASS_ROWS = 512,  /* packed at a time, which bounds the memory */
+    MIN_BLOCK_ROWS = 64,
+    TASKS_PER_THREAD = 3,
+    PREFETCH_ROWS = 2,
+    LINE_FLOATS = SMF_CPU_CACHE_LINE / sizeof(float),
+    PASS_ROWS = 512, /* packed at a time, which bounds the memory */
 };
 
 /* Rows [first_row, first_row + rows) of a call. */
@@ -21,8 +25,9 @@ typedef struct gemm_pass {
     const smf_op_desc *op;
     const smf_gemm_args *args;
     int64_t first_row, rows;
-    int64_t padded_k;
+    int64_t padded_k, block_rows;
     float *x; /* widened rows, or panels of [segment][lane][step][row] */
+    atomic_bool out_of_memory;
 } gemm_pass;
 
 static const void *x_at(const gemm_pass *pass, int64_t row, int64_t k) {
@@ -102,29 +107,58 @@ static void pack_task(void *job, size_t panel, size_t segment) {
     }
 }
 
-/* A task's part of y. Its totals are [column panel][row panel][column][row]. */
+/* A task's part of y. */
 typedef struct block {
-    _Alignas(SMF_CPU_CACHE_LINE) float totals[BLOCK_ROWS * SMF_CPU_TASK_COLUMNS];
     int64_t first_row, rows, padded_rows;
     int64_t first_column, columns;
+    float *totals; /* [column panel][row panel][column][row] */
+    float *w;      /* one segment: [slice][column panel][step][column][lane] */
 } block;
 
-/* Adds one segment to the panel of columns that starts at `column` of the block. */
-static void multiply_columns(const gemm_pass *pass, block *part, int64_t column, int64_t k) {
-    const smf_cpu_kernels *kernels = pass->kernels;
-    int64_t width = kernels->panel_columns;
-    _Alignas(SMF_CPU_CACHE_LINE) float panel[SMF_CPU_MAX_PANEL_COLUMNS][SMF_CPU_PANEL_PITCH];
-    smf_cpu_weights w = weights_at(pass, part->first_column + column, k, width, SMF_CPU_SEGMENT);
-    for (int64_t i = 0; i < width; i++)
-        kernels->widen(w.dtype, panel[i], w.bytes + smf_min(i, w.rows - 1) * w.row_bytes, w.k);
+static float *packed_w(const block *part, int64_t lane, int64_t column, int64_t steps) {
+    return part->w + (lane * SMF_CPU_TASK_COLUMNS + column * SMF_CPU_SLICE_LANES) * steps;
+}
 
-    bool wraps = column + width >= part->columns;
-    int64_t next_k = wraps && k + SMF_CPU_SEGMENT < pass->op->k ? k + SMF_CPU_SEGMENT : k;
-    smf_cpu_weights upcoming =
-        weights_at(pass, part->first_column + (wraps ? 0 : column + width), next_k, width, SMF_CPU_SEGMENT);
-    for (int64_t row = 0; row < part->rows; row += kernels->panel_rows)
-        kernels->panel(packed_x(pass, part->first_row + row, k), panel[0], segment_steps(pass, k),
-                       part->totals + column * part->padded_rows + row * width, row == 0 ? &upcoming : NULL);
+/* Into L2. The address may lie past the array. */
+static void prefetch(const void *array, int64_t byte) {
+    __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)byte), 0, 2);
+}
+
+/* A last panel is filled up with copies of the last row. */
+static void pack_weights(const gemm_pass *pass, const block *part, int64_t k) {
+    int64_t width = pass->kernels->panel_columns, steps = segment_steps(pass, k);
+    smf_cpu_weights w = weights_at(pass, part->first_column, k, part->columns, SMF_CPU_SEGMENT);
+    _Alignas(SMF_CPU_CACHE_LINE) float values[SMF_CPU_SEGMENT];
+    int64_t step_bytes = SMF_CPU_LANES * (int64_t)smf_dtype_size(w.dtype);
+    for (int64_t column = 0; column < smf_round_up(w.rows, width); column++) {
+        const char *row = w.bytes + smf_min(column, w.rows - 1) * w.row_bytes;
+        pass->kernels->widen(w.dtype, values, row, w.k);
+        float *to = packed_w(part, 0, column - column % width, steps) + column % width * SMF_CPU_SLICE_LANES;
+        for (int64_t step = 0; step < steps; step++) {
+            prefetch(row, PREFETCH_ROWS * w.row_bytes + step * step_bytes);
+            for (int64_t lane = 0; lane < SMF_CPU_LANES; lane += SMF_CPU_SLICE_LANES)
+                memcpy(to + lane * SMF_CPU_TASK_COLUMNS * steps + step * width * SMF_CPU_SLICE_LANES,
+                       values + step * SMF_CPU_LANES + lane, SMF_CPU_SLICE_LANES * sizeof(float));
+        }
+    }
+}
+
+/* The packed w streams from L2 past each slice of x, while the next slice arrives. */
+static void multiply_segment(const gemm_pass *pass, const block *part, int64_t k) {
+    const smf_cpu_kernels *kernels = pass->kernels;
+    int64_t height = kernels->panel_rows, width = kernels->panel_columns, steps = segment_steps(pass, k);
+    int64_t slice = SMF_CPU_SLICE_LANES * steps * height, share = slice / SMF_CPU_TASK_COLUMNS + 1;
+    const float *x = packed_x(pass, part->first_row, k);
+    for (int64_t row = 0; row < part->rows; row += height) {
+        for (int64_t lane = 0; lane < SMF_CPU_LANES; lane += SMF_CPU_SLICE_LANES, x += slice) {
+            for (int64_t column = 0; column < part->columns; column += width) {
+                for (int64_t i = column * share; i < (column + width) * share; i += LINE_FLOATS)
+                    prefetch(x, (slice + i) * (int64_t)sizeof *x);
+                kernels->panel(x, packed_w(part, lane, column, steps), steps,
+                               part->totals + column * part->padded_rows + row * width);
+            }
+        }
+    }
 }
 
 static void store_block(const gemm_pass *pass, const block *part) {
@@ -140,18 +174,25 @@ static void store_block(const gemm_pass *pass, const block *part) {
 }
 
 static void block_task(void *job, size_t column_block, size_t row_block) {
-    const gemm_pass *pass = job;
-    block part;
-    part.first_row = (int64_t)row_block * BLOCK_ROWS;
-    part.rows = smf_min(BLOCK_ROWS, pass->rows - part.first_row);
+    gemm_pass *pass = job;
+    block part = {.first_row = (int64_t)row_block * pass->block_rows,
+                  .first_column = (int64_t)column_block * SMF_CPU_TASK_COLUMNS};
+    part.rows = smf_min(pass->block_rows, pass->rows - part.first_row);
     part.padded_rows = smf_round_up(part.rows, pass->kernels->panel_rows);
-    part.first_column = (int64_t)column_block * SMF_CPU_TASK_COLUMNS;
     part.columns = smf_min(SMF_CPU_TASK_COLUMNS, pass->op->n - part.first_column);
+    part.totals = smf_cpu_alloc_floats((part.padded_rows + SMF_CPU_SEGMENT) * SMF_CPU_TASK_COLUMNS);
+    if (!part.totals) {
+        atomic_store(&pass->out_of_memory, true);
+        return;
+    }
+    part.w = part.totals + part.padded_rows * SMF_CPU_TASK_COLUMNS;
     memset(part.totals, 0, (size_t)part.padded_rows * SMF_CPU_TASK_COLUMNS * sizeof(float));
-    for (int64_t k = 0; k < pass->op->k; k += SMF_CPU_SEGMENT)
-        for (int64_t column = 0; column < part.columns; column += pass->kernels->panel_columns)
-            multiply_columns(pass, &part, column, k);
+    for (int64_t k = 0; k < pass->op->k; k += SMF_CPU_SEGMENT) {
+        pack_weights(pass, &part, k);
+        multiply_segment(pass, &part, k);
+    }
     store_block(pass, &part);
+    free(part.totals);
 }
 
 static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
@@ -165,8 +206,13 @@ static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
     }
     smf_cpu_run(cpu, pack_task, pass, smf_ceil_div(pass->rows, pass->kernels->panel_rows),
                 smf_ceil_div(op->k, SMF_CPU_SEGMENT), inputs);
-    smf_cpu_run(cpu, block_task, pass, smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS),
-                smf_ceil_div(pass->rows, BLOCK_ROWS), multiply_adds);
+    /* A taller block packs w less often, but every thread needs a few. */
+    int64_t column_blocks = smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS);
+    int64_t wanted_blocks = TASKS_PER_THREAD * (int64_t)pthreadpool_get_threads_count(cpu->pool);
+    pass->block_rows =
+        smf_round_up(smf_ceil_div(pass->rows, smf_ceil_div(wanted_blocks, column_blocks)), MIN_BLOCK_ROWS);
+    smf_cpu_run(cpu, block_task, pass, column_blocks, smf_ceil_div(pass->rows, pass->block_rows),
+                multiply_adds);
 }
 
 smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args *args, smf_error *error) {
@@ -185,5 +231,5 @@ smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args
         run_pass(cpu, &pass);
     }
     free(pass.x);
-    return SMF_OK;
+    return atomic_load(&pass.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
 }

@@ -16,8 +16,7 @@ enum {
 
     SMF_CPU_HEAD_PADDING = 64, /* rows of q, k, v and out are padded with zeros to a multiple of this */
     SMF_CPU_TASK_COLUMNS = 96,
-    SMF_CPU_MAX_PANEL_COLUMNS = 12,
-    SMF_CPU_PANEL_PITCH = SMF_CPU_SEGMENT + 4, /* spreads a panel of w over the cache's banks */
+    SMF_CPU_SLICE_LANES = 4, /* so that this slice of a panel of x stays in L1 */
     SMF_CPU_CACHE_LINE = 64,
 };
 
@@ -51,10 +50,9 @@ typedef struct smf_cpu_kernels {
     void (*widen)(smf_dtype dtype, float *to, const void *from, int64_t count);
     /* totals[row][SMF_CPU_TASK_COLUMNS] += widened rows of x times at most that many rows of w. */
     void (*dot)(const float *x, int64_t rows, const smf_cpu_weights *w, float *totals);
-    /* One segment: totals[panel_columns][panel_rows] += x[lane][step][panel_rows] times
-     * w[panel_columns][SMF_CPU_PANEL_PITCH]. Meanwhile it prefetches upcoming, unless that is NULL. */
-    void (*panel)(const float *x, const float *w, int64_t steps, float *totals,
-                  const smf_cpu_weights *upcoming);
+    /* One slice of one segment: totals[panel_columns][panel_rows] += x[lane][step][panel_rows] times
+     * w[step][panel_columns][lane]. */
+    void (*panel)(const float *x, const float *w, int64_t steps, float *totals);
     /* Takes in the block's positions [first, end), and reads no others. */
     void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
     /* In place, on values that widen gave. */

@@ -167,7 +167,7 @@ INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *tot
         floats upper = load(x + step * PANEL_ROWS), lower = load(x + step * PANEL_ROWS + WIDTH);
 #pragma GCC unroll 16
         for (int column = 0; column < PANEL_COLUMNS; column++) {
-            floats weight = splat(w[column * SMF_CPU_PANEL_PITCH + step * SMF_CPU_LANES]);
+            floats weight = splat(w[(step * PANEL_COLUMNS + column) * SMF_CPU_SLICE_LANES]);
             sums[column][0] = fused(upper, weight, sums[column][0]);
             sums[column][1] = fused(lower, weight, sums[column][1]);
         }
@@ -180,17 +180,8 @@ INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *tot
     }
 }
 
-static TARGET void panel(const float *x, const float *w, int64_t steps, float *totals,
-                         const smf_cpu_weights *upcoming) {
-    int64_t upcoming_lines =
-        upcoming ? smf_ceil_div(upcoming->k * (int64_t)smf_dtype_size(upcoming->dtype), SMF_CPU_CACHE_LINE)
-                 : 0;
-    for (int lane = 0; lane < SMF_CPU_LANES; lane++) {
-        /* A few lines with each lane, since a burst of prefetches stalls. */
-        for (int64_t line = lane; line < upcoming_lines; line += SMF_CPU_LANES)
-            for (int64_t row = 0; row < upcoming->rows; row++)
-                __builtin_prefetch(upcoming->bytes + row * upcoming->row_bytes + line * SMF_CPU_CACHE_LINE, 0,
-                                   2);
+static TARGET void panel(const float *x, const float *w, int64_t steps, float *totals) {
+    for (int lane = 0; lane < SMF_CPU_SLICE_LANES; lane++) {
         const float *lane_x = x + lane * steps * PANEL_ROWS;
         if (steps == FULL_STEPS) /* a constant count spares the loop its remainder */
             panel_lane(lane_x, w + lane, FULL_STEPS, totals);

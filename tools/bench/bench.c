@@ -146,6 +146,7 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
     bench_sizes sizes = item->sizes;
     switch (item->section) {
     case BENCH_GEMM: return enter_peer(current, &current->gemm_peer, race, error);
+    case BENCH_ROWS: return SMF_OK;
     case BENCH_BOUND:
         sizes.kv_bound = 0;
         return enter_sizes(current, race, item, &sizes, "tight bound", error);
@@ -204,11 +205,12 @@ static void record(run *current, const heat *race, bench_case *item) {
 
 static smf_status race_case(run *current, heat *race, bench_case *item, smf_error *error) {
     race->launcher = (bench_launcher){.op = item->op, .route = BENCH_PLANNED_ROUTE};
-    SMF_TRY(measure_peak(current, item->desc, error));
+    if (item->section != BENCH_ROWS)
+        SMF_TRY(measure_peak(current, item->desc, error));
     SMF_TRY(enter_sizes(current, race, item, &item->sizes, item->variant, error));
     SMF_TRY(enter_baseline(current, race, item, error));
     race->baseline_end = race->count;
-    if (current->options->other)
+    if (current->options->other && item->section != BENCH_ROWS)
         SMF_TRY(enter_other_engine(current, race, item, error));
     SMF_TRY(bench_race(current->rig, race->contenders, race->count, BENCH_COMPARE, error));
     record(current, race, item);

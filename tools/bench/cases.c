@@ -1,14 +1,15 @@
 #include "bench/cases.h"
 
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
 #include "runtime/forced_route.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-const char *const bench_section_names[BENCH_SECTION_COUNT] = {"gemm",  "prefill", "decode",
-                                                              "mixed", "bound",   "routes"};
+const char *const bench_section_names[BENCH_SECTION_COUNT] = {"gemm",  "prefill", "decode", "mixed",
+                                                              "bound", "routes",  "rows"};
 
 #define LOOSE_BOUND 131072
 
@@ -113,6 +114,17 @@ static smf_status list_gemm(listing *list, bool is_gpu, smf_error *error) {
     return SMF_OK;
 }
 
+static smf_status list_row_op(listing *list, smf_error *error) {
+    static const int64_t usual[] = {1, 64, 8192};
+    const bench_choice *choice = list->choice;
+    for (size_t i = 0; i < (choice->row_count ? choice->row_count : SMF_COUNT_OF(usual)); i++) {
+        bench_sizes sizes = {.rows = choice->row_count ? choice->rows[i]
+                                                       : smf_min(usual[i], list->plan->max_tokens)};
+        SMF_TRY(add_case(list, BENCH_ROWS, &sizes, error));
+    }
+    return SMF_OK;
+}
+
 /* False if nothing of the kind fits. A whole prompt stays whole. */
 static bool shrink_to_limits(const smf_op_plan *plan, bench_sizes *sizes) {
     int groups = sizes->groups[1].sequences ? 2 : 1;
@@ -189,6 +201,8 @@ smf_status bench_list_cases(const smf_context *context, const bench_choice *choi
             SMF_TRY(list_attention(&list, error));
         else if (list.plan->desc.kind == SMF_OP_GEMM && wants(&list, BENCH_GEMM))
             SMF_TRY(list_gemm(&list, is_gpu, error));
+        else if (smf_is_row_kind(list.plan->desc.kind) && wants(&list, BENCH_ROWS))
+            SMF_TRY(list_row_op(&list, error));
     }
     if (cases->count == 0)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,

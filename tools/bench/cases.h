@@ -12,6 +12,7 @@ typedef enum bench_section {
     BENCH_MIXED,  /* against its groups run apart */
     BENCH_BOUND,  /* against a tight length bound */
     BENCH_ROUTES, /* attention variants that no other case takes */
+    BENCH_ROWS,   /* the row operations, against a copy */
     BENCH_SECTION_COUNT
 } bench_section;
 
@@ -40,7 +41,7 @@ typedef struct bench_cases {
 typedef struct bench_choice {
     unsigned sections;   /* a bit for each bench_section */
     smf_strings ops;     /* names or globs; none for all */
-    const int64_t *rows; /* of GEMM; none for the usual ones and one for every route */
+    const int64_t *rows; /* of GEMM and row operations; none for the usual ones and one for every route */
     size_t row_count;
     int64_t page_size;
 } bench_choice;

@@ -1,7 +1,8 @@
 /* A quick check that what is about to be timed computes the right thing. `smforge verify` is the thorough
  * one.
  */
-#include "bench/work.h"
+#include "base/op_kind.h"
+#include "bench/rows.h"
 
 #include "base/arithmetic.h"
 
@@ -74,13 +75,20 @@ smf_status bench_draw_samples(bench_rig *rig, bench_work *work, smf_error *error
     for (int i = 0; i < BENCH_SAMPLES; i++) {
         bench_sample *sample = &work->samples[i];
         sample->row = pick(rig, i, work->shape.rows);
-        sample->count = op->kind == SMF_OP_GEMM ? smf_min(GEMM_SAMPLE_COLUMNS, op->n) : op->head_dim;
-        sample->first_column = op->kind == SMF_OP_GEMM ? pick(rig, i, op->n - sample->count + 1)
-                                                       : pick(rig, i, op->heads) * op->head_dim;
+        if (op->kind == SMF_OP_GEMM) {
+            sample->count = smf_min(GEMM_SAMPLE_COLUMNS, op->n);
+            sample->first_column = pick(rig, i, op->n - sample->count + 1);
+        } else {
+            sample->count = op->width ? op->width : op->head_dim;
+            sample->first_column = op->kind == SMF_OP_ATTENTION ? pick(rig, i, op->heads) * op->head_dim : 0;
+        }
         sample->expected = calloc((size_t)sample->count, sizeof(double));
         if (!sample->expected)
             return SMF_FAIL_MEMORY(error);
-        (op->kind == SMF_OP_GEMM ? expect_gemm : expect_attention)(work, sample);
+        if (smf_is_row_kind(op->kind))
+            bench_rows_expect(work, sample);
+        else
+            (op->kind == SMF_OP_GEMM ? expect_gemm : expect_attention)(work, sample);
     }
     return SMF_OK;
 }

@@ -1,7 +1,9 @@
 #include "bench/work.h"
 
 #include "base/arithmetic.h"
+#include "base/op_kind.h"
 #include "base/text.h"
+#include "bench/rows.h"
 #include "runtime/forced_route.h"
 
 #include <inttypes.h>
@@ -139,10 +141,19 @@ static smf_status create_attention(bench_rig *rig, bench_work *work, smf_error *
     return create_tables(rig, work, error);
 }
 
+static smf_status create_rows(bench_rig *rig, bench_work *work, smf_error *error) {
+    bench_rows_count(work);
+    work->copies = copies_to_defeat_cache(rig, work->bytes);
+    return bench_rows_create(rig, work, error);
+}
+
 smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const bench_sizes *sizes,
                              bench_work *work, smf_error *error) {
     *work = (bench_work){.desc = *desc, .sizes = *sizes, .shape = bench_call_shape(sizes)};
-    SMF_TRY(desc->kind == SMF_OP_GEMM ? create_gemm(rig, work, error) : create_attention(rig, work, error));
+    if (smf_is_row_kind(desc->kind))
+        SMF_TRY(create_rows(rig, work, error));
+    else
+        SMF_TRY((desc->kind == SMF_OP_GEMM ? create_gemm : create_attention)(rig, work, error));
     SMF_TRY(bench_tensor_alloc(rig, desc->output_dtype, work->shape.rows * work->row_length, work->copies,
                                &work->out, error));
     SMF_TRY(bench_draw_samples(rig, work, error));
@@ -217,6 +228,8 @@ static smf_status launch_attention(bench_rig *rig, const bench_launcher *launche
 
 smf_status bench_launch_op(bench_rig *rig, const void *launcher, const bench_work *work, int copy,
                            smf_error *error) {
+    if (smf_is_row_kind(work->desc.kind))
+        return bench_rows_launch(rig, launcher, work, copy, error);
     return (work->desc.kind == SMF_OP_GEMM ? launch_gemm : launch_attention)(rig, launcher, work, copy,
                                                                              error);
 }

@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct bench_sizes {
-    int64_t rows; /* GEMM */
+    int64_t rows; /* all but attention */
     bench_group groups[BENCH_MAX_GROUPS];
     int64_t page_size;
     int64_t kv_bound; /* what the call gives as max_kv_len; 0 for the longest sequence */

@@ -3,15 +3,19 @@
 
 #include <smforge/memory.h>
 
-/* A token's values are the pool's times a factor, plus an offset. */
+#include <math.h>
+
+/* A token's values are the pool's times a factor, plus an offset, cut off at a limit. */
 static const struct {
-    float factor, offset;
+    float factor, offset, limit;
 } token_styles[VERIFY_ROW_TOKENS] = {
-    {1, 0},  {0x1p-9F, 0}, /* a variance below the usual epsilon */
-    {1, 40},               /* a mean far above the spread */
-    {0, 0},                /* nothing to normalise or to scale */
-    {16, 0},               /* deep in the tails of an activation */
-    {1, -2}, {0.5F, 0},
+    {1, 0, INFINITY},
+    {0x1p-9F, 0, INFINITY}, /* a variance below the usual epsilon */
+    {1, 40, INFINITY},      /* a mean far above the spread */
+    {0, 0, INFINITY},       /* nothing to normalise or to scale */
+    {16, 0, INFINITY},      /* deep in the tails of an activation */
+    {1, -2, INFINITY},
+    {1, 0, 448.F / 256}, /* a scale that is a power of two, so that rounding to fp8 meets ties */
 };
 
 verify_extent verify_rows_extent(const verify_trial *trial, int number, int64_t rows, int64_t parts,
@@ -47,9 +51,11 @@ smf_status verify_rows_make_input(verify_trial *trial, int number, int64_t parts
         return SMF_FAIL_MEMORY(error);
     for (int64_t run = 0; run < VERIFY_ROW_TOKENS * parts; run++) {
         const float *drawn = verify_pool_row(trial->inputs_pool, (uint64_t)number, run).values;
-        for (int64_t i = 0; i < width; i++)
-            values[run * width + i] =
-                drawn[i] * token_styles[run / parts].factor + token_styles[run / parts].offset;
+        float limit = token_styles[run / parts].limit;
+        for (int64_t i = 0; i < width; i++) {
+            float value = drawn[i] * token_styles[run / parts].factor + token_styles[run / parts].offset;
+            values[run * width + i] = fabsf(value) > limit ? copysignf(limit, value) : value;
+        }
     }
     smf_convert_from_f32(dtype, bytes, values, count);
     smf_convert_to_f32(dtype, values, bytes, count);

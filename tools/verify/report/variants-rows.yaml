@@ -1,0 +1,18 @@
+# With `build --every-variant`: every row kernel, in shapes that reach each of its paths.
+targets: [sm_75, sm_80, sm_90, sm_120]
+dtype: bf16
+tokens: {max: 1024}
+ops:
+  - {name: rms, norm: {width: 4096}}
+  - {name: wider_than_registers, norm: {width: 8200, type: layer, epsilon: 1e-6}}
+  - {name: per_head, norm: {width: 128, heads: 5, weight_plus_one: true}}
+  - {name: odd_width, dtype: f16, norm: {width: 1101, heads: 3, type: layer, weight_per_head: true}}
+  - {name: halves, rotary: {heads: 32, kv_heads: 8, head_dim: 128}}
+  - {name: partial, dtype: f32, rotary: {heads: 3, head_dim: 80, rotary_dim: 20, interleaved: true}}
+  - {name: interleaved, dtype: f16, rotary: {heads: 3, head_dim: 80, rotary_dim: 32, interleaved: true}}
+  - {name: silu, activation: {width: 5632, function: silu, gated: true}}
+  - {name: gelu, dtype: f32, activation: {width: 3072, function: gelu}}
+  - {name: gelu_tanh, activation: {width: 3001, function: gelu_tanh, gated: true}}
+  - {name: relu, dtype: f16, activation: {width: 63, function: relu}}
+  - {name: cache_write, cache_write: {kv_heads: 3, head_dim: 64}}
+  - {name: quantize, quantize: {width: 8968}}

@@ -113,7 +113,7 @@ typedef enum smf_sim_rounding {
     X(void, clear_log, (void))                                                                               \
     /* For a compute capability such as 86, and 16-bit or 8-bit operands. */                                 \
     X(smf_sim_rounding, rounding_evidence, (int compute_capability, int operand_bits))                       \
-    /* How often an entry point was called since its failure count last started. */                          \
+    /* Calls of an entry point (no _v2) since the start, or since failures were last set. */                 \
     X(uint64_t, call_count, (const char *name))                                                              \
     /* Allocations, modules, streams and events not yet freed, for leak checks. */                           \
     X(size_t, live_objects, (void))

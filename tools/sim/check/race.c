@@ -17,6 +17,7 @@ enum {
     INSTRUCTION_SHIFT = 46
 };
 #define SILENT (UINT64_C(1) << (AGENT_SHIFT + AGENT_BITS))
+#define LANE_MASK (((UINT64_C(1) << LANE_BITS) - 1) << LANE_SHIFT)
 #define MIXED_LANES 33U  // in place of a lane
 #define SPLIT UINT64_MAX // in place of a write
 
@@ -343,12 +344,27 @@ bool sim_shared_write(const sim_accessor *accessor, unsigned lane, sim_block *bl
     return ok;
 }
 
+// Most of a kernel's accesses come here, so the usual case has a loop of its own.
 bool sim_shared_read_rows(const sim_accessor *accessor, const uint32_t *offsets, unsigned count, void *rows) {
     const visit now = {accessor, accessor->warp, accessor->warp->block, SIM_WHOLE_WARP};
+    const uint64_t stamp = accessor->stamp | (uint64_t)SIM_WHOLE_WARP << LANE_SHIFT;
+    const uint64_t reader = UINT64_C(1) << accessor->reader;
+    const uint8_t *shared = now.block->shared;
+    uint64_t *stamps = read_stamp(now.block, accessor->reader, 0);
+    sim_cell *cells = now.block->cells;
+    uint64_t cleared = 0; // the last write found to be safe, without its lane; rows tend to share one
     bool ok = true;
     for (size_t i = 0; i < count; i++) {
-        ok &= read_cell(&now, offsets[i] / SIM_GRANULE);
-        memcpy((uint8_t *)rows + i * SIM_GRANULE, now.block->shared + offsets[i], SIM_GRANULE);
+        uint32_t index = offsets[i] / SIM_GRANULE;
+        uint64_t write = cells[index].write;
+        memcpy((uint8_t *)rows + i * SIM_GRANULE, shared + offsets[i], SIM_GRANULE);
+        if ((write & ~LANE_MASK) == cleared) {
+            cells[index].readers |= reader;
+            stamps[index] = stamp;
+        } else {
+            ok &= read_cell(&now, index);
+            cleared = write != SPLIT && came_before(&now, write) ? write & ~LANE_MASK : cleared;
+        }
     }
     return ok;
 }

@@ -36,22 +36,14 @@ static bool read_number(const char **at, uint64_t largest, uint64_t *value) {
     return errno == 0 && *value <= largest;
 }
 
-// What a change of settings builds before it replaces anything.
-typedef struct draft {
-    SIM_LIST(sim_device) devices;
-    SIM_LIST(sim_failure) failures;
-    char *device_text;
-    char *failure_text;
-} draft;
-
-static CUresult parse_devices(draft *made, const char *list, uint32_t sm_count) {
+static CUresult parse_devices(sim_devices *devices, const char *list, uint32_t sm_count) {
     for (sim_text item; next_item(&list, &item);) {
         char name[LONGEST_DEVICE_NAME + 1];
         (void)snprintf(name, sizeof name, "%.*s", SIM_TEXT_ARGUMENTS(item));
-        if (made->devices.count == SIM_MAX_DEVICES) {
+        if (devices->count == SIM_MAX_DEVICES) {
             return BAD_SETTING("the simulator has at most %d devices", SIM_MAX_DEVICES);
         }
-        sim_device *device = SIM_APPEND(made->devices);
+        sim_device *device = SIM_APPEND(*devices);
         if (!device) {
             return SIM_OUT_OF_MEMORY();
         }
@@ -86,9 +78,9 @@ static bool parse_failure(sim_text item, sim_failure *failure) {
            snprintf(failure->name, sizeof failure->name, "%.*s", (int)length, item.start) < SIM_NAME_SIZE;
 }
 
-static CUresult parse_failures(draft *made, const char *list) {
+static CUresult parse_failures(sim_failures *failures, const char *list) {
     for (sim_text item; next_item(&list, &item);) {
-        sim_failure *failure = SIM_APPEND(made->failures);
+        sim_failure *failure = SIM_APPEND(*failures);
         if (!failure) {
             return SIM_OUT_OF_MEMORY();
         }
@@ -105,26 +97,11 @@ static void remove_devices(void) {
         sim_object_destroy(sim.objects);
     }
     free(sim.devices.items);
-    memset(&sim.devices, 0, sizeof sim.devices);
+    sim.devices = (sim_devices){0};
 }
 
 static bool differs(const char *now, const char *wanted) {
     return !now || strcmp(now, wanted) != 0;
-}
-
-static CUresult make_draft(draft *made, const smf_sim_settings *settings, bool *new_devices) {
-    made->device_text = strdup(settings->devices ? settings->devices : "");
-    made->failure_text = strdup(settings->failures ? settings->failures : "");
-    if (!made->device_text || !made->failure_text) {
-        return SIM_OUT_OF_MEMORY();
-    }
-    if (settings->sm_count > INT16_MAX) {
-        return BAD_SETTING("the SM count is at most %d", INT16_MAX);
-    }
-    *new_devices =
-        differs(sim.settings.devices, made->device_text) || settings->sm_count != sim.settings.sm_count;
-    SIM_TRY(parse_failures(made, made->failure_text));
-    return *new_devices ? parse_devices(made, made->device_text, settings->sm_count) : CUDA_SUCCESS;
 }
 
 // The caller may still hold a text from get_settings, so one that has not changed stays where it is.
@@ -137,27 +114,44 @@ static void adopt_text(const char **text, char *wanted) {
     }
 }
 
-bool sim_apply_settings(const smf_sim_settings *settings) {
-    draft made = {0};
-    bool new_devices = false;
-    if (make_draft(&made, settings, &new_devices) != CUDA_SUCCESS) {
-        free(made.devices.items);
-        free(made.failures.items);
-        free(made.device_text);
-        free(made.failure_text);
-        return false;
+// Changes nothing unless both lists are good.
+static CUresult replace_lists(const char *device_text, const char *failure_text, uint32_t sm_count) {
+    if (sm_count > INT16_MAX) {
+        return BAD_SETTING("the SM count is at most %d", INT16_MAX);
+    }
+    bool new_devices = differs(sim.settings.devices, device_text) || sm_count != sim.settings.sm_count;
+    sim_devices devices = {0};
+    sim_failures failures = {0};
+    if (parse_failures(&failures, failure_text) != CUDA_SUCCESS ||
+        parse_devices(&devices, new_devices ? device_text : "", sm_count) != CUDA_SUCCESS) {
+        free(devices.items);
+        free(failures.items);
+        return sim.error.code;
     }
     if (new_devices) {
         remove_devices();
-        memcpy(&sim.devices, &made.devices, sizeof sim.devices);
+        sim.devices = devices;
     }
-    if (made.failures.count > 0 || sim.failures.count > 0) {
+    if (failures.count > 0 || sim.failures.count > 0) {
         sim.call_counts.count = 0;
     }
     free(sim.failures.items);
-    memcpy(&sim.failures, &made.failures, sizeof sim.failures);
-    adopt_text(&sim.settings.devices, made.device_text);
-    adopt_text(&sim.settings.failures, made.failure_text);
+    sim.failures = failures;
+    return CUDA_SUCCESS;
+}
+
+static bool apply_settings(const smf_sim_settings *settings) {
+    char *devices = strdup(settings->devices ? settings->devices : "");
+    char *failures = strdup(settings->failures ? settings->failures : "");
+    CUresult result =
+        devices && failures ? replace_lists(devices, failures, settings->sm_count) : SIM_OUT_OF_MEMORY();
+    if (result != CUDA_SUCCESS) {
+        free(devices);
+        free(failures);
+        return false;
+    }
+    adopt_text(&sim.settings.devices, devices);
+    adopt_text(&sim.settings.failures, failures);
     sim.settings.sm_count = settings->sm_count;
     sim.settings.seed = settings->seed;
     sim.settings.threads = settings->threads;
@@ -198,7 +192,7 @@ void sim_read_environment(void) {
     settings.seed = number_from("SMFORGE_SIM_SEED", UINT64_MAX);
     settings.threads = (uint32_t)number_from("SMFORGE_SIM_THREADS", UINT32_MAX);
     settings.quiet = number_from("SMFORGE_SIM_QUIET", 1);
-    if (sim.error.code != CUDA_SUCCESS || !sim_apply_settings(&settings)) {
+    if (sim.error.code != CUDA_SUCCESS || !apply_settings(&settings)) {
         sim.settings.driver_version = DEFAULT_DRIVER;
         sim.bad_environment = sim.error;
     }
@@ -226,7 +220,7 @@ SIM_EXPORT void smf_sim_get_settings(smf_sim_settings *settings) {
 
 SIM_EXPORT bool smf_sim_configure(const smf_sim_settings *settings) {
     sim_lock();
-    bool applied = sim_apply_settings(settings);
+    bool applied = apply_settings(settings);
     sim_unlock();
     return applied;
 }

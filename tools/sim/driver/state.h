@@ -53,6 +53,9 @@ typedef struct sim_failure {
     CUresult code;
 } sim_failure;
 
+typedef SIM_LIST(sim_device) sim_devices;
+typedef SIM_LIST(sim_failure) sim_failures;
+
 typedef struct sim_call_count {
     char name[SIM_NAME_SIZE];
     uint64_t calls;
@@ -63,8 +66,8 @@ typedef struct sim_driver {
     bool initialised;
     smf_sim_settings settings; // owns its texts
     sim_error bad_environment;
-    SIM_LIST(sim_device) devices;
-    SIM_LIST(sim_failure) failures;
+    sim_devices devices;
+    sim_failures failures;
     SIM_LIST(sim_call_count) call_counts;
     uint64_t sample_limit;
     sim_object *objects;
@@ -125,7 +128,6 @@ CUresult sim_destroy_handle(sim_object_kind kind, const void *handle);
 void *sim_object_find_here(sim_object_kind kind, const void *handle);
 
 // settings.c
-bool sim_apply_settings(const smf_sim_settings *settings);
 void sim_read_environment(void);
 void sim_forget_everything(void);
 

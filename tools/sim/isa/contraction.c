@@ -9,6 +9,16 @@ enum {
 };
 #define SEVERAL UINT32_MAX
 
+// The count says which of the two sources is the product.
+static double sum_of(const sim_instruction *add, const double *in, bool fuse) {
+    bool product_is_first = add->count == 1;
+    double second_sign = add->options & SIM_SUBTRACTS ? -1 : 1;
+    double a = in[fuse ? FIRST_FACTOR : add->count] * (product_is_first ? 1 : second_sign);
+    double b = fuse ? in[SECOND_FACTOR] : 1;
+    double c = product_is_first ? second_sign * in[2] : in[1];
+    return add->type == SIM_F64 ? fma(a, b, c) : sim_fused(a, b, c, SIM_TO_NEAREST);
+}
+
 static uint64_t compute_lane(const sim_warp *warp, const sim_instruction *instruction, unsigned lane,
                              bool fuse) {
     sim_type type = instruction->type;
@@ -19,15 +29,7 @@ static uint64_t compute_lane(const sim_warp *warp, const sim_instruction *instru
             in[i] =
                 sim_float_input(instruction, type, sim_lane(warp, &instruction->operands[i], lane), element);
         }
-        double signs[] = {0, 1, instruction->options & SIM_SUBTRACTS ? -1 : 1};
-        unsigned product = instruction->count;
-        double a = signs[product] * in[fuse ? FIRST_FACTOR : product];
-        double b = fuse ? in[SECOND_FACTOR] : 1;
-        double c = signs[3 - product] * in[3 - product];
-        if (instruction->traits & SIM_IS_LOOSE_MUL) {
-            a = in[1], b = in[2], c = -0.0;
-        }
-        double value = type == SIM_F64 ? fma(a, b, c) : sim_fused(a, b, c, SIM_TO_NEAREST);
+        double value = instruction->traits & SIM_IS_LOOSE_MUL ? in[1] * in[2] : sum_of(instruction, in, fuse);
         result |= sim_float_result(instruction, type, value) << element * sim_element_bits(type);
     }
     return result;

@@ -60,19 +60,22 @@ static uint32_t core_matrix_start(const matrix *m, uint32_t eighth, uint32_t hal
            half * m->stride_offset;
 }
 
-static bool load_fragments(const sim_accessor *accessor, const matrix *m, uint32_t eighth,
-                           sim_fragment fragments[K_HALVES]) {
+SIM_VECTORISED static bool load_fragments(const sim_accessor *accessor, const matrix *m, uint32_t eighth,
+                                          sim_fragment fragments[K_HALVES]) {
     uint32_t offsets[K_HALVES * ROWS];
     uint32_t pitch = m->swizzle ? m->swizzle : SIM_GRANULE;
-    for (uint32_t half = 0; half < K_HALVES; half++) {
-        uint32_t start = core_matrix_start(m, eighth, half);
-        for (uint32_t row = 0; row < ROWS; row++) {
-            uint32_t offset = sim_swizzle(start + row * pitch, m->swizzle, m->base_offset);
-            if (!sim_locate_shared(accessor->warp, 0, (sim_span){offset, SIM_GRANULE, SIM_GRANULE}).block) {
-                return false;
-            }
-            offsets[half * ROWS + row] = offset;
-        }
+    uint32_t starts[K_HALVES] = {core_matrix_start(m, eighth, 0), core_matrix_start(m, eighth, 1)};
+    uint32_t lowest = UINT32_MAX;
+    uint32_t highest = 0;
+    for (uint32_t i = 0; i < K_HALVES * ROWS; i++) {
+        offsets[i] =
+            sim_swizzle((i < ROWS ? starts[0] : starts[1]) + i % ROWS * pitch, m->swizzle, m->base_offset);
+        lowest = offsets[i] < lowest ? offsets[i] : lowest;
+        highest = offsets[i] > highest ? offsets[i] : highest;
+    }
+    if (!sim_locate_shared(accessor->warp, 0, (sim_span){lowest, highest - lowest + SIM_GRANULE, SIM_GRANULE})
+             .block) {
+        return false;
     }
     if (!sim_shared_read_rows(accessor, offsets, K_HALVES * ROWS, fragments)) {
         return false;

@@ -39,7 +39,8 @@ static inline uint64_t sim_tensor_map_checksum(const sim_tensor_map *map) {
 
 // The 16-byte chunks of each row are permuted by the address's bits from 7 up, less `base_offset`.
 static inline uint32_t sim_swizzle(uint32_t address, uint32_t row_bytes, uint32_t base_offset) {
-    return row_bytes ? address ^ (((address >> 7) - base_offset) << 4 & (row_bytes - 1)) : address;
+    uint32_t chunk_bits = row_bytes ? row_bytes - 1 : 0;
+    return address ^ (((address >> 7) - base_offset) << 4 & chunk_bits);
 }
 
 #endif

@@ -8,8 +8,9 @@
 
 #define SIM_INLINE static inline __attribute__((always_inline))
 
-// Compiles a function for AVX2 as well, and picks at load time. ThreadSanitizer cannot run the picker.
-#if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__)
+// Compiles a function for AVX2 as well, and picks at load time. Sanitizer builds take the plain form, which
+// gets it tested; ThreadSanitizer could not run the picker anyway.
+#if defined(__x86_64__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
 #define SIM_VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #pragma GCC diagnostic ignored "-Wdangling-pointer" // GCC 12 takes such a function for a local variable
 #else

@@ -13,6 +13,13 @@ static const char *const kernel_options[] = {
     "--ptxas-options=--warn-on-spills",
 };
 
+/* ptxas schedules up to the register limit and now and then overshoots it by a register or two, where another
+ * of its settings does not. These are tried in turn after a spill. None changes a result. */
+static const char *const options_after_spills[] = {
+    "--ptxas-options=--register-usage-level=4",
+    "--ptxas-options=--register-usage-level=0",
+};
+
 static smf_status translation_of(smf_kernel_job *job, smf_translation *translation, smf_error *error) {
     const smf_kernel *kernel = job->kernel;
     bool is_custom = smf_kernel_is_custom(kernel);
@@ -32,6 +39,8 @@ static smf_status translation_of(smf_kernel_job *job, smf_translation *translati
         smf_strings_add(&options, &job->arena, "--fmad=false");
         smf_strings_add(&options, &job->arena, "-DSMF_ENTRY=%s", kernel->name);
     }
+    if (job->spills > 0)
+        smf_strings_add(&options, &job->arena, "%s", options_after_spills[job->spills - 1]);
     for (size_t i = 0; i < kernel->defines.count; i++)
         smf_strings_add(&options, &job->arena, "-D%s", kernel->defines.items[i]);
     *translation = (smf_translation){.source = source->text,
@@ -136,8 +145,10 @@ static smf_status check_code(smf_kernel_job *job, const smf_images *images, cons
     size_t parameters =
         count_parameters(ptx, smf_arena_printf(&job->arena, ".entry %s(", smf_kernel_entry(kernel)));
     SMF_TRY(smf_arena_status(&job->arena, error));
-    if (!smf_kernel_is_custom(kernel))
+    if (!smf_kernel_is_custom(kernel)) {
+        job->spills += used.stack_bytes > 0;
         return check_own(job, &used, parameters, images->log, error);
+    }
     kernel->custom.parameter_count = (int32_t)parameters;
     warn_about_custom(job, &used, images->log);
     return smf_arena_status(&job->arena, error);
@@ -168,6 +179,8 @@ static smf_status build(smf_kernel_job *job, smf_error *error) {
 
 smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error) {
     smf_status status = build(job, error);
+    for (size_t retry = 1; retry == job->spills && retry <= SMF_COUNT_OF(options_after_spills); retry++)
+        status = build(job, error);
     if (status != SMF_OK)
         smf_error_prefix(error, "kernel %s for sm_%d: ", job->kernel->name, (int)job->target->cc);
     if (status == SMF_ERROR_INPUT && error && strstr(error->message, "open source file"))

@@ -12,6 +12,7 @@ typedef struct smf_kernel_job {
     smf_kernel *kernel; /* one of the target's; it gets its images and resources */
     smf_arena arena;    /* owns those images */
     bool was_cached;
+    size_t spills;       /* compilations so far that spilled */
     const char *warning; /* or NULL */
 } smf_kernel_job;
 

@@ -1,5 +1,8 @@
 /* Every option of the operation, against the CPU backend and between prefill and decode. */
+#include "attention/layout.h"
 #include "attention/rig.h"
+
+#define SMALL_HEADS "heads: 8, kv_heads: 1, head_dim: 16"
 
 enum {
     SM_COUNT = 3,
@@ -83,11 +86,30 @@ Test(slow_results, unsegmented_routes_are_right_and_differ) {
 
 /* The schedules take 32 sequences at a time. */
 Test(results, batches_of_more_sequences_than_a_warp_has_lanes) {
-    rig on = rig_open("l4", SM_COUNT, "heads: 8, kv_heads: 1, head_dim: 16", "dtype: bf16", SMF_PLAN_BEST);
+    rig on = rig_open("l4", SM_COUNT, SMALL_HEADS, "dtype: bf16", SMF_PLAN_BEST);
     batch work = {.count = MAX_SEQUENCES};
     for (int i = 0; i < work.count; i++)
         work.sequences[i] = (sequence){i % 7, i % 23 == 1 ? 1500 : 6 + i};
     result got = run_batch(&on, &work);
     assert_matches_cpu(&on, &work, &got, TENSOR_CORE_TOLERANCE);
+    rig_close(&on);
+}
+
+/* Where partial_slots stands among a kernel's arguments. */
+#define ARGUMENT_INDEX(type, name) ARGUMENT_##name,
+enum {
+    SMF_ATTENTION_CALL_ARGUMENTS(ARGUMENT_INDEX) SMF_ATTENTION_DERIVED_ARGUMENTS(ARGUMENT_INDEX)
+};
+
+Test(results, a_sequence_without_room_in_the_workspace_stays_whole_with_the_same_bits) {
+    const smf_plan *plan = plan_attention("l4", SMALL_HEADS, "dtype: bf16", SMF_PLAN_BEST);
+    const smf_route *route = plan->targets[0].ops[0].routes;
+    for (size_t i = 0; i < route->launch_count; i++)
+        route->launches[i].arguments[ARGUMENT_partial_slots].value = "3"; /* the segments of one sequence */
+    rig on = rig_open_plan("l4", SM_COUNT, plan);
+    result got = run_batch(&on, &(batch){.sequences = {{1, KEYS}, {1, KEYS}}, .count = 2});
+    cr_expect_eq(launch_named(&on, "fold")->total.global_write_bytes,
+                 got.rows / 2 * (16 + 1) * sizeof(float));
+    cr_expect(same_bits(&on, &got, 0, &got, 1));
     rig_close(&on);
 }

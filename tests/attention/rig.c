@@ -38,11 +38,15 @@ const smf_plan *plan_attention(const char *device, const char *op, const char *m
 }
 
 rig rig_open(const char *device, int sm_count, const char *op, const char *more, smf_plan_mode mode) {
+    return rig_open_plan(device, sm_count, plan_attention(device, op, more, mode));
+}
+
+rig rig_open_plan(const char *device, int sm_count, const smf_plan *plan) {
     rig opened = {0};
     smf_error error;
     smf_driver *driver = NULL;
     smf_device_properties gpu = smf_device_properties_default(), cpu = gpu;
-    ASSERT_OK(smf_build(plan_attention(device, op, more, mode), NULL, &opened.engine, &error));
+    ASSERT_OK(smf_build(plan, NULL, &opened.engine, &error));
     cr_assert(smf_sim_control_load(dlopen(SIMULATOR_PATH, RTLD_NOW), &opened.sim));
     cr_assert(opened.sim.configure(&(smf_sim_settings){.devices = device, .sm_count = (uint32_t)sm_count}));
     ASSERT_OK(smf_driver_open(SIMULATOR_PATH, &driver, &error));

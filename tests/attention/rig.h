@@ -44,6 +44,7 @@ typedef struct result {
 const smf_plan *plan_attention(const char *device, const char *op, const char *more, smf_plan_mode mode);
 /* sm_count 0 keeps the device's own. */
 rig rig_open(const char *device, int sm_count, const char *op, const char *more, smf_plan_mode mode);
+rig rig_open_plan(const char *device, int sm_count, const smf_plan *plan);
 void rig_close(rig *opened);
 
 /* The simulator's log then holds just this batch's launches. Stale parts of the cache hold NaN. */

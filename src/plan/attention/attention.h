@@ -62,8 +62,6 @@ smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, 
 int smf_attention_decode_limit(const smf_attention_kernel *decode);
 
 /* route.c */
-/* Appends what tells the operation's kernels from those of others: "bf16_d128_g4_w4096". */
-void smf_attention_append_op(smf_text *name, const smf_problem *problem);
 const char *smf_attention_unit_name(smf_attention_unit unit);
 void smf_attention_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
 

@@ -8,10 +8,11 @@
 static const double LAUNCH_SECONDS = 2e-6;
 /* Starting and storing a tile, and folding a segment, in keys that take as long. */
 static const double TILE_KEYS = 96, FOLD_KEYS = 24;
-static const double WGMMA_SHARE = 0.7, MMA_SHARE = 0.85; /* of the tensor cores' peak */
-static const double MMA_SHARE_BESIDE_WGMMA = 0.4;
+/* Shares of the tensor cores' peak. Those for sm_90, and the softmax's clocks, are fitted to an H100. */
+static const double WGMMA_SHARE = 0.67, MMA_SHARE = 0.85, MMA_SHARE_BESIDE_WGMMA = 0.35;
+static const double SOFTMAX_CLOCKS = 0.085, SOFTMAX_WARP_CLOCKS = 0.5; /* for one score */
 static const double PLAIN_FLOPS_PER_CLOCK = 48;
-static const double SHARED_BYTES_PER_CLOCK = 128, SCORES_PER_CLOCK = 8;
+static const double SHARED_BYTES_PER_CLOCK = 100;
 static const double BLOCK_BYTES_PER_CLOCK = 48; /* that one decoding block can take */
 static const double MEMORY_SHARE = 0.92;
 enum {
@@ -26,7 +27,7 @@ static double score_clocks(const smf_attention_kernel *kernel, const smf_problem
         return flops / PLAIN_FLOPS_PER_CLOCK;
     double at_peak = flops / architecture->mma_flops_per_sm_clock;
     if (kernel->unit == SMF_ATTENTION_WGMMA) /* more warpgroups hide more of the softmax */
-        return fmax(at_peak / WGMMA_SHARE, (1 + 4.0 / kernel->warps) / (1.5 * SCORES_PER_CLOCK));
+        return fmax(at_peak / WGMMA_SHARE, SOFTMAX_CLOCKS + SOFTMAX_WARP_CLOCKS / kernel->warps);
     double multiplying =
         at_peak / (architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE);
     /* Every warp reads each key and value from shared memory, and the block writes them once. */
@@ -56,10 +57,10 @@ static double prefill_seconds(const smf_attention_kernel *kernel, const smf_prob
         workload->sequences * head_sets * smf_ceil_div(tokens * kernel->packed_heads, kernel->rows);
     double last = (double)workload->kv_len;
     double mean = tile_keys(kernel, op, op->non_causal ? last : last - (double)tokens / 2);
-    /* Whole waves where tiles are alike; where they differ, long and short ones even out. */
-    double waves = (double)tiles / problem->device->sm_count;
-    double busiest = fmax(waves * mean, tile_keys(kernel, op, last) +
-                                            floor(waves - 0.5) * (2 * mean - tile_keys(kernel, op, last)));
+    /* The SM that gets the longest tile takes the shortest ones with it, until it has its number. */
+    double longest = tile_keys(kernel, op, last), shortest = fmax(2 * mean - longest, 0);
+    double tiles_per_sm = (double)tiles / problem->device->sm_count;
+    double busiest = fmax(tiles_per_sm * mean, longest + (ceil(tiles_per_sm) - 1) * shortest);
     return LAUNCH_SECONDS + busiest * kernel->rows * score_clocks(kernel, problem) / smf_clock_rate(problem);
 }
 

@@ -32,7 +32,8 @@ const char *smf_attention_unit_name(smf_attention_unit unit) {
     return names[unit];
 }
 
-void smf_attention_append_op(smf_text *name, const smf_problem *problem) {
+/* What tells the operation's kernels from those of others: "bf16_d128_g4_w4096". */
+static void append_op(smf_text *name, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     smf_text_append(name, "%s_d%d_g%d", smf_dtype_name(op->input_dtype), op->head_dim,
                     smf_attention_group(problem));
@@ -44,7 +45,7 @@ void smf_attention_append_op(smf_text *name, const smf_problem *problem) {
 static const char *kernel_name(const route_plan *plan, const smf_attention_kernel *kernel) {
     char op[NAME_BYTES];
     smf_text text = smf_text_over(op, sizeof op);
-    smf_attention_append_op(&text, plan->problem);
+    append_op(&text, plan->problem);
     return SMF_DRAFT_TEXT(plan->draft, "attention_%s_%s_%s_%dx%d_w%d%s",
                           kernel->decode ? "decode" : "prefill", smf_attention_unit_name(kernel->unit), op,
                           kernel->rows, kernel->order.block_keys, kernel->warps,
@@ -98,14 +99,16 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
             smf_draft_define(plan->draft, defines[i].name, defines[i].value);
 }
 
+static const char *source_stem(const smf_attention_kernel *kernel) {
+    return kernel->decode && kernel->unit == SMF_ATTENTION_MMA ? "decode"
+                                                               : smf_attention_unit_name(kernel->unit);
+}
+
 static smf_launch *launch_tiles(const route_plan *plan, const smf_attention_kernel *kernel,
                                 smf_expression when) {
     smf_kernel described = {
         .name = kernel_name(plan, kernel),
-        .source = SMF_DRAFT_TEXT(plan->draft, "attention/%s.cu",
-                                 kernel->decode && kernel->unit == SMF_ATTENTION_MMA
-                                     ? "decode"
-                                     : smf_attention_unit_name(kernel->unit)),
+        .source = SMF_DRAFT_TEXT(plan->draft, "attention/%s.cu", source_stem(kernel)),
         .architecture_specific = kernel->unit == SMF_ATTENTION_WGMMA,
         .threads = kernel->threads,
         .shared_bytes = kernel->shared_bytes,

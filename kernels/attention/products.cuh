@@ -8,11 +8,16 @@
 
 namespace smf {
 
+// With one stage every operand's address is constant, and there are no registers to keep them all.
+SMF_DEVICE int operand_lane() {
+    return kStages == 1 ? int(thread_index_here() % kWarpSize) : lane_index();
+}
+
 // Adds the scores of `Keys` keys, from row `first_key` of the stage on, to those from `first_tile` on.
 template <int Keys, int Fragments, int Tiles>
 SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_tile, Queries queries,
                               int first_row, Stage keys, int first_key) {
-    const int lane = lane_index();
+    const int lane = operand_lane();
     const u32 own_query = queries.address(first_row + lane % 16, lane / 16);
     const u32 own_key = keys.address(first_key + lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
@@ -41,7 +46,8 @@ template <int Stride, int Fragments, int Tiles>
 SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
                                 const Weights<kBlockKeys> (&weights)[Fragments], int first_step, Stage values,
                                 int first_column) {
-    const u32 own_value = values.address(lane_index() % 16, first_column / kChunkColumns + lane_index() / 16);
+    const int lane = operand_lane();
+    const u32 own_value = values.address(lane % 16, first_column / kChunkColumns + lane / 16);
 #pragma unroll
     for (int key = 0; key < kStageKeys; key += 16) {
 #pragma unroll

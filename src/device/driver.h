@@ -15,7 +15,7 @@
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxSynchronize) \
     X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuMemAlloc_v2) \
     X(cuMemFree_v2) X(cuMemcpyHtoD_v2) X(cuMemcpyDtoH_v2) X(cuMemsetD8Async) X(cuLaunchKernel) \
-    X(cuLaunchKernelEx) X(cuTensorMapEncodeTiled)
+    X(cuLaunchKernelEx) X(cuTensorMapEncodeTiled) X(cuPointerGetAttribute)
 /* clang-format on */
 
 struct smf_driver {

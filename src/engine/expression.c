@@ -3,10 +3,15 @@
 
 #include "base/arithmetic.h"
 
-/* A constant takes a slot only when a step or a result needs it there. */
+/* A constant or a step takes a slot only when another step or a result needs it there. */
 typedef struct operand {
-    bool is_constant;
-    int64_t value; /* the constant, or the slot */
+    enum {
+        CONSTANT,
+        VARIABLE,
+        STEP
+    } kind;
+    int64_t value; /* the constant, or the variable's slot */
+    smf_step step;
 } operand;
 
 /* After the first problem the parser makes no more progress, and its results mean nothing. */
@@ -55,7 +60,7 @@ static const function functions[] = {
 };
 
 static operand constant(int64_t value) {
-    return (operand){true, value};
+    return (operand){.kind = CONSTANT, .value = value};
 }
 
 static operand fail(parser *p, const char *problem) {
@@ -70,9 +75,21 @@ static bool has_free_slot(parser *p) {
     return !p->problem;
 }
 
+static smf_slot slot_of_step(parser *p, smf_step step) {
+    smf_program_builder *builder = p->builder;
+    for (const smf_step *old = builder->steps; old < builder->steps + builder->step_count; old++)
+        if (old->operation == step.operation && old->left == step.left && old->right == step.right &&
+            old->factor == step.factor)
+            return old->result;
+    step.result = (smf_slot)(SMF_SLOTS - 1 - builder->step_count);
+    if (has_free_slot(p))
+        builder->steps[builder->step_count++] = step;
+    return step.result;
+}
+
 static smf_slot slot_of(parser *p, operand value) {
-    if (!value.is_constant)
-        return (smf_slot)value.value;
+    if (value.kind != CONSTANT)
+        return value.kind == STEP ? slot_of_step(p, value.step) : (smf_slot)value.value;
     smf_program_builder *builder = p->builder;
     size_t index = 0;
     while (index < builder->constant_count && builder->constants[index] != value.value)
@@ -86,12 +103,33 @@ static bool is_right_identity(smf_operator operation, operand value) {
     bool is_additive = operation == SMF_ADD || operation == SMF_SUBTRACT;
     bool is_multiplicative =
         operation == SMF_MULTIPLY || operation == SMF_DIVIDE || operation == SMF_CEIL_DIV;
-    return value.is_constant &&
+    return value.kind == CONSTANT &&
            ((is_additive && value.value == 0) || (is_multiplicative && value.value == 1));
 }
 
+/* Both operations only rise with the variable, so its bounds give theirs. */
+static bool fold_by_bounds(const smf_scope *scope, smf_operator operation, operand *left, int64_t right) {
+    int64_t least = 0, most = 0;
+    if (left->kind != VARIABLE || scope->most == 0 || (size_t)left->value != scope->bounded ||
+        (operation != SMF_MIN && operation != SMF_CEIL_DIV) ||
+        !smf_operator_apply(operation, scope->least, right, &least) ||
+        !smf_operator_apply(operation, scope->most, right, &most))
+        return false;
+    if (least == most)
+        *left = constant(least);
+    return least == most || (operation == SMF_MIN && most == scope->most);
+}
+
+static bool fold_into_factor(operand *left, int64_t right) {
+    int64_t factor = 0;
+    if (left->kind != STEP || right <= 0 || !smf_checked_mul(left->step.factor, right, &factor))
+        return false;
+    left->step.factor = factor;
+    return true;
+}
+
 static operand emit(parser *p, smf_operator operation, operand left, operand right) {
-    if (left.is_constant && right.is_constant) {
+    if (left.kind == CONSTANT && right.kind == CONSTANT) {
         int64_t value = 0;
         return smf_operator_apply(operation, left.value, right.value, &value)
                    ? constant(value)
@@ -101,18 +139,15 @@ static operand emit(parser *p, smf_operator operation, operand left, operand rig
         return left;
     if ((operation == SMF_ADD || operation == SMF_MULTIPLY) && is_right_identity(operation, left))
         return right;
+    if (right.kind == CONSTANT &&
+        (operation == SMF_MULTIPLY ? fold_into_factor(&left, right.value)
+                                   : fold_by_bounds(p->builder->scope, operation, &left, right.value)))
+        return left;
 
-    smf_program_builder *builder = p->builder;
-    smf_step step = {.operation = (uint16_t)operation,
-                     .result = (smf_slot)(SMF_SLOTS - 1 - builder->step_count)};
+    smf_step step = {.operation = (uint16_t)operation, .factor = 1};
     step.left = slot_of(p, left);
     step.right = slot_of(p, right);
-    for (const smf_step *old = builder->steps; old < builder->steps + builder->step_count; old++)
-        if (old->operation == step.operation && old->left == step.left && old->right == step.right)
-            return (operand){false, old->result};
-    if (has_free_slot(p))
-        builder->steps[builder->step_count++] = step;
-    return (operand){false, step.result};
+    return (operand){.kind = STEP, .step = step};
 }
 
 static bool accept(parser *p, const char *symbol) {
@@ -178,7 +213,8 @@ static operand parse_primary(parser *p) {
     const smf_scope *scope = p->builder->scope;
     for (size_t i = 0; i < scope->count; i++)
         if (accept_name(p, scope->names[i]))
-            return scope->fixed[i] ? constant(scope->values[i]) : (operand){false, (int64_t)i};
+            return scope->fixed[i] ? constant(scope->values[i])
+                                   : (operand){.kind = VARIABLE, .value = (int64_t)i};
     for (size_t i = 0; i < SMF_COUNT_OF(functions); i++)
         if (accept_name(p, functions[i].name))
             return parse_call(p, &functions[i]);

@@ -36,6 +36,7 @@ typedef enum smf_operator {
 typedef struct smf_step {
     uint16_t operation; /* smf_operator */
     smf_slot left, right, result;
+    int64_t factor; /* of the result, which saves the steps of most products */
 } smf_step;
 
 typedef struct smf_program {
@@ -50,6 +51,10 @@ typedef struct smf_scope {
     size_t count;
     bool fixed[SMF_VARIABLE_SLOTS];
     int64_t values[SMF_VARIABLE_SLOTS];
+    /* If most is not 0, the variable bounded lies within these, which folds some of its minima and quotients.
+     */
+    size_t bounded;
+    int64_t least, most;
 } smf_scope;
 
 /* Start with {.scope = ...}. The expressions of one builder share their common parts. */
@@ -87,13 +92,26 @@ static inline bool smf_operator_apply(smf_operator operation, int64_t a, int64_t
     __builtin_unreachable();
 }
 
+static inline bool smf_program_is_constant(const smf_program *program, smf_slot slot) {
+    return slot >= SMF_VARIABLE_SLOTS &&
+           (size_t)slot < SMF_VARIABLE_SLOTS + program->constant_bytes / sizeof(int64_t);
+}
+
+static inline void smf_program_load_constants(const smf_program *program, int64_t slots[SMF_SLOTS]) {
+    memcpy(slots + SMF_VARIABLE_SLOTS, program->constants, program->constant_bytes);
+}
+
 /* The variables that are not fixed must be in their slots. False if a step fails. */
 static inline bool smf_program_run(const smf_program *program, int64_t slots[SMF_SLOTS]) {
-    memcpy(slots + SMF_VARIABLE_SLOTS, program->constants, program->constant_bytes);
-    for (const smf_step *step = program->steps, *end = program->steps_end; step != end; step++)
+    smf_program_load_constants(program, slots);
+    for (const smf_step *step = program->steps, *end = program->steps_end; step != end; step++) {
+        int64_t value = 0;
         if (!smf_operator_apply((smf_operator)step->operation, slots[step->left], slots[step->right],
-                                &slots[step->result]))
+                                &value) ||
+            __builtin_mul_overflow(value, step->factor, &value))
             return false;
+        slots[step->result] = value;
+    }
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
+#include "target/spelling.h"
 
 /* Each list ends at its first NULL. */
 #define NAME(name) #name,
@@ -15,6 +16,11 @@ static const char *const names[SMF_OP_KIND_END][SMF_VARIABLE_SLOTS] = {
     [SMF_OP_QUANTIZE] = {SMF_COMMON_VARIABLES(NAME) SMF_QUANTIZE_VARIABLES(NAME, NAME)},
 };
 #undef NAME
+
+static void fix(smf_scope *scope, int variable, int64_t value) {
+    scope->fixed[variable] = true;
+    scope->values[variable] = value;
+}
 
 smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count) {
     smf_scope scope = {.names = names[op->kind]};
@@ -31,11 +37,29 @@ smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count) {
         {op->kind == SMF_OP_ATTENTION, SMF_VAR_heads, op->heads},
         {op->kind == SMF_OP_ATTENTION, SMF_VAR_kv_heads, op->kv_heads},
     };
-    for (size_t i = 0; i < SMF_COUNT_OF(constants); i++) {
-        if (constants[i].applies) {
-            scope.fixed[constants[i].variable] = true;
-            scope.values[constants[i].variable] = constants[i].value;
-        }
-    }
+    for (size_t i = 0; i < SMF_COUNT_OF(constants); i++)
+        if (constants[i].applies)
+            fix(&scope, constants[i].variable, constants[i].value);
     return scope;
+}
+
+smf_scope smf_dense_gemm_scope(const smf_op_desc *op, int32_t sm_count, int64_t least, int64_t most) {
+    smf_scope scope = smf_scope_of(op, sm_count);
+    fix(&scope, SMF_VAR_x_stride, op->k);
+    fix(&scope, SMF_VAR_w_stride, op->k);
+    fix(&scope, SMF_VAR_y_stride, op->n);
+    if (op->output_dtype == SMF_DTYPE_F32)
+        fix(&scope, SMF_VAR_y_f32, true);
+    scope.bounded = SMF_VAR_m;
+    scope.least = least;
+    scope.most = most;
+    return scope;
+}
+
+bool smf_is_address(const smf_scope *scope, size_t variable) {
+    static const char addresses[] =
+        "workspace x w y bias x_scale w_scale q k v k_cache v_cache out lse "
+        "block_table query_starts kv_lengths residual weight q_out k_out positions "
+        "cos sin up slots scale";
+    return !scope->fixed[variable] && smf_lists_word(addresses, scope->names[variable]);
 }

@@ -1,7 +1,11 @@
 /* Working out at bind all that a launch would otherwise have to. */
-#include "runtime/context.h"
+#include "runtime/launch.h"
 
 #include "base/arithmetic.h"
+
+enum {
+    MAX_DENSE_RANGES = 4096
+};
 
 _Static_assert(SMF_MAX_ARGUMENTS % SMF_PARAMETER_GROUP == 0, "parameters are found in whole groups");
 
@@ -17,19 +21,65 @@ static bool can_launch_dependent(const smf_context *context) {
            (compiled_for->features & smf_device_features(&context->device) & SMF_FEATURE_DEPENDENT_LAUNCH);
 }
 
-static void bind_launch(const smf_context *context, const smf_route *route, size_t index,
-                        smf_bound_launch *bound) {
-    const smf_launch *launch = &route->launches[index];
-    bound->kernel = &context->target->kernels[launch->kernel];
-    bound->function = context->kernels[launch->kernel].function;
-    bound->is_dependent = launch->dependent_launch && can_launch_dependent(context);
-    bound->parameter_count = launch->argument_count;
+/* The driver's enumerations count up from none in steps that double the bytes. */
+static int steps_from(int32_t bytes, int32_t smallest) {
+    return bytes == 0 ? 0 : 1 + __builtin_ctz((unsigned)(bytes / smallest));
+}
+
+static smf_bound_map bind_map(const smf_map_program *program, size_t place) {
+    static const CUtensorMapDataType types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                                CU_TENSOR_MAP_DATA_TYPE_UINT32,
+                                                CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    const smf_tensor_map *map = program->map;
+    return (smf_bound_map){.slots = *program,
+                           .rank = (cuuint32_t)map->rank,
+                           .type = types[steps_from(map->element_bytes, 1) - 1],
+                           .swizzle = (CUtensorMapSwizzle)steps_from(map->swizzle_bytes, 32),
+                           .promotion = (CUtensorMapL2promotion)steps_from(map->l2_promotion_bytes, 64),
+                           .offset = offsetof(smf_frame, maps) + place * sizeof(CUtensorMap)};
+}
+
+static void fix_shape(smf_bound_map *map, const smf_program *body) {
+    for (cuuint32_t i = 0; i < map->rank; i++)
+        if (!smf_program_is_constant(body, map->slots.dims[i]) ||
+            !smf_program_is_constant(body, map->slots.box[i]) ||
+            (i > 0 && !smf_program_is_constant(body, map->slots.byte_strides[i - 1])))
+            return;
+    int64_t slots[SMF_SLOTS];
+    smf_program_load_constants(body, slots);
+    map->has_fixed_shape = smf_map_gather(map, map->rank, slots, &map->fixed_shape);
+}
+
+static smf_status bind_launch(smf_context *context, const smf_bound_route *route, size_t index,
+                              smf_error *error) {
+    static const CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                              .value.programmaticStreamSerializationAllowed = 1};
+    const smf_launch *launch = &route->plan->launches[index];
+    const smf_launch_program *program = &route->program.launches[index];
+    const smf_kernel *kernel = &context->target->kernels[launch->kernel];
+    smf_bound_launch *bound = &route->launches[index];
+    *bound = (smf_bound_launch){
+        .when = program->when,
+        .grid = {program->grid[0], program->grid[1], program->grid[2]},
+        .config = {1, 1, 1, (unsigned)kernel->threads, 1, 1, (unsigned)kernel->shared_bytes, NULL,
+                   (CUlaunchAttribute *)&overlap, 1},
+        .is_dependent = launch->dependent_launch && can_launch_dependent(context),
+        .function = context->kernels[launch->kernel].function,
+        .kernel = kernel,
+        .maps = smf_arena_alloc(&context->arena, program->map_count, sizeof *bound->maps),
+        .parameter_count = launch->argument_count,
+    };
+    if (!bound->maps)
+        return SMF_FAIL_MEMORY(error);
+    bound->maps_end = bound->maps + program->map_count;
     for (size_t i = 0; i < launch->argument_count; i++)
-        bound->parameter_offsets[i] =
-            offsetof(smf_frame, slots) + bound->program.arguments[i] * sizeof(int64_t);
-    for (size_t i = 0; i < bound->program.map_count; i++)
-        bound->parameter_offsets[bound->program.maps[i].argument] =
-            offsetof(smf_frame, maps) + (index * SMF_MAX_TENSOR_MAPS + i) * sizeof(CUtensorMap);
+        bound->parameter_offsets[i] = offsetof(smf_frame, slots) + program->arguments[i] * sizeof(int64_t);
+    for (size_t i = 0; i < program->map_count; i++) {
+        bound->maps[i] = bind_map(&program->maps[i], index * SMF_MAX_TENSOR_MAPS + i);
+        fix_shape(&bound->maps[i], &route->program.body);
+        bound->parameter_offsets[program->maps[i].argument] = bound->maps[i].offset;
+    }
+    return SMF_OK;
 }
 
 static const char *signature_of(smf_context *context, const smf_op_desc *op, const smf_numerics *numerics) {
@@ -41,23 +91,71 @@ static const char *signature_of(smf_context *context, const smf_op_desc *op, con
     return signature;
 }
 
+static bool is_simple(const smf_route *route) {
+    const smf_launch *launch = route->launches;
+    return route->launch_count == 1 && !route->workspace_bytes && !route->zeroed_bytes && !launch->when &&
+           !launch->grid[1] && !launch->grid[2];
+}
+
 static smf_status bind_route(smf_context *context, const smf_op_desc *op, const smf_route *route,
-                             smf_bound_route *bound, smf_error *error) {
+                             const smf_scope *scope, smf_bound_route *bound, smf_error *error) {
     *bound = (smf_bound_route){.min_rows = route->min_rows,
                                .max_rows = route->max_rows,
                                .has_guard = route->when != NULL,
+                               .is_simple = is_simple(route),
                                .plan = route};
-    smf_scope scope = smf_scope_of(op, context->device.sm_count);
-    SMF_TRY(smf_route_compile(route, &scope, &context->arena, &bound->program, error));
+    SMF_TRY(smf_route_compile(route, scope, &context->arena, &bound->program, error));
     bound->launches = smf_arena_alloc(&context->arena, route->launch_count, sizeof *bound->launches);
     bound->numerics = signature_of(context, op, &route->numerics);
     if (!bound->launches || !bound->numerics)
         return SMF_FAIL_MEMORY(error);
     bound->launches_end = bound->launches + route->launch_count;
-    for (size_t i = 0; i < route->launch_count; i++) {
-        bound->launches[i].program = bound->program.launches[i];
-        bind_launch(context, route, i, &bound->launches[i]);
+    for (size_t i = 0; i < route->launch_count; i++)
+        SMF_TRY(bind_launch(context, bound, i, error));
+    return SMF_OK;
+}
+
+/* The largest power of two whose ranges of rows no route's limit cuts. */
+static int range_shift(const smf_op_plan *plan) {
+    uint64_t limits = UINT64_C(1) << 32;
+    for (const smf_route *route = plan->routes; route < plan->routes + plan->route_count; route++) {
+        limits |= route->min_rows > 0 ? (uint64_t)route->min_rows - 1 : 0;
+        limits |= route->max_rows < plan->max_tokens ? (uint64_t)route->max_rows : 0;
     }
+    return __builtin_ctzll(limits);
+}
+
+/* NULL unless the row count alone decides. */
+static const smf_route *route_by_rows(const smf_op_plan *plan, int64_t rows) {
+    for (const smf_route *route = plan->routes; route < plan->routes + plan->route_count; route++)
+        if (rows >= route->min_rows && rows <= route->max_rows)
+            return route->when ? NULL : route;
+    return NULL;
+}
+
+static smf_status bind_dense_routes(smf_context *context, smf_op *op, smf_error *error) {
+    const smf_op_plan *plan = op->plan;
+    int shift = range_shift(plan);
+    int64_t ranges = smf_min(((plan->max_tokens - 1) >> shift) + 1, MAX_DENSE_RANGES), range = 0;
+    const smf_bound_route **by_rows = smf_arena_alloc(&context->arena, (size_t)ranges, sizeof(void *));
+    smf_bound_route *routes = smf_arena_alloc(&context->arena, plan->route_count, sizeof *routes);
+    if (!by_rows || !routes)
+        return SMF_FAIL_MEMORY(error);
+    for (const smf_route *route; range < ranges && (route = route_by_rows(plan, (range << shift) + 1));
+         range++) {
+        smf_bound_route *bound = &routes[route - plan->routes];
+        by_rows[range] = bound;
+        if (bound->plan)
+            continue;
+        smf_scope scope =
+            smf_dense_gemm_scope(&plan->desc, context->device.sm_count, route->min_rows, route->max_rows);
+        SMF_TRY(bind_route(context, &plan->desc, route, &scope, bound, error));
+    }
+    op->dense = (smf_dense_routes){.rows = (uint64_t)smf_min(range << shift, plan->max_tokens),
+                                   .pointer_mask = op->input.pointer_mask | op->weight.pointer_mask |
+                                                   op->output[1].pointer_mask,
+                                   .shift = shift,
+                                   .by_rows = by_rows};
     return SMF_OK;
 }
 
@@ -78,7 +176,12 @@ smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op
     if (!op->routes)
         return SMF_FAIL_MEMORY(error);
     op->routes_end = op->routes + plan->route_count;
+    smf_scope scope = smf_scope_of(desc, context->device.sm_count);
     for (size_t i = 0; i < plan->route_count; i++)
-        SMF_TRY(bind_route(context, desc, &plan->routes[i], &op->routes[i], error));
-    return SMF_OK;
+        SMF_TRY(bind_route(context, desc, &plan->routes[i], &scope, &op->routes[i], error));
+    bool has_dense_routes = desc->kind == SMF_OP_GEMM && !context->cpu && !context->checks_pointers &&
+                            (desc->k & (op->input.stride_mask | op->weight.stride_mask)) == 0 &&
+                            desc->k <= smf_min(op->max_row_stride, op->max_weight_stride) &&
+                            desc->n <= op->max_row_stride;
+    return has_dense_routes ? bind_dense_routes(context, op, error) : SMF_OK;
 }

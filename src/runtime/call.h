@@ -115,5 +115,7 @@ SMF_INLINE smf_status smf_route_choose(const smf_op *op, int64_t rows, int64_t s
 /* Launches the route on a GPU. The frame holds the call's variables, the workspace among them. */
 smf_status smf_route_launch(const smf_op *op, const smf_bound_route *route, smf_frame *frame,
                             size_t workspace_bytes, CUstream stream, smf_error *error);
+/* Asks the driver whether the GPU can reach every address among the variables. */
+SMF_COLD smf_status smf_check_addresses(const smf_op *op, const int64_t slots[SMF_SLOTS], smf_error *error);
 
 #endif

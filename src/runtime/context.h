@@ -12,7 +12,7 @@ enum {
     SMF_WORKSPACE_ALIGNMENT = 256,
     SMF_MAX_GRID_X = INT32_MAX,
     SMF_MAX_GRID_YZ = 65535,
-    SMF_PARAMETER_GROUP = 4, /* a launch finds this many of its parameters in one go */
+    SMF_PARAMETER_GROUP = 16, /* a launch finds this many of its parameters in one go */
 };
 
 /* No tensor spans more elements, so sums of a few offsets in bytes cannot overflow. */
@@ -24,11 +24,30 @@ typedef struct smf_frame {
     _Alignas(128) CUtensorMap maps[SMF_MAX_LAUNCHES][SMF_MAX_TENSOR_MAPS];
 } smf_frame;
 
+typedef struct smf_map_shape {
+    cuuint64_t dims[SMF_MAX_TENSOR_RANK], byte_strides[SMF_MAX_TENSOR_RANK - 1];
+    cuuint32_t box[SMF_MAX_TENSOR_RANK];
+} smf_map_shape;
+
+/* A tensor map, in the driver's terms. */
+typedef struct smf_bound_map {
+    smf_map_program slots;
+    cuuint32_t rank;
+    CUtensorMapDataType type;
+    CUtensorMapSwizzle swizzle;
+    CUtensorMapL2promotion promotion;
+    size_t offset; /* of the encoded map, in the frame */
+    bool has_fixed_shape;
+    smf_map_shape fixed_shape;
+} smf_bound_map;
+
 typedef struct smf_bound_launch {
-    smf_launch_program program;
-    const smf_kernel *kernel;
-    CUfunction function;
+    smf_slot when, grid[3];
+    CUlaunchConfig config; /* but for the grid and the stream */
     bool is_dependent;
+    CUfunction function;
+    const smf_kernel *kernel;
+    smf_bound_map *maps, *maps_end;
     size_t parameter_count;
     size_t parameter_offsets[SMF_MAX_ARGUMENTS]; /* in the frame */
 } smf_bound_launch;
@@ -36,11 +55,21 @@ typedef struct smf_bound_launch {
 typedef struct smf_bound_route {
     int64_t min_rows, max_rows;
     bool has_guard;
+    bool is_simple; /* one launch that always happens, on a grid of one dimension, and no workspace */
     smf_route_program program;
     smf_bound_launch *launches, *launches_end;
     const smf_route *plan;
     const char *numerics; /* its signature on this device */
 } smf_bound_route;
+
+/* A GEMM's routes compiled again for densely packed tensors, where most of their arithmetic folds away. */
+typedef struct smf_dense_routes {
+    uint64_t
+        rows; /* calls of 1 to this many have one; 0 for other kinds, on the CPU and with check_pointers */
+    uintptr_t pointer_mask; /* the strictest of any tensor's */
+    int shift;
+    const smf_bound_route **by_rows; /* at (m - 1) >> shift */
+} smf_dense_routes;
 
 /* What the pointer and the strides of a tensor must be multiples of, each less one. */
 typedef struct smf_alignment {
@@ -52,6 +81,7 @@ struct smf_op {
     const smf_context *context;
     const smf_op_plan *plan;
     smf_bound_route *routes, *routes_end;
+    smf_dense_routes dense;
     smf_alignment input, weight;
     smf_alignment output[2]; /* in the operation's own type, and in f32 */
     /* GEMM: the row strides that keep the largest call within SMF_MAX_EXTENT. */
@@ -80,6 +110,7 @@ struct smf_context {
     CUdevice cuda_device;
     CUcontext cuda;
     bool holds_primary;
+    bool checks_pointers;
     smf_loaded_kernel *kernels;
 };
 

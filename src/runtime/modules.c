@@ -144,6 +144,7 @@ smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind
         smf_arena_alloc(&context->arena, context->target->kernel_count, sizeof *context->kernels);
     if (!context->kernels)
         return SMF_FAIL_MEMORY(error);
+    context->checks_pointers = options->check_pointers;
     SMF_TRY(smf_driver_acquire(driver, &context->driver, error));
     SMF_TRY(check_device(context, error));
     SMF_TRY(choose_cuda_context(context, error));

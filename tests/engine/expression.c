@@ -9,7 +9,8 @@ static smf_program_builder builder;
 /* With a = 7, ab = 100 and b = -2, either known when compiling or only when running. */
 static smf_status evaluate(const char *expression, bool fixed, int64_t *value) {
     static smf_scope scope;
-    scope = (smf_scope){names, SMF_COUNT_OF(names), {fixed, fixed, fixed}, {7, 100, -2}};
+    scope = (smf_scope){
+        .names = names, .count = SMF_COUNT_OF(names), .fixed = {fixed, fixed, fixed}, .values = {7, 100, -2}};
     builder = (smf_program_builder){.scope = &scope};
     smf_slot slot = 0;
     SMF_TRY(smf_program_add(&builder, expression, &slot, &error));
@@ -131,4 +132,14 @@ Test(expression, limits) {
     ASSERT_OK(evaluate(repeated("a+", room, "a"), false, &value));
     cr_assert_eq(value, 7 * (room + 1));
     ASSERT_FAILS(evaluate(repeated("a+", room, "2"), false, &value), SMF_ERROR_INPUT, "too many");
+}
+
+Test(expression, products_join_the_step_before_and_still_overflow) {
+    int64_t value = 0;
+    ASSERT_OK(evaluate("round_up(ab, 8) * 2", false, &value));
+    cr_assert(value == 208 && builder.step_count == 1);
+    ASSERT_OK(evaluate("(a + b) * 3 - (a + b) * 2 + (a + b) * 0", false, &value));
+    cr_assert_eq(value, 5);
+    ASSERT_FAILS(evaluate("(a + b) * 2305843009213693952", false, &value), SMF_ERROR_ARGUMENT,
+                 "a step failed");
 }

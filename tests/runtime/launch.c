@@ -275,3 +275,23 @@ Test(launch, a_failed_launch_names_its_kernel) {
     ASSERT_FAILS(smf_gemm(toy.gemm, &toy.gemm_args, &error), SMF_ERROR_DRIVER, "project: kernel store: ");
     ASSERT_CONTAINS(error.message, "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES");
 }
+
+/* Dense calls have routes of their own, which fold what the row range and the strides fix. */
+Test(launch, dense_calls_compute_what_forced_ones_do_for_every_row_count) {
+    const char *const values[] = {"min(m, 4) + 100 * min(m, 5) + 10000 * min(m, 64)",
+                                  "ceil_div(m, 4) * 3 + 100 * ceil_div(m, 8) + round_up(m, 64) * 1000",
+                                  "x_stride + 100 * w_stride + 10000 * y_stride + y_f32"};
+    plan->targets->ops[TOY_GEMM].desc.output_dtype = SMF_DTYPE_F32;
+    many->min_rows = 5;
+    for (size_t i = 0; i < SMF_COUNT_OF(values); i++) {
+        few->launches->arguments[1].value = values[i];
+        many->launches->arguments[1].value = test_text("%s + 7", values[i]);
+        rebind();
+        smf_gemm_args *args = &toy.gemm_args;
+        for (args->m = 1; args->m <= TOY_MAX_TOKENS; args->m++) {
+            int64_t dense = run_gemm();
+            ASSERT_OK(smf_gemm_on_route(toy.gemm, args->m > 4, args, &error));
+            cr_assert_eq(dense, read_value(&toy, args->y), "%s at %d", values[i], (int)args->m);
+        }
+    }
+}

@@ -118,7 +118,7 @@ static void add_output_map(smf_draft *draft, const smf_gemm_tile *tile) {
         .element_bytes = 2,
         .rank = 2,
         .swizzle_bytes = 2 * SMF_GEMM_BOX_COLUMNS(tile->n),
-        .base = "y - y % 16",
+        .base = "y / 16 * 16",
         .dims = {"n", "m"},
         .byte_strides = {"round_up(y_stride, 8) * 2"},
         .box = {SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_BOX_COLUMNS(tile->n)),

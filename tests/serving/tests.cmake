@@ -1,0 +1,7 @@
+add_executable(serving-threads serving/threads/main.c serving/layer.c)
+target_include_directories(serving-threads PRIVATE .)
+target_link_libraries(serving-threads PRIVATE smforge-static)
+if(SMF_SANITIZE STREQUAL "thread")
+  target_link_options(serving-threads PRIVATE "LINKER:--wrap=pthreadpool_parallelize_2d")
+endif()
+add_dependencies(test-serving serving-threads smforge smforge-builder smforge-cli smforge-sim)

@@ -36,10 +36,10 @@ Test(planning, a_real_model_gets_few_kernels_and_one_chain) {
 
 Test(planning, prefill_uses_each_architectures_best_instructions) {
     static const char *const cases[][3] = {
-        {"sm_75", "f16", "gemm_mma_f16_128x"},     {"sm_80", "bf16", "gemm_mma_bf16_128x"},
-        {"sm_89", "fp8", "gemm_mma_fp8_"},         {"sm_90", "bf16", "gemm_wgmma_bf16_128x256"},
-        {"sm_90", "fp8", "gemm_wgmma_fp8_"},       {"sm_120", "bf16", "gemm_tma_bf16_128x128"},
-        {"sm_86", "f32", "gemm_plain_f32_128x64"}, {"gtx-1650", "f16", "gemm_plain_f16_128x64"},
+        {"sm_75", "f16", "gemm_mma_f16_128x"},    {"sm_80", "bf16", "gemm_mma_bf16_128x"},
+        {"sm_89", "fp8", "gemm_mma_fp8_"},        {"sm_90", "bf16", "gemm_wgmma_bf16_128x256"},
+        {"sm_90", "fp8", "gemm_wgmma_fp8_"},      {"sm_120", "bf16", "gemm_tma_bf16_128x128"},
+        {"sm_86", "f32", "gemm_plain_f32_64x64"}, {"gtx-1650", "f16", "gemm_plain_f16_64x64"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
         smf_plan *plan = plan_for(cases[i][0], cases[i][1], SMF_PLAN_BEST, LLAMA_OPS);
@@ -73,13 +73,23 @@ Test(planning, segments_do_not_depend_on_the_card) {
 }
 
 Test(planning, without_bit_exactness_a_real_model_splits_k) {
-    const char *targets[] = {"sm_80", "sm_86", "sm_90"};
+    const char *targets[] = {"sm_80", "sm_86", "sm_89", "sm_120"};
     for (size_t t = 0; t < SMF_COUNT_OF(targets); t++) {
         smf_plan *plan =
             plan_for(targets[t], "f16", SMF_PLAN_BEST, "prefix_continuation_bit_exact: false\n" LLAMA_OPS);
         cr_assert_not(is_exact(plan), "%s", targets[t]);
         smf_plan_destroy(plan);
     }
+}
+
+Test(planning, without_bit_exactness_prefill_does_not_replay) {
+    smf_plan *plan =
+        plan_for("sm_90", "f16", SMF_PLAN_BEST,
+                 "prefix_continuation_bit_exact: false\nops: [{name: narrow, gemm: {n: 512, k: 8192}}]");
+    ASSERT_CONTAINS(variant_at(plan, 0, 1), "_split");
+    cr_assert_null(strstr(variant_at(plan, 0, 8192), "_replay"));
+    cr_assert_not(is_exact(plan));
+    smf_plan_destroy(plan);
 }
 
 Test(planning, fp8_on_hopper_never_uses_mma_sync) {

@@ -93,7 +93,7 @@ Test(variants, cp_async_tiles_agree) {
 }
 
 Test(variants, wgmma_tiles_agree) {
-    check_variants("h100", "bf16", "'*plain*', 'gemm_mma*', '*tma*', '*_128x??x*', '*x192x*'");
+    check_variants("h100", "bf16", "'*plain*', 'gemm_mma*', '*tma*', '*_128x??x*', '*x1[69]?x*'");
 }
 
 Test(variants, plain_tiles_agree) {

@@ -5,33 +5,37 @@
 
 #include <math.h>
 
-/* Rates are for one SM and one clock, and delays are in clocks. They are fitted to timings on an H100. */
-static const double shared_bytes_rate = 128;
-static const double store_bytes_rate = 14;
-static const double plain_flops_rate = 170;
+/* Rates are for one SM and one clock, and delays are in clocks. They are effective figures, fitted together
+ * to timings on an H100, and not the hardware's ratings. */
+static const double shared_bytes_rate = 220;
+static const double store_bytes_rate = 32;
+static const double plain_flops_rate = 150;
 static const double load_delay = 1700;
-static const double launch_delay = 3700;
-static const double fold_delay = 2100;
-static const double pair_delay = 240;
-static const double tile_delay = 110;
-static const double slice_delay = 29;     /* from one instruction of a chain to the next */
-static const double promotion_delay = 83; /* of each move of an fp8 sum to fp32 */
-static const double memory_share = 0.87;  /* of the rated bandwidth */
-static const double idle_slowdown = 0.13; /* of memory, times the share of SMs without a block */
-static const double l2_speedup = 3.2;     /* over the rated bandwidth */
-/* Shares of the tensor cores' rate at the rated clock, which a card at its power limit does not hold. */
-static const double wgmma_share = 0.71;
-static const double mma_share_beside_wgmma = 0.58;
-static const double fp8_share = 0.91;
+static const double launch_delay = 3200;
+static const double fold_delay = 2200;
+static const double fold_passes = 1.8; /* over the segments' sums, at the rated bandwidth */
+static const double pair_delay = 1800;
+static const double sharing_delay = 640; /* blocks that can share an SM are spread less evenly */
+static const double tile_delay = 120;
+static const double slice_delay = 26;      /* from one instruction of a chain to the next */
+static const double promotion_delay = 180; /* of each move of an fp8 sum to fp32 */
+static const double memory_share = 0.88;   /* of the rated bandwidth */
+static const double idle_slowdown = 0.16;  /* of memory, times the share of SMs without a block */
+static const double l2_speedup = 3.5;      /* over the rated bandwidth */
+/* Shares of the tensor cores' rate at the rated clock. */
+static const double wgmma_share = 0.85;
+static const double sustained_share = 0.77; /* what wgmma on all SMs holds within the power limit */
+static const double mma_share_beside_wgmma = 0.52;
+static const double fp8_share = 0.89;
 /* Resources that are almost equally busy get in each other's way: the time is this norm of theirs. */
-static const double contention_norm = 6.1;
+static const double contention_norm = 4.3;
 
-/* feed_stall is the part of the time spent on shared memory that holds up the arithmetic too. */
+/* feed_stall is how many clocks the arithmetic loses for each that is spent on shared memory. */
 static const struct {
     double feed_stall, stage_delay;
 } main_loops[SMF_GEMM_KERNEL_COUNT] = {
-    [SMF_GEMM_PLAIN] = {3, 300},  [SMF_GEMM_BUFFERED] = {0.67, 150}, [SMF_GEMM_ASYNC] = {0.67, 150},
-    [SMF_GEMM_TMA] = {0.32, 150}, [SMF_GEMM_WGMMA] = {0.025, 51},
+    [SMF_GEMM_PLAIN] = {5.2, 300}, [SMF_GEMM_BUFFERED] = {0.88, 150}, [SMF_GEMM_ASYNC] = {0.88, 150},
+    [SMF_GEMM_TMA] = {0.39, 170},  [SMF_GEMM_WGMMA] = {0.022, 120},
 };
 
 /* One call cut into pieces of work, each a tile of y over `depth` values of k. */
@@ -89,10 +93,20 @@ static double flops_rate(const work *w) {
     return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);
 }
 
+static double piece_flops(const work *w) {
+    return 2.0 * w->tile->m * w->tile->n * w->depth;
+}
+
 static double arithmetic_clocks(const work *w) {
     double stall = main_loops[w->tile->kernel].feed_stall;
-    return w->per_sm * 2 * w->tile->m * w->tile->n * w->depth / flops_rate(w) +
-           stall * shared_memory_clocks(w);
+    return w->per_sm * piece_flops(w) / flops_rate(w) + stall * shared_memory_clocks(w);
+}
+
+/* The power limit holds back the card as a whole, so idle SMs let the others run faster. */
+static double power_clocks(const work *w) {
+    if (w->tile->kernel != SMF_GEMM_WGMMA)
+        return 0;
+    return w->sm_load * piece_flops(w) / flops_rate(w) * wgmma_share / sustained_share;
 }
 
 static double rated_bytes_rate(const work *w) {
@@ -145,16 +159,17 @@ static double fold_clocks(const work *w) {
     if (w->parts == 1)
         return 0;
     double bytes = w->m * w->n * w->parts * 4;
-    return fold_delay + (stays_in_l2(w, bytes) ? l2_clocks(w, bytes) : 2 * bytes / rated_bytes_rate(w));
+    return fold_delay + (stays_in_l2(w, bytes) ? 1 : 2) * fold_passes * bytes / rated_bytes_rate(w);
 }
 
 static double start_clocks(const work *w) {
-    return launch_delay + (w->tile->paired ? pair_delay : 0);
+    bool can_share = smf_gemm_resident_blocks(w->tile, w->problem) > 1;
+    return launch_delay + (w->tile->paired ? pair_delay : 0) + (can_share ? sharing_delay : 0);
 }
 
 double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
-    static double (*const resources[])(const work *) = {arithmetic_clocks, shared_memory_clocks,
-                                                        l2_read_clocks, memory_clocks, latency_clocks};
+    static double (*const resources[])(const work *) = {
+        arithmetic_clocks, power_clocks, shared_memory_clocks, l2_read_clocks, memory_clocks, latency_clocks};
     work w = cut(variant->shape, problem, workload->rows);
     double sum = 0;
     for (size_t i = 0; i < SMF_COUNT_OF(resources); i++)

@@ -27,8 +27,8 @@
 static const smf_variant variants[] = {
     /*          kernel      m    n  k bytes, stages, warps m, n, registers */
     WHOLE(      PLAIN,      8,  16, 512,  1, 2, 2, 168, ANY),
+    WHOLE(      PLAIN,     32,  32, 128,  1, 4, 2, 128, ANY),
     WHOLE(      PLAIN,     64,  64, 128,  1, 4, 2, 128, ANY),
-    WHOLE(      PLAIN,    128,  64, 128,  1, 4, 2, 255, ANY),
 
     /* 64 KiB */
     WITH_SPLITK(BUFFERED,  16,  16, 256,  2, 1, 1, 255, ONLY_16, SWAP),
@@ -63,7 +63,8 @@ static const smf_variant variants[] = {
     WITH_SPLITS(WGMMA,     64,  64, 256,  7, 4, 1, 168, ANY, PAIRED),
     WITH_SPLITS(WGMMA,    128,  64, 128,  8, 8, 1, 168, ANY, PAIRED),
     WHOLE(      WGMMA,    128,  96, 128,  7, 8, 1, 168, ANY),
-    WITH_SPLITS(WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+    WITH_SPLITK(WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128, 160, 128,  5, 8, 1, 168, ANY),
     WHOLE(      WGMMA,    128, 192, 128,  4, 8, 1, 168, ANY, PAIRED),
     WHOLE(      WGMMA,    128, 256, 128,  4, 8, 1, 168, ONLY_16, PAIRED),
     WHOLE(      WGMMA,    256, 128, 128,  4, 8, 1, 168, ONLY_FP8),

@@ -15,7 +15,7 @@ smf_status smf_attention_on_route(const smf_op *op, size_t index, const smf_atte
                                   smf_error *error);
 /* args is the struct of the row operation's kind. An index of SIZE_MAX leaves the choice to dispatch. */
 smf_status smf_rows_on_route(const smf_op *op, size_t index, const void *args, smf_error *error);
-smf_status smf_route_workspace_bytes(const smf_op *op, size_t index, const smf_call_shape *shape,
+smf_status smf_route_workspace_bytes(const smf_op *op, size_t index, const smf_call_shape *given,
                                      size_t *bytes, smf_error *error);
 
 #endif

@@ -9,7 +9,8 @@
 
 #define FLOATS(...) (const float[]){__VA_ARGS__}, SMF_COUNT_OF(((const float[]){__VA_ARGS__}))
 #define INDICES(type, ...) bytes_on_device((const type[]){__VA_ARGS__}, sizeof((const type[]){__VA_ARGS__}))
-#define ON_EACH_BACKEND(device) for (const char *const *each_ = backends, *device; (device = *each_); each_++)
+/* A loop whose body has the name in `device`. */
+#define ON_EACH_BACKEND for (const char *const *each_ = backends, *device; (device = *each_); each_++)
 
 extern smf_error error;
 /* The CPU and a simulated card, then NULL. */

@@ -22,7 +22,7 @@ static void *normalised(const char *device, const char *keys, const float *x, si
 }
 
 Test(results, norms) {
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         assert_values(F32, normalised(device, "epsilon: 7", FLOATS(3, -3, 3, 3)), 0,
                       FLOATS(0.75F, -1.5F, 2.25F, 13));
         assert_values(F32, normalised(device, "epsilon: 7, weight_plus_one: yes", FLOATS(3, -3, 3, 3)), 0,
@@ -35,7 +35,7 @@ Test(results, norms) {
 }
 
 Test(results, a_norm_reads_the_residual_as_it_was_rounded) {
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, "dtype: bf16, norm: {width: 2, epsilon: 1e-30}");
         smf_norm_args args = {.struct_size = sizeof args,
                               .tokens = 1,
@@ -71,7 +71,7 @@ static smf_rotary_args fused_qkv(const int32_t *positions) {
 #define PARTIAL_ROTARY "rotary: {heads: 1, head_dim: 6, rotary_dim: 4"
 
 Test(results, rotary_turns_q_and_k_inside_a_fused_buffer_and_skips_padding) {
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, PARTIAL_ROTARY "}");
         smf_rotary_args args = fused_qkv(INDICES(int32_t, 1, -1));
         ASSERT_OK(smf_rotary(op, &args, &error));
@@ -112,7 +112,7 @@ Test(results, activations_keep_their_relative_accuracy_in_the_tails) {
          {-1.3364596e-28F, -0.0036373921F, -0.15428599F, 0, 0.34571401F, 2.9963626F, FLT_MAX, NAN}},
         {"relu", {0, 0, 0, 0, 0.5F, 3, FLT_MAX, NAN}},
     };
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
             const smf_op *op =
                 bind_op(device, test_text("activation: {width: 8, function: %s}", cases[i].function));
@@ -125,7 +125,7 @@ Test(results, activations_keep_their_relative_accuracy_in_the_tails) {
 }
 
 Test(results, the_gate_comes_first_and_may_be_overwritten) {
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, "activation: {width: 2, function: relu, gated: true}");
         smf_activation_args args = {.struct_size = sizeof args, .tokens = 2, .y_stride = 4};
         args.x = args.y = on_device(F32, FLOATS(2, -2, -3, 5, 1, 4, 6, 7));
@@ -164,7 +164,7 @@ Test(results, slots_outside_the_cache_write_nothing) {
 
 Test(results, a_cache_may_span_more_than_2_to_the_31_elements) {
     const size_t page_stride = ((size_t)1 << 30) + 8;
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, ONE_VALUE_A_SLOT);
         smf_cache_write_args args = three_tokens(SMF_DTYPE_F16, INDICES(int64_t, 5, -1, 0));
         args.pages = 3;
@@ -179,7 +179,7 @@ Test(results, a_cache_may_span_more_than_2_to_the_31_elements) {
 }
 
 Test(results, each_token_gets_its_own_scale) {
-    ON_EACH_BACKEND(device) {
+    ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, "quantize: {width: 2}");
         smf_quantize_args args = {.struct_size = sizeof args,
                                   .tokens = 3,

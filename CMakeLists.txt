@@ -35,7 +35,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder tools/sim tools/verify tools/bench tools/cli examples)
+foreach(folder tools/sim tools/verify tools/bench tools/cli tools/python examples)
   if(EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
     add_subdirectory(${folder})
   endif()

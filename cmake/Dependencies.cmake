@@ -5,7 +5,8 @@ function(smf_require name header package)
   find_path(SMF_${name}_INCLUDE ${header} PATH_SUFFIXES ${name})
   find_library(SMF_${name}_LIBRARY ${name})
   if(NOT SMF_${name}_INCLUDE OR NOT SMF_${name}_LIBRARY)
-    message(FATAL_ERROR "lib${name} is missing. Install ${package}, or let tools/run do that.")
+    set(missing_packages ${missing_packages} ${package} PARENT_SCOPE)
+    return()
   endif()
   add_library(smf::${name} INTERFACE IMPORTED)
   target_include_directories(smf::${name} INTERFACE "${SMF_${name}_INCLUDE}")
@@ -17,9 +18,18 @@ smf_require(json-c json_object.h libjson-c-dev)
 smf_require(xxhash xxhash.h libxxhash-dev)
 smf_require(zstd zstd.h libzstd-dev)
 smf_require(pthreadpool pthreadpool.h libpthreadpool-dev)
+if(missing_packages)
+  list(JOIN missing_packages " " missing_packages)
+  message(FATAL_ERROR "Libraries are missing. Install them, or let tools/run do that. On Debian and Ubuntu:\n"
+                      "  sudo apt-get install ${missing_packages}")
+endif()
 
 # tools/run unpacks NVIDIA's wheels here on a machine without a toolkit.
 set(SMF_WHEEL_DIR "${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13")
+if(SKBUILD)
+  # pip installs one of them for the build, into a folder that is gone afterwards.
+  find_path(SMF_CUDA_INCLUDE cuda.h PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/include NO_DEFAULT_PATH)
+endif()
 find_path(SMF_CUDA_INCLUDE cuda.h
   HINTS "${SMF_WHEEL_DIR}" ENV CUDA_HOME ENV CUDA_PATH ENV CONDA_PREFIX /usr/local/cuda /opt/cuda
   PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)

@@ -41,8 +41,11 @@ smf_add_library(smforge-builder
   LINK smforge-static smf::yaml smf::json-c)
 target_link_libraries(smforge-builder INTERFACE smforge)
 target_link_options(smforge-builder PRIVATE "LINKER:--exclude-libs,ALL")
-# One more place to look for NVRTC: beside the cuda.h that this build used.
-get_filename_component(cuda_root "${SMF_CUDA_INCLUDE}" DIRECTORY)
+# One more place to look for NVRTC: beside the cuda.h that this build used, unless that is in pip's
+# temporary folder.
+if(NOT SKBUILD)
+  get_filename_component(cuda_root "${SMF_CUDA_INCLUDE}" DIRECTORY)
+endif()
 target_compile_definitions(smforge-builder-objects PRIVATE "SMF_BUILD_CUDA_ROOT=\"${cuda_root}\"")
 
 # The catalogue's names, as a list of C strings.

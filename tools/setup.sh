@@ -5,6 +5,8 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # shellcheck disable=SC2034 # for the scripts that source this
 build_dir=${SMF_BUILD_DIR:-$root/build}
+pytest_dir=$root/.deps/pytest
+torch_env=$root/.deps/torch
 
 # NVIDIA's own wheels. cmake/Dependencies.cmake knows where they unpack.
 cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
@@ -81,7 +83,31 @@ need_build_dependencies() {
     has_toolkit || need_wheels "$root/.deps" --no-deps "${cuda_wheels[@]}"
 }
 
-need_test_dependencies() { need_build_dependencies libcriterion-dev python3:python3 g++:c++; }
+need_test_dependencies() {
+    need_build_dependencies libcriterion-dev python3:python3 g++:c++
+    python3 -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' ||
+        need_packages python3-dev
+    need_wheels "$pytest_dir" --no-compile 'numpy>=2.1' 'pytest>=8'
+}
+
+# PyPI's PyTorch brings gigabytes of CUDA libraries, so conda-forge's comes first.
+need_torch() {
+    [[ -f $torch_env/installed ]] && return
+    say "installing PyTorch and transformers into $torch_env"
+    if command -v micromamba >/dev/null; then
+        quietly micromamba create -y -p "$torch_env" -c conda-forge python=3.12 pytorch-cpu pip
+    else
+        need_venv "$torch_env"
+    fi || fail "could not create $torch_env; see the message above"
+    quietly "$torch_env/bin/python" -m pip install --no-compile torch 'transformers>=4.56' 'pytest>=8' ||
+        fail "pip could not install PyTorch and transformers; see its message above"
+    touch "$torch_env/installed"
+}
+
+need_venv() {
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    quietly python3 -m venv --clear "$1"
+}
 
 # configure FOLDER [CMAKE OPTION...]
 configure() { quietly cmake -S "$root" -B "$@" || fail "CMake failed; see its message above"; }

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +19,6 @@ typedef struct place {
 } place;
 
 static const place usual_places[] = {
-    {NULL, SMF_BUILD_CUDA_ROOT, IN_TOOLKIT},
     {"CUDA_HOME", NULL, IN_TOOLKIT},
     {"CUDA_PATH", NULL, IN_TOOLKIT},
     {NULL, "", "/{usr/local/cuda,opt/cuda,usr/local/cuda-1[23]*}" IN_TOOLKIT},
@@ -62,7 +62,20 @@ static void add_place(const place *where, const char *file, smf_arena *arena, sm
     }
 }
 
+/* In the Python package this code lies in a folder beside NVIDIA's, whether or not the environment is active.
+ */
+static void add_neighbours(const char *file, smf_arena *arena, smf_strings *paths) {
+    Dl_info own = {0};
+    if (dladdr(usual_places, &own) && own.dli_fname && own.dli_fname[0] == '/')
+        add_matches(own.dli_fname, (size_t)(strrchr(own.dli_fname, '/') - own.dli_fname), "/.." IN_PACKAGES,
+                    file, arena, paths);
+}
+
 void smf_find_installed(const char *file, smf_arena *arena, smf_strings *paths) {
+    if (*SMF_BUILD_CUDA_ROOT)
+        add_place(&(place){NULL, SMF_BUILD_CUDA_ROOT, IN_TOOLKIT}, file, arena, paths);
+    else
+        add_neighbours(file, arena, paths);
     for (size_t i = 0; i < SMF_COUNT_OF(usual_places); i++)
         add_place(&usual_places[i], file, arena, paths);
 }

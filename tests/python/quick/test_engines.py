@@ -1,0 +1,146 @@
+"""Building, saving, loading and binding."""
+
+import ast
+import inspect
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from layer import LIMITS, MAX_TOKENS, OPS, K, N, assert_close, product, values
+
+import smforge
+
+PLAIN = {"ops": OPS[:1], "targets": "sm_86", "dtype": "f32", "max_tokens": 1}
+
+
+def python(*args, **environment):
+    return subprocess.run(
+        [sys.executable, *args], env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+def test_a_profile_and_arguments_give_the_same_engine(engine, tmp_path):
+    profile = tmp_path / "profile.yaml"
+    profile.write_text(json.dumps({"targets": "sm_90", "dtype": "bf16", "ops": OPS}))
+    built = smforge.build(profile, targets=["sm_86"], dtype="half", **LIMITS)
+    assert built.to_bytes() == engine.to_bytes()
+
+
+def test_save_load_and_pickle(engine, tmp_path):
+    engine.save(tmp_path / "a.engine")
+    data = (tmp_path / "a.engine").read_bytes()
+    copies = [smforge.load(tmp_path / "a.engine"), smforge.load(data), pickle.loads(pickle.dumps(engine))]
+    assert [copy.to_bytes() for copy in copies] == [data] * 3
+    assert repr(copies[0]) == "<smforge.Engine engine for sm_86>"
+
+
+def test_a_context_outlives_its_engine(engine):
+    context = smforge.load(engine.to_bytes()).bind("cpu", cpu_threads=1)
+    assert_close(context.gemm("linear", values(1, K), values(N, K)), product(values(1, K), values(N, K)))
+
+
+def test_progress_warnings_and_the_cache(tmp_path):
+    steps = []
+    with pytest.warns(smforge.EngineWarning, match="sm_86: linear"):
+        smforge.build(**PLAIN, cache=tmp_path, progress=lambda *step: steps.append(step))
+    done, total, kernel = steps[-1]
+    assert done == total == len(steps) and kernel.startswith("gemm_plain")
+    assert any(tmp_path.iterdir())
+
+
+def test_errors_carry_the_librarys_message(engine, tmp_path):
+    profile = tmp_path / "profile.yaml"
+    profile.write_text("targets: sm_86\ndtpye: f16\n")
+    with pytest.raises(smforge.InputError, match="profile.yaml:2:1: unknown key 'dtpye'"):
+        smforge.build(profile)
+    with pytest.raises(smforge.ArgumentError, match="not both"):
+        smforge.build(profile, ops=OPS)
+    with pytest.raises(smforge.InputError, match="hidden_size|num_attention_heads"):
+        smforge.build(model={"model_type": "llama"}, targets="sm_86")
+    with pytest.raises(smforge.CompilerError, match="NVRTC"):
+        smforge.build(**PLAIN, nvrtc=tmp_path, cache=False)
+    with pytest.raises(smforge.InputError):
+        smforge.load(engine.to_bytes()[:-1])
+    with pytest.raises(smforge.OperatingSystemError, match="missing"):
+        engine.save(tmp_path / "missing" / "a.engine")
+
+
+@pytest.mark.parametrize(
+    ("device", "options", "error", "message"),
+    [
+        ("gpu", {}, smforge.ArgumentError, "'gpu' is no device"),
+        ("cuda:-1", {}, smforge.ArgumentError, "is no device"),
+        ("sim:rtx-390", {}, smforge.ArgumentError, "rtx-3090"),
+        ("sim:t4", {}, smforge.UnsupportedError, "sm_75"),
+        ("sim:h100", {"forbid_ptx": True}, smforge.UnsupportedError, "sm_90"),
+        ("sim:a10", {"target": "sm_80"}, smforge.UnsupportedError, "sm_80"),
+        ("cuda:0", {}, smforge.DriverError, "no CUDA driver was found"),
+    ],
+)
+def test_binding_fails(engine, monkeypatch, tmp_path, device, options, error, message):
+    monkeypatch.setenv("SMFORGE_DRIVER", str(tmp_path / "libcuda.so.1"))
+    with pytest.raises(error, match=message):
+        engine.bind(device, **options)
+
+
+def test_what_a_context_says_of_itself(cpu, sim):
+    assert (cpu.target, cpu.via, cpu.properties.backend) == ("cpu", "cpu", "cpu")
+    assert (sim.target, sim.properties.sm_count, sim.properties.capabilities.warp_size) == ("sm_86", 82, 32)
+    assert "TensorCores" in sim.properties.flags
+    assert sim.prefix_continuation_bit_exact and sim.prefill_rows(9) == 9
+    assert list(cpu.ops) == [op["name"] for op in OPS]
+    assert (sim.ops["linear"]["n"], sim.ops["linear"]["max_tokens"]) == (N, MAX_TOKENS)
+    assert sim.route("linear", 1).tensor_cores and not cpu.route("linear", 1).tensor_cores
+    assert sim.route("linear", 1).numerics == sim.route("linear", MAX_TOKENS).numerics
+
+
+def test_simulated_gpus_coexist_and_leave_nothing_open(engine, sim):
+    open_files = len(os.listdir("/proc/self/fd"))
+    with pytest.warns(smforge.EngineWarning, match="sm_90"):
+        other = engine.bind("sim:h100")
+    assert (other.via, other.properties.compute_capability_major) == ("ptx", 9)
+    for context in (other, sim):
+        assert_close(context.gemm("linear", values(1, K), values(N, K)), product(values(1, K), values(N, K)))
+    del other
+    assert len(os.listdir("/proc/self/fd")) == open_files
+
+
+def test_only_binding_to_a_gpu_loads_the_driver(engine, tmp_path):
+    engine.save(tmp_path / "a.engine")
+    script = f"""
+import smforge, sys
+is_loaded = lambda: "libsmforge-sim" in open("/proc/self/maps").read()
+engine = smforge.load({str(tmp_path / "a.engine")!r})
+engine.bind("cpu")
+before = is_loaded()
+context = engine.bind("cuda")
+print(before, is_loaded(), "torch" in sys.modules)
+"""
+    driver = str(Path(smforge.__file__).with_name("libsmforge-sim.so"))
+    result = python("-c", script, SMFORGE_DRIVER=driver, SMFORGE_SIM_DEVICES="a10")
+    assert result.stdout == "False True False\n", result.stderr
+
+
+def test_the_command_line(engine, tmp_path):
+    engine.save(tmp_path / "a.engine")
+    assert (
+        json.loads(python("-m", "smforge", "inspect", tmp_path / "a.engine", "--json").stdout) == engine.plan
+    )
+    assert python("-m", "smforge", "verify", tmp_path / "a.engine", "--op", "quantize").returncode == 0
+    assert python("-m", "smforge", "no-such-command").returncode == 2
+
+
+def test_the_stubs_match_the_extension(cpu):
+    stubs = ast.parse(Path(smforge.__file__).with_name("_native.pyi").read_text())
+    (declared,) = (node for node in stubs.body if isinstance(node, ast.ClassDef))
+    launches = [method for method in declared.body if method.args.kwonlyargs]
+    assert len(launches) == len({op["kind"] for op in cpu.ops.values()})
+    for method in launches:
+        names = [argument.arg for argument in method.args.args[1:] + method.args.kwonlyargs]
+        assert names == list(inspect.signature(getattr(cpu, method.name)).parameters)
+        with pytest.raises(TypeError, match="needs the argument 'op'"):
+            getattr(cpu, method.name)(**dict.fromkeys(names))

@@ -1,0 +1,61 @@
+/* One launch from Python: its tensors, its stream and its workspace.
+ * After a failure, which has raised, every step does nothing and gives an empty tensor. So a method reads
+ * straight down, and py_end reports the first failure. Parameters go by their index in the signature. */
+#ifndef SMF_PYTHON_CALL_H
+#define SMF_PYTHON_CALL_H
+
+#include "arguments.h"
+#include "context.h"
+
+#include "base/error.h"
+
+typedef struct py_call {
+    const py_context *context;
+    const py_signature *signature;
+    const py_op *op;
+    const smf_op_desc *desc;
+    bool failed;
+    void *stream;
+    PyObject *values[PY_MAX_PARAMETERS];
+    int tensor_count;
+    py_tensor tensors[PY_MAX_PARAMETERS];
+    smf_error error;
+} py_call;
+
+/* If this fails there is nothing to end. */
+bool py_begin(py_call *call, const py_context *context, const py_signature *signature, PyObject *const *args,
+              Py_ssize_t count, PyObject *keywords);
+/* Raises ArgumentError, unless the call has failed already. */
+void py_refuse(py_call *call, const char *format, ...) SMF_PRINTF(2);
+
+/* An absent tensor is empty, and has no address. */
+const py_tensor *py_input(py_call *call, int parameter, int dtype, py_shape shape);
+/* For one that is written. */
+const py_tensor *py_update(py_call *call, int parameter, int dtype, py_shape shape);
+/* An absent one is created. Its type is the one asked for; if that is 0, the operation's or the given f32. */
+const py_tensor *py_output(py_call *call, int parameter, int dtype, py_shape shape);
+/* For tensors that the library takes without strides. Gives the tensor. */
+const py_tensor *py_dense(py_call *call, const py_tensor *tensor);
+/* Both give 0 for an absent argument. */
+smf_dtype py_dtype(py_call *call, int parameter);
+int64_t py_integer(py_call *call, int parameter);
+/* The caller's, else one that serves a call of that shape. */
+void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes);
+
+/* Initialise the stride members that start with that name. [tokens, width] stands for one head. */
+#define PY_HEAD_STRIDES(name, tensor)                                                                        \
+    .name##_token_stride = (tensor)->strides[0],                                                             \
+    .name##_head_stride = (tensor)->rank == 3 ? (tensor)->strides[1] : 0
+#define PY_PAGE_STRIDES(name, tensor)                                                                        \
+    .name##_page_stride = (tensor)->strides[0], .name##_token_stride = (tensor)->strides[1],                 \
+    .name##_head_stride = (tensor)->strides[2]
+
+/* Calls smf_gemm or the like, without the GIL. */
+#define PY_LAUNCH(call, function, args)                                                                      \
+    ((call)->failed ? (void)0                                                                                \
+                    : py_launched(call, PY_WITHOUT_GIL(function((call)->op->op, args, &(call)->error))))
+void py_launched(py_call *call, smf_status status);
+/* Releases everything, and gives None, the first tensor, or a pair. */
+PyObject *py_end(py_call *call, const py_tensor *first, const py_tensor *second);
+
+#endif

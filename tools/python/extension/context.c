@@ -1,0 +1,236 @@
+/* Binding, and what a context says of itself. */
+#include "context.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+typedef struct bind_request {
+    smf_engine *engine;
+    int ordinal; /* -1 for the CPU */
+    const char *simulator, *simulated_device, *target;
+    smf_bind_options options;
+} bind_request;
+
+static smf_status open_driver(py_context *self, const bind_request *asked, smf_driver **driver,
+                              smf_error *error) {
+    if (asked->simulated_device)
+        return py_simulator_open(&self->simulator, asked->simulator, asked->simulated_device, driver, error);
+    return asked->ordinal < 0 ? SMF_OK : smf_driver_open(NULL, driver, error);
+}
+
+static smf_status bind(py_context *self, bind_request *asked, smf_error *error) {
+    if (asked->target)
+        SMF_TRY(smf_compute_capability_parse(asked->target, &asked->options.target, error));
+    smf_driver *driver = NULL;
+    SMF_TRY(open_driver(self, asked, &driver, error));
+    smf_device_properties device = smf_device_properties_default();
+    smf_status status = driver ? smf_device_probe(driver, SMF_BACKEND_CUDA, asked->ordinal, &device, error)
+                               : smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &device, error);
+    if (status == SMF_OK)
+        status = smf_context_create(asked->engine, driver, &device, &asked->options, &self->context, error);
+    smf_driver_close(driver);
+    return status;
+}
+
+static bool index_ops(py_context *self) {
+    size_t count = smf_op_count(self->context);
+    self->ops = PyMem_Calloc(count, sizeof *self->ops);
+    if (!self->ops)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++) {
+        py_op *op = &self->ops[i];
+        *op = (py_op){smf_op_at(self->context, i), {.struct_size = sizeof op->details}};
+        smf_error error;
+        if (smf_op_info(op->op, NULL, &op->details, &error) != SMF_OK)
+            return py_raise(&error);
+        PyObject *index = PyLong_FromSize_t(i);
+        bool added = index && PyDict_SetItemString(self->op_indices, op->details.desc->name, index) == 0;
+        Py_XDECREF(index);
+        if (!added)
+            return false;
+    }
+    return true;
+}
+
+/* X(member, its value) */
+#define HELPER(name) py_import("smforge._tensors", name)
+#define REFERENCES(X)                                                                                        \
+    X(op_indices, PyDict_New())                                                                              \
+    X(exchanges, PyDict_New())                                                                               \
+    X(export, HELPER("export"))                                                                              \
+    X(empty, HELPER("empty"))                                                                                \
+    X(stream_handle, HELPER("stream_handle"))                                                                \
+    X(current_stream, HELPER("current_stream"))                                                              \
+    X(dtype_text, HELPER("dtype_text"))                                                                      \
+    X(dlpack_name, PyUnicode_InternFromString("__dlpack__"))                                                 \
+    X(dlpack_args, PyTuple_New(0))                                                                           \
+    X(dlpack_keywords, HELPER("VERSIONED"))
+
+static bool make_references(py_context *self) {
+#define MAKE(member, value) (self->member = (value)) != NULL &&
+    return REFERENCES(MAKE) true;
+#undef MAKE
+}
+
+static void destroy(py_context *self) {
+#define RELEASE(member, value) Py_XDECREF(self->member);
+    REFERENCES(RELEASE)
+#undef RELEASE
+    PyThreadState *released = PyEval_SaveThread();
+    smf_context_destroy(self->context);
+    py_simulator_close(&self->simulator);
+    PyEval_RestoreThread(released);
+    PyMem_Free(self->ops);
+    PyTypeObject *type = Py_TYPE((PyObject *)self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    bind_request asked = {.options = {.struct_size = sizeof asked.options}};
+    int forbid_compatible_cubin = 0, forbid_ptx = 0;
+    if (!PyArg_ParseTuple(args, "O&iyzzppi:bind", py_unwrap_engine, &asked.engine, &asked.ordinal,
+                          &asked.simulator, &asked.simulated_device, &asked.target, &forbid_compatible_cubin,
+                          &forbid_ptx, &asked.options.cpu_threads))
+        return NULL;
+    asked.options.forbid_compatible_cubin = forbid_compatible_cubin;
+    asked.options.forbid_ptx = forbid_ptx;
+
+    py_context *self = (py_context *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    self->cuda_ordinal = asked.simulated_device ? -1 : asked.ordinal;
+    smf_error error;
+    if (PY_WITHOUT_GIL(bind(self, &asked, &error)) != SMF_OK)
+        py_raise(&error);
+    else if (make_references(self) && index_ops(self))
+        return (PyObject *)self;
+    Py_DECREF((PyObject *)self);
+    return NULL;
+}
+
+const py_op *py_find_op(const py_context *context, PyObject *name) {
+    PyObject *index = PyUnicode_Check(name) ? PyDict_GetItem(context->op_indices, name) : NULL;
+    if (index)
+        return &context->ops[PyLong_AsSize_t(index)];
+    smf_error error = {SMF_ERROR_ARGUMENT, "the first argument must be the name of an operation"};
+    const char *text = PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    const smf_op *op = NULL;
+    PyErr_Clear();
+    if (text)
+        smf_op_find(context->context, text, &op, &error);
+    py_raise(&error);
+    return NULL;
+}
+
+static const py_op *read_query(const py_context *self, PyObject *args, smf_call_shape *shape) {
+    PyObject *name = NULL;
+    long long rows = 0, sequences = 0, max_query_len = 0, max_kv_len = 0, page_size = 0;
+    if (!PyArg_ParseTuple(args, "OLLLLL", &name, &rows, &sequences, &max_query_len, &max_kv_len, &page_size))
+        return NULL;
+    *shape = (smf_call_shape){sizeof *shape, rows, sequences, max_query_len, max_kv_len, page_size};
+    return py_find_op(self, name);
+}
+
+static PyObject *workspace_bytes(py_context *self, PyObject *args) {
+    smf_call_shape shape;
+    const py_op *op = read_query(self, args, &shape);
+    if (!op)
+        return NULL;
+    size_t bytes = 0;
+    smf_error error;
+    smf_status status = smf_op_workspace_bytes(op->op, &shape, &bytes, &error);
+    return status == SMF_OK ? PyLong_FromSize_t(bytes) : py_raise(&error);
+}
+
+static PyObject *route(py_context *self, PyObject *args) {
+    smf_call_shape shape;
+    const py_op *op = read_query(self, args, &shape);
+    if (!op)
+        return NULL;
+    smf_op_details details = {.struct_size = sizeof details};
+    smf_error error;
+    if (smf_op_info(op->op, &shape, &details, &error) != SMF_OK)
+        return py_raise(&error);
+    return Py_BuildValue("zzN", details.variant, details.numerics, PyBool_FromLong(details.tensor_cores));
+}
+
+static PyObject *max_tokens(py_context *self, PyObject *name) {
+    const py_op *op = py_find_op(self, name);
+    return op ? PyLong_FromLongLong(op->details.max_tokens) : NULL;
+}
+
+static PyObject *prefill_rows(py_context *self, PyObject *args) {
+    long long length = 0;
+    if (!PyArg_ParseTuple(args, "L", &length))
+        return NULL;
+    return PyLong_FromLongLong(smf_prefill_rows(smf_context_device(self->context), length));
+}
+
+static PyObject *synchronize(py_context *self, PyObject *Py_UNUSED(args)) {
+    smf_error error;
+    smf_status status = PY_WITHOUT_GIL(smf_context_synchronize(self->context, &error));
+    return status == SMF_OK ? Py_NewRef(Py_None) : py_raise(&error);
+}
+
+static PyObject *probe_json(py_context *self, PyObject *Py_UNUSED(args)) {
+    char *json = NULL;
+    smf_error error;
+    smf_status status = smf_devices_to_json(smf_context_device(self->context), 1, 0, &json, &error);
+    return status == SMF_OK ? py_take_text(json) : py_raise(&error);
+}
+
+static PyObject *binding(py_context *self, PyObject *Py_UNUSED(args)) {
+    const smf_binding *bound = smf_context_binding(self->context);
+    char target[32] = "cpu";
+    if (bound->via != SMF_CODE_CPU)
+        smf_compute_capability_format(bound->target, target, sizeof target);
+    return Py_BuildValue("sss", target, smf_code_form_name(bound->via), bound->warning);
+}
+
+/* inspect.signature reads the start of such a docstring. */
+#define LAUNCH(name, parameters, meaning)                                                                    \
+    {                                                                                                        \
+        .ml_name = #name, .ml_meth = PY_METHOD(py_##name), .ml_flags = METH_FASTCALL | METH_KEYWORDS,        \
+        .ml_doc = #name "($self, op, " parameters ", stream=None)\n--\n\n" meaning                           \
+    }
+
+static PyMethodDef methods[] = {
+    LAUNCH(gemm, "x, w, *, bias=None, x_scale=None, w_scale=None, out_dtype=None, out=None, workspace=None",
+           "Gives x[m, k] @ w[n, k].T + bias[n], accumulated in fp32."),
+    LAUNCH(attention,
+           "q, k, v, block_table, query_starts, kv_lengths, *, max_query_len=None, max_kv_len=None, "
+           "lse=None, out_dtype=None, out=None, workspace=None",
+           "Attention for a ragged batch, over a paged cache that already holds the new tokens."),
+    LAUNCH(norm, "x, weight=None, *, bias=None, residual=None, out_dtype=None, out=None",
+           "Normalises x. With a residual, first adds x to that in place, and normalises the sum."),
+    LAUNCH(rotary, "q, k, positions, cos, sin, *, out_dtype=None, q_out=None, k_out=None",
+           "Turns q and k and gives both: in place, unless there are outputs or an out_dtype."),
+    LAUNCH(activation, "x, up=None, *, out_dtype=None, out=None",
+           "Gives function(x). If gated, times up, which is by default the second half of x."),
+    LAUNCH(cache_write, "k, v, slots, k_cache, v_cache, *",
+           "Copies each token's key and value into its slot of a paged cache."),
+    LAUNCH(quantize, "x, *, out_dtype=None, out=None, scale=None",
+           "Gives the x and the x_scale of an fp8 GEMM."),
+    {"synchronize", PY_METHOD(synchronize), METH_NOARGS,
+     "synchronize($self)\n--\n\nWaits for every launch, and raises a kernel's fault."},
+    {"prefill_rows", PY_METHOD(prefill_rows), METH_VARARGS,
+     "prefill_rows($self, prompt_length, /)\n--\n\n"
+     "How many of a prompt's tokens to prefill so that a repeated prompt gives the same bits."},
+    {"_workspace_bytes", PY_METHOD(workspace_bytes), METH_VARARGS, NULL},
+    {"_route", PY_METHOD(route), METH_VARARGS, NULL},
+    {"_max_tokens", PY_METHOD(max_tokens), METH_O, NULL},
+    {"_probe_json", PY_METHOD(probe_json), METH_NOARGS, NULL},
+    {"_binding", PY_METHOD(binding), METH_NOARGS, NULL},
+    {0},
+};
+
+PyType_Spec py_context_spec = {
+    .name = "smforge._native.Context",
+    .basicsize = sizeof(py_context),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .slots =
+        (PyType_Slot[]){
+            {Py_tp_new, (void *)create}, {Py_tp_dealloc, (void *)destroy}, {Py_tp_methods, methods}, {0}},
+};

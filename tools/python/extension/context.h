@@ -1,0 +1,40 @@
+/* smforge._native.Context. Only the cache of exchange tables changes after binding, and under the GIL. */
+#ifndef SMF_PYTHON_CONTEXT_H
+#define SMF_PYTHON_CONTEXT_H
+
+#include "simulator.h"
+
+typedef struct py_op {
+    const smf_op *op;
+    smf_op_details details;
+} py_op;
+
+typedef struct py_context {
+    PyObject base;
+    smf_context *context;
+    int cuda_ordinal; /* -1 where tensors are on the host */
+    py_simulator simulator;
+    py_op *ops;
+    PyObject *op_indices; /* by name */
+    PyObject *exchanges;  /* by tensor type: the capsule of its table, or None */
+    /* From smforge._tensors, which does what is too rare or too particular to one library for C. */
+    PyObject *export, *empty, *stream_handle, *current_stream, *dtype_text;
+    /* What a call of __dlpack__ on the host takes. */
+    PyObject *dlpack_name, *dlpack_args, *dlpack_keywords;
+} py_context;
+
+/* Raises and gives NULL if there is none of that name. */
+const py_op *py_find_op(const py_context *context, PyObject *name);
+
+/* The method that launches each kind of operation. */
+#define PY_DECLARE_LAUNCH(name)                                                                              \
+    PyObject *py_##name(py_context *context, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
+PY_DECLARE_LAUNCH(gemm);
+PY_DECLARE_LAUNCH(attention);
+PY_DECLARE_LAUNCH(norm);
+PY_DECLARE_LAUNCH(rotary);
+PY_DECLARE_LAUNCH(activation);
+PY_DECLARE_LAUNCH(cache_write);
+PY_DECLARE_LAUNCH(quantize);
+
+#endif

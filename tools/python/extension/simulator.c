@@ -1,0 +1,92 @@
+#include "simulator.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+enum {
+    /* A copy keeps its place within this many bytes, so that it is refused where a GPU would refuse it. */
+    KEPT_ALIGNMENT = 16
+};
+
+/* Gives -1 and sets errno if that fails. */
+static int copy_to_memory(const char *path) {
+    int original = open(path, O_RDONLY | O_CLOEXEC);
+    if (original < 0)
+        return -1;
+    int copy = memfd_create("libsmforge-sim.so", MFD_CLOEXEC);
+    ssize_t copied = -1;
+    while (copy >= 0 && (copied = sendfile(copy, original, NULL, INT32_MAX / 2)) > 0)
+        continue;
+    int cause = errno;
+    close(original);
+    if (copy >= 0 && copied < 0)
+        close(copy);
+    errno = cause;
+    return copied < 0 ? -1 : copy;
+}
+
+/* Like a driver, the library has one list of devices, and a kernel's fault sticks. A copy of it for each
+ * context keeps them apart, also from a simulator that stands in as $SMFORGE_DRIVER. */
+smf_status py_simulator_open(py_simulator *simulator, const char *library, const char *device,
+                             smf_driver **driver, smf_error *error) {
+    simulator->file = copy_to_memory(library);
+    if (simulator->file < 0)
+        return SMF_FAIL(error, SMF_ERROR_DRIVER, "cannot read the simulator %s: %s; reinstall smforge",
+                        library, strerror(errno));
+    char path[32];
+    smf_format(path, sizeof path, "/proc/self/fd/%d", simulator->file);
+    simulator->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!simulator->library)
+        close(simulator->file);
+    if (!simulator->library || !smf_sim_control_load(simulator->library, &simulator->control))
+        return SMF_FAIL(error, SMF_ERROR_DRIVER, "cannot load the simulator %s: %s", library, dlerror());
+
+    smf_sim_settings settings;
+    simulator->control.get_settings(&settings);
+    settings.devices = device;
+    settings.quiet = true;
+    if (!simulator->control.configure(&settings))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "%s", simulator->control.last_error());
+    return smf_driver_open(path, driver, error);
+}
+
+void py_simulator_close(py_simulator *simulator) {
+    if (!simulator->library)
+        return;
+    /* The loader knows the copy by its descriptor, so that stays open until now. */
+    dlclose(simulator->library);
+    close(simulator->file);
+}
+
+void py_simulator_explain(const py_simulator *simulator, smf_error *error) {
+    if (simulator->library && error->status == SMF_ERROR_DRIVER && *simulator->control.last_error())
+        smf_error_append(error, "; the simulator says: %s", simulator->control.last_error());
+}
+
+smf_status py_simulator_upload(const smf_context *context, py_tensor *tensor, smf_error *error) {
+    size_t bytes = py_tensor_span(tensor), offset = (uintptr_t)tensor->data % KEPT_ALIGNMENT;
+    if (bytes == 0)
+        return SMF_OK;
+    SMF_TRY(smf_memory_alloc(context, offset + bytes, &tensor->allocation, error));
+    tensor->address = (char *)tensor->allocation + offset;
+    return smf_memory_upload(context, tensor->address, tensor->data, bytes, error);
+}
+
+smf_status py_simulator_download(const smf_context *context, const py_tensor *tensor, smf_error *error) {
+    int outer_axes = tensor->rank;
+    int64_t run = 1, elements = py_tensor_elements(tensor);
+    while (outer_axes > 0 && (tensor->shape[outer_axes - 1] == 1 || tensor->strides[outer_axes - 1] == run))
+        run *= tensor->shape[--outer_axes];
+    for (int64_t first = 0; first < elements; first += run) {
+        int64_t offset = 0, index = first / run;
+        for (int axis = outer_axes - 1; axis >= 0; index /= tensor->shape[axis--])
+            offset += index % tensor->shape[axis] * tensor->strides[axis] * tensor->element_bytes;
+        SMF_TRY(smf_memory_download(context, (char *)tensor->data + offset, (char *)tensor->address + offset,
+                                    (size_t)(run * tensor->element_bytes), error));
+    }
+    return SMF_OK;
+}

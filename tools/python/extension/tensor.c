@@ -1,0 +1,164 @@
+#include "tensor.h"
+
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    uint8_t code, bits;
+    bool as_unsigned; /* NumPy lacks the type, so unsigned integers may hold its bits */
+} dtypes[] = {
+    [SMF_DTYPE_F32] = {"f32", DL_FLOAT, 32, false},
+    [SMF_DTYPE_F16] = {"f16", DL_FLOAT, 16, false},
+    [SMF_DTYPE_BF16] = {"bf16", DL_BFLOAT, 16, true},
+    [SMF_DTYPE_FP8_E4M3] = {"fp8", DL_FLOAT8_E4M3FN, 8, true},
+    [PY_INT32] = {"int32", DL_INT, 32, false},
+    [PY_INT64] = {"int64", DL_INT, 64, false},
+    [PY_BYTES] = {"uint8", DL_UINT, 8, false},
+};
+
+const char *py_dtype_name(int dtype) {
+    return dtypes[dtype].name;
+}
+
+static void append_device(smf_error *error, const dl_tensor *given) {
+    if (given->device_type == DL_CPU || given->device_type == DL_CUDA_HOST)
+        smf_error_append(error, "the host");
+    else if (given->device_type == DL_CUDA || given->device_type == DL_CUDA_MANAGED)
+        smf_error_append(error, "cuda:%d", given->device_id);
+    else
+        smf_error_append(error, "a device of DLPack type %d", given->device_type);
+}
+
+smf_status py_check_device(const py_tensor *tensor, const dl_tensor *given, int cuda_ordinal,
+                           smf_error *error) {
+    int32_t type = given->device_type;
+    if (cuda_ordinal < 0 ? type == DL_CPU || type == DL_CUDA_HOST
+                         : (type == DL_CUDA && given->device_id == cuda_ordinal) || type == DL_CUDA_MANAGED)
+        return SMF_OK;
+    smf_error_set(error, SMF_ERROR_ARGUMENT, "%s is on ", tensor->name);
+    append_device(error, given);
+    smf_error_append(error, ", and must be on ");
+    append_device(
+        error, &(dl_tensor){.device_type = cuda_ordinal < 0 ? DL_CPU : DL_CUDA, .device_id = cuda_ordinal});
+    smf_error_append(error, "; move it, or bind the engine to its device");
+    return SMF_ERROR_ARGUMENT;
+}
+
+static bool has_dtype(dl_type type, int dtype) {
+    if (dtype == PY_BYTES)
+        return type.lanes == 1 && type.bits % 8 == 0;
+    return type.lanes == 1 && type.bits == dtypes[dtype].bits &&
+           (type.code == dtypes[dtype].code || (type.code == DL_UINT && dtypes[dtype].as_unsigned));
+}
+
+static void append_type(smf_error *error, dl_type type) {
+    static const char *const families[] = {
+        [DL_INT] = "int",   [DL_UINT] = "uint",       [DL_FLOAT] = "f",         [DL_BFLOAT] = "bf",
+        [DL_BOOL] = "bool", [DL_COMPLEX] = "complex", [DL_FLOAT8_E4M3FN] = "fp"};
+    if (type.code < SMF_COUNT_OF(families) && families[type.code] && type.lanes == 1)
+        smf_error_append(error, "%s%d", families[type.code], type.bits);
+    else
+        smf_error_append(error, "of DLPack type %d (%d x %d bits)", type.code, type.lanes, type.bits);
+}
+
+smf_status py_read_dtype(py_tensor *tensor, const dl_tensor *given, int dtype, int alternative,
+                         smf_error *error) {
+    tensor->element_bytes = given->type.bits / 8;
+    tensor->dtype = has_dtype(given->type, dtype) ? dtype : alternative;
+    if (has_dtype(given->type, tensor->dtype))
+        return SMF_OK;
+    smf_error_set(error, SMF_ERROR_ARGUMENT, "%s is ", tensor->name);
+    append_type(error, given->type);
+    smf_error_append(error, ", and must be %s", dtypes[dtype].name);
+    if (alternative != dtype)
+        smf_error_append(error, " or %s", dtypes[alternative].name);
+    if (dtypes[dtype].as_unsigned)
+        smf_error_append(error, "; in NumPy, pass smforge.from_f32(%s, \"%s\")", tensor->name,
+                         dtypes[dtype].name);
+    return SMF_ERROR_ARGUMENT;
+}
+
+static void append_sizes(smf_error *error, const int64_t *sizes, int rank) {
+    smf_error_append(error, "[");
+    for (int axis = 0; axis < rank; axis++) {
+        const char *separator = axis ? ", " : "";
+        if (sizes[axis] == PY_ANY)
+            smf_error_append(error, "%sany", separator);
+        else
+            smf_error_append(error, "%s%" PRId64, separator, sizes[axis]);
+    }
+    smf_error_append(error, "]");
+}
+
+static smf_status read_shape(py_tensor *tensor, const dl_tensor *given, const py_shape *wanted,
+                             smf_error *error) {
+    bool fits = given->rank == wanted->rank;
+    for (int axis = 0; fits && axis < wanted->rank; axis++) {
+        tensor->shape[axis] = given->shape[axis];
+        fits = wanted->sizes[axis] == PY_ANY || wanted->sizes[axis] == given->shape[axis];
+    }
+    tensor->rank = wanted->rank;
+    if (fits)
+        return SMF_OK;
+    smf_error_set(error, SMF_ERROR_ARGUMENT, "%s has shape ", tensor->name);
+    append_sizes(error, given->shape, given->rank);
+    smf_error_append(error, ", and must have ");
+    append_sizes(error, wanted->sizes, wanted->rank);
+    return SMF_ERROR_ARGUMENT;
+}
+
+smf_status py_read_layout(py_tensor *tensor, const dl_tensor *given, const py_shape *wanted,
+                          smf_error *error) {
+    bool drops_head = wanted->may_drop_head && given->rank != wanted->rank;
+    SMF_TRY(read_shape(tensor, given, drops_head ? &PY_SHAPE(wanted->sizes[0], wanted->sizes[2]) : wanted,
+                       error));
+    if (py_tensor_elements(tensor) == 0)
+        return SMF_OK;
+    int64_t packed = 1;
+    for (int axis = tensor->rank - 1; axis >= 0; packed *= tensor->shape[axis--]) {
+        if (tensor->shape[axis] == 1)
+            continue;
+        int64_t stride = given->strides ? given->strides[axis] : packed;
+        bool is_last = axis == tensor->rank - 1;
+        if (is_last ? stride != 1 : stride < 1)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "%s has stride %" PRId64 " on axis %d, and must have %s; pass a contiguous copy",
+                            tensor->name, stride, axis, is_last ? "1" : "a positive one");
+        tensor->strides[axis] = stride;
+    }
+    return SMF_OK;
+}
+
+py_shape py_shape_of(const py_tensor *tensor) {
+    py_shape shape = {.rank = tensor->rank};
+    memcpy(shape.sizes, tensor->shape, sizeof shape.sizes);
+    return shape;
+}
+
+int64_t py_tensor_elements(const py_tensor *tensor) {
+    int64_t elements = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        elements *= tensor->shape[axis];
+    return elements;
+}
+
+size_t py_tensor_span(const py_tensor *tensor) {
+    if (py_tensor_elements(tensor) == 0)
+        return 0;
+    int64_t last = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        last += (tensor->shape[axis] - 1) * tensor->strides[axis];
+    return (size_t)(last + 1) * (size_t)tensor->element_bytes;
+}
+
+bool py_tensor_is_dense(const py_tensor *tensor) {
+    int64_t packed = 1;
+    for (int axis = tensor->rank - 1; axis >= 0; packed *= tensor->shape[axis--])
+        if (tensor->strides[axis] != 0 && tensor->strides[axis] != packed)
+            return false;
+    return true;
+}

@@ -1,0 +1,65 @@
+/* A caller's tensor, checked against what an operation wants of it. */
+#ifndef SMF_PYTHON_TENSOR_H
+#define SMF_PYTHON_TENSOR_H
+
+#include "extension.h"
+
+#include "dlpack.h"
+
+enum {
+    PY_MAX_RANK = 4,
+    PY_ANY = -1, /* as a size */
+};
+
+/* The values of smf_dtype, and these. */
+enum {
+    PY_INT32 = 16,
+    PY_INT64,
+    PY_BYTES, /* any type */
+};
+
+typedef struct py_shape {
+    int rank;
+    int64_t sizes[PY_MAX_RANK];
+    bool may_drop_head; /* [tokens, width] will do for [tokens, 1, width] */
+} py_shape;
+
+#define PY_SHAPE(...)                                                                                        \
+    ((py_shape){.rank = sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t), .sizes = {__VA_ARGS__}})
+
+typedef struct py_tensor {
+    const char *name;
+    PyObject *object; /* borrowed; NULL if the caller gave none */
+    void *data;
+    void *address; /* what the library gets: data, or its copy on a simulated device */
+    int dtype;
+    int element_bytes;
+    int rank;
+    int64_t shape[PY_MAX_RANK];
+    int64_t strides[PY_MAX_RANK]; /* 0, the library's "densely packed", where no step is ever taken */
+    bool is_written;
+
+    /* What a call releases at its end. */
+    PyObject *capsule, *created;
+    void *allocation;
+} py_tensor;
+
+/* Each of these fails with a message that starts with the tensor's name. */
+smf_status py_check_device(const py_tensor *tensor, const dl_tensor *given, int cuda_ordinal,
+                           smf_error *error);
+/* Accepts dtype or alternative, and records which it is. */
+smf_status py_read_dtype(py_tensor *tensor, const dl_tensor *given, int dtype, int alternative,
+                         smf_error *error);
+/* Records the shape and the strides. */
+smf_status py_read_layout(py_tensor *tensor, const dl_tensor *given, const py_shape *wanted,
+                          smf_error *error);
+
+/* "f16", "int32" and so on. */
+const char *py_dtype_name(int dtype);
+py_shape py_shape_of(const py_tensor *tensor);
+int64_t py_tensor_elements(const py_tensor *tensor);
+/* Bytes from its first element to the end of its last. */
+size_t py_tensor_span(const py_tensor *tensor);
+bool py_tensor_is_dense(const py_tensor *tensor);
+
+#endif

@@ -1,0 +1,133 @@
+from collections.abc import Callable
+from os import PathLike
+from typing import TypeAlias, TypeVar
+
+from ._tensors import Tensor
+
+_Path: TypeAlias = str | PathLike[str]
+# Results are tensors of the same library as the first argument.
+_T = TypeVar("_T", bound=Tensor)
+
+version: str
+
+def build(
+    profile: _Path | None,
+    model: _Path | None,
+    targets: str | None,
+    dtype: str | None,
+    max_tokens: int,
+    context: int,
+    bit_exact: int,
+    jobs: int,
+    nvrtc: _Path | None,
+    cache_folder: _Path | None,
+    no_cache: bool,
+    on_progress: Callable[[int, int, str], object] | None,
+    on_warning: Callable[[bytes], object],
+    /,
+) -> object: ...
+def open_engine(path: _Path, /) -> object: ...
+def from_bytes(data: bytes, /) -> object: ...
+def save(engine: object, path: _Path, /) -> None: ...
+def to_bytes(engine: object, /) -> bytes: ...
+def plan_json(engine: object, /) -> str: ...
+def convert(dtype: str, widen: bool, narrow_address: int, wide_address: int, count: int, /) -> None: ...
+def dtype_name(spelling: str, /) -> str: ...
+
+class Context:
+    def gemm(
+        self,
+        op: str,
+        x: _T,
+        w: Tensor,
+        *,
+        bias: Tensor | None = None,
+        x_scale: Tensor | None = None,
+        w_scale: Tensor | None = None,
+        out_dtype: object = None,
+        out: _T | None = None,
+        workspace: Tensor | None = None,
+        stream: object = None,
+    ) -> _T: ...
+    def attention(
+        self,
+        op: str,
+        q: _T,
+        k: Tensor,
+        v: Tensor,
+        block_table: Tensor,
+        query_starts: Tensor,
+        kv_lengths: Tensor,
+        *,
+        max_query_len: int | None = None,
+        max_kv_len: int | None = None,
+        lse: Tensor | None = None,
+        out_dtype: object = None,
+        out: _T | None = None,
+        workspace: Tensor | None = None,
+        stream: object = None,
+    ) -> _T: ...
+    def norm(
+        self,
+        op: str,
+        x: _T,
+        weight: Tensor | None = None,
+        *,
+        bias: Tensor | None = None,
+        residual: Tensor | None = None,
+        out_dtype: object = None,
+        out: _T | None = None,
+        stream: object = None,
+    ) -> _T: ...
+    def rotary(
+        self,
+        op: str,
+        q: _T,
+        k: _T,
+        positions: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        *,
+        out_dtype: object = None,
+        q_out: _T | None = None,
+        k_out: _T | None = None,
+        stream: object = None,
+    ) -> tuple[_T, _T]: ...
+    def activation(
+        self,
+        op: str,
+        x: _T,
+        up: Tensor | None = None,
+        *,
+        out_dtype: object = None,
+        out: _T | None = None,
+        stream: object = None,
+    ) -> _T: ...
+    def cache_write(
+        self,
+        op: str,
+        k: Tensor,
+        v: Tensor,
+        slots: Tensor,
+        k_cache: Tensor,
+        v_cache: Tensor,
+        *,
+        stream: object = None,
+    ) -> None: ...
+    def quantize(
+        self,
+        op: str,
+        x: _T,
+        *,
+        out_dtype: object = None,
+        out: _T | None = None,
+        scale: _T | None = None,
+        stream: object = None,
+    ) -> tuple[_T, _T]: ...
+    def synchronize(self) -> None: ...
+    def prefill_rows(self, prompt_length: int, /) -> int: ...
+    def _workspace_bytes(self, op: str, *sizes: int) -> int: ...
+    def _route(self, op: str, *sizes: int) -> tuple[str, str, bool]: ...
+    def _max_tokens(self, op: str, /) -> int: ...
+    def _probe_json(self) -> str: ...
+    def _binding(self) -> tuple[str, str, str]: ...

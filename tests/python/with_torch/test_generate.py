@@ -96,6 +96,7 @@ def test_bits_of_the_first_layers_on_a_simulated_gpu(first_layers, prompt):
 
 
 def test_without_the_flag_bits_differ_until_prefill_rows_is_followed(first_layers, prompt):
+    prompt = 3 * prompt  # in a short one, rounding to bf16 may hide every difference
     model = Model(first_layers, SIMULATED, cache_tokens=320, bit_exact=False)
     assert not model.context.prefix_continuation_bit_exact
     assert model.context.prefill_rows(len(prompt)) == len(prompt) - 1

@@ -30,3 +30,12 @@ Test(manual, the_html_page_stands_alone_and_keeps_names_as_text) {
     ASSERT_CONTAINS(page, "which sm_89 lacks");
     cr_assert(!strstr(page, "<script") && !strstr(page, "src=") && !strstr(page, "http"));
 }
+
+Test(manual, the_ci_recipe_works_as_printed) {
+    scratch_file("profile.yaml",
+                 "targets: [75, 89]\ntokens: {max: 8}\nops: [{name: small, gemm: {n: 64, k: 64}}]\n");
+    output_of("smforge build profile.yaml -o released.engine && sed -n '/^```sh$/,/^```$/{/```/!p}' "
+              "'" SMF_SOURCE_DIR "/docs/ci.md' >recipe && "
+              "sh -e recipe && cmp released.engine model.engine && test -s model.html -a -s check.xml -a -s "
+              "verify-sm_89.xml");
+}

@@ -1,4 +1,4 @@
-"""The profile's JSON Schema agrees with the reader. $SMFORGE is the program."""
+"""The profile's JSON Schema agrees with the reader."""
 
 import json
 import os
@@ -6,11 +6,13 @@ import re
 import subprocess
 from pathlib import Path
 
-import jsonschema
 import pytest
-import yaml
 
-ROOT = Path(__file__).resolve().parents[2]
+jsonschema = pytest.importorskip("jsonschema")
+yaml = pytest.importorskip("yaml")
+
+ROOT = Path(__file__).resolve().parents[3]
+PROGRAM = Path(os.environ.get("SMF_BUILD_DIR", ROOT / "build")) / "smforge"
 SCHEMA = json.loads((ROOT / "configs/profile.schema.json").read_text())
 GEMM = "ops: [{name: a, gemm: {n: 16, k: 16}}]"
 
@@ -66,7 +68,7 @@ def test_the_example_profiles_are_valid(path):
 def test_both_give_the_same_verdict(is_valid, body, tmp_path):
     profile = tmp_path / "profile.yaml"
     profile.write_text(f"targets: [8.6]\n{body}\n")
-    result = subprocess.run([os.environ["SMFORGE"], "plan", profile], capture_output=True, text=True)
+    result = subprocess.run([PROGRAM, "plan", profile], capture_output=True, text=True)
     assert result.returncode == (0 if is_valid else 2), result.stderr
     assert schema_accepts(profile.read_text()) == is_valid
 

@@ -1,5 +1,7 @@
 #include "verify/machine.h"
 
+#include "sim/driver_for.h"
+
 #include "base/error.h"
 
 #include <stdlib.h>
@@ -42,7 +44,7 @@ smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_err
 }
 
 smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,
-                                   smf_error *error) {
+                                   const smf_engine *engine, smf_error *error) {
     *machine = (verify_machine){.device = smf_device_properties_default()};
     machine->sim_library = dlopen(library, RTLD_NOW | RTLD_LOCAL);
     if (!machine->sim_library)
@@ -59,6 +61,7 @@ smf_status verify_machine_open_sim(verify_machine *machine, const char *library,
         return SMF_FAIL_MEMORY(error);
     settings.devices = device;
     settings.sm_count = 0;
+    smf_sim_driver_for(smf_engine_plan(engine), &settings);
     settings.failures = machine->earlier_settings.failures = NULL;
     settings.quiet = true; /* faults and warnings go into the report */
     if (!machine->sim.configure(&settings))

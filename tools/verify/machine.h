@@ -26,7 +26,7 @@ smf_status verify_machine_open_cpu(verify_machine *machine, smf_error *error);
 /* A device of the default driver, which may itself be the simulator. */
 smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_error *error);
 smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,
-                                   smf_error *error);
+                                   const smf_engine *engine, smf_error *error);
 void verify_machine_close(verify_machine *machine);
 
 /* Starts a fresh context after a kernel's fault. Every smf_context of the machine must be gone. */

@@ -57,8 +57,8 @@ static smf_status compare_with_simulator(const verify_subject *subject, verify_o
     if (is_simulator(subject->machine, subject->options->simulator_path))
         return run_cases(subject, run, subject->machine, true, error);
     verify_machine twin;
-    smf_status status =
-        verify_machine_open_sim(&twin, subject->options->simulator_path, architecture->name, error);
+    smf_status status = verify_machine_open_sim(&twin, subject->options->simulator_path, architecture->name,
+                                                subject->engine, error);
     if (status == SMF_OK)
         status = run_cases(subject, run, &twin, true, error);
     verify_machine_close(&twin);

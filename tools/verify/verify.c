@@ -125,7 +125,8 @@ static smf_status run_loadable_targets(session *run, verify_machine *machine, co
 static smf_status run_on_simulated_device(session *run, const char *device, const smf_target_plan *target,
                                           smf_error *error) {
     verify_machine machine;
-    smf_status status = verify_machine_open_sim(&machine, run->options->simulator_path, device, error);
+    smf_status status =
+        verify_machine_open_sim(&machine, run->options->simulator_path, device, run->engine, error);
     if (status == SMF_OK && target)
         status = run_target(run, &machine, target, NULL, error);
     else if (status == SMF_OK && run->options->target_count)

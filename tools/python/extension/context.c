@@ -15,7 +15,8 @@ typedef struct bind_request {
 static smf_status open_driver(py_context *self, const bind_request *asked, smf_driver **driver,
                               smf_error *error) {
     if (asked->simulated_device)
-        return py_simulator_open(&self->simulator, asked->simulator, asked->simulated_device, driver, error);
+        return py_simulator_open(&self->simulator, asked->simulator, asked->simulated_device, asked->engine,
+                                 driver, error);
     return asked->ordinal < 0 ? SMF_OK : smf_driver_open(NULL, driver, error);
 }
 

@@ -1,6 +1,7 @@
 #include "simulator.h"
 
 #include "base/text.h"
+#include "sim/driver_for.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,7 +33,7 @@ static int copy_to_memory(const char *path) {
 /* Like a driver, the library has one list of devices, and a kernel's fault sticks. A copy of it for each
  * context keeps them apart, also from a simulator that stands in as $SMFORGE_DRIVER. */
 smf_status py_simulator_open(py_simulator *simulator, const char *library, const char *device,
-                             smf_driver **driver, smf_error *error) {
+                             const smf_engine *engine, smf_driver **driver, smf_error *error) {
     simulator->file = copy_to_memory(library);
     if (simulator->file < 0)
         return SMF_FAIL(error, SMF_ERROR_DRIVER, "cannot read the simulator %s: %s; reinstall smforge",
@@ -49,6 +50,7 @@ smf_status py_simulator_open(py_simulator *simulator, const char *library, const
     simulator->control.get_settings(&settings);
     settings.devices = device;
     settings.quiet = true;
+    smf_sim_driver_for(smf_engine_plan(engine), &settings);
     if (!simulator->control.configure(&settings))
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "%s", simulator->control.last_error());
     return smf_driver_open(path, driver, error);

@@ -14,7 +14,7 @@ typedef struct py_simulator {
 
 /* Gives a driver whose one device is the named one. Close the simulator after a failure too. */
 smf_status py_simulator_open(py_simulator *simulator, const char *library, const char *device,
-                             smf_driver **driver, smf_error *error);
+                             const smf_engine *engine, smf_driver **driver, smf_error *error);
 void py_simulator_close(py_simulator *simulator);
 /* Adds the kernel, line and thread of a fault to the driver's bare code. */
 void py_simulator_explain(const py_simulator *simulator, smf_error *error);

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 from layer import LIMITS, OPS
@@ -30,6 +31,16 @@ def sim(engine):
 def split_engine():
     """Its GEMM is deep and narrow, so one row is split along k, through the workspace."""
     return smforge.build(ops=[{"name": "deep", "gemm": {"n": 16, "k": 8192}}], targets="sm_86", max_tokens=16)
+
+
+@pytest.fixture(scope="session")
+def simulator_as_driver(engine):
+    """The environment in which cuda:1 is a simulated A10."""
+    return {
+        "SMFORGE_DRIVER": str(Path(smforge.__file__).with_name("libsmforge-sim.so")),
+        "SMFORGE_SIM_DEVICES": "t4,a10",
+        "SMFORGE_SIM_DRIVER": engine.plan["targets"][0]["nvrtc"],
+    }
 
 
 @pytest.fixture

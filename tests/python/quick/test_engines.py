@@ -109,7 +109,7 @@ def test_simulated_gpus_coexist_and_leave_nothing_open(engine, sim):
     assert len(os.listdir("/proc/self/fd")) == open_files
 
 
-def test_only_binding_to_a_gpu_loads_the_driver(engine, tmp_path):
+def test_only_binding_to_a_gpu_loads_the_driver(engine, tmp_path, simulator_as_driver):
     engine.save(tmp_path / "a.engine")
     script = f"""
 import smforge, sys
@@ -117,11 +117,10 @@ is_loaded = lambda: "libsmforge-sim" in open("/proc/self/maps").read()
 engine = smforge.load({str(tmp_path / "a.engine")!r})
 engine.bind("cpu")
 before = is_loaded()
-context = engine.bind("cuda")
+context = engine.bind("cuda:1")
 print(before, is_loaded(), "torch" in sys.modules)
 """
-    driver = str(Path(smforge.__file__).with_name("libsmforge-sim.so"))
-    result = python("-c", script, SMFORGE_DRIVER=driver, SMFORGE_SIM_DEVICES="a10")
+    result = python("-c", script, **simulator_as_driver)
     assert result.stdout == "False True False\n", result.stderr
 
 

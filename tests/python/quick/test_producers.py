@@ -1,7 +1,7 @@
 """Tensors from libraries other than NumPy. For those on a GPU, the simulator stands in as the driver."""
 
 import ctypes
-from pathlib import Path
+import os
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +11,6 @@ from layer import K, N, assert_close, product, values
 import smforge
 
 CPU, CUDA = 1, 2
-SIMULATOR = Path(smforge.__file__).with_name("libsmforge-sim.so")
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -43,7 +42,7 @@ class Gpu:
     """Device 1 of the driver."""
 
     def __init__(self, engine):
-        self.driver = ctypes.CDLL(SIMULATOR)
+        self.driver = ctypes.CDLL(os.environ["SMFORGE_DRIVER"])
         self.context = engine.bind("cuda:1")
         primary, self.stream = ctypes.c_void_p(), ctypes.c_void_p()
         assert self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(primary), 1) == 0
@@ -63,10 +62,10 @@ class Gpu:
 
 
 @pytest.fixture(scope="module")
-def gpu(split_engine):
+def gpu(split_engine, simulator_as_driver):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SMFORGE_DRIVER", str(SIMULATOR))
-        patch.setenv("SMFORGE_SIM_DEVICES", "t4,a10")
+        for name, value in simulator_as_driver.items():
+            patch.setenv(name, value)
         made = Gpu(split_engine)
     yield made
     made.driver.cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))

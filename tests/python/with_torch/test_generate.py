@@ -11,6 +11,7 @@ from generate import Model, Sequence
 
 SIMULATED = "sim:rtx-3090"
 QUESTION = "Explain in a few sentences why the sky is blue."
+REPEATS = 5  # enough keys for a decode to split them; shorter prompts agree even without the flag
 
 
 @pytest.fixture(scope="module")
@@ -91,13 +92,14 @@ def test_bits_of_the_whole_model_on_the_cpu(on_cpu, prompt):
 
 
 def test_bits_of_the_first_layers_on_a_simulated_gpu(first_layers, prompt):
-    logits = assert_every_way_gives_the_same_bits(Model(first_layers, SIMULATED, cache_tokens=320), prompt)
+    prompt = REPEATS * prompt
+    logits = assert_every_way_gives_the_same_bits(Model(first_layers, SIMULATED, cache_tokens=1024), prompt)
     assert_near(logits, reference_logits(copy.deepcopy(first_layers).float(), prompt), 0.1)
 
 
 def test_without_the_flag_bits_differ_until_prefill_rows_is_followed(first_layers, prompt):
-    prompt = 3 * prompt  # in a short one, rounding to bf16 may hide every difference
-    model = Model(first_layers, SIMULATED, cache_tokens=320, bit_exact=False)
+    prompt = REPEATS * prompt
+    model = Model(first_layers, SIMULATED, cache_tokens=1024, bit_exact=False)
     assert not model.context.prefix_continuation_bit_exact
     assert model.context.prefill_rows(len(prompt)) == len(prompt) - 1
 

@@ -48,5 +48,10 @@ _BY_STATUS: dict[int, type[Error]] = {
 }
 
 
+# Tracebacks then show the public names.
+for _public in (Error, EngineWarning, *_BY_STATUS.values()):
+    _public.__module__ = "smforge"
+
+
 def from_status(status: int, message: bytes) -> Error:
     return _BY_STATUS.get(status, Error)(message.decode(errors="replace"))

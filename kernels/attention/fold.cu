@@ -8,10 +8,7 @@ namespace smf {
 
 constexpr int kColumns = SMF_ATTENTION_FOLD_COLUMNS;
 constexpr int kHeadThreads = ceil_div(kHeadDim, kColumns);
-#ifndef BATCH
-#define BATCH 16
-#endif
-constexpr int kBatch = BATCH; // pieces loaded at once: the loop waits for memory, not for arithmetic
+constexpr int kBatch = 16; // pieces loaded at once: the loop waits for memory, not for arithmetic
 
 SMF_DEVICE RowState fold_pieces(const Call &call, const Split &split, int token, int head, int column,
                                 float (&output)[kColumns]) {

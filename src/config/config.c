@@ -93,7 +93,6 @@ smf_status smf_config_set_name(smf_config *config, const char *name, smf_error *
 
 static void replace_targets(smf_config *config, const smf_targets *targets) {
     config->targets = *targets;
-    config->target_warnings = (smf_strings){0};
 }
 
 smf_status smf_config_set_compute_capabilities(smf_config *config, const smf_compute_capability *targets,

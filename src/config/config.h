@@ -73,7 +73,7 @@ struct smf_config {
     size_t override_count;
     smf_settings from_calls;
 
-    smf_strings target_warnings; /* about the profile's own list of targets */
+    smf_strings target_warnings; /* about the profile's own list; kept under --target, so that parts merge */
 };
 
 /* smf_config_add_op for an operation that stands in a file. */

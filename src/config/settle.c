@@ -171,6 +171,8 @@ static smf_status settle_device(const settler *in, const smf_target *listed, smf
     SMF_TRY(smf_device_describe(architecture->typical_device, &typical, in->error));
     target->device = listed->has_device ? listed->device : typical;
     complete_device(&target->device, &typical);
+    if (target->min_driver == 0 && target->device.driver_version[0]) /* a saved probe's */
+        SMF_TRY(smf_cuda_version_parse(target->device.driver_version, &target->min_driver, in->error));
     if (smf_device_cc(&target->device) != listed->cc)
         smf_strings_add(&target->warnings, in->arena,
                         "%s is sm_%d, which this release does not know; it is served by %s code",

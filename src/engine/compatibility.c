@@ -141,7 +141,8 @@ static void append_cure(smf_text *text, const smf_engine *engine, const question
     bool has_own_target = smf_engine_target(engine, serving) != NULL;
     if (driver_needed) {
         append_driver_update(text, driver_needed);
-        smf_text_append(text, ", or rebuild with min_driver: %s", smf_cuda_version_text(q->driver).text);
+        if (q->driver >= SMF_OLDEST_DRIVER)
+            smf_text_append(text, ", or rebuild with min_driver: %s", smf_cuda_version_text(q->driver).text);
     } else if (!has_own_target) {
         smf_text_append(text, "add sm_%d to targets and rebuild", (int)serving);
     } else if (q->options.target != SMF_CC_NONE && q->options.target != serving) {

@@ -168,6 +168,13 @@ static void write_target(smf_json out, const smf_target_plan *target) {
         smf_json_string(out, "nvrtc", smf_cuda_version_text(target->nvrtc_version).text);
         smf_json_string(out, "nvrtc_build_id", target->nvrtc_build_id);
     }
+    /* Unlike a warning, a note has no cure, and so never fails --strict. */
+    smf_json notes = smf_json_array(out, "notes");
+    const smf_architecture *architecture = smf_architecture_find(target->cc);
+    if (architecture && (architecture->features & SMF_FEATURE_TCGEN05))
+        smf_json_string(
+            notes, NULL,
+            "served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores");
     write_ops(out, target);
     smf_json kernels = smf_json_array(out, "kernels");
     for (size_t i = 0; i < target->kernel_count; i++)

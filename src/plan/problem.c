@@ -55,7 +55,10 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
         (dtype == SMF_DTYPE_FP8_E4M3 && !(features & SMF_FEATURE_FP8_MMA)))
         return (smf_obstacle){
             smf_arena_printf(arena, "%s has no %s tensor cores", target, smf_dtype_name(dtype)),
-            smf_arena_printf(arena, "add overrides: {%s: {dtype: f16}}", target)};
+            smf_arena_printf(arena,
+                             "use f16 there with overrides: {%s: {dtype: f16}}, which --dtype and an "
+                             "operation's own dtype outrank",
+                             target)};
     return (smf_obstacle){NULL, NULL};
 }
 

@@ -67,10 +67,4 @@ void smf_warn_about_target(const smf_target_spec *spec, smf_arena *arena, smf_ta
     warn_about_plain_routes(spec, arena, target);
     for (size_t i = 0; i < spec->exclude.count; i++)
         warn_about_idle_exclusion(spec->exclude.items[i], arena, target);
-    const smf_architecture *architecture = smf_architecture_find(spec->cc);
-    if (architecture->features & SMF_FEATURE_TCGEN05)
-        smf_strings_add(
-            &target->warnings, arena,
-            "%s is served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores",
-            architecture->name);
 }

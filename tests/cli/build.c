@@ -34,4 +34,5 @@ Test(build, a_bad_output_is_refused_before_compiling) {
     write_small_profile();
     assert_refused("SMFORGE_NVRTC=./absent.so smforge build small.yaml -o absent/e", 3, "create its folder");
     assert_refused("smforge build small.yaml -o ./small.yaml", 2, "would overwrite an input");
+    assert_refused("touch model.json && smforge build small.yaml -o model.json", 2, "looks like an input");
 }

@@ -63,3 +63,19 @@ Test(check, verify_writes_junit_too) {
     ASSERT_CONTAINS(junit_cases(), "'smforge verify e' 0\n");
     ASSERT_CONTAINS(junit_cases(), "small: ");
 }
+
+Test(check, verify_takes_the_same_devices_and_drivers) {
+    output_of("smforge --sim l4,t4 probe --json >fleet.json && smforge verify e --device fleet.json#0@13.0");
+    command_result result = run_command("smforge verify e --device fleet.json");
+    cr_assert_eq(result.status, 1);
+    ASSERT_CONTAINS(result.out, "add sm_75");
+    result = run_command("smforge verify e --device l4@470");
+    cr_assert_eq(result.status, 1);
+    ASSERT_CONTAINS(result.out, "update the driver");
+}
+
+Test(check, an_error_replaces_the_last_junit_report) {
+    output_of("smforge check e --device l4 --junit out.xml");
+    assert_refused("smforge verify absent --junit out.xml", 2, "absent");
+    cr_assert_str_eq(junit_cases(), "'smforge verify absent' 1\nabsent True\n");
+}

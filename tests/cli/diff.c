@@ -61,3 +61,7 @@ Test(diff, a_new_target_is_judged_by_what_its_cards_ran_before) {
     ASSERT_CONTAINS(diff_to("targets: [sm_75, sm_90]\n" TOKENS OPS, ""), "NUMERICS CHANGED");
     output_of("smforge diff old new --device t4 --fail-on any");
 }
+
+Test(diff, a_device_that_neither_engine_serves_is_not_passed_over) {
+    ASSERT_CONTAINS(output_of("smforge diff old old --device t4"), "DOES NOT RUN on t4");
+}

@@ -1,7 +1,8 @@
 #include "cli/commands.h"
 
 #define PROFILE                                                                                              \
-    "targets: [75, 86, 90]\ndtype: bf16\noverrides: {sm_75: {dtype: f16}}\ntokens: {max: 8}\nops: [{name: "  \
+    "targets: [75, 86, 90]\ndtype: bf16\noverrides: {sm_75: {dtype: f16}, sm_80: {ptx: false}}\ntokens: "    \
+    "{max: 8}\nops: [{name: "                                                                                \
     "a, gemm: {n: 64, k: 64}}]\n"
 
 static void build_parts(void) {

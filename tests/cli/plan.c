@@ -45,3 +45,8 @@ Test(plan, strict_turns_warnings_into_failure) {
     assert_refused("smforge build " LLAMA_PROFILE " --target gtx-1650 --strict -o e", 1,
                    "has no tensor cores");
 }
+
+Test(plan, datacentre_blackwell_says_what_serves_it_and_passes_strict) {
+    ASSERT_CONTAINS(output_of("smforge plan " LLAMA_PROFILE " --target b200 --strict"),
+                    "note: served by mma.sync");
+}

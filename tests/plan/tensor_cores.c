@@ -48,10 +48,6 @@ Test(tensor_cores, a_plain_variant_warns_with_the_cure) {
     assert_plain(target_for("gtx-1650", "f16", gemm), "GTX 1650 has no tensor cores", "target sm_75");
 }
 
-Test(tensor_cores, datacentre_blackwell_says_what_serves_it) {
-    ASSERT_CONTAINS(warnings_of(target_for("sm_100", "bf16", "gemm: {n: 64, k: 64}")), "served by mma.sync");
-}
-
 Test(tensor_cores, a_target_that_lacks_a_requirement_fails) {
     smf_error error;
     const smf_plan *plan = NULL;

@@ -32,7 +32,7 @@ static smf_status make_report(const cli_call *call, json_object **report, smf_er
     smf_arena arena = {0};
     cli_fleet fleet = {0};
     smf_engine *engine = NULL;
-    smf_status status = cli_read_fleet(call, &arena, &fleet, error);
+    smf_status status = cli_read_fleet(call, cli_value(call, "device"), &arena, &fleet, error);
     if (status == SMF_OK)
         status = smf_engine_open(call->operand, &engine, error);
     if (status == SMF_OK) {
@@ -75,7 +75,8 @@ static smf_status run(const cli_call *call, smf_error *error) {
                         "no device was given; add --device, as in --device t4,l4@550,prod.json");
     SMF_TRY(cli_check_output(call, "junit", error));
     json_object *report = NULL;
-    SMF_TRY(make_report(call, &report, error));
+    if (make_report(call, &report, error) != SMF_OK)
+        return cli_junit_report_error(call, error);
 
     size_t refused = 0, warnings = 0;
     cli_junit junit = {0};

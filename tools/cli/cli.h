@@ -27,6 +27,7 @@ typedef struct cli_command {
     const char *name;
     const char *operand; /* "ENGINE", "[PROFILE]" if it is optional, or NULL */
     size_t max_operands; /* where it takes more than one */
+    bool writes_json;    /* so its output may replace a .json file */
     const char *summary;
     const char *details; /* more help, or NULL */
     cli_option options[CLI_MAX_OPTIONS];

@@ -1,14 +1,16 @@
 #include "cli/fleet.h"
-#include "cli/plan_changes.h"
 #include "cli/report.h"
 #include "engine/engine.h"
+#include "plan/changes.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#define DOES_NOT_RUN "does not run"
+
 typedef struct comparison {
     smf_engine *before, *after;
-    cli_changes changes;
+    smf_changes changes;
 } comparison;
 
 static const char *name_of(smf_arena *arena, smf_compute_capability cc) {
@@ -20,7 +22,7 @@ static const smf_target_plan *bind_to(const smf_engine *engine, const smf_device
                                       smf_arena *arena, const char **code) {
     smf_binding binding = {.struct_size = sizeof binding};
     if (smf_engine_check(engine, device, NULL, &binding, NULL) != SMF_OK) {
-        *code = "does not run";
+        *code = DOES_NOT_RUN;
         return NULL;
     }
     *code = smf_arena_printf(arena, "%s %s", name_of(arena, binding.target), smf_code_form_name(binding.via));
@@ -28,31 +30,31 @@ static const smf_target_plan *bind_to(const smf_engine *engine, const smf_device
 }
 
 static void compare_on_device(comparison *pair, const smf_device_properties *device, const char *label) {
-    cli_changes *changes = &pair->changes;
-    cli_change binding = {.what = "binding"};
+    smf_changes *changes = &pair->changes;
+    smf_change binding = {.what = "binding"};
     const smf_target_plan *before = bind_to(pair->before, device, changes->arena, &binding.before);
     const smf_target_plan *after = bind_to(pair->after, device, changes->arena, &binding.after);
     smf_compute_capability cc = device->backend == SMF_BACKEND_CPU ? SMF_CC_NONE : smf_device_cc(device);
     changes->target = name_of(changes->arena, cc);
     changes->device = label;
-    if (strcmp(binding.before, binding.after) != 0)
-        cli_add_change(changes, binding);
+    if (strcmp(binding.before, binding.after) != 0 || !after)
+        smf_add_change(changes, binding);
     if (before && after)
-        cli_compare_plans(changes, before, after, cc);
+        smf_compare_plans(changes, before, after, cc);
 }
 
 /* A card whose target came or went may run another target's code, and so give other bits. */
 static smf_status compare_target(comparison *pair, smf_compute_capability cc, smf_error *error) {
     const smf_target_plan *before = smf_engine_target(pair->before, cc),
                           *after = smf_engine_target(pair->after, cc);
-    cli_changes *changes = &pair->changes;
+    smf_changes *changes = &pair->changes;
     changes->target = name_of(changes->arena, cc);
     changes->device = NULL;
     if (before && after) {
-        cli_compare_plans(changes, before, after, cc);
+        smf_compare_plans(changes, before, after, cc);
         return SMF_OK;
     }
-    cli_add_change(changes, (cli_change){.what = "target",
+    smf_add_change(changes, (smf_change){.what = "target",
                                          .before = before ? changes->target : NULL,
                                          .after = after ? changes->target : NULL});
     const smf_architecture *architecture = smf_architecture_find(cc);
@@ -74,18 +76,18 @@ static smf_status compare_every_target(comparison *pair, smf_error *error) {
     SMF_TRY(compare_target(pair, SMF_CC_NONE, error));
     pair->changes.target = NULL;
     if (strcmp(before->name, after->name) != 0)
-        cli_add_change(&pair->changes,
-                       (cli_change){.what = "name", .before = before->name, .after = after->name});
+        smf_add_change(&pair->changes,
+                       (smf_change){.what = "name", .before = before->name, .after = after->name});
     if (pair->changes.count == 0 && !smf_engine_equal(pair->before, pair->after))
-        cli_add_change(
+        smf_add_change(
             &pair->changes,
-            (cli_change){.what = "launch arguments, notes or profile settings that pick no other kernel"});
+            (smf_change){.what = "launch arguments, notes or profile settings that pick no other kernel"});
     return SMF_OK;
 }
 
 static smf_status compare(const cli_call *call, comparison *pair, smf_error *error) {
     cli_fleet fleet = {0};
-    SMF_TRY(cli_read_fleet(call, pair->changes.arena, &fleet, error));
+    SMF_TRY(cli_read_fleet(call, cli_value(call, "device"), pair->changes.arena, &fleet, error));
     SMF_TRY(smf_engine_open(call->operands[0], &pair->before, error));
     SMF_TRY(smf_engine_open(call->operands[1], &pair->after, error));
     for (size_t i = 0; i < fleet.count; i++)
@@ -108,7 +110,7 @@ static void print_changes(json_object *report, bool of_numerics) {
                       *after ? *before ? " -> " : "added: " : "", after);
     }
     if (table.rows.count > 0)
-        printf("\n%s:\n", of_numerics ? "Changes to numerics" : "Changes that keep the bits");
+        printf("\n%s:\n", of_numerics ? "Changes to numerics" : "Other changes");
     cli_table_print(&table, "  ");
 }
 
@@ -117,6 +119,11 @@ static void print_text(json_object *report) {
          : cli_bool(report, "numerics_changed")
              ? "NUMERICS CHANGED: outputs will differ."
              : "Numerics are unchanged: calls that both engines accept give the same bits.");
+    CLI_EACH(change, cli_member(report, "changes")) {
+        if (strcmp(cli_string(change, "after"), DOES_NOT_RUN) == 0)
+            printf("The new engine DOES NOT RUN on %s; smforge check says why.\n",
+                   cli_string(change, "device"));
+    }
     print_changes(report, true);
     print_changes(report, false);
 }

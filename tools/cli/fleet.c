@@ -13,7 +13,8 @@ typedef struct reader {
     smf_error *error;
 } reader;
 
-static smf_status add(const reader *in, const char *label, smf_device_properties device, const char *driver) {
+static smf_status add(const reader *in, const char *name, const char *mark, smf_device_properties device,
+                      const char *driver) {
     if (driver && device.backend == SMF_BACKEND_CUDA) {
         int version = 0;
         SMF_TRY(smf_cuda_version_parse(driver, &version, in->error));
@@ -26,7 +27,8 @@ static smf_status add(const reader *in, const char *label, smf_device_properties
         smf_arena_grow(in->arena, in->fleet->devices, in->fleet->count, sizeof *devices);
     if (!devices)
         return SMF_FAIL_MEMORY(in->error);
-    devices[in->fleet->count++] = (cli_fleet_device){label, device};
+    devices[in->fleet->count++] =
+        (cli_fleet_device){smf_arena_printf(in->arena, "%s%s", name, mark ? mark : ""), name, device};
     in->fleet->devices = devices;
     return SMF_OK;
 }
@@ -46,18 +48,18 @@ static smf_status read_entry(const reader *in, const char *entry, const char *dr
         SMF_TRY(smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &device, in->error));
     } else if (smf_is_probe_path(name) && describe_saved(in, name, 1, &device)) {
         for (int ordinal = 0; describe_saved(in, name, ordinal, &device); ordinal++)
-            SMF_TRY(add(in, smf_arena_printf(in->arena, "%s#%d%s", name, ordinal, mark ? mark : ""), device,
-                        driver));
+            SMF_TRY(add(in, smf_arena_printf(in->arena, "%s#%d", name, ordinal), mark, device, driver));
         return SMF_OK;
     } else {
         SMF_TRY(smf_device_describe(name, &device, in->error));
     }
-    return add(in, entry, device, driver);
+    return add(in, name, mark, device, driver);
 }
 
-smf_status cli_read_fleet(const cli_call *call, smf_arena *arena, cli_fleet *fleet, smf_error *error) {
+smf_status cli_read_fleet(const cli_call *call, const char *list, smf_arena *arena, cli_fleet *fleet,
+                          smf_error *error) {
     smf_strings entries = {0};
-    SMF_TRY(cli_split_list("device", cli_value(call, "device"), arena, &entries, error));
+    SMF_TRY(cli_split_list("device", list, arena, &entries, error));
     const char *driver = cli_value(call, "driver");
     if (driver && entries.count == 0)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--driver applies to devices; name them with --device");

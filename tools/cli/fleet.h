@@ -7,6 +7,7 @@
 
 typedef struct cli_fleet_device {
     const char *label; /* as it was typed */
+    const char *name;  /* without its driver */
     smf_device_properties properties;
 } cli_fleet_device;
 
@@ -24,7 +25,8 @@ typedef struct cli_fleet {
         .help = "the others' driver, as 12.4 or 550 (default: as saved, else a recent one)"                  \
     }
 
-/* A saved probe stands for all of its GPUs. Without --device the fleet is empty. */
-smf_status cli_read_fleet(const cli_call *call, smf_arena *arena, cli_fleet *fleet, smf_error *error);
+/* list is as --device takes it, or NULL for none. A saved probe stands for all of its GPUs. */
+smf_status cli_read_fleet(const cli_call *call, const char *list, smf_arena *arena, cli_fleet *fleet,
+                          smf_error *error);
 
 #endif

@@ -51,3 +51,10 @@ smf_status cli_junit_finish(cli_junit *junit, const cli_call *call, smf_error *e
     smf_arena_release(&junit->arena);
     return status;
 }
+
+smf_status cli_junit_report_error(const cli_call *call, const smf_error *error) {
+    cli_junit junit = {0};
+    cli_junit_add(&junit, (cli_junit_case){call->command->name, call->operand, CLI_FAILED, error->message});
+    cli_junit_finish(&junit, call, NULL);
+    return error->status;
+}

@@ -32,6 +32,8 @@ void cli_junit_add(cli_junit *junit, cli_junit_case result);
 /* Adds a warning, which is a failure with --strict. */
 void cli_junit_add_warning(cli_junit *junit, const cli_call *call, const char *group, const char *name,
                            const char *warning);
+/* Writes an error as the one failed case, so that no earlier report stands for this run. Gives its status. */
+smf_status cli_junit_report_error(const cli_call *call, const smf_error *error);
 /* Writes the file if --junit was given, and releases the cases. */
 smf_status cli_junit_finish(cli_junit *junit, const cli_call *call, smf_error *error);
 

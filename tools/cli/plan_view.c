@@ -77,6 +77,9 @@ static void print_heading(json_object *target) {
 }
 
 static void print_warnings(json_object *target) {
+    CLI_EACH(note, cli_member(target, "notes")) {
+        printf("  note: %s\n", json_object_get_string(note));
+    }
     CLI_EACH(warning, cli_member(target, "warnings")) {
         printf("  warning: %s\n", json_object_get_string(warning));
     }

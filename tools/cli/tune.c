@@ -115,6 +115,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
 const cli_command cli_tune_command = {
     .name = "tune",
     .operand = "[PROFILE]",
+    .writes_json = true,
     .summary = "Time every eligible variant on this GPU, and write a timing file for later builds.",
     .details =
         "A profile names the file with timings:, and then builds from it without a GPU. With\n"

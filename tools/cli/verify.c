@@ -1,4 +1,5 @@
 /* smforge verify */
+#include "cli/fleet.h"
 #include "cli/junit.h"
 #include "cli/report.h"
 
@@ -102,6 +103,29 @@ static smf_status read_place(const char *name, verify_place *place, smf_error *e
     return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--on takes sim, gpu or cpu, not '%s'", name);
 }
 
+static smf_status read_devices(const cli_call *call, smf_arena *arena, verify_options *options,
+                               smf_error *error) {
+    const char *list = cli_value(call, "device");
+    cli_fleet fleet = {0};
+    smf_strings ordinals = {0};
+    SMF_TRY(options->on == VERIFY_ON_SIM ? cli_read_fleet(call, list ? list : call->sim, arena, &fleet, error)
+                                         : cli_split_list("device", list, arena, &ordinals, error));
+    options->device_count = fleet.count + ordinals.count;
+    verify_device *devices = smf_arena_alloc(arena, options->device_count, sizeof *devices);
+    if (!devices)
+        return SMF_FAIL_MEMORY(error);
+    for (size_t i = 0; i < ordinals.count; i++)
+        devices[i].label = ordinals.items[i];
+    for (size_t i = 0; i < fleet.count; i++) {
+        if (fleet.devices[i].properties.backend == SMF_BACKEND_CPU)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "the CPU is not simulated; verify it with --on cpu");
+        devices[i] =
+            (verify_device){fleet.devices[i].label, fleet.devices[i].name, fleet.devices[i].properties};
+    }
+    options->devices = devices;
+    return SMF_OK;
+}
+
 static smf_status read_options(const cli_call *call, smf_arena *arena, verify_options *options,
                                smf_error *error) {
     int64_t seed = 0;
@@ -109,9 +133,7 @@ static smf_status read_options(const cli_call *call, smf_arena *arena, verify_op
     SMF_TRY(cli_integer(call, "seed", 0, INT64_MAX, &seed, error));
     SMF_TRY(read_targets(cli_value(call, "target"), arena, options, error));
     SMF_TRY(cli_split_list("op", cli_value(call, "op"), arena, &options->ops, error));
-    const char *devices = cli_value(call, "device");
-    SMF_TRY(cli_split_list("device", !devices && options->on == VERIFY_ON_SIM ? call->sim : devices, arena,
-                           &options->devices, error));
+    SMF_TRY(read_devices(call, arena, options, error));
 
     char simulator[PATH_MAX] = "";
     if (options->on != VERIFY_ON_CPU)
@@ -178,7 +200,8 @@ static smf_status run(const cli_call *call, smf_error *error) {
         fputs("\033[K", stderr);
     smf_engine_close(engine);
     smf_arena_release(&arena);
-    SMF_TRY(status);
+    if (status != SMF_OK)
+        return cli_junit_report_error(call, error);
 
     bool passed = cli_bool(report, "passed");
     cli_junit junit = {0};
@@ -208,7 +231,7 @@ const cli_command cli_verify_command = {
              .help = "only these targets of the engine, such as sm_86,sm_90"},
             {.name = "device",
              .value = "LIST",
-             .help = "what these cards would load, such as l4,prod.json; ordinals with --on gpu"},
+             .help = "what these cards would load, such as l4@550,prod.json; ordinals with --on gpu"},
             {.name = "op", .value = "LIST", .help = "only these operations"},
             {.name = "seed",
              .value = "N",

@@ -2,26 +2,18 @@
 #include "verify/target.h"
 
 #include "base/text.h"
-
-#include <smforge/config.h>
+#include "engine/engine.h"
 
 #include <stdlib.h>
 
-typedef struct session {
+typedef struct verification {
     const smf_engine *engine;
     const smf_plan *plan;
     const verify_options *options;
     smf_json targets, skipped;
     bool passed, simulated;
     size_t verified;
-} session;
-
-static const smf_target_plan *find_target(const smf_plan *plan, smf_compute_capability cc) {
-    for (size_t i = 0; i < plan->target_count; i++)
-        if (plan->targets[i].cc == cc)
-            return &plan->targets[i];
-    return NULL;
-}
+} verification;
 
 static bool is_selected(const verify_options *options, const smf_target_plan *target) {
     for (size_t i = 0; i < options->target_count; i++)
@@ -30,9 +22,10 @@ static bool is_selected(const verify_options *options, const smf_target_plan *ta
     return options->target_count == 0;
 }
 
-static smf_status check_targets(const smf_plan *plan, const verify_options *options, smf_error *error) {
+static smf_status check_targets(const smf_engine *engine, const verify_options *options, smf_error *error) {
+    const smf_plan *plan = smf_engine_plan(engine);
     for (size_t i = 0; i < options->target_count; i++) {
-        if (find_target(plan, options->targets[i]))
+        if (smf_engine_target(engine, options->targets[i]))
             continue;
         smf_error_set(error, SMF_ERROR_ARGUMENT, "the engine has no target %s; it has",
                       verify_target_name(options->targets[i]));
@@ -78,7 +71,7 @@ static smf_status check_ptx(const smf_target_plan *target, smf_error *error) {
         verify_target_name(target->cc));
 }
 
-static smf_status run_target(session *run, verify_machine *machine, const smf_target_plan *target,
+static smf_status run_target(verification *run, verify_machine *machine, const smf_target_plan *target,
                              const char *device, smf_error *error) {
     if (target)
         SMF_TRY(check_ops(target, run->options, error));
@@ -90,15 +83,18 @@ static smf_status run_target(session *run, verify_machine *machine, const smf_ta
     return verify_target(&subject, run->targets, &run->passed, error);
 }
 
-static smf_status run_what_device_loads(session *run, verify_machine *machine, const char *device,
-                                        smf_error *error) {
+static smf_status run_what_device_loads(verification *run, verify_machine *machine,
+                                        const verify_device *device, smf_error *error) {
     smf_binding binding = {.struct_size = sizeof binding};
-    bool loads = smf_engine_check(run->engine, &machine->device, NULL, &binding, NULL) == SMF_OK;
-    return run_target(run, machine, loads ? find_target(run->plan, binding.target) : NULL, device, error);
+    if (smf_engine_check(run->engine, &device->properties, NULL, &binding, NULL) == SMF_OK)
+        return run_target(run, machine, smf_engine_target(run->engine, binding.target), device->label, error);
+    /* The simulator's driver is always recent; the report must give the reason of the one that was named. */
+    machine->device = device->properties;
+    return run_target(run, machine, NULL, device->label, error);
 }
 
 /* A target that the device cannot load is skipped, and fails the run only if it was asked for. */
-static smf_status run_loadable_targets(session *run, verify_machine *machine, const char *device,
+static smf_status run_loadable_targets(verification *run, verify_machine *machine, const char *device,
                                        smf_error *error) {
     size_t verified_before = run->verified;
     for (const smf_target_plan *target = run->plan->targets;
@@ -122,43 +118,39 @@ static smf_status run_loadable_targets(session *run, verify_machine *machine, co
     return SMF_OK;
 }
 
-static smf_status run_on_simulated_device(session *run, const char *device, const smf_target_plan *target,
-                                          smf_error *error) {
+static smf_status run_on_simulated_device(verification *run, const verify_device *device,
+                                          const smf_target_plan *target, smf_error *error) {
     verify_machine machine;
     smf_status status =
-        verify_machine_open_sim(&machine, run->options->simulator_path, device, run->engine, error);
+        verify_machine_open_sim(&machine, run->options->simulator_path, device->name, run->engine, error);
     if (status == SMF_OK && target)
         status = run_target(run, &machine, target, NULL, error);
     else if (status == SMF_OK && run->options->target_count)
-        status = run_loadable_targets(run, &machine, device, error);
+        status = run_loadable_targets(run, &machine, device->label, error);
     else if (status == SMF_OK)
         status = run_what_device_loads(run, &machine, device, error);
     verify_machine_close(&machine);
     return status;
 }
 
-/* Bad names and missing PTX are refused before any long work. */
-static smf_status run_on_simulator(session *run, smf_error *error) {
-    const smf_strings *devices = &run->options->devices;
+/* Missing PTX is refused before any long work. */
+static smf_status run_on_simulator(verification *run, smf_error *error) {
     const smf_target_plan *first = run->plan->targets, *end = first + run->plan->target_count;
-    for (size_t i = 0; i < devices->count; i++) {
-        smf_device_properties device = smf_device_properties_default();
-        SMF_TRY(smf_device_describe(devices->items[i], &device, error));
-    }
-    for (size_t i = 0; i < devices->count; i++)
-        SMF_TRY(run_on_simulated_device(run, devices->items[i], NULL, error));
-    if (devices->count)
+    for (size_t i = 0; i < run->options->device_count; i++)
+        SMF_TRY(run_on_simulated_device(run, &run->options->devices[i], NULL, error));
+    if (run->options->device_count)
         return SMF_OK;
     for (const smf_target_plan *target = first; target < end; target++)
         if (is_selected(run->options, target))
             SMF_TRY(check_ptx(target, error));
     for (const smf_target_plan *target = first; target < end; target++)
         if (is_selected(run->options, target))
-            SMF_TRY(run_on_simulated_device(run, verify_target_name(target->cc), target, error));
+            SMF_TRY(run_on_simulated_device(run, &(verify_device){.name = verify_target_name(target->cc)},
+                                            target, error));
     return SMF_OK;
 }
 
-static smf_status run_on_gpu(session *run, const char *device, smf_error *error) {
+static smf_status run_on_gpu(verification *run, const char *device, smf_error *error) {
     const char *digits = !device ? "0" : strncmp(device, "cuda:", 5) == 0 ? device + 5 : device;
     size_t length = strspn(digits, "0123456789");
     if (length == 0 || length > 6 || digits[length])
@@ -172,8 +164,8 @@ static smf_status run_on_gpu(session *run, const char *device, smf_error *error)
     return status;
 }
 
-static smf_status run_on_cpu(session *run, smf_error *error) {
-    if (run->options->target_count || run->options->devices.count)
+static smf_status run_on_cpu(verification *run, smf_error *error) {
+    if (run->options->target_count || run->options->device_count)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "an engine has one plan for the CPU, so --on cpu takes no --target or --device");
     verify_machine machine;
@@ -184,19 +176,19 @@ static smf_status run_on_cpu(session *run, smf_error *error) {
     return status;
 }
 
-static smf_status run_everywhere(session *run, smf_error *error) {
+static smf_status run_everywhere(verification *run, smf_error *error) {
     const verify_options *options = run->options;
     if (options->on == VERIFY_ON_CPU)
         return run_on_cpu(run, error);
-    SMF_TRY(check_targets(run->plan, options, error));
+    SMF_TRY(check_targets(run->engine, options, error));
     if (run->plan->target_count == 0)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
                         "the engine has no GPU target; verify it with --on cpu");
     if (options->on == VERIFY_ON_SIM)
         return run_on_simulator(run, error);
-    for (size_t i = 0; i < options->devices.count; i++)
-        SMF_TRY(run_on_gpu(run, options->devices.items[i], error));
-    return options->devices.count ? SMF_OK : run_on_gpu(run, NULL, error);
+    for (size_t i = 0; i < options->device_count; i++)
+        SMF_TRY(run_on_gpu(run, options->devices[i].label, error));
+    return options->device_count ? SMF_OK : run_on_gpu(run, NULL, error);
 }
 
 smf_status verify_engine(const smf_engine *engine, const verify_options *options, json_object **report,
@@ -208,7 +200,8 @@ smf_status verify_engine(const smf_engine *engine, const verify_options *options
     smf_json_bool(root, "simulated", false);
     smf_json_string(root, "on", verify_place_name(options->on));
     smf_json_integer(root, "seed", (int64_t)options->seed);
-    session run = {.engine = engine, .plan = smf_engine_plan(engine), .options = options, .passed = true};
+    verification run = {
+        .engine = engine, .plan = smf_engine_plan(engine), .options = options, .passed = true};
     run.skipped = smf_json_array(root, "skipped");
     run.targets = smf_json_array(root, "targets");
 

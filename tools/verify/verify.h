@@ -18,12 +18,20 @@ typedef enum verify_place {
 /* "sim", "gpu" or "cpu". */
 const char *verify_place_name(verify_place place);
 
+typedef struct verify_device {
+    const char *label; /* as it was typed; for a GPU, its ordinal */
+    /* For the simulator: the card to simulate, and the card and driver whose choice of code is followed. */
+    const char *name;
+    smf_device_properties properties;
+} verify_device;
+
 /* An empty list selects everything. */
 typedef struct verify_options {
     verify_place on;
     const smf_compute_capability *targets;
     size_t target_count;
-    smf_strings devices; /* names for the simulator, ordinals for a GPU */
+    const verify_device *devices;
+    size_t device_count;
     smf_strings ops;
     uint64_t seed;
     const char *simulator_path;

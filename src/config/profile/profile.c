@@ -112,11 +112,10 @@ static void warn_about_idle_overrides(smf_config *config) {
             if (memcmp(&config->overrides[j].at, &entry->at, sizeof entry->at) == 0)
                 is_used |= smf_targets_find(&config->targets, config->overrides[j].cc) != NULL;
         if (!is_used)
-            smf_strings_add(
-                &config->target_warnings, &config->arena,
-                "the override for sm_%d has no effect, since that is not in targets; add it there or "
-                "remove the override",
-                (int)entry->cc);
+            smf_strings_add(&config->target_warnings, &config->arena,
+                            "the override for sm_%d has no effect on the profile's targets; add it there or "
+                            "remove the override",
+                            (int)entry->cc);
     }
 }
 

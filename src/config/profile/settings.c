@@ -88,7 +88,13 @@ static smf_status read_exclude(const smf_profile_reader *in, const smf_node *val
 static smf_status read_min_driver(const smf_profile_reader *in, const smf_node *value) {
     const char *text = "";
     SMF_TRY(smf_node_text(value, &text, in->error));
-    return smf_locate(value->at, smf_cuda_version_parse(text, GIVE(min_driver), in->error), in->error);
+    SMF_TRY(smf_locate(value->at, smf_cuda_version_parse(text, GIVE(min_driver), in->error), in->error));
+    if (in->settings->min_driver.value < SMF_OLDEST_DRIVER)
+        return SMF_FAIL_AT(in->error, value->at,
+                           "min_driver is %s, and smforge needs driver %d (CUDA %s) or later; raise it", text,
+                           smf_driver_release(SMF_OLDEST_DRIVER),
+                           smf_cuda_version_text(SMF_OLDEST_DRIVER).text);
+    return SMF_OK;
 }
 
 static smf_status read_timings(const smf_profile_reader *in, const smf_node *value) {

@@ -1,4 +1,4 @@
-#include "cli/plan_changes.h"
+#include "plan/changes.h"
 
 #include "base/arithmetic.h"
 #include "base/text.h"
@@ -6,8 +6,9 @@
 #include "target/cuda_version.h"
 
 #include <string.h>
+#include <xxhash.h>
 
-void cli_add_change(cli_changes *changes, cli_change change) {
+void smf_add_change(smf_changes *changes, smf_change change) {
     smf_json out = smf_json_object(changes->list, NULL);
     smf_json_string(out, "target", changes->target);
     smf_json_string(out, "device", changes->device);
@@ -20,19 +21,19 @@ void cli_add_change(cli_changes *changes, cli_change change) {
     changes->numerics_changed |= change.changes_numerics;
 }
 
-static void add_if_different(cli_changes *changes, cli_change change) {
+static void add_if_different(smf_changes *changes, smf_change change) {
     if (strcmp(change.before ? change.before : "", change.after ? change.after : "") != 0)
-        cli_add_change(changes, change);
+        smf_add_change(changes, change);
 }
 
-static void compare_numbers(cli_changes *changes, const char *op, const char *what, long long before,
+static void compare_numbers(smf_changes *changes, const char *op, const char *what, long long before,
                             long long after) {
-    add_if_different(changes, (cli_change){op, what, smf_arena_printf(changes->arena, "%lld", before),
+    add_if_different(changes, (smf_change){op, what, smf_arena_printf(changes->arena, "%lld", before),
                                            smf_arena_printf(changes->arena, "%lld", after), false});
 }
 
 /* Field by field as reports give them, so that a new field needs no line here. Each one shapes the result. */
-static void compare_descs(cli_changes *changes, const smf_op_desc *before, const smf_op_desc *after) {
+static void compare_descs(smf_changes *changes, const smf_op_desc *before, const smf_op_desc *after) {
     bool first_failed = false, second_failed = false;
     smf_json first = smf_json_root(&first_failed), second = smf_json_root(&second_failed);
     smf_op_desc_write(first, before);
@@ -45,7 +46,7 @@ static void compare_descs(cli_changes *changes, const smf_op_desc *before, const
              !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
             const char *key = json_object_iter_peek_name(&at);
             add_if_different(changes,
-                             (cli_change){after->name, key,
+                             (smf_change){after->name, key,
                                           json_object_get_string(json_object_object_get(first.node, key)),
                                           json_object_get_string(json_object_iter_peek_value(&at)), true});
         }
@@ -92,7 +93,7 @@ static int64_t end_of_range(const smf_op_plan *op, int64_t rows) {
 }
 
 /* Over the row counts that both accept, in the longest ranges that change alike. */
-static void compare_routes(cli_changes *changes, const smf_op_plan *before, const smf_op_plan *after,
+static void compare_routes(smf_changes *changes, const smf_op_plan *before, const smf_op_plan *after,
                            aspect shown, smf_compute_capability runs_on) {
     smf_arena *arena = changes->arena;
     int64_t limit = smf_min(before->max_tokens, after->max_tokens);
@@ -106,11 +107,11 @@ static void compare_routes(cli_changes *changes, const smf_op_plan *before, cons
         const char *what = shown == NUMERICS ? "numerics" : "route";
         if (first > 1 || last < limit)
             what = smf_arena_printf(arena, "%s for rows %lld-%lld", what, (long long)first, (long long)last);
-        add_if_different(changes, (cli_change){after->desc.name, what, was, is, shown == NUMERICS});
+        add_if_different(changes, (smf_change){after->desc.name, what, was, is, shown == NUMERICS});
     }
 }
 
-static void compare_ops(cli_changes *changes, const smf_op_plan *before, const smf_op_plan *after,
+static void compare_ops(smf_changes *changes, const smf_op_plan *before, const smf_op_plan *after,
                         smf_compute_capability runs_on) {
     compare_descs(changes, &before->desc, &after->desc);
     compare_routes(changes, before, after, NUMERICS, runs_on);
@@ -134,25 +135,26 @@ static bool same_blob(const smf_blob *a, const smf_blob *b) {
 
 static const char *code_of(smf_arena *arena, const smf_kernel *kernel) {
     const char *size =
-        smf_arena_printf(arena, "%d registers, %zu B of cubin", kernel->registers, kernel->cubin.size);
+        smf_arena_printf(arena, "%d registers, %zu B of cubin %08x", kernel->registers, kernel->cubin.size,
+                         XXH32(kernel->cubin.bytes, kernel->cubin.stored_size, 0));
     return smf_kernel_is_custom(kernel)
                ? smf_arena_printf(arena, "%s in %s, %s", kernel->custom.entry, kernel->source, size)
                : size;
 }
 
 /* A user's kernel has no numerics signature, so any change of its code may change its results. */
-static void compare_kernels(cli_changes *changes, const smf_target_plan *before,
+static void compare_kernels(smf_changes *changes, const smf_target_plan *before,
                             const smf_target_plan *after) {
     smf_arena *arena = changes->arena;
     for (const smf_kernel *was = before->kernels; was < before->kernels + before->kernel_count; was++) {
         const smf_kernel *is = smf_target_kernel(after, was->name);
         if (!is)
-            cli_add_change(changes, (cli_change){.what = "kernel", .before = was->name});
+            smf_add_change(changes, (smf_change){.what = "kernel", .before = was->name});
         else if (!same_blob(&was->cubin, &is->cubin) ||
                  strcmp(smf_kernel_entry(was), smf_kernel_entry(is)) != 0 ||
                  (before->keep_ptx && after->keep_ptx && !same_blob(&was->ptx, &is->ptx)))
-            cli_add_change(changes,
-                           (cli_change){NULL, smf_arena_printf(arena, "code of %s", is->name),
+            smf_add_change(changes,
+                           (smf_change){NULL, smf_arena_printf(arena, "code of %s", is->name),
                                         code_of(arena, was), code_of(arena, is), smf_kernel_is_custom(is)});
         if (is && smf_kernel_is_custom(is))
             compare_numbers(changes, NULL, smf_arena_printf(arena, "shared_bytes of %s", is->name),
@@ -160,7 +162,7 @@ static void compare_kernels(cli_changes *changes, const smf_target_plan *before,
     }
     for (size_t i = 0; i < after->kernel_count; i++)
         if (!smf_target_kernel(before, after->kernels[i].name))
-            cli_add_change(changes, (cli_change){.what = "kernel", .after = after->kernels[i].name});
+            smf_add_change(changes, (smf_change){.what = "kernel", .after = after->kernels[i].name});
 }
 
 static const char *nvrtc_of(smf_arena *arena, const smf_target_plan *target) {
@@ -172,9 +174,9 @@ static const char *truth(bool value) {
     return value ? "true" : "false";
 }
 
-void cli_compare_plans(cli_changes *changes, const smf_target_plan *before, const smf_target_plan *after,
+void smf_compare_plans(smf_changes *changes, const smf_target_plan *before, const smf_target_plan *after,
                        smf_compute_capability runs_on) {
-    add_if_different(changes, (cli_change){NULL, "prefix_continuation_bit_exact",
+    add_if_different(changes, (smf_change){NULL, "prefix_continuation_bit_exact",
                                            truth(smf_target_plan_is_bit_exact(before, runs_on)),
                                            truth(smf_target_plan_is_bit_exact(after, runs_on)), false});
     for (const smf_op_plan *was = before->ops; was < before->ops + before->op_count; was++) {
@@ -182,22 +184,22 @@ void cli_compare_plans(cli_changes *changes, const smf_target_plan *before, cons
         if (is)
             compare_ops(changes, was, is, runs_on);
         else
-            cli_add_change(changes, (cli_change){.op = was->desc.name,
+            smf_add_change(changes, (smf_change){.op = was->desc.name,
                                                  .what = "operation",
                                                  .before = smf_op_kind_name(was->desc.kind)});
     }
     for (const smf_op_plan *is = after->ops; is < after->ops + after->op_count; is++)
         if (!find_op(before, is->desc.name))
-            cli_add_change(changes, (cli_change){.op = is->desc.name,
+            smf_add_change(changes, (smf_change){.op = is->desc.name,
                                                  .what = "operation",
                                                  .after = smf_op_kind_name(is->desc.kind)});
     if (after->cc == SMF_CC_NONE)
         return;
     add_if_different(changes,
-                     (cli_change){NULL, "planned for", before->device_name, after->device_name, false});
-    add_if_different(changes, (cli_change){NULL, "NVRTC", nvrtc_of(changes->arena, before),
+                     (smf_change){NULL, "planned for", before->device_name, after->device_name, false});
+    add_if_different(changes, (smf_change){NULL, "NVRTC", nvrtc_of(changes->arena, before),
                                            nvrtc_of(changes->arena, after), false});
     add_if_different(changes,
-                     (cli_change){NULL, "ptx", truth(before->keep_ptx), truth(after->keep_ptx), false});
+                     (smf_change){NULL, "ptx", truth(before->keep_ptx), truth(after->keep_ptx), false});
     compare_kernels(changes, before, after);
 }

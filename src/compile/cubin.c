@@ -77,6 +77,8 @@ smf_status smf_cubin_read(const void *cubin, size_t size, const char *entry, smf
     }
     if (!has_entry || resources->registers == 0)
         return SMF_FAIL(error, SMF_ERROR_COMPILER,
-                        "its cubin has no entry point %s; declare it extern \"C\" __global__", entry);
+                        "its cubin has no entry point %s; check the spelling of entry, and declare it extern "
+                        "\"C\" __global__",
+                        entry);
     return SMF_OK;
 }

@@ -103,7 +103,8 @@ static smf_status plan_gpu(const smf_target_spec *spec, smf_plan_mode mode, smf_
             return status;
         }
     }
-    smf_warn_about_target(spec, arena, target);
+    if (mode == SMF_PLAN_BEST) /* the other mode takes slow variants on purpose */
+        smf_warn_about_target(spec, arena, target);
     return SMF_OK;
 }
 

@@ -7,6 +7,7 @@ Test(build, an_engine_is_inspected_verified_and_refused_by_an_older_card) {
     ASSERT_CONTAINS(built.err, "[1/");
     const char *report = output_of("smforge inspect small.engine --extract out --json");
     cr_assert_str_eq(report, built.out);
+    assert_refused("smforge plan small.engine", 2, "is an engine, not a profile");
     const char *kernel = json_at(report, "/targets/0/kernels/0/name");
     ASSERT_CONTAINS(read_text_file(scratch_path(test_text("out/sm_89/%s.ptx", kernel))), "mma.sync");
     cr_assert_str_eq(json_at(output_of("smforge verify small.engine --json"), "/passed"), "true");

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "engine/format.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -87,6 +88,11 @@ smf_status smf_source_read(const char *path, const char *what, size_t limit, cha
     char *bytes = NULL;
     size_t size = 0;
     SMF_TRY(smf_file_read(path, what, limit, &bytes, &size, error));
+    if (size >= SMF_MAGIC_BYTES && memcmp(bytes, SMF_ENGINE_MAGIC, SMF_MAGIC_BYTES) == 0) {
+        free(bytes);
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "%s is an engine, not a %s; smforge inspect shows what it holds", path, what);
+    }
     *text = malloc(2 * size + 1);
     smf_status status = *text ? decode(path, what, bytes, size, *text, error) : SMF_FAIL_MEMORY(error);
     free(bytes);

@@ -95,7 +95,8 @@ Test(custom_build, a_compile_error_shows_the_users_file_and_line) {
     assert_refused("smforge build p.yaml -o e", 2, "src/fill.cu(2)");
     assert_refused("smforge build p.yaml -o e", 2, "under the kernel's include");
     scratch_file("src/fill.cu", "__global__ void fill() {}\n");
-    assert_refused("smforge build p.yaml -o e", 2, "no entry point fill; declare it extern \"C\"");
+    assert_refused("smforge build p.yaml -o e", 2,
+                   "no entry point fill; check the spelling of entry, and declare it extern \"C\"");
 }
 
 Test(custom_build, the_cache_and_diff_follow_included_files) {

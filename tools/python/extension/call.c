@@ -130,16 +130,9 @@ const py_tensor *py_update(py_call *call, int parameter, int dtype, py_shape sha
 }
 
 static bool create(py_call *call, py_tensor *tensor, int dtype, const py_shape *shape) {
-    PyObject *sizes = PyTuple_New(shape->rank);
-    for (int axis = 0; sizes && axis < shape->rank; axis++) {
-        PyObject *size = PyLong_FromLongLong(shape->sizes[axis]);
-        if (!size || PyTuple_SetItem(sizes, axis, size) < 0)
-            Py_CLEAR(sizes);
-    }
     bool is_on_named_stream = call->context->cuda_ordinal >= 0 && named_stream(call);
-    tensor->object = tensor->created = PyObject_CallFunction(
-        call->context->empty, "sONsN", tensor->name, first_tensor(call), sizes, py_dtype_name(dtype),
-        is_on_named_stream ? PyLong_FromVoidPtr(call->stream) : Py_NewRef(Py_None));
+    tensor->object = tensor->created = py_empty(call->context, tensor->name, first_tensor(call), shape, dtype,
+                                                is_on_named_stream ? &call->stream : NULL);
     call->failed = !tensor->created;
     return !call->failed;
 }

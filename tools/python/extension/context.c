@@ -64,6 +64,9 @@ static bool index_ops(py_context *self) {
     X(stream_handle, HELPER("stream_handle"))                                                                \
     X(current_stream, HELPER("current_stream"))                                                              \
     X(dtype_text, HELPER("dtype_text"))                                                                      \
+    X(numpy_array, py_import("numpy", "ndarray"))                                                            \
+    X(numpy_empty, py_import("numpy", "empty"))                                                              \
+    X(numpy_types, HELPER("NUMPY_TYPES_BY_VALUE"))                                                           \
     X(dlpack_name, PyUnicode_InternFromString("__dlpack__"))                                                 \
     X(dlpack_args, PyTuple_New(0))                                                                           \
     X(dlpack_keywords, HELPER("VERSIONED"))

@@ -24,10 +24,15 @@ static const dl_exchange *exchange_of(const py_context *context, PyObject *tenso
 }
 
 /* A capsule, or NULL where that takes more care than one plain call. */
-static PyObject *export_plainly(const py_context *context, PyObject *object) {
-    PyObject *method = PyObject_GetAttr(object, context->dlpack_name);
-    PyObject *capsule = method ? PyObject_Call(method, context->dlpack_args, context->dlpack_keywords) : NULL;
-    Py_XDECREF(method);
+static PyObject *export_plainly(const py_context *context, const py_tensor *tensor) {
+    PyObject *capsule = NULL;
+    if (tensor->created) { /* it is not read-only, so the quicker form without a version will do */
+        capsule = PyObject_CallMethodObjArgs(tensor->object, context->dlpack_name, NULL);
+    } else {
+        PyObject *method = PyObject_GetAttr(tensor->object, context->dlpack_name);
+        capsule = method ? PyObject_Call(method, context->dlpack_args, context->dlpack_keywords) : NULL;
+        Py_XDECREF(method);
+    }
     if (!capsule)
         PyErr_Clear();
     return capsule;
@@ -58,7 +63,7 @@ bool py_view(const py_context *context, py_tensor *tensor, void *stream, dl_tens
             return true;
         PyErr_Clear(); /* __dlpack__ gives the better reason */
     } else if (context->cuda_ordinal < 0) {
-        tensor->capsule = export_plainly(context, tensor->object);
+        tensor->capsule = export_plainly(context, tensor);
     }
     if (!tensor->capsule)
         tensor->capsule = PyObject_CallFunction(context->export, "sON", tensor->name, tensor->object,
@@ -75,4 +80,22 @@ bool py_find_stream(const py_context *context, PyObject *named, PyObject *tensor
     *stream = handle ? PyLong_AsVoidPtr(handle) : NULL;
     Py_XDECREF(handle);
     return !PyErr_Occurred();
+}
+
+PyObject *py_empty(const py_context *context, const char *name, PyObject *like, const py_shape *shape,
+                   int dtype, void *const *stream) {
+    PyObject *sizes = PyTuple_New(shape->rank);
+    for (int axis = 0; sizes && axis < shape->rank; axis++) {
+        PyObject *size = PyLong_FromLongLong(shape->sizes[axis]);
+        if (!size || PyTuple_SetItem(sizes, axis, size) < 0)
+            Py_CLEAR(sizes);
+    }
+    if ((PyObject *)Py_TYPE(like) != context->numpy_array || dtype >= PY_INT32)
+        return PyObject_CallFunction(context->empty, "sONsN", name, like, sizes, py_dtype_name(dtype),
+                                     stream ? PyLong_FromVoidPtr(*stream) : Py_NewRef(Py_None));
+    PyObject *type = PyTuple_GetItem(context->numpy_types, dtype);
+    PyObject *array =
+        sizes && type ? PyObject_CallFunctionObjArgs(context->numpy_empty, sizes, type, NULL) : NULL;
+    Py_XDECREF(sizes);
+    return array;
 }

@@ -9,7 +9,7 @@ from ._errors import ArgumentError
 
 VERSIONED = {"max_version": (1, 3)}
 
-# NumPy has neither bf16 nor fp8, so unsigned integers hold their bits.
+# In the order of smf_dtype. NumPy has neither bf16 nor fp8, so unsigned integers hold their bits.
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "f32": np.dtype(np.float32),
     "f16": np.dtype(np.float16),
@@ -17,6 +17,7 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "fp8": np.dtype(np.uint8),
     "uint8": np.dtype(np.uint8),
 }
+NUMPY_TYPES_BY_VALUE = (None, *NUMPY_TYPES.values())
 _TORCH_TYPES = {
     "f32": "float32",
     "f16": "float16",
@@ -72,16 +73,15 @@ def export(name: str, tensor: Any, stream: int) -> object:
 
 def empty(name: str, like: Any, shape: tuple[int, ...], dtype: str, stream: int | None) -> object:
     """A new tensor beside another. The stream is None where it is the current one."""
-    if not isinstance(like, np.ndarray):
-        if torch := _torch_of(like):
-            torch_type = getattr(torch, _TORCH_TYPES[dtype])
-            if stream is None:
-                return like.new_empty(shape, dtype=torch_type)
-            # The allocator hands freed memory straight on to the stream that it was allocated on.
-            with torch.cuda.stream(_torch_stream(torch, stream, like.device)):
-                return like.new_empty(shape, dtype=torch_type)
-        if _is_on_cuda(like):
-            raise ArgumentError(f"on a GPU, only PyTorch tensors are allocated for you; pass {name}=")
+    if torch := _torch_of(like):
+        torch_type = getattr(torch, _TORCH_TYPES[dtype])
+        if stream is None:
+            return like.new_empty(shape, dtype=torch_type)
+        # The allocator hands freed memory straight on to the stream that it was allocated on.
+        with torch.cuda.stream(_torch_stream(torch, stream, like.device)):
+            return like.new_empty(shape, dtype=torch_type)
+    if _is_on_cuda(like):
+        raise ArgumentError(f"on a GPU, only PyTorch tensors are allocated for you; pass {name}=")
     return np.empty(shape, NUMPY_TYPES[dtype])
 
 

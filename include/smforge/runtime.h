@@ -1,6 +1,7 @@
 /* Binding an engine to a device and launching its operations.
  * Strides count elements, and 0 means densely packed. Many threads may share a context. A GPU launch is
- * asynchronous on the caller's stream, and never allocates, locks, compiles or synchronises. */
+ * asynchronous on the caller's stream, and never allocates, locks, compiles or synchronises.
+ * An output must not overlap an input; that is not checked. */
 #ifndef SMFORGE_RUNTIME_H
 #define SMFORGE_RUNTIME_H
 

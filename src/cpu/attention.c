@@ -86,6 +86,17 @@ static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args
     return SMF_OK;
 }
 
+smf_status smf_cpu_check_batch(const smf_op_desc *op, const smf_attention_args *args, smf_error *error) {
+    for (int64_t sequence = 0; sequence < args->sequences; sequence++) {
+        smf_status status = check_sequence(op, args, sequence, error);
+        if (status != SMF_OK) {
+            smf_error_prefix(error, "sequence %" PRId64 ": ", sequence);
+            return status;
+        }
+    }
+    return SMF_OK;
+}
+
 static void widen_head(const attention_job *job, smf_dtype dtype, float *to, const void *tensor,
                        int64_t element) {
     job->kernels->widen(dtype, to, (const char *)tensor + element * (int64_t)smf_dtype_size(dtype),
@@ -203,14 +214,10 @@ static void attention_task(void *context, size_t kv_head, size_t task) {
 
 smf_status smf_cpu_attention(smf_cpu *cpu, const smf_op_desc *op, const smf_attention_args *args,
                              smf_error *error) {
+    SMF_TRY(smf_cpu_check_batch(op, args, error));
     int64_t tokens = 0;
     double scores = 0;
     for (int64_t sequence = 0; sequence < args->sequences; sequence++) {
-        smf_status status = check_sequence(op, args, sequence, error);
-        if (status != SMF_OK) {
-            smf_error_prefix(error, "sequence %" PRId64 ": ", sequence);
-            return status;
-        }
         int64_t new_tokens = args->query_starts[sequence + 1] - args->query_starts[sequence];
         tokens += new_tokens;
         scores += (double)new_tokens * args->kv_lengths[sequence] * op->heads;

@@ -6,9 +6,11 @@
 #include "cpu/kernels.h"
 
 #include <pthreadpool.h>
+#include <sys/types.h>
 
 struct smf_cpu {
     pthreadpool_t pool;
+    pid_t process; /* that started the pool; a forked child has none of its threads */
     const smf_cpu_kernels *kernels;
 };
 

@@ -4,6 +4,7 @@
 
 #include <fenv.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* Below this, waking the threads takes longer than the work. */
 #define MIN_THREADED_MULTIPLY_ADDS 32768
@@ -38,7 +39,8 @@ smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error) {
     if (!created)
         return SMF_FAIL_MEMORY(error);
     fenv_t callers = enter_default_environment(); /* which the new threads inherit */
-    *created = (smf_cpu){.pool = pthreadpool_create((size_t)threads), .kernels = smf_cpu_kernels_at(0)};
+    *created = (smf_cpu){
+        .pool = pthreadpool_create((size_t)threads), .process = getpid(), .kernels = smf_cpu_kernels_at(0)};
     fesetenv(&callers);
     if (!created->pool) {
         free(created);
@@ -50,14 +52,15 @@ smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error) {
 }
 
 void smf_cpu_destroy(smf_cpu *cpu) {
-    if (cpu)
+    if (cpu && cpu->process == getpid())
         pthreadpool_destroy(cpu->pool);
     free(cpu);
 }
 
 void smf_cpu_run(smf_cpu *cpu, pthreadpool_task_2d_t task, void *job, int64_t i_count, int64_t j_count,
                  double multiply_adds) {
-    pthreadpool_t pool = multiply_adds < MIN_THREADED_MULTIPLY_ADDS ? NULL : cpu->pool;
+    pthreadpool_t pool =
+        multiply_adds < MIN_THREADED_MULTIPLY_ADDS || cpu->process != getpid() ? NULL : cpu->pool;
     fenv_t callers = enter_default_environment();
     pthreadpool_parallelize_2d(pool, task, job, (size_t)i_count, (size_t)j_count, 0);
     fesetenv(&callers);

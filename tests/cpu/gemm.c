@@ -4,6 +4,8 @@
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 TestSuite(gemm, .fini = release_fixtures);
 
@@ -216,4 +218,18 @@ Test(gemm, no_rows_is_no_work) {
     smf_error error;
     smf_op_desc op = {.kind = SMF_OP_GEMM, .n = 8, .k = 8};
     ASSERT_OK(smf_cpu_gemm(backend_at(0, 1), &op, &(smf_gemm_args){0}, &error));
+}
+
+Test(gemm, a_forked_child_gets_the_same_bits_without_the_threads) {
+    smf_cpu *cpu = backend_at(0, 2);
+    product p = random_product(SMF_DTYPE_F32, 32, 256, 256);
+    array expected = multiply(cpu, &p, p.m, SMF_DTYPE_F32);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60); /* waiting for the parent's threads would never end */
+        _exit(!same_bits(multiply(cpu, &p, p.m, SMF_DTYPE_F32), expected));
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    cr_assert_eq(status, 0);
 }

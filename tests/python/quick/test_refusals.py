@@ -123,11 +123,16 @@ def test_workspace(split_engine):
     np.testing.assert_array_equal(y, context.gemm("deep", x, w))
 
 
-def test_a_fault_names_its_kernel_and_spares_other_contexts(engine, sim):
-    call = batch()
-    with pytest.raises(smforge.DriverError, match="the simulator says: .*attention_"):
-        engine.bind("sim:rtx-3090").attention("attend", *call._replace(block_table=call.block_table + 99))
-    assert np.isfinite(sim.attention("attend", *call)).all()
+@pytest.mark.parametrize("device", ["cpu", "sim:rtx-3090"])
+def test_wrong_lengths_and_pages_are_refused_where_they_can_be_read(engine, device):
+    context, call = engine.bind(device), batch()
+    with refused("but the cache has 16 pages"):
+        context.attention("attend", *call._replace(block_table=call.block_table + 99))
+    with refused("must include the 18 new tokens"):
+        context.attention("attend", *batch(lengths=(5, 30, 0, 3)))
+    with refused("exceed max_query_len"):
+        context.attention("attend", *call, max_query_len=1)
+    assert np.isfinite(context.attention("attend", *call)).all()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include "base/arithmetic.h"
+#include "cpu/cpu.h"
 
 /* Blocks read what others may have written by then. */
 static void refuse_in_place(py_call *call, const py_tensor *out) {
@@ -64,6 +65,22 @@ PY_DECLARE_LAUNCH(gemm) {
 static int64_t bound_kv_len(const py_call *call, int64_t given, int64_t table_tokens) {
     int64_t limit = call->op->details.max_context;
     return given > limit ? given : smf_min(given ? given : limit, table_tokens);
+}
+
+/* Kernels trust these values, but a simulated device's are on the host too, where the CPU's check can read
+ * them. */
+static void check_simulated_batch(py_call *call, smf_attention_args batch, const py_tensor *table,
+                                  const py_tensor *starts, const py_tensor *lengths) {
+    bool has_bad_sizes = batch.page_size < 1 || batch.max_query_len < 0 || batch.max_kv_len < 0;
+    if (call->failed || !call->context->simulator.library || has_bad_sizes) /* the library names those */
+        return;
+    batch.block_table = table->data;
+    batch.query_starts = starts->data;
+    batch.kv_lengths = lengths->data;
+    batch.max_query_len = batch.max_query_len ? batch.max_query_len : batch.tokens;
+    smf_error problem;
+    if (smf_cpu_check_batch(call->desc, &batch, &problem) != SMF_OK)
+        py_refuse(call, "%s", problem.message);
 }
 
 PY_DECLARE_LAUNCH(attention) {
@@ -130,6 +147,7 @@ PY_DECLARE_LAUNCH(attention) {
         .out_dtype = out->dtype,
         .stream = call.stream,
     };
+    check_simulated_batch(&call, launch, table, starts, lengths);
     smf_call_shape shape = {sizeof shape, tokens, sequences, max_query_len, max_kv_len, page_size};
     launch.workspace = py_workspace(&call, WORKSPACE, &shape, &launch.workspace_bytes);
     PY_LAUNCH(&call, smf_attention, &launch);

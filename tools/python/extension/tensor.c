@@ -126,7 +126,8 @@ smf_status py_read_layout(py_tensor *tensor, const dl_tensor *given, const py_sh
         bool is_last = axis == tensor->rank - 1;
         if (is_last ? stride != 1 : stride < 1)
             return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                            "%s has stride %" PRId64 " on axis %d, and must have %s; pass a contiguous copy",
+                            "%s has stride %" PRId64 " on axis %d, and must have %s; check the order of its "
+                            "axes (a weight is [n, k]), or pass a contiguous copy",
                             tensor->name, stride, axis, is_last ? "1" : "a positive one");
         tensor->strides[axis] = stride;
     }

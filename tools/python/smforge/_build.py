@@ -13,8 +13,15 @@ from ._errors import ArgumentError, EngineWarning
 from ._tensors import dtype_text
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's and PyTorch's scalars as Python's."""
+    if not hasattr(value, "item"):
+        raise ArgumentError(f"{value!r} is no number, text, list or mapping; give one of those")
+    return value.item()
+
+
 def _write_json(path: Path, document: Mapping[str, Any]) -> Path:
-    path.write_text(json.dumps(dict(document), indent=1))
+    path.write_text(json.dumps(dict(document), indent=1, default=_plain))
     return path
 
 

@@ -26,21 +26,6 @@ SMF_DEVICE void store_shared(u32 address, uint4 value) {
                  : "memory");
 }
 
-SMF_DEVICE u32 load_shared_u32(u32 address) {
-    u32 value;
-    asm volatile("ld.shared.b32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
-    return value;
-}
-
-SMF_DEVICE uint4 load_shared_16(u32 address) {
-    uint4 value;
-    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-                 : "r"(address)
-                 : "memory");
-    return value;
-}
-
 // 16 bytes of global memory, or zeros without touching `source`.
 SMF_DEVICE uint4 load_global_16(const void *source, bool valid) {
     return valid ? *static_cast<const uint4 *>(source) : uint4{0, 0, 0, 0};

@@ -37,16 +37,6 @@ struct SwizzledTile {
     SMF_DEVICE void load_b(u32 (&b)[4], int row, int chunk, int lane) const {
         load_matrices<false>(b, row, (lane & 7) + (lane >> 4) * 8, chunk + (lane >> 3 & 1));
     }
-
-    // Two B operands from the same 8 rows: b[0], b[1] for 2 chunks of k; b[2], b[3] for the next 2.
-    SMF_DEVICE void load_b_deep(u32 (&b)[4], int row, int chunk, int lane) const {
-        load_matrices<false>(b, row, lane & 7, chunk + (lane >> 3));
-    }
-
-    // Two B operands from a tile stored [k][n]: b[0], b[1] for 16 rows of one chunk; b[2], b[3] for the next.
-    SMF_DEVICE void load_b_transposed(u32 (&b)[4], int row, int chunk, int lane) const {
-        load_matrices<true>(b, row, lane & 15, chunk + (lane >> 4));
-    }
 };
 
 } // namespace smf

@@ -222,10 +222,11 @@ smf_status smf_route_best(const smf_problem *problem, smf_candidates *candidates
     bool any_timed = false;
     for (const smf_regime *regime = regimes; regime < regimes + regime_count; regime++) {
         bool timed = timings && cost_candidates(&ranked, regime, true);
-        if (!timed && !cost_candidates(&ranked, regime, false))
+        chain routes =
+            timed || cost_candidates(&ranked, regime, false) ? cheapest_chain(&ranked) : (chain){0};
+        if (!routes.links[0])
             return no_route(candidates, error);
         any_timed |= timed;
-        chain routes = cheapest_chain(&ranked);
         record_standings(&ranked, &routes, regime, timed);
         bool widens = regime > regimes && continues(regime, &routes, regime - 1, &last_routes);
         for (size_t i = 0; i < routes.length; i++) {

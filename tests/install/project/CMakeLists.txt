@@ -10,7 +10,7 @@ get_target_property(engine model SMFORGE_ENGINE)
 foreach(linkage "" -static)
   add_executable(load${linkage} load.c checked_gemm.c)
   target_link_libraries(load${linkage} PRIVATE smforge::runtime${linkage} m)
-  add_test(NAME load${linkage} COMMAND load${linkage} "${engine}")
+  add_test(NAME load${linkage} COMMAND load${linkage} "${engine}" projection)
 
   add_executable(jit${linkage} jit.c checked_gemm.c)
   target_link_libraries(jit${linkage} PRIVATE smforge::builder${linkage} m)

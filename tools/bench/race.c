@@ -101,8 +101,14 @@ static smf_status qualify(bench_rig *rig, bench_contender *contender, smf_error 
         SMF_TRY(bench_check_output(rig, work, &contender->reason, error));
     contender->standing = contender->reason.status == SMF_OK ? BENCH_PASSED : BENCH_WRONG;
     contender->calls = 1;
-    if (contender->standing == BENCH_PASSED && !rig->check_only)
-        SMF_TRY(time_calls(rig, contender, &contender->seconds, error));
+    if (contender->standing != BENCH_PASSED || rig->check_only)
+        return SMF_OK;
+    SMF_TRY(time_calls(rig, contender, &contender->seconds, error));
+    /* One stall of the host must not put a short call out of the race. */
+    double again = contender->seconds;
+    if (contender->seconds < LONG_ROUND * round_seconds(rig))
+        SMF_TRY(time_calls(rig, contender, &again, error));
+    contender->seconds = fmin(contender->seconds, again);
     return SMF_OK;
 }
 

@@ -22,6 +22,7 @@ static const double promotion_delay = 180; /* of each move of an fp8 sum to fp32
 static const double memory_share = 0.88;   /* of the rated bandwidth */
 static const double idle_slowdown = 0.16;  /* of memory, times the share of SMs without a block */
 static const double l2_speedup = 3.5;      /* over the rated bandwidth */
+static const double l2_bytes_rate = 45;    /* the most, however fast the memory behind it is */
 /* Shares of the tensor cores' rate at the rated clock. */
 static const double wgmma_share = 0.85;
 static const double sustained_share = 0.77; /* what wgmma on all SMs holds within the power limit */
@@ -114,7 +115,7 @@ static double rated_bytes_rate(const work *w) {
 }
 
 static double l2_clocks(const work *w, double bytes) {
-    return bytes / (l2_speedup * rated_bytes_rate(w));
+    return bytes / fmin(l2_speedup * rated_bytes_rate(w), l2_bytes_rate * w->problem->device->sm_count);
 }
 
 static double l2_read_clocks(const work *w) {

@@ -6,10 +6,6 @@
 
 static const py_tensor absent;
 
-static bool is_simulated(const py_call *call) {
-    return call->context->simulator.library != NULL;
-}
-
 /* For a status of the library, whose messages name the operation. */
 static bool succeeds(py_call *call, smf_status status) {
     if (status == SMF_OK)
@@ -113,7 +109,7 @@ static bool stage(py_call *call, py_tensor *tensor) {
 static const py_tensor *use(py_call *call, py_tensor *tensor, int dtype, int alternative,
                             const py_shape *shape) {
     bool is_ready =
-        take(call, tensor, dtype, alternative, shape) && (!is_simulated(call) || stage(call, tensor));
+        take(call, tensor, dtype, alternative, shape) && (!py_is_simulated(call) || stage(call, tensor));
     return is_ready ? tensor : &absent;
 }
 
@@ -176,7 +172,7 @@ int64_t py_integer(py_call *call, int parameter) {
 }
 
 void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes) {
-    bool is_on_cpu = call->context->cuda_ordinal < 0 && !is_simulated(call);
+    bool is_on_cpu = call->context->cuda_ordinal < 0 && !py_is_simulated(call);
     *bytes = 0;
     if (call->failed || (is_on_cpu && !call->values[parameter]))
         return NULL;
@@ -184,12 +180,12 @@ void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, si
     if (!tensor->object) {
         if (!succeeds(call, smf_op_workspace_bytes(call->op->op, shape, bytes, &call->error)) || *bytes == 0)
             return NULL;
-        if (!is_simulated(call) && !create(call, tensor, PY_BYTES, &PY_SHAPE((int64_t)*bytes)))
+        if (!py_is_simulated(call) && !create(call, tensor, PY_BYTES, &PY_SHAPE((int64_t)*bytes)))
             return NULL;
     }
     if (tensor->object && take(call, tensor, PY_BYTES, PY_BYTES, &PY_SHAPE(PY_ANY)))
         *bytes = py_tensor_span(tensor);
-    if (call->failed || !is_simulated(call))
+    if (call->failed || !py_is_simulated(call))
         return tensor->address;
     /* A host array gives only the size: nobody needs the contents, and NumPy aligns to less. */
     tensor->is_written = false;
@@ -206,7 +202,7 @@ static smf_status copy_back(py_call *call) {
 }
 
 void py_launched(py_call *call, smf_status status) {
-    if (succeeds(call, status) && is_simulated(call))
+    if (succeeds(call, status) && py_is_simulated(call))
         passes(call, PY_WITHOUT_GIL(copy_back(call)));
 }
 

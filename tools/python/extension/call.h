@@ -22,6 +22,10 @@ typedef struct py_call {
     smf_error error;
 } py_call;
 
+static inline bool py_is_simulated(const py_call *call) {
+    return call->context->simulator.library != NULL;
+}
+
 /* If this fails there is nothing to end. */
 bool py_begin(py_call *call, const py_context *context, const py_signature *signature, PyObject *const *args,
               Py_ssize_t count, PyObject *keywords);

@@ -72,7 +72,7 @@ static int64_t bound_kv_len(const py_call *call, int64_t given, int64_t table_to
 static void check_simulated_batch(py_call *call, smf_attention_args batch, const py_tensor *table,
                                   const py_tensor *starts, const py_tensor *lengths) {
     bool has_bad_sizes = batch.page_size < 1 || batch.max_query_len < 0 || batch.max_kv_len < 0;
-    if (call->failed || !call->context->simulator.library || has_bad_sizes) /* the library names those */
+    if (call->failed || !py_is_simulated(call) || has_bad_sizes) /* the library names those */
         return;
     batch.block_table = table->data;
     batch.query_starts = starts->data;

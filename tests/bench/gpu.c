@@ -67,8 +67,8 @@ Test(gpu, a_round_is_captured_once_and_rotates_through_more_than_the_cache) {
     ASSERT_OK(bench_race(&rig, &contender, 1, BENCH_COMPARE, &error));
     cr_assert(work.copies * work.bytes >= 3.0 * (double)rig.device.l2_cache_bytes);
     bench_work_release(&rig, &work);
-    const int expected[] = {0, 1, /* the check and a rough time, then the graph */ 0, 1, 0, 1, 0, 1};
-    cr_assert_eq(launches, 8);
+    const int expected[] = {0, 1, 1, /* the check and two rough times, then the graph */ 0, 1, 0, 1, 0, 1};
+    cr_assert_eq(launches, 9);
     cr_assert_arr_eq(copies_seen, expected, sizeof expected);
 }
 

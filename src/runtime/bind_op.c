@@ -27,7 +27,13 @@ static int steps_from(int32_t bytes, int32_t smallest) {
     return bytes == 0 ? 0 : 1 + __builtin_ctz((unsigned)(bytes / smallest));
 }
 
-static smf_bound_map bind_map(const smf_map_program *program, size_t place) {
+/* The device decides, whatever the code was compiled for. No driver is known to lack the bug. */
+static bool has_small_map_bug(const smf_device_properties *device) {
+    int major = (int)smf_device_cc(device) / 10;
+    return major >= 10 && major <= 12;
+}
+
+static smf_bound_map bind_map(const smf_context *context, const smf_map_program *program, size_t place) {
     static const CUtensorMapDataType types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
                                                 CU_TENSOR_MAP_DATA_TYPE_UINT32,
                                                 CU_TENSOR_MAP_DATA_TYPE_UINT64};
@@ -37,7 +43,8 @@ static smf_bound_map bind_map(const smf_map_program *program, size_t place) {
                            .type = types[steps_from(map->element_bytes, 1) - 1],
                            .swizzle = (CUtensorMapSwizzle)steps_from(map->swizzle_bytes, 32),
                            .promotion = (CUtensorMapL2promotion)steps_from(map->l2_promotion_bytes, 64),
-                           .offset = offsetof(smf_frame, maps) + place * sizeof(CUtensorMap)};
+                           .offset = offsetof(smf_frame, maps) + place * sizeof(CUtensorMap),
+                           .may_need_repair = has_small_map_bug(&context->device)};
 }
 
 static void fix_shape(smf_bound_map *map, const smf_program *body) {
@@ -49,6 +56,8 @@ static void fix_shape(smf_bound_map *map, const smf_program *body) {
     int64_t slots[SMF_SLOTS];
     smf_program_load_constants(body, slots);
     map->has_fixed_shape = smf_map_gather(map, map->rank, slots, &map->fixed_shape);
+    if (map->has_fixed_shape && !smf_map_is_small(map, &map->fixed_shape))
+        map->may_need_repair = false;
 }
 
 static smf_status bind_launch(smf_context *context, const smf_bound_route *route, size_t index,
@@ -76,7 +85,7 @@ static smf_status bind_launch(smf_context *context, const smf_bound_route *route
     for (size_t i = 0; i < launch->argument_count; i++)
         bound->parameter_offsets[i] = offsetof(smf_frame, slots) + program->arguments[i] * sizeof(int64_t);
     for (size_t i = 0; i < program->map_count; i++) {
-        bound->maps[i] = bind_map(&program->maps[i], index * SMF_MAX_TENSOR_MAPS + i);
+        bound->maps[i] = bind_map(context, &program->maps[i], index * SMF_MAX_TENSOR_MAPS + i);
         fix_shape(&bound->maps[i], &route->program.body);
         bound->parameter_offsets[program->maps[i].argument] = bound->maps[i].offset;
     }

@@ -34,7 +34,8 @@ typedef struct smf_bound_map {
     CUtensorMapDataType type;
     CUtensorMapSwizzle swizzle;
     CUtensorMapL2promotion promotion;
-    size_t offset; /* of the encoded map, in the frame */
+    size_t offset;        /* of the encoded map, in the frame */
+    bool may_need_repair; /* see smf_map_repair */
     bool has_fixed_shape;
     smf_map_shape fixed_shape;
 } smf_bound_map;

@@ -7,7 +7,8 @@
 enum {
     LARGEST_BOX = 256,
     LARGEST_STEP = 8,
-    ALIGNMENT = 16
+    ALIGNMENT = 16,
+    SMALL_TENSOR_BYTES = 128 << 10
 };
 
 #define BAD_MAP(...) SIM_REFUSE(CUDA_ERROR_INVALID_VALUE, "bad tensor map: " __VA_ARGS__)
@@ -89,6 +90,39 @@ static CUresult check_box(const sim_tensor_map *map) {
                : CUDA_SUCCESS;
 }
 
+// Do the elements fill their span exactly once, in some order of the axes?
+static bool is_dense(const sim_tensor_map *map) {
+    uint64_t filled = map->strides[0];
+    unsigned placed = 0;
+    for (unsigned pass = 0; pass < map->rank; pass++) {
+        for (unsigned axis = 0; axis < map->rank; axis++) {
+            if (!(placed >> axis & 1) && (map->last_index[axis] == 0 || map->strides[axis] == filled)) {
+                filled *= map->last_index[axis] + UINT64_C(1);
+                placed |= 1U << axis;
+            }
+        }
+    }
+    return placed + 1 == 1U << map->rank;
+}
+
+// NVIDIA's condition is an allocation under 128 KB. Another run may give the tensor one that is no larger
+// than its span, so the span decides here.
+static bool is_small(const sim_tensor_map *map) {
+    uint64_t last = 0;
+    for (unsigned axis = 0; axis < map->rank; axis++) {
+        last += map->last_index[axis] * sim_min(map->strides[axis], SMALL_TENSOR_BYTES);
+    }
+    return last < SMALL_TENSOR_BYTES;
+}
+
+static void add_blackwell_bug(sim_tensor_map *map) {
+    int major = (int)smf_device_cc(&sim_current_device()->properties) / 10;
+    if (major >= 10 && major <= 12) {
+        map->flags = SIM_MAP_BLACKWELL_BIT;
+        map->needs_workaround = is_small(map) && !is_dense(map);
+    }
+}
+
 static CUresult encode(CUtensorMap *result, const request *wanted) {
     if (!(smf_device_features(&sim_current_device()->properties) & SMF_FEATURE_TMA)) {
         return SIM_REFUSE(CUDA_ERROR_NOT_SUPPORTED, "tensor maps need compute capability 9.0 or higher");
@@ -112,6 +146,7 @@ static CUresult encode(CUtensorMap *result, const request *wanted) {
         SIM_TRY(add_axis(&map, wanted, axis));
     }
     SIM_TRY(check_box(&map));
+    add_blackwell_bug(&map);
     map.checksum = sim_tensor_map_checksum(&map);
     memset((char *)result, 0, SIM_TENSOR_MAP_SIZE);
     memcpy((char *)result, &map, sizeof map);

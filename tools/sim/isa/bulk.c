@@ -84,6 +84,14 @@ static bool describe_tensor(transfer *copy, const sim_operand *operands, unsigne
         sim_fault(copy->warp, copy->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "%s", problem);
         return false;
     }
+    // A GPU fails only now and then, and other compilers' launchers leave the bit set, so this only warns.
+    if (copy->map.needs_workaround && copy->map.flags & SIM_MAP_BLACKWELL_BIT) {
+        sim_warn(
+            copy->warp,
+            "this tensor map lacks the workaround for a Blackwell driver bug: its tensor is not dense and "
+            "spans under 128 KiB, so a GPU may report an illegal address; after encoding it, clear bit 21 "
+            "of its second 64-bit word");
+    }
     copy->row_bytes = copy->map.box[0] * (uint32_t)copy->map.strides[0];
     uint64_t bytes = copy->row_bytes;
     for (unsigned axis = 1; axis < rank; axis++) {

@@ -11,9 +11,14 @@ enum {
     SIM_TENSOR_MAP_ALIGNMENT = 64
 };
 
+// In a map's second word. Blackwell's driver sets it even where it causes illegal addresses, and NVIDIA's
+// workaround is for the program to clear it.
+#define SIM_MAP_BLACKWELL_BIT (UINT64_C(1) << 21)
+
 // Dimensions are innermost first.
 typedef struct sim_tensor_map {
     uint64_t checksum; // of the rest, so that anything but a map from the driver is refused
+    uint64_t flags;    // SIM_MAP_BLACKWELL_BIT, which the checksum leaves out
     uint64_t address;
     uint64_t strides[SIM_MAX_RANK]; // in bytes; the first is the element's size
     uint32_t last_index[SIM_MAX_RANK];
@@ -22,14 +27,16 @@ typedef struct sim_tensor_map {
     uint8_t rank;
     uint8_t swizzle;   // bytes in a row of the pattern; 0 for none
     uint8_t fills_nan; // outside the tensor
-    uint8_t unused[2];
+    uint8_t needs_workaround;
+    uint8_t unused;
 } sim_tensor_map;
 
-_Static_assert(sizeof(sim_tensor_map) == 96, "the checksum must cover no padding");
+_Static_assert(sizeof(sim_tensor_map) == 104, "the checksum must cover no padding");
 
 static inline uint64_t sim_tensor_map_checksum(const sim_tensor_map *map) {
     uint64_t words[sizeof *map / sizeof(uint64_t)];
     __builtin_memcpy(words, map, sizeof words);
+    words[1] &= ~SIM_MAP_BLACKWELL_BIT;
     uint64_t sum = 1;
     for (unsigned i = 1; i < sizeof words / sizeof *words; i++) {
         sum = (sum ^ words[i]) * UINT64_C(0x100000001B3);

@@ -102,6 +102,10 @@ typedef struct smf_op_desc {
     /* Activation */
     smf_activation_function function;
     bool gated;
+
+    /* GEMM: the width of the fused, unsharded weight of which these n columns are a slice; default: n. GEMMs
+     * with equal types, k and whole_n give a column the same bits. */
+    int64_t whole_n;
 } smf_op_desc;
 
 #endif

@@ -96,6 +96,11 @@ smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_l
         return SMF_FAIL(error, failure,
                         "%s: no kernel has a window on both sides yet; drop the window, or make it causal",
                         op->name);
+    if (op->whole_n > 0 && op->whole_n < op->n)
+        return SMF_FAIL(error, failure,
+                        "%s: whole_n (%lld) is below n (%lld); give the width of the fused, unsharded weight "
+                        "that holds these columns, or leave it out",
+                        op->name, (long long)op->whole_n, (long long)op->n);
     if (config->op_count == SMF_LIMIT_OPS)
         return SMF_FAIL(error, failure, "more than the limit of %d operations; list each shape once",
                         SMF_LIMIT_OPS);

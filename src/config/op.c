@@ -39,6 +39,7 @@ static smf_status check_fields(const smf_op_desc *op, smf_status failure, smf_er
     } fields[] = {
         {SMF_KIND(GEMM), "n", op->n, 1, SMF_LIMIT_WIDTH},
         {SMF_KIND(GEMM), "k", op->k, 1, SMF_LIMIT_WIDTH},
+        {SMF_KIND(GEMM), "whole_n", op->whole_n, 0, SMF_LIMIT_WIDTH},
         {HAS_QUERIES | SMF_KIND(NORM), "heads", op->heads, op->kind != SMF_OP_NORM, SMF_LIMIT_HEADS},
         {HAS_KEYS, "kv_heads", op->kv_heads, op->kind == SMF_OP_CACHE_WRITE, SMF_LIMIT_HEADS},
         {HAS_KEYS, "head_dim", op->head_dim, 1, SMF_LIMIT_HEAD_DIM},
@@ -149,6 +150,7 @@ static smf_status settle_types(smf_op_desc *op, smf_dtype dtype, smf_dtype sixte
 smf_status smf_op_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_bit, smf_error *error) {
 #define DEFAULT(kinds, field, value)                                                                         \
     op->field = ((kinds) >> op->kind & 1) && op->field == 0 ? (value) : op->field
+    DEFAULT(SMF_KIND(GEMM), whole_n, op->n);
     DEFAULT(HAS_QUERIES, kv_heads, op->heads);
     DEFAULT(SMF_KIND(ATTENTION), scale, 1 / sqrt(op->head_dim));
     DEFAULT(SMF_KIND(NORM), heads, 1);

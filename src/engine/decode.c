@@ -144,9 +144,13 @@ static smf_status read_record(reader *r, const smf_stored_field *fields, smf_byt
     }
     if (bytes.size > 0)
         return SMF_DAMAGED(r->error, "a field runs past the %zu bytes left in its record", bytes.size);
-    for (const smf_stored_field *field = fields; field->name; field++)
-        if (field->type == SMF_STORED_REQUIRED_TEXT && !*(const char **)(record + field->offset))
+    for (const smf_stored_field *field = fields; field->name; field++) {
+        char *value = record + field->offset;
+        if (field->type == SMF_STORED_REQUIRED_TEXT && !*(const char **)value)
             return SMF_DAMAGED(r->error, "the field %s is missing", field->name);
+        if (field->default_offset && smf_load_le((const uint8_t *)value, field->size) == 0)
+            memcpy(value, record + field->default_offset, field->size);
+    }
     return SMF_OK;
 }
 

@@ -119,6 +119,11 @@ static bool is_absent(const smf_stored_field *field, const void *value) {
     return false;
 }
 
+static bool has_default_value(const smf_stored_field *field, const char *record) {
+    return field->default_offset &&
+           memcmp(record + field->offset, record + field->default_offset, field->size) == 0;
+}
+
 static void write_record(writer *w, const smf_stored_field *fields, const char *record);
 
 static void write_payload(writer *w, const smf_stored_field *field, const void *value) {
@@ -150,7 +155,7 @@ static void write_record(writer *w, const smf_stored_field *fields, const char *
             size_t count = *(const size_t *)(record + field->count_offset);
             for (size_t i = 0; i < count; i++)
                 write_field(w, field, field->tag, items + i * field->size);
-        } else {
+        } else if (!has_default_value(field, record)) {
             for (size_t i = 0; i < field->tag_count; i++)
                 write_field(w, field, field->tag + i, member + i * field->size);
         }

@@ -21,6 +21,9 @@ enum {
         __VA_ARGS__                                                                                          \
     }
 #define ONE(tag, kind, member) FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member))
+#define DEFAULTS_TO(tag, member, other)                                                                      \
+    FIELD(tag, INTEGER, member, .tag_count = 1, .size = sizeof MEMBER(member),                               \
+          .default_offset = offsetof(OWNER, other))
 #define ARRAY(tag, kind, member)                                                                             \
     FIELD(tag, kind, member, .tag_count = SMF_COUNT_OF(MEMBER(member)), .size = sizeof MEMBER(member)[0])
 #define RECORD(tag, kind, member, table, record)                                                             \
@@ -111,6 +114,7 @@ static const smf_stored_field op_fields[] = {
     ONE(22, INTEGER, desc.interleaved),
     ONE(23, INTEGER, desc.function),
     ONE(24, INTEGER, desc.gated),
+    DEFAULTS_TO(25, desc.whole_n, desc.n),
     ONE(64, INTEGER, max_tokens),
     ONE(65, INTEGER, max_context),
     ONE(66, INTEGER, alignment),

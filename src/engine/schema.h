@@ -27,6 +27,8 @@ typedef struct smf_stored_field {
     const struct smf_stored_field *fields;
     size_t list_limit; /* not 0 for a list: a pointer to values, and their number */
     size_t count_offset;
+    /* Not 0 for an integer that defaults to the one at this offset, and is left out where it equals that. */
+    size_t default_offset;
 } smf_stored_field;
 
 /* The fields of smf_plan. */

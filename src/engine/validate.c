@@ -88,6 +88,7 @@ static smf_status check_attention(const smf_op_desc *desc, smf_error *error) {
 static smf_status check_gemm(const smf_op_desc *desc, smf_error *error) {
     REQUIRE_RANGE(desc, n, 1, INT32_MAX);
     REQUIRE_RANGE(desc, k, 1, INT32_MAX);
+    REQUIRE_RANGE(desc, whole_n, 1, INT32_MAX);
     return SMF_OK;
 }
 

@@ -53,7 +53,8 @@ static const char *text_of(smf_changes *changes, json_object *value) {
     return text;
 }
 
-/* Field by field as reports give them, so that a new field needs no line here. Each one shapes the result. */
+/* Field by field as reports give them, so that a new field needs no line here. Each one shapes the call and
+ * its result, but for whole_n: what that does to the bits shows in the signatures. */
 static void compare_descs(smf_changes *changes, const smf_op_desc *before, const smf_op_desc *after) {
     bool first_failed = false, second_failed = false;
     smf_json first = smf_json_root(&first_failed), second = smf_json_root(&second_failed);
@@ -66,13 +67,16 @@ static void compare_descs(smf_changes *changes, const smf_op_desc *before, const
         for (struct json_object_iterator at = json_object_iter_begin(second.node);
              !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
             const char *key = json_object_iter_peek_name(&at);
+            bool shapes_call = strcmp(key, "whole_n") != 0;
+            if (!shapes_call && before->n != after->n)
+                continue;
             add_if_different(changes,
                              (smf_change){.op = after->name,
                                           .what = key,
                                           .before = text_of(changes, json_object_object_get(first.node, key)),
                                           .after = text_of(changes, json_object_iter_peek_value(&at)),
-                                          .changes_numerics = true,
-                                          .breaks = true});
+                                          .changes_numerics = shapes_call,
+                                          .breaks = shapes_call});
         }
     }
     json_object_put(first.node);

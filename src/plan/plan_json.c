@@ -35,6 +35,7 @@ static void write_route(smf_json out, const smf_target_plan *target, const smf_o
 static void write_gemm(smf_json out, const smf_op_desc *desc) {
     smf_json_integer(out, "n", desc->n);
     smf_json_integer(out, "k", desc->k);
+    smf_json_integer(out, "whole_n", desc->whole_n);
     smf_json_string(out, "scales", desc->scales == SMF_SCALES_TOKEN_CHANNEL ? "token_channel" : "none");
 }
 

@@ -137,7 +137,7 @@ def compare_op(op: Record, shown: Record, kernels: list[Record]) -> None:
     assert shown["dtype"] == meaning("input_dtype", op["input_dtype"])
     for key in shown.keys() & {field.name for field in RECORDS["op"].values()}:
         if not isinstance(shown[key], (str, list, type(None))) or key == "name":
-            assert shown[key] == op.get(key, 0), (op["name"], key)
+            assert shown[key] == op.get(key, op["n"] if key == "whole_n" else 0), (op["name"], key)
     for route, shown_route in zip(op["routes"], shown["routes"], strict=True):
         assert shown_route["rows"] == [route["min_rows"], route["max_rows"]]
         assert (shown_route["variant"], shown_route["tensor_cores"]) == (route["variant"], "mma" in route)

@@ -18,7 +18,7 @@ json_object *cli_target_at(json_object *report, size_t index) {
     return index == 0 ? cli_member(report, "cpu") : NULL;
 }
 
-/* Whichever of these an operation has, and that are neither 0 nor false. */
+/* Whichever of these an operation has, and that are neither 0 nor false; whole_n only for a slice. */
 cli_label cli_shape_of(json_object *op) {
     static const struct {
         const char *key, *label;
@@ -28,6 +28,7 @@ cli_label cli_shape_of(json_object *op) {
         {"gated", "gated"},
         {"n", "n="},
         {"k", "k="},
+        {"whole_n", "whole_n="},
         {"width", "width="},
         {"heads", "heads="},
         {"kv_heads", "kv_heads="},
@@ -44,7 +45,8 @@ cli_label cli_shape_of(json_object *op) {
     smf_text text = smf_text_over(shape.text, sizeof shape.text);
     for (size_t i = 0; i < SMF_COUNT_OF(parts); i++) {
         json_object *value = cli_member(op, parts[i].key);
-        if (!json_object_get_boolean(value))
+        bool repeats_n = strcmp(parts[i].key, "whole_n") == 0 && cli_int(op, "whole_n") == cli_int(op, "n");
+        if (!json_object_get_boolean(value) || repeats_n)
             continue;
         smf_text_append_item(&text, " ", parts[i].label);
         if (json_object_is_type(value, json_type_double))

@@ -20,11 +20,22 @@ static void add_gemm(op_list *ops, const char *name, int64_t n, int64_t k) {
     add(ops, name, SMF_OP_GEMM, (smf_op_desc){.n = n, .k = k});
 }
 
-static void add_mlp(op_list *ops, const smf_model *shard, const char *up, const char *down, int64_t width) {
+/* A rank's share of the columns, which keep the bits that they have in the whole GEMM. */
+static void add_columns(op_list *ops, const char *name, int64_t n, int64_t whole_n, int64_t k) {
+    add(ops, name, SMF_OP_GEMM, (smf_op_desc){.n = n, .whole_n = whole_n, .k = k});
+}
+
+static void add_mlp(op_list *ops, const smf_model *shard, int64_t ranks, const char *up, const char *down,
+                    int64_t width) {
     if (width == 0)
         return;
-    add_gemm(ops, up, shard->is_gated ? 2 * width : width, shard->hidden);
+    int64_t n = shard->is_gated ? 2 * width : width;
+    add_columns(ops, up, n, n * ranks, shard->hidden);
     add_gemm(ops, down, shard->hidden, width);
+}
+
+static int64_t qkv_width(const smf_model *model) {
+    return (model->heads + 2 * model->kv_heads) * model->head_dim;
 }
 
 static void add_attention(op_list *ops, const smf_model *shard, const char *name, int64_t window) {
@@ -114,25 +125,26 @@ smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_mu
     shard.vocabulary = smf_ceil_div(shard.vocabulary, vocab_multiple) * vocab_multiple;
     SMF_TRY(split(&shard, ranks, error));
     op_list list = {ops, 0};
-    add_gemm(&list, "qkv", (shard.heads + 2 * shard.kv_heads) * shard.head_dim, shard.hidden);
+    add_columns(&list, "qkv", qkv_width(&shard), qkv_width(model), shard.hidden);
     add_attention(&list, &shard, "attention", shard.has_full_attention ? 0 : shard.window);
     if (shard.has_full_attention && shard.window > 0)
         add_attention(&list, &shard, "attention_sliding", shard.window);
     add_gemm(&list, "attn_out", shard.hidden, shard.heads * shard.head_dim);
-    add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.mlp_width);
+    add_mlp(&list, &shard, ranks, "mlp_up", "mlp_down", shard.mlp_width);
     if (shard.experts > 0)
         add_gemm(&list, "router", shard.experts, shard.hidden);
-    add_mlp(&list, &shard, "expert_up", "expert_down", shard.expert_width);
+    add_mlp(&list, &shard, ranks, "expert_up", "expert_down", shard.expert_width);
     /* A shared expert is a dense MLP, and has its names where they are free. */
     if (shard.mlp_width == 0) {
         shard.mlp_width = shard.shared_expert_width;
-        add_mlp(&list, &shard, "mlp_up", "mlp_down", shard.mlp_width);
+        add_mlp(&list, &shard, ranks, "mlp_up", "mlp_down", shard.mlp_width);
     }
     if (shard.shared_expert_width == shard.mlp_width)
         shard.shared_expert_width = 0;
-    add_mlp(&list, &shard, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
+    add_mlp(&list, &shard, ranks, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
+    /* Padding depends on the ranks, so it does not count towards whole_n. */
     if (shard.vocabulary > 0)
-        add_gemm(&list, "lm_head", shard.vocabulary, shard.embedding_width);
+        add_columns(&list, "lm_head", shard.vocabulary, model->vocabulary, shard.embedding_width);
     add_row_ops(&list, model, &shard);
     *count = list.count;
     return SMF_OK;

@@ -39,6 +39,10 @@ static smf_status read_k(const smf_profile_reader *in, const smf_node *value) {
     return smf_node_integer(value, 1, SMF_LIMIT_WIDTH, &in->op->k, in->error);
 }
 
+static smf_status read_whole_n(const smf_profile_reader *in, const smf_node *value) {
+    return smf_node_integer(value, 1, SMF_LIMIT_WIDTH, &in->op->whole_n, in->error);
+}
+
 static smf_status read_int32(const smf_profile_reader *in, const smf_node *value, int32_t min, int32_t max,
                              int32_t *field) {
     int64_t number = 0;
@@ -152,7 +156,12 @@ static smf_status read_shape(const smf_profile_reader *in, const smf_node *value
 }
 
 static smf_status read_gemm(const smf_profile_reader *in, const smf_node *value) {
-    static const smf_key keys[] = {{"n", read_n, "out_features"}, {"k", read_k, "in_features"}, {0}};
+    static const smf_key keys[] = {
+        {"n", read_n, "out_features"},
+        {"k", read_k, "in_features"},
+        {"whole_n", read_whole_n, "full_n total_n fused_n"},
+        {0},
+    };
     const smf_node *rows = smf_node_find(value, "m");
     if (rows)
         return SMF_FAIL_AT(

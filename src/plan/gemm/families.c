@@ -38,8 +38,8 @@ static bool accepts_walk(const smf_gemm_shape *shape, const smf_problem *problem
         return true;
     int64_t tiles = smf_ceil_div(op->n, shape->tile.n);
     if (smf_gemm_segment_length(op->k, smf_gemm_segments(shape, problem)) >= op->k)
-        smf_text_append(reason, "n = %lld, k = %lld has only one segment", (long long)op->n,
-                        (long long)op->k);
+        smf_text_append(reason, "%s = %lld, k = %lld has only one segment",
+                        op->whole_n == op->n ? "n" : "whole_n", (long long)op->whole_n, (long long)op->k);
     else if (shape->segments > 0 && tiles >= problem->device->sm_count)
         smf_text_append(reason, "%lld tiles along n fill %d SMs without a split", (long long)tiles,
                         problem->device->sm_count);

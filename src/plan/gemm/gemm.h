@@ -51,7 +51,8 @@ static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
 }
 
 /* numerics.c */
-/* Into how many segments bit-exact routes cut k. It follows from the shape and the architecture alone. */
+/* Into how many segments bit-exact routes cut k. It follows from whole_n, k and the architecture, never from
+ * n, so that every slice of a weight sums as the whole does. */
 int smf_gemm_exact_segments(const smf_problem *problem);
 int smf_gemm_segments(const smf_gemm_shape *shape, const smf_problem *problem);
 int64_t smf_gemm_segment_length(int64_t k, int segments);

@@ -20,9 +20,9 @@ int smf_gemm_exact_segments(const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     bool has_few_sms = problem->architecture->is_tegra || problem->architecture->cc == SMF_CC_SM75;
     int64_t widest = has_few_sms ? WIDEST_SPLIT_ON_FEW_SMS : WIDEST_SPLIT;
-    if (!problem->tensor_cores || op->n > widest || op->k < SHORTEST_SPLIT)
+    if (!problem->tensor_cores || op->whole_n > widest || op->k < SHORTEST_SPLIT)
         return 1;
-    int64_t wanted = smf_ceil_div(ENOUGH_BLOCKS, smf_ceil_div(op->n, 16));
+    int64_t wanted = smf_ceil_div(ENOUGH_BLOCKS, smf_ceil_div(op->whole_n, 16));
     return (int)smf_min(smf_min(wanted, op->k / SHORTEST_SEGMENT), MOST_SEGMENTS);
 }
 

@@ -5,7 +5,7 @@ dtype: f16
 tokens: {max: 32}
 context: 2048
 ops:
-  - {name: split, gemm: {n: 16, k: 4096}}
+  - {name: split, gemm: {n: 16, k: 4096, whole_n: 48}}
   - {name: scaled, dtype: fp8, gemm: {n: 64, k: 128}}
   - {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64, window: 1024, softcap: 30}}
   - {name: norm, norm: {width: 24, heads: 2, type: layer, weight_plus_one: true, weight_per_head: true}}

@@ -20,6 +20,7 @@ CASES = {
     True: [
         GEMM,
         "ops: {name: a, dtype: half, gemm: {n: '16', k: 1_024}}",
+        "ops: [{name: a, gemm: {n: 16, k: 16, whole_n: 48}}]",
         "ops: [{name: a, attention: {heads: 4, kv_heads: 2, head_dim: 64, causal: no}}]",
         "ops: [{name: a, attention: {heads: 1, head_dim: 64, window: 9, softcap: 5, scale: 0.5}}]",
         "ops: [{name: a, norm: {width: 8, type: layer, epsilon: 1e-6, weight_plus_one: true}}]",
@@ -33,6 +34,7 @@ CASES = {
     ],
     False: [
         f"{GEMM}\nversion: 2",
+        "ops: [{name: a, gemm: {n: 16, k: 16, whole_n: 0}}]",
         f"{GEMM}\ndtpye: f16",
         f"{GEMM}\ndtype: int4",
         f"{GEMM}\nptx: maybe",

@@ -1,4 +1,4 @@
-/* Filling an smf_error. */
+/* Filling an smf_error. Arguments are escaped as base/escape.h says, so only a format can break a line. */
 #ifndef SMF_BASE_ERROR_H
 #define SMF_BASE_ERROR_H
 
@@ -27,5 +27,9 @@ smf_status smf_fail_errno(smf_error *error, int problem, smf_status status, cons
 /* Puts context, such as "qkv on sm_86: ", before the message. */
 void smf_error_prefix(smf_error *error, const char *format, ...) SMF_PRINTF(2);
 void smf_error_append(smf_error *error, const char *format, ...) SMF_PRINTF(2);
+/* Appends a tool's log, which keeps its lines. */
+void smf_error_append_log(smf_error *error, const char *log);
+/* Passes on a failure with its lines, and returns its status. */
+smf_status smf_error_copy(smf_error *error, const smf_error *source);
 
 #endif

@@ -1,4 +1,5 @@
 /* Holding a compiled kernel to what its plan promised. */
+#include "base/escape.h"
 #include "compile/cubin.h"
 #include "compile/kernel.h"
 #include "compile/parameters.h"
@@ -61,21 +62,26 @@ static smf_status check_own(const smf_kernel_job *job, const smf_cubin_resources
                             const char *log, smf_error *error) {
     if (check_speed(job->kernel, used, log, error) == SMF_OK)
         return check_arguments(job, parameters, error);
-    smf_error_append(error, "; exclude its variant in the profile, or build with another NVRTC than %s%s%s",
-                     job->nvrtc->path, *log ? "\n" : "", log);
+    smf_error_append(error, "; exclude its variant in the profile, or build with another NVRTC than %s",
+                     job->nvrtc->path);
+    smf_error_append_log(error, log);
     return SMF_ERROR_COMPILER;
 }
 
 /* A user's kernel may be slow. */
 static void warn_about_custom(smf_kernel_job *job, const smf_cubin_resources *used, const char *log) {
     smf_error slow = {.message = "the compiler warns"};
-    size_t length = strlen(log);
-    while (length > 0 && log[length - 1] == '\n')
-        length--;
-    if (check_speed(job->kernel, used, log, &slow) != SMF_OK || length > 0)
-        job->warning =
-            smf_arena_printf(&job->arena, "kernel %s for sm_%d: %s%s%.*s", job->kernel->name,
-                             (int)job->target->cc, slow.message, length > 0 ? ":\n" : "", (int)length, log);
+    smf_text shown = smf_text_over(NULL, 0);
+    smf_text_append_log(&shown, log);
+    if (check_speed(job->kernel, used, log, &slow) == SMF_OK && shown.length == 0)
+        return;
+    char *lines = smf_arena_alloc(&job->arena, shown.length + 1, 1);
+    if (!lines)
+        return;
+    shown = smf_text_over(lines, shown.length + 1);
+    smf_text_append_log(&shown, log);
+    job->warning = smf_arena_printf(&job->arena, "kernel %s for sm_%d: %s%s%s", job->kernel->name,
+                                    (int)job->target->cc, slow.message, *lines ? ":" : "", lines);
 }
 
 static smf_status check_code(smf_kernel_job *job, const smf_images *images, const char *cubin,

@@ -29,22 +29,26 @@ static const char *from_first_error(const char *log) {
 
 static smf_status check(const smf_nvrtc *nvrtc, int result, bool is_input, const char *log,
                         smf_error *error) {
+    smf_status status = is_input ? SMF_ERROR_INPUT : SMF_ERROR_COMPILER;
     switch (result) {
     case SMF_NVRTC_SUCCESS: return SMF_OK;
     case SMF_NVRTC_ERROR_OUT_OF_MEMORY: return SMF_FAIL_MEMORY(error);
     case SMF_NVRTC_ERROR_INVALID_OPTION:
     case SMF_NVRTC_ERROR_COMPILATION:
-        return SMF_FAIL(error, is_input ? SMF_ERROR_INPUT : SMF_ERROR_COMPILER,
-                        "NVRTC %s cannot compile it:\n%s", smf_cuda_version_text(nvrtc->version).text,
-                        from_first_error(log));
+        smf_error_set(error, status,
+                      "NVRTC %s cannot compile it:", smf_cuda_version_text(nvrtc->version).text);
+        smf_error_append_log(error, from_first_error(log));
+        return status;
     case SMF_NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
         return SMF_FAIL(error, SMF_ERROR_COMPILER,
                         "NVRTC cannot load libnvrtc-builtins.so.%s; put it beside %s, as every NVRTC package "
                         "does, or set SMFORGE_NVRTC to a complete copy",
                         smf_cuda_version_text(nvrtc->version).text, nvrtc->path);
     default:
-        return SMF_FAIL(error, SMF_ERROR_COMPILER, "%s failed with %s\n%s", nvrtc->path,
-                        nvrtc->nvrtcGetErrorString(result), log);
+        smf_error_set(error, SMF_ERROR_COMPILER, "%s failed with %s", nvrtc->path,
+                      nvrtc->nvrtcGetErrorString(result));
+        smf_error_append_log(error, log);
+        return SMF_ERROR_COMPILER;
     }
 }
 

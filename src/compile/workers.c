@@ -59,5 +59,5 @@ smf_status smf_run_jobs(smf_kernel_job *jobs, size_t count, const smf_build_opti
     int64_t threads = smf_min(options->jobs ? options->jobs : smf_usable_cpus(), (int64_t)count);
     smf_status status = smf_run_on_threads(threads, work, &q, error);
     pthread_mutex_destroy(&q.lock);
-    return q.failed ? SMF_FAIL(error, q.failure.status, "%s", q.failure.message) : status;
+    return q.failed ? smf_error_copy(error, &q.failure) : status;
 }

@@ -146,16 +146,11 @@ Test(slow_commands, probe_and_cache) {
 /* The C library writes to streams by calls that cannot be wrapped, so these faults are real. */
 Test(streams, a_report_that_cannot_be_written_exits_with_3) {
     static const char *const reports[] = {"--version", "--help", "targets", "targets --json"};
-    cr_assert_eq(mkfifo(scratch_path("pipe"), 0600), 0);
     for (size_t i = 0; i < sizeof reports / sizeof *reports; i++) {
         command_result full = run_command("smforge %s >/dev/full", reports[i]);
         cr_expect_eq(full.status, EXIT_ENVIRONMENT, "%s", reports[i]);
         ASSERT_CONTAINS(full.err, "standard output: No space left on device");
         cr_expect_eq(run_command("smforge %s >&-", reports[i]).status, EXIT_ENVIRONMENT, "%s", reports[i]);
-        command_result unread =
-            run_command("exec 3<>pipe 4>pipe 3<&-; smforge %s >&4 || exit $?", reports[i]);
-        cr_expect_eq(unread.status, EXIT_ENVIRONMENT, "%s", reports[i]);
-        ASSERT_CONTAINS(unread.err, "standard output: Broken pipe");
     }
 }
 

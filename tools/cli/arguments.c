@@ -9,6 +9,7 @@
 
 enum {
     JSON,
+    QUIET,
     SIM,
     HELP,
     VERSION,
@@ -17,6 +18,9 @@ enum {
 
 static const cli_option common_options[COMMON_COUNT] = {
     [JSON] = {.name = "json", .help = "print the report as JSON"},
+    [QUIET] = {.name = "quiet",
+               .help = "print only warnings and errors, and the report of a failure",
+               .letter = 'q'},
     [SIM] = {.name = "sim",
              .value = "LIST",
              .help = "use simulated devices, such as t4,sm_86,saved.json, whose driver has\nCUDA 13.0 unless "
@@ -74,6 +78,8 @@ static smf_status store_option(const cli_option *option, const char *value, cli_
                                cli_request *request, smf_error *error) {
     if (option == &common_options[JSON]) {
         call->json = true;
+    } else if (option == &common_options[QUIET]) {
+        call->quiet = true;
     } else if (option == &common_options[HELP] || option == &common_options[VERSION]) {
         *request = option == &common_options[HELP] ? CLI_HELP : CLI_VERSION;
     } else {

@@ -1,10 +1,9 @@
 #include "bench/bench.h"
 #include "cli/bench_view.h"
 #include "cli/measuring.h"
+#include "cli/messages.h"
 #include "cli/values.h"
 #include "target/architecture.h"
-
-#include <stdio.h>
 
 enum {
     MAX_THREADS = 1024,
@@ -77,7 +76,7 @@ static smf_status prepare(const cli_call *call, holdings *held, smf_error *error
         backend = SMF_BACKEND_CPU;
     SMF_TRY(cli_open_rig(call, backend, (int)threads, &held->rig, error));
     if (backend == SMF_BACKEND_NONE && !held->rig.is_gpu)
-        fputs("no GPU was found (--on gpu says why), so this measures the CPU backend\n", stderr);
+        cli_warn("no GPU was found (--on gpu says why), so this measures the CPU backend");
     if (target == SMF_CC_CURRENT)
         target = smf_device_cc(&held->rig.device);
     SMF_TRY(bench_rig_bind(&held->rig, held->engine, target, &held->rig.context, error));

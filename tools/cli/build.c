@@ -1,12 +1,11 @@
 #include "base/system.h"
 #include "cli/compile.h"
+#include "cli/messages.h"
 #include "cli/output.h"
 #include "cli/plan_view.h"
 #include "cli/profile.h"
 #include "cli/report.h"
 #include "cli/strict.h"
-
-#include <stdio.h>
 
 static smf_status run(const cli_call *call, smf_error *error) {
     double started = smf_seconds_now();
@@ -21,7 +20,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
     if (status == SMF_OK)
         status = smf_engine_save(engine, path, error);
     if (status == SMF_OK) {
-        fprintf(stderr, "wrote %s in %.1f s\n", path, smf_seconds_now() - started);
+        cli_note("wrote %s in %.1f s", path, smf_seconds_now() - started);
         status = cli_print_report(call, cli_plan_report(smf_engine_plan(engine)), cli_print_summary, error);
     }
     smf_engine_close(engine);

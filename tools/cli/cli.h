@@ -28,7 +28,7 @@ typedef struct cli_option {
 
 typedef struct cli_call cli_call;
 
-/* Every command also takes --help, --json and --sim. */
+/* Every command also takes --help, --json, --quiet and --sim. */
 typedef struct cli_command {
     const char *name;
     const char *operand;  /* "ENGINE", "[PROFILE]" if it is optional, or NULL */
@@ -48,7 +48,7 @@ struct cli_call {
     const char *operands[CLI_MAX_OPERANDS];
     size_t operand_count;
     const char *values[CLI_MAX_OPTIONS];
-    bool json;
+    bool json, quiet;
     const char *sim; /* the list given to --sim, or NULL */
 };
 

@@ -1,10 +1,8 @@
 #include "cli/compile.h"
 
-#include "cli/progress.h"
+#include "cli/messages.h"
 #include "cli/strict.h"
 #include "cli/values.h"
-
-#include <stdio.h>
 
 enum {
     MAX_JOBS = 1024
@@ -19,8 +17,7 @@ static void show_progress(const smf_build_progress *progress, void *user) {
 }
 
 static void show_warning(const char *message, void *count) {
-    cli_progress_end();
-    fprintf(stderr, "smforge: warning: %s\n", message);
+    cli_print_message("warning", message);
     ++*(size_t *)count;
 }
 

@@ -3,13 +3,17 @@
 
 #include "base/text.h"
 #include "cli/manual.h"
+#include "cli/messages.h"
+#include "cli/report.h"
 #include "cli/simulator.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define COMMANDS(X)                                                                                          \
     X(targets)                                                                                               \
@@ -65,6 +69,16 @@ static bool print_topic(const char *topic) {
     return true;
 }
 
+static smf_status run_command(const cli_call *call, smf_error *error) {
+    if (call->quiet)
+        cli_be_quiet();
+    if (call->sim && call->command->opens_no_driver)
+        cli_warn("%s opens no driver, so --sim changes nothing", call->command->name);
+    if (call->sim)
+        SMF_TRY(cli_use_simulator(call->sim, error));
+    return cli_finish_report(call->command->run(call, error), error);
+}
+
 static smf_status run(char **words, smf_error *error) {
     cli_call call = {0};
     cli_request request = CLI_RUN;
@@ -90,12 +104,7 @@ static smf_status run(char **words, smf_error *error) {
         cli_print_overview(commands, stderr);
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "no command was given");
     } else {
-        if (call.sim && call.command->opens_no_driver)
-            fprintf(stderr, "smforge: warning: %s opens no driver, so --sim changes nothing\n",
-                    call.command->name);
-        if (call.sim)
-            SMF_TRY(cli_use_simulator(call.sim, error));
-        return call.command->run(&call, error);
+        return run_command(&call, error);
     }
     return SMF_OK;
 }
@@ -112,14 +121,25 @@ static void survive_failed_writes(void) {
     sigaction(SIGXFSZ, &action, NULL);
 }
 
+/* A reader that has left, as head does, wanted no more of the report, so that is no failure. */
+static smf_status flush_report(smf_error *error) {
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return SMF_OK;
+    int problem = errno;
+    struct pollfd output = {.fd = STDOUT_FILENO};
+    if (problem == EPIPE || (poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP))))
+        return SMF_OK;
+    return SMF_FAIL(error, SMF_ERROR_SYSTEM, "cannot write the report to standard output: %s",
+                    strerror(problem));
+}
+
 int main(int count, char **words) {
     survive_failed_writes();
     smf_error error = {0};
     smf_status status = run(words + (count > 0), &error);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == SMF_OK)
-        status = SMF_FAIL(&error, SMF_ERROR_SYSTEM, "cannot write the report to standard output: %s",
-                          strerror(errno));
+    smf_status flushed = flush_report(status == SMF_OK ? &error : NULL);
+    status = status == SMF_OK ? flushed : status;
     if (status != SMF_OK)
-        fprintf(stderr, "smforge: error: %s\n", error.message);
+        cli_print_message("error", error.message);
     return exit_status(status);
 }

@@ -1,5 +1,6 @@
 #include "cli/markup.h"
 
+#include "base/escape.h"
 #include "base/file.h"
 #include "base/utf8.h"
 
@@ -13,9 +14,9 @@ void cli_markup_open(cli_markup *markup) {
     markup->is_whole = markup->stream != NULL;
 }
 
-/* The bytes of the character at text, or 0 if it is malformed or one that XML forbids. */
+/* The bytes of the character at text, or 0 if it is malformed, a control, or one that XML forbids. */
 static size_t character_bytes(const char *text) {
-    bool is_control = (unsigned char)*text < ' ' && *text != '\n' && *text != '\t';
+    bool is_control = smf_starts_with_control(text) && !strchr("\n\t#", *text);
     bool is_noncharacter = strncmp(text, "\xEF\xBF\xBE", 3) == 0 || strncmp(text, "\xEF\xBF\xBF", 3) == 0;
     return is_control || is_noncharacter ? 0 : smf_utf8_length(text);
 }
@@ -26,11 +27,11 @@ static bool write_escaped(FILE *stream, const char *text) {
         size_t bytes = character_bytes(text);
         if (bytes == 0)
             is_written = fputs("&#65533;", stream) != EOF;
-        else if (strchr("&<>\"'\n", *text))
+        else if (strchr("&<>\"'\n#", *text))
             is_written = fprintf(stream, "&#%d;", *text) > 0;
         else
             is_written = fwrite(text, 1, bytes, stream) == bytes;
-        text += bytes ? bytes : 1;
+        text += smf_utf8_length(text) ? smf_utf8_length(text) : 1;
     }
     return is_written;
 }

@@ -1,11 +1,8 @@
 #include "cli/report.h"
 
 #include "base/arithmetic.h"
-#include "config/json_writer.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -40,23 +37,6 @@ long long cli_row_limit(json_object *object, size_t end) {
 
 size_t cli_length(json_object *array) {
     return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
-}
-
-smf_status cli_print_report(const cli_call *call, json_object *report,
-                            void (*print_text)(json_object *report), smf_error *error) {
-    if (report && !call->json) {
-        /* A view leaves out the rows and figures that it finds no memory for. */
-        errno = 0;
-        print_text(report);
-        bool is_whole = errno != ENOMEM;
-        json_object_put(report);
-        return is_whole ? SMF_OK : SMF_FAIL_MEMORY(error);
-    }
-    char *text = NULL;
-    SMF_TRY(smf_json_to_text(report, &text, error));
-    puts(text);
-    free(text);
-    return SMF_OK;
 }
 
 void cli_table_row(cli_table *table, const char *format, ...) {

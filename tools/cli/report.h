@@ -5,9 +5,15 @@
 #include "base/arena.h"
 #include "cli/cli.h"
 
-/* Prints a report as JSON with --json, else through print_text, and releases it. NULL means out of memory. */
-smf_status cli_print_report(const cli_call *call, json_object *report,
-                            void (*print_text)(json_object *report), smf_error *error);
+/* Prints a report as text. Its strings and keys are escaped by then, and a view prints no others from
+ * outside. */
+typedef void (*cli_view)(json_object *report);
+
+/* Prints a report as JSON with --json, else through the view, and releases it. NULL means out of memory. */
+smf_status cli_print_report(const cli_call *call, json_object *report, cli_view view, smf_error *error);
+/* --quiet withholds a text report until the command has its status. This prints it after a failure, and else
+ * only its warnings. */
+smf_status cli_finish_report(smf_status status, smf_error *error);
 /* Parses and frees a document from the library; NULL without memory. */
 json_object *cli_parse_report(char *json);
 

@@ -1,9 +1,9 @@
 #include "bench/tune.h"
 #include "cli/compile.h"
 #include "cli/measuring.h"
+#include "cli/messages.h"
 #include "cli/output.h"
 #include "cli/profile.h"
-#include "cli/progress.h"
 #include "cli/values.h"
 
 #include <stdio.h>
@@ -89,7 +89,7 @@ static smf_status save(holdings *held, smf_timings *timings, smf_error *error) {
     if (held->earlier)
         SMF_TRY(tune_keep_earlier(held->earlier, &held->arena, timings, error));
     SMF_TRY(smf_timings_save(held->path, timings, error));
-    fprintf(stderr, "wrote %s; name it in the profile with timings:\n", held->path);
+    cli_note("wrote %s; name it in the profile with timings:", held->path);
     return SMF_OK;
 }
 

@@ -1,7 +1,7 @@
 #include "verify/verify.h"
 #include "cli/fleet.h"
+#include "cli/messages.h"
 #include "cli/output.h"
-#include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/simulator.h"
 #include "cli/strict.h"

@@ -1,6 +1,7 @@
 // What the simulator saw: errors, warnings and launches.
 #include "driver/state.h"
 
+#include "base/escape.h"
 #include "tensor/model.h"
 
 #include <stdio.h>
@@ -13,7 +14,10 @@ enum {
 // The Driver API returns only a code, so this is how a person learns the cause.
 void sim_print(const char *kind, const char *message) {
     if (!sim.settings.quiet) {
-        (void)fprintf(stderr, "smforge-sim: %s: %s\n", kind, message);
+        char escaped[SMF_MAX_ESCAPED_BYTES * SIM_MESSAGE_SIZE];
+        smf_text line = smf_text_over(escaped, sizeof escaped);
+        smf_text_append_escaped(&line, message, strlen(message));
+        (void)fprintf(stderr, "smforge-sim: %s: %s\n", kind, escaped);
     }
 }
 

@@ -6,6 +6,10 @@
 
 #include <string.h>
 
+enum {
+    MAX_UNKNOWN_VARIANTS_NAMED = 64
+};
+
 static bool has_plain_route(const smf_op_plan *op) {
     for (size_t i = 0; i < op->route_count; i++)
         if (op->routes[i].numerics.mma == SMF_MMA_NONE)
@@ -78,6 +82,59 @@ static const char *other_timed_card(const smf_target_spec *spec, const smf_timin
     return NULL;
 }
 
+/* The routes and the rejections together name every variant of the operation's kind and type. */
+static bool knows_variant(const smf_op_plan *op, smf_suggestion *variant) {
+    for (size_t i = 0; i < op->route_count + op->rejection_count; i++) {
+        const char *name =
+            i < op->route_count ? op->routes[i].variant : op->rejections[i - op->route_count].variant;
+        if (strcmp(name, variant->word) == 0)
+            return true;
+    }
+    for (size_t i = 0; i < op->route_count; i++)
+        smf_suggestion_offer(variant, op->routes[i].variant);
+    for (size_t i = 0; i < op->rejection_count; i++)
+        smf_suggestion_offer(variant, op->rejections[i].variant);
+    return false;
+}
+
+static bool is_among(const char *name, const char *const *names, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* Times for other targets and shapes do not bear on this plan, and may be meant for another release. */
+static void warn_about_unknown_variants(const smf_timings *timings, smf_arena *arena,
+                                        smf_target_plan *target) {
+    const char *named[MAX_UNKNOWN_VARIANTS_NAMED];
+    size_t count = 0;
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
+        char shape[SMF_TIMINGS_SHAPE_SIZE];
+        smf_timings_shape(&op->desc, shape);
+        for (size_t i = 0; i < timings->count; i++) {
+            const smf_timing *timing = &timings->items[i];
+            smf_suggestion variant = {.word = timing->variant};
+            if (timing->cc != target->cc || strcmp(timing->shape, shape) != 0 ||
+                is_among(timing->variant, named, count) || knows_variant(op, &variant))
+                continue;
+            if (count == MAX_UNKNOWN_VARIANTS_NAMED) {
+                smf_strings_add(&target->warnings, arena,
+                                "the timing file has more unknown variants than those named; run smforge "
+                                "tune again");
+                return;
+            }
+            named[count++] = timing->variant;
+            smf_strings_add(&target->warnings, arena,
+                            "the timing file's variant '%s' for %s is unknown%s%s%s, so its times are "
+                            "ignored; correct the name, or run smforge tune again",
+                            smf_shown(timing->variant).text, op->desc.name,
+                            variant.best ? " (the nearest is " : "", variant.best ? variant.best : "",
+                            variant.best ? ")" : "");
+        }
+    }
+}
+
 void smf_warn_about_target(const smf_target_spec *spec, const smf_timings *timings, smf_arena *arena,
                            smf_target_plan *target) {
     warn_about_plain_routes(spec, arena, target);
@@ -88,6 +145,8 @@ void smf_warn_about_target(const smf_target_spec *spec, const smf_timings *timin
             "the timings were measured on %s, and the plan is for %s; run smforge tune on that card, "
             "or name the measured one in targets",
             smf_shown(card).text, spec->device.name);
+    if (timings)
+        warn_about_unknown_variants(timings, arena, target);
     for (size_t i = 0; i < spec->exclude.count; i++)
         warn_about_idle_exclusion(spec->exclude.items[i], arena, target);
 }

@@ -2,16 +2,56 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "engine/engine.h"
 #include "plan/plan_json.h"
 #include "target/cuda_version.h"
 
+#include <search.h>
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+static void leave_to_arena(void *key) {
+    (void)key;
+}
+
+void smf_changes_release(smf_changes *changes) {
+    tdestroy(changes->outcomes, leave_to_arena);
+    changes->outcomes = NULL;
+}
+
+/* The values are no part of it, since a signature reads otherwise on another architecture. */
+static const char *key_of(smf_arena *arena, const char *target, const smf_change *change) {
+    return smf_arena_printf(arena, "%s/%s/%s/%s/%lld/%lld", target, change->op ? change->op : "",
+                            change->kernel ? change->kernel : "", change->what, (long long)change->first_row,
+                            (long long)change->last_row);
+}
+
+/* Also remembers the outcomes of targets, so that groups can leave them out. */
+static bool admit(smf_changes *changes, const smf_change *change) {
+    const smf_change_scope *scope = &changes->scope;
+    if (!change->changes_numerics && !change->breaks)
+        return !scope->outcomes_only;
+    if (scope->listed_under)
+        return !tfind(key_of(changes->arena, scope->listed_under, change), &changes->outcomes, compare_keys);
+    if (!scope->is_group && !changes->device &&
+        !tsearch(key_of(changes->arena, changes->target, change), &changes->outcomes, compare_keys))
+        *changes->list.failed = true;
+    return true;
+}
+
 void smf_add_change(smf_changes *changes, smf_change change) {
+    if (!admit(changes, &change))
+        return;
     smf_json out = smf_json_object(changes->list, NULL);
     smf_json_string(out, "target", changes->target);
     smf_json_string(out, "device", changes->device);
+    if (changes->scope.is_group)
+        smf_json_integer(out, "group", (int64_t)changes->scope.group);
     smf_json_string(out, "op", change.op);
     smf_json_string(out, "kernel", change.kernel);
     smf_json_string(out, "what", change.what);
@@ -215,11 +255,26 @@ static void compare_ops(smf_changes *changes, const smf_target_plan *before, con
     }
 }
 
-static const char *code_digest(smf_arena *arena, const smf_kernel *kernel, bool with_ptx) {
-    XXH64_hash_t digest = XXH3_64bits(kernel->cubin.bytes, kernel->cubin.stored_size);
+static bool is_stored_alike(const smf_blob *a, const smf_blob *b) {
+    return a->stored_size == b->stored_size && (!a->bytes || memcmp(a->bytes, b->bytes, a->stored_size) == 0);
+}
+
+/* Of the unpacked code, since another release of zstd may pack the same code otherwise. */
+static uint64_t mix_image(smf_changes *changes, uint64_t digest, const smf_blob *image) {
+    char *code = NULL;
+    smf_status status = image->bytes ? smf_blob_unpack(image, &code, NULL) : SMF_OK;
+    *changes->list.failed |= status == SMF_ERROR_MEMORY;
+    digest = status == SMF_OK ? XXH3_64bits_withSeed(code, image->size, digest)
+                              : XXH3_64bits_withSeed(image->bytes, image->stored_size, digest);
+    free(code);
+    return digest;
+}
+
+static const char *code_digest(smf_changes *changes, const smf_kernel *kernel, bool with_ptx) {
+    uint64_t digest = mix_image(changes, 0, &kernel->cubin);
     if (with_ptx)
-        digest = XXH3_64bits_withSeed(kernel->ptx.bytes, kernel->ptx.stored_size, digest);
-    return smf_arena_printf(arena, "%016llx", (unsigned long long)digest);
+        digest = mix_image(changes, digest, &kernel->ptx);
+    return smf_arena_printf(changes->arena, "%016llx", (unsigned long long)digest);
 }
 
 static void write_parameters(smf_text *text, const void *subject) {
@@ -232,11 +287,14 @@ static void write_parameters(smf_text *text, const void *subject) {
 static void compare_kernel(smf_changes *changes, const smf_kernel *was, const smf_kernel *is, bool with_ptx) {
     const char *name = is->name;
     bool is_custom = smf_kernel_is_custom(is);
-    add_if_different(changes, (smf_change){.kernel = name,
-                                           .what = "code",
-                                           .before = code_digest(changes->arena, was, with_ptx),
-                                           .after = code_digest(changes->arena, is, with_ptx),
-                                           .changes_numerics = is_custom});
+    if (!is_custom && !smf_kernel_is_custom(was) && changes->scope.outcomes_only)
+        return;
+    if (!is_stored_alike(&was->cubin, &is->cubin) || !is_stored_alike(&was->ptx, &is->ptx))
+        add_if_different(changes, (smf_change){.kernel = name,
+                                               .what = "code",
+                                               .before = code_digest(changes, was, with_ptx),
+                                               .after = code_digest(changes, is, with_ptx),
+                                               .changes_numerics = is_custom});
     add_if_different(changes, (smf_change){.kernel = name,
                                            .what = "entry",
                                            .before = smf_kernel_entry(was),

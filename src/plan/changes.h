@@ -5,12 +5,22 @@
 #include "config/json_writer.h"
 #include "engine/plan.h"
 
+/* Narrows what is reported for a group of cards. A zeroed one reports every change. */
+typedef struct smf_change_scope {
+    bool is_group;
+    size_t group;             /* its index in the report */
+    bool outcomes_only;       /* leave out what neither changes numerics nor breaks */
+    const char *listed_under; /* NULL, or a target whose changes are not to be repeated */
+} smf_change_scope;
+
 typedef struct smf_changes {
     smf_arena *arena;
     smf_json list;
-    size_t count;
+    size_t count, group_count;
     bool numerics_changed, breaking;
     const char *target, *device; /* what the next changes are about */
+    smf_change_scope scope;
+    void *outcomes; /* a search tree of the targets' changes that alter numerics or break */
 } smf_changes;
 
 typedef struct smf_change {
@@ -23,6 +33,7 @@ typedef struct smf_change {
 } smf_change;
 
 void smf_add_change(smf_changes *changes, smf_change change);
+void smf_changes_release(smf_changes *changes);
 void smf_compare_plans(smf_changes *changes, const smf_target_plan *before, const smf_target_plan *after,
                        smf_compute_capability runs_on);
 

@@ -2,10 +2,11 @@
 #include "base/sized.h"
 #include "config/fleet.h"
 #include "engine/engine.h"
+#include "plan/card_groups.h"
 #include "plan/changes.h"
+#include "target/cuda_version.h"
 #include "target/spelling.h"
 
-#include <smforge/config.h>
 #include <smforge/diff.h>
 
 #include <string.h>
@@ -13,83 +14,117 @@
 typedef struct comparison {
     const smf_engine *before, *after;
     smf_changes changes;
+    smf_json groups;
 } comparison;
 
 static const char *name_of(smf_arena *arena, smf_compute_capability cc) {
     return smf_arena_strdup(arena, smf_target_name(cc).text);
 }
 
-/* The plan that the device would bind, or NULL; *code says how, or is empty. */
-static const smf_target_plan *bind_to(const smf_engine *engine, const smf_device_properties *device,
-                                      smf_arena *arena, const char **code) {
-    smf_binding binding = {.struct_size = sizeof binding};
-    *code = "";
-    if (smf_engine_check(engine, device, NULL, &binding, NULL) != SMF_OK)
-        return NULL;
-    *code = smf_arena_printf(arena, "%s %s", name_of(arena, binding.target), smf_code_form_name(binding.via));
-    return smf_engine_target(engine, binding.target);
+static const char *code_text(smf_arena *arena, smf_loaded_code code) {
+    if (code.via == SMF_CODE_NONE)
+        return "";
+    return smf_arena_printf(arena, "%s %s", smf_target_name(code.target).text, smf_code_form_name(code.via));
+}
+
+static void compare_bindings(smf_changes *changes, smf_loaded_code before, smf_loaded_code after) {
+    if (before.target != after.target || before.via != after.via || after.via == SMF_CODE_NONE)
+        smf_add_change(changes,
+                       (smf_change){.what = "binding",
+                                    .before = code_text(changes->arena, before),
+                                    .after = code_text(changes->arena, after),
+                                    .breaks = before.via != SMF_CODE_NONE && after.via == SMF_CODE_NONE});
+}
+
+static void compare_code(comparison *pair, smf_loaded_code before, smf_loaded_code after,
+                         smf_compute_capability runs_on) {
+    if (before.via != SMF_CODE_NONE && after.via != SMF_CODE_NONE)
+        smf_compare_plans(&pair->changes, smf_engine_target(pair->before, before.target),
+                          smf_engine_target(pair->after, after.target), runs_on);
 }
 
 static void compare_on_device(comparison *pair, const smf_device_properties *device, const char *label) {
-    smf_changes *changes = &pair->changes;
-    smf_change binding = {.what = "binding"};
-    const smf_target_plan *before = bind_to(pair->before, device, changes->arena, &binding.before);
-    const smf_target_plan *after = bind_to(pair->after, device, changes->arena, &binding.after);
+    smf_loaded_code before = smf_code_loaded_by(pair->before, device),
+                    after = smf_code_loaded_by(pair->after, device);
     smf_compute_capability cc = device->backend == SMF_BACKEND_CPU ? SMF_CC_NONE : smf_device_cc(device);
-    changes->target = name_of(changes->arena, cc);
-    changes->device = label;
-    binding.breaks = before && !after;
-    if (strcmp(binding.before, binding.after) != 0 || !after)
-        smf_add_change(changes, binding);
-    if (before && after)
-        smf_compare_plans(changes, before, after, cc);
+    pair->changes.target = name_of(pair->changes.arena, cc);
+    pair->changes.device = label;
+    compare_bindings(&pair->changes, before, after);
+    compare_code(pair, before, after, cc);
 }
 
-/* A card whose target came or went may run another target's code, and so give other bits. */
-static smf_status compare_target(comparison *pair, smf_compute_capability cc, smf_error *error) {
+static void compare_target(comparison *pair, smf_compute_capability cc) {
     const smf_target_plan *before = smf_engine_target(pair->before, cc),
                           *after = smf_engine_target(pair->after, cc);
     smf_changes *changes = &pair->changes;
     changes->target = name_of(changes->arena, cc);
-    changes->device = NULL;
-    if (before && after) {
+    if (before && after)
         smf_compare_plans(changes, before, after, cc);
-        return SMF_OK;
-    }
-    smf_add_change(changes, (smf_change){.what = "target",
-                                         .before = before ? changes->target : NULL,
-                                         .after = after ? changes->target : NULL});
-    const smf_architecture *architecture = smf_architecture_find(cc);
-    if (architecture) {
-        smf_device_properties typical = smf_device_properties_default();
-        SMF_TRY(smf_device_describe(architecture->typical_device, &typical, error));
-        compare_on_device(pair, &typical, architecture->typical_device);
-    }
-    return SMF_OK;
+    else
+        smf_add_change(changes, (smf_change){.what = "target",
+                                             .before = before ? changes->target : NULL,
+                                             .after = after ? changes->target : NULL});
 }
 
-static smf_status compare_every_target(comparison *pair, smf_error *error) {
+static void write_group(smf_json out, const smf_card_group *group) {
+    int first = group->span.first_driver, end = group->span.end_driver;
+    smf_json_strings(out, "devices", &group->cards);
+    smf_json_string(out, "from_driver", first ? smf_cuda_version_text(first).text : "");
+    smf_json_string(out, "before_driver", end ? smf_cuda_version_text(end).text : "");
+    smf_json_string(out, "setup", group->setup);
+}
+
+/* Routes and kernels are listed under their target. A group adds only what its cards see beyond that: other
+ * code, or a rounding of their own that tells the two plans apart. */
+static void compare_on_group(comparison *pair, const smf_card_group *group) {
+    smf_changes *changes = &pair->changes;
+    smf_loaded_code before = group->span.before, after = group->span.after;
+    size_t count = changes->count;
+    changes->target = name_of(changes->arena, group->cc);
+    changes->device = group->example;
+    changes->scope = (smf_change_scope){.is_group = true, .group = changes->group_count};
+    compare_bindings(changes, before, after);
+
+    changes->scope.outcomes_only = true;
+    if (before.target == after.target)
+        changes->scope.listed_under = name_of(changes->arena, after.target);
+    if (before.target != after.target || after.target != group->cc)
+        compare_code(pair, before, after, group->cc);
+    changes->scope = (smf_change_scope){0};
+    if (changes->count > count) {
+        write_group(smf_json_object(pair->groups, NULL), group);
+        changes->group_count++;
+    }
+}
+
+static smf_status compare_everywhere(comparison *pair, smf_error *error) {
     const smf_plan *before = smf_engine_plan(pair->before), *after = smf_engine_plan(pair->after);
+    smf_changes *changes = &pair->changes;
     for (size_t i = 0; i < after->target_count; i++)
-        SMF_TRY(compare_target(pair, after->targets[i].cc, error));
+        compare_target(pair, after->targets[i].cc);
     for (size_t i = 0; i < before->target_count; i++)
         if (!smf_engine_target(pair->after, before->targets[i].cc))
-            SMF_TRY(compare_target(pair, before->targets[i].cc, error));
-    SMF_TRY(compare_target(pair, SMF_CC_NONE, error));
-    pair->changes.target = NULL;
+            compare_target(pair, before->targets[i].cc);
+    compare_target(pair, SMF_CC_NONE);
+
+    smf_card_groups groups;
+    SMF_TRY(smf_card_groups_find(pair->before, pair->after, changes->arena, &groups, error));
+    for (size_t i = 0; i < groups.count; i++)
+        compare_on_group(pair, &groups.items[i]);
+
+    changes->target = changes->device = NULL;
     if (strcmp(before->name, after->name) != 0)
-        smf_add_change(&pair->changes,
-                       (smf_change){.what = "name", .before = before->name, .after = after->name});
-    if (pair->changes.count == 0 && !smf_engine_equal(pair->before, pair->after))
-        smf_add_change(&pair->changes, (smf_change){.what = "other"});
+        smf_add_change(changes, (smf_change){.what = "name", .before = before->name, .after = after->name});
+    if (changes->count == 0)
+        smf_add_change(changes, (smf_change){.what = "other"});
     return SMF_OK;
 }
 
 static smf_status compare(comparison *pair, const smf_fleet *fleet, smf_error *error) {
     for (size_t i = 0; i < smf_fleet_count(fleet); i++)
         compare_on_device(pair, smf_fleet_at(fleet, i), smf_fleet_label(fleet, i));
-    if (smf_fleet_count(fleet) == 0)
-        SMF_TRY(compare_every_target(pair, error));
+    if (smf_fleet_count(fleet) == 0 && !smf_engine_equal(pair->before, pair->after))
+        SMF_TRY(compare_everywhere(pair, error));
     return *pair->changes.list.failed ? SMF_FAIL_MEMORY(error) : smf_arena_status(pair->changes.arena, error);
 }
 
@@ -102,8 +137,12 @@ smf_status smf_engine_diff(const smf_engine *before, const smf_engine *after, co
     smf_arena arena = {0};
     bool failed = false;
     smf_json root = smf_json_report(&failed);
-    comparison pair = {before, after, {.arena = &arena, .list = smf_json_array(root, "changes")}};
+    comparison pair = {.before = before,
+                       .after = after,
+                       .changes = {.arena = &arena, .list = smf_json_array(root, "changes")}};
+    pair.groups = smf_json_array(root, "groups");
     smf_status status = compare(&pair, fleet, error);
+    smf_changes_release(&pair.changes);
     smf_arena_release(&arena);
 
     smf_diff_summary found = {.change_count = pair.changes.count,

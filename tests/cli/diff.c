@@ -86,3 +86,66 @@ Test(diff, what_the_old_engine_served_and_the_new_does_not_is_breaking) {
             output_of("smforge diff new old --fail-on numerics,breaking");
     }
 }
+
+#define DEEP "tokens: {max: 8}\nops: [{name: g, gemm: {n: 64, k: 512}}]\n"
+
+static void build_from(const char *profile, const char *engine) {
+    scratch_file("p.yaml", profile);
+    output_of(test_text("smforge build p.yaml -o %s", engine));
+}
+
+Test(diff, cards_that_move_to_other_ptx_are_judged) {
+    build_from("targets: [sm_75]\n" DEEP, "old");
+    const char *text = diff_to("targets: [sm_75, sm_80]\n" DEEP, "--fail-on breaking");
+    ASSERT_CONTAINS(text, "NUMERICS CHANGED");
+    ASSERT_CONTAINS(text, "On h100 (sm_90), b200 (sm_100)");
+    assert_refused("smforge diff old new --fail-on numerics", 1, "numerics");
+    assert_refused("smforge diff new old --fail-on numerics", 1, "numerics");
+    output_of("smforge diff old new --fail-on numerics --device t4,a100,l4");
+
+    size_t lines = 0;
+    for (const char *at = text; (at = strchr(at, '\n')); at++)
+        lines++;
+    cr_assert_leq(lines, 20, "%s", text);
+}
+
+Test(diff, cards_that_move_to_code_with_the_same_bits_raise_no_alarm) {
+    build_from("targets: [sm_80]\n" DEEP, "old");
+    ASSERT_CONTAINS(diff_to("targets: [sm_80, sm_86]\n" DEEP, "--fail-on numerics,breaking"),
+                    "sm_80 cubin -> sm_86 cubin");
+    output_of("smforge diff new old --fail-on numerics,breaking");
+}
+
+Test(diff, cards_that_ran_the_ptx_are_lost_with_it) {
+    build_from("targets: sm_75\n" DEEP, "old");
+    ASSERT_CONTAINS(diff_to("targets: sm_75\nptx: false\n" DEEP, "--fail-on numerics"),
+                    "DOES NOT RUN on a100 (sm_80)");
+    assert_refused("smforge diff old new --fail-on breaking", 1, "breaking");
+    output_of("smforge diff new old --fail-on numerics,breaking");
+}
+
+Test(diff, ptx_that_no_card_loads_is_no_loss) {
+    build_from("targets: [sm_75, sm_80]\n" DEEP, "old");
+    diff_to("targets: [sm_75, sm_80]\noverrides: {sm_75: {ptx: false}}\n" DEEP,
+            "--fail-on numerics,breaking");
+}
+
+Test(diff, the_newest_ptx_serves_cards_yet_to_come) {
+    build_from("targets: sm_120\n" DEEP, "old");
+    ASSERT_CONTAINS(diff_to("targets: sm_120\nptx: false\n" DEEP, ""),
+                    "DOES NOT RUN on cards newer than this release");
+}
+
+static const char *requiring(const char *words) {
+    scratch_file("k.cu", "extern \"C\" __global__ void k() {}\n");
+    return test_text("targets: sm_75\nkernels: [{name: k, source: k.cu, require: '%s'}]\n", words);
+}
+
+Test(diff, a_requirement_loses_the_cards_and_machines_that_lack_it) {
+    build_from(requiring("fp16"), "old");
+    const char *text = diff_to(requiring("tensor_cores"), "");
+    ASSERT_CONTAINS(text, "DOES NOT RUN on ");
+    cr_assert_null(strstr(text, "t4 (sm_75)"), "%s", text);
+    ASSERT_CONTAINS(output_of("smforge diff old new --json"), "\"gtx-1650\"");
+    ASSERT_CONTAINS(diff_to(requiring("PersistentKernels"), ""), "when it drives a display; smforge check");
+}

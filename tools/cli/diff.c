@@ -1,11 +1,7 @@
-#include "cli/diff.h"
-
+#include "cli/diff_view.h"
 #include "cli/fleet.h"
 #include "cli/report.h"
 #include "cli/values.h"
-
-#include <stdio.h>
-#include <string.h>
 
 /* In the order of --fail-on's choices. */
 enum {
@@ -13,66 +9,6 @@ enum {
     ON_BREAKING = 1 << 1,
     ON_ANY = 1 << 2,
 };
-
-static bool is_about(json_object *change, const char *what) {
-    return strcmp(cli_string(change, "what"), what) == 0;
-}
-
-static const char *values_of(json_object *change, smf_arena *arena) {
-    const char *before = cli_string(change, "before"), *after = cli_string(change, "after");
-    if (is_about(change, "other"))
-        return "launch arguments, notes or profile settings that pick no other kernel";
-    if (is_about(change, "binding"))
-        return smf_arena_printf(arena, "%s -> %s", *before ? before : "does not run",
-                                *after ? after : "does not run");
-    if (*before && *after)
-        return smf_arena_printf(arena, "%s -> %s", before, after);
-    return smf_arena_printf(arena, "%s: %s%s", *after ? "added" : "removed", before, after);
-}
-
-const char *cli_change_text(json_object *change, const char *separator, smf_arena *arena) {
-    const char *device = cli_string(change, "device"), *what = cli_string(change, "what");
-    const char *subject = is_about(change, "op") || is_about(change, "kernel")
-                              ? ""
-                              : cli_string(change, *cli_string(change, "op") ? "op" : "kernel");
-    if (cli_member(change, "rows"))
-        what = smf_arena_printf(arena, "%s for rows %lld-%lld", what, cli_row_limit(change, 0),
-                                cli_row_limit(change, 1));
-    return smf_arena_printf(arena, "%s%s%s%s%s%s%s", *device ? device : cli_string(change, "target"),
-                            separator, subject, separator, what, separator, values_of(change, arena));
-}
-
-static const char *heading_of(json_object *change) {
-    return cli_bool(change, "numerics_changed") ? "Changes to numerics"
-           : cli_bool(change, "breaking")       ? "Breaking changes"
-                                                : "Other changes";
-}
-
-static void print_changes(json_object *report, const char *heading) {
-    cli_table table = {0};
-    CLI_EACH(change, cli_member(report, "changes"))
-        if (strcmp(heading_of(change), heading) == 0)
-            cli_table_row(&table, "%s", cli_change_text(change, "\t", &table.arena));
-    if (table.rows.count > 0)
-        printf("\n%s:\n", heading);
-    cli_table_print(&table, "  ");
-}
-
-static void print_text(json_object *report) {
-    puts(cli_bool(report, "identical") ? "The engines are identical."
-         : cli_bool(report, "numerics_changed")
-             ? "NUMERICS CHANGED: outputs will differ."
-             : "Numerics are unchanged: calls that both engines accept give the same bits.");
-    if (cli_bool(report, "breaking"))
-        puts("BREAKING: the new engine cannot stand in for the old one everywhere.");
-    CLI_EACH(change, cli_member(report, "changes"))
-        if (is_about(change, "binding") && !*cli_string(change, "after"))
-            printf("The new engine DOES NOT RUN on %s; smforge check says why.\n",
-                   cli_string(change, "device"));
-    print_changes(report, "Changes to numerics");
-    print_changes(report, "Breaking changes");
-    print_changes(report, "Other changes");
-}
 
 static smf_status compare(const cli_call *call, smf_diff_summary *summary, char **json, smf_error *error) {
     smf_fleet *fleet = NULL;
@@ -96,7 +32,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
     smf_diff_summary summary = {.struct_size = sizeof summary};
     char *json = NULL;
     SMF_TRY(compare(call, &summary, &json, error));
-    SMF_TRY(cli_print_report(call, cli_parse_report(json), print_text, error));
+    SMF_TRY(cli_print_report(call, cli_parse_report(json), cli_print_diff, error));
 
     const char *failure =
         (fail_on & ON_NUMERICS) && summary.numerics_changed ? "the engines differ in their numerics"
@@ -112,7 +48,7 @@ const cli_command cli_diff_command = {
     .max_operands = 2,
     .opens_no_driver = true,
     .summary = "Show what changed between two engines, and whether outputs will.",
-    .details = "With --device, it compares the code that those devices would run.",
+    .details = "It judges every known card on every driver; with --device, only those devices.",
     .options = {CLI_DEVICE_OPTION,
                 CLI_DRIVER_OPTION,
                 {.name = "fail-on",

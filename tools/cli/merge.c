@@ -1,4 +1,4 @@
-#include "cli/diff.h"
+#include "cli/diff_view.h"
 #include "cli/output.h"
 #include "cli/plan_view.h"
 #include "cli/report.h"
@@ -12,7 +12,7 @@ enum {
 /* Parts have different targets by design, and "other" tells nothing. */
 static bool explains_conflict(json_object *change) {
     const char *what = cli_string(change, "what");
-    return !*cli_string(change, "device") && strcmp(what, "target") != 0 && strcmp(what, "other") != 0;
+    return !cli_change_is_on_devices(change) && strcmp(what, "target") != 0 && strcmp(what, "other") != 0;
 }
 
 static void append_changes(const smf_engine *first, const smf_engine *second, smf_error *error) {

@@ -16,6 +16,8 @@
 
 // Every byte of global and shared memory holds this until written: a NaN in every float type.
 #define SMF_SIM_POISON 0xFF
+// What track_stores holds for a byte that was written; the others have 0.
+#define SMF_SIM_STORED 1
 
 // All that can be set, with the variable that gives its first value and its default.
 typedef struct smf_sim_settings {
@@ -105,6 +107,9 @@ typedef enum smf_sim_rounding {
     /* From now on a grid of more than `limit` blocks runs only that many: the first, the */                 \
     /* last and seeded ones, in whole clusters. 0 runs all. */                                               \
     X(void, sample_blocks, (uint64_t limit))                                                                 \
+    /* From now on, notes which bytes of the allocation at the address are written, by any means. */         \
+    /* Gives the flag of that byte, among one for each, until it is freed; NULL after a failure. */          \
+    X(const uint8_t *, track_stores, (uint64_t address))                                                     \
     /* Why the last call failed, or "". For a fault: kernel, PTX line, block and thread. */                  \
     X(const char *, last_error, (void))                                                                      \
     /* Distinct warnings, oldest first; NULL past the end. */                                                \

@@ -61,6 +61,7 @@ SIM_INLINE uint8_t *sim_locate_global(sim_warp *warp, unsigned lane, sim_span sp
     uint64_t offset = span.address - traffic->allocation->address;
     if (writes) {
         traffic->write_bytes += span.size;
+        sim_note_store(traffic->allocation, offset, span.size);
     } else {
         uint64_t first = offset / SIM_SECTOR;
         uint64_t last = (offset + span.size - 1) / SIM_SECTOR;

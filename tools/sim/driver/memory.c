@@ -66,13 +66,21 @@ static uint8_t *inverted_bytes(CUdeviceptr address, size_t bytes) {
     return allocation ? allocation->inverted + (address - allocation->address) : NULL;
 }
 
+static uint8_t *bytes_to_overwrite(CUdeviceptr address, size_t bytes) {
+    const sim_allocation *allocation = find(address, bytes);
+    if (allocation) {
+        sim_note_store(allocation, address - allocation->address, bytes);
+    }
+    return inverted_bytes(address, bytes);
+}
+
 static CUresult copy(const sim_work *work, const sim_stream *stream) {
     (void)stream;
     sim_end_overlap();
     if (work->bytes == 0) {
         return CUDA_SUCCESS;
     }
-    void *to = work->destination ? work->destination : inverted_bytes(work->to, work->bytes);
+    void *to = work->destination ? work->destination : bytes_to_overwrite(work->to, work->bytes);
     const void *from = work->source ? work->source : inverted_bytes(work->from, work->bytes);
     if (!to || !from) {
         return sim.error.code;
@@ -88,7 +96,7 @@ static CUresult copy(const sim_work *work, const sim_stream *stream) {
 static CUresult fill(const sim_work *work, const sim_stream *stream) {
     (void)stream;
     sim_end_overlap();
-    uint8_t *bytes = work->bytes ? inverted_bytes(work->to, work->bytes) : NULL;
+    uint8_t *bytes = work->bytes ? bytes_to_overwrite(work->to, work->bytes) : NULL;
     if (!bytes) {
         return sim.error.code;
     }
@@ -152,6 +160,16 @@ static CUresult get_pointer_attribute(void *data, CUpointer_attribute attribute,
 static CUresult get_memory_info(size_t *free_bytes, size_t *total) {
     SIM_TRY(SIM_GIVE(total, capacity(sim_current_device())));
     return SIM_GIVE(free_bytes, *total - sim_current_device()->allocated_bytes);
+}
+
+SIM_EXPORT const uint8_t *smf_sim_track_stores(uint64_t address) {
+    sim_lock();
+    sim_allocation *allocation = find(address, 1);
+    const uint8_t *flag = allocation && sim_track_stores(allocation)
+                              ? allocation->stored + (address - allocation->address)
+                              : NULL;
+    sim_unlock();
+    return flag;
 }
 
 #define COPY(needs, stream, ...) SIM_CALL(needs, submit_copy(stream, (sim_work){__VA_ARGS__}))

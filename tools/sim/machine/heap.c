@@ -18,6 +18,14 @@ static uint8_t *map_zeros(uint64_t size) {
     return pages == MAP_FAILED ? NULL : pages;
 }
 
+static void unmap(uint8_t *bytes, uint64_t size) {
+    if (size <= LARGEST_FROM_MALLOC) {
+        free(bytes);
+    } else if (bytes) {
+        munmap(bytes, size);
+    }
+}
+
 static bool find_free_slot(sim_heap *heap, uint32_t *slot) {
     for (uint32_t tried = 0; tried < SIM_HEAP_SLOTS; tried++) {
         *slot = heap->next_slot++ % SIM_HEAP_SLOTS;
@@ -49,10 +57,21 @@ sim_allocation *sim_heap_allocate(sim_heap *heap, uint64_t size) {
 
 void sim_heap_free(sim_heap *heap, sim_allocation *allocation) {
     heap->slots[(allocation->address - SIM_HEAP_START) >> SIM_SLOT_SHIFT] = NULL;
-    if (allocation->size <= LARGEST_FROM_MALLOC) {
-        free(allocation->inverted);
-    } else {
-        munmap(allocation->inverted, allocation->size);
-    }
+    unmap(allocation->inverted, allocation->size);
+    unmap(allocation->stored, allocation->size);
     free(allocation);
+}
+
+bool sim_track_stores(sim_allocation *allocation) {
+    if (!allocation->stored) {
+        allocation->stored = map_zeros(allocation->size);
+    }
+    return allocation->stored != NULL;
+}
+
+// Workers may store to one byte at once, as atomics do.
+void sim_flag_stored(const sim_allocation *allocation, uint64_t offset, uint64_t size) {
+    for (uint8_t *flag = allocation->stored + offset, *end = flag + size; flag < end; flag++) {
+        __atomic_store_n(flag, SMF_SIM_STORED, __ATOMIC_RELAXED);
+    }
 }

@@ -3,6 +3,7 @@
 #ifndef SMF_SIM_MACHINE_HEAP_H
 #define SMF_SIM_MACHINE_HEAP_H
 
+#include "control.h"
 #include "support/bits.h"
 
 #include <stdatomic.h>
@@ -19,7 +20,8 @@ typedef struct sim_allocation {
     uint64_t address;
     uint64_t size;
     uint8_t
-        *inverted; // its bytes' complements: pages that were never touched cost nothing and read as poison
+        *inverted;   // its bytes' complements: pages that were never touched cost nothing and read as poison
+    uint8_t *stored; // a flag for each byte, if stores are tracked
     void *owner;
     _Atomic(_Atomic(uint64_t) *) sectors_read; // a bit for each, during a launch
     uint64_t read_by;                          // serial numbers of launches
@@ -35,6 +37,15 @@ typedef struct sim_heap {
 // NULL when the host cannot provide it.
 sim_allocation *sim_heap_allocate(sim_heap *heap, uint64_t size);
 void sim_heap_free(sim_heap *heap, sim_allocation *allocation);
+// False when the host has no room for the flags.
+bool sim_track_stores(sim_allocation *allocation);
+void sim_flag_stored(const sim_allocation *allocation, uint64_t offset, uint64_t size);
+
+static inline void sim_note_store(const sim_allocation *allocation, uint64_t offset, uint64_t size) {
+    if (allocation->stored) {
+        sim_flag_stored(allocation, offset, size);
+    }
+}
 
 // The allocation that an address lies in or near, or NULL.
 static inline sim_allocation *sim_heap_nearest(const sim_heap *heap, uint64_t address) {

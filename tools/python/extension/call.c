@@ -38,7 +38,7 @@ static PyObject *first_tensor(const py_call *call) {
     return call->values[1];
 }
 
-bool py_begin(py_call *call, const py_context *context, const py_signature *signature, PyObject *const *args,
+bool py_begin(py_call *call, py_context *context, const py_signature *signature, PyObject *const *args,
               Py_ssize_t count, PyObject *keywords) {
     call->context = context;
     call->signature = signature;
@@ -83,22 +83,9 @@ static bool take(py_call *call, py_tensor *tensor, int dtype, int alternative, c
            passes(call, read_view(call, tensor, &view, flags, alternative, shape, &call->error));
 }
 
-/* Tensors that start at one place share a copy, so that the library sees an operation in place. */
-static bool stage(py_call *call, py_tensor *tensor) {
-    for (const py_tensor *other = call->tensors; other < tensor; other++)
-        if (other->data == tensor->data && py_tensor_span(other) >= py_tensor_span(tensor)) {
-            tensor->address = other->address;
-            return true;
-        }
-    return passes(call,
-                  PY_WITHOUT_GIL(py_simulator_upload(call->context->context, &tensor, 1, &call->error)));
-}
-
 static const py_tensor *use(py_call *call, py_tensor *tensor, int dtype, int alternative,
                             const py_shape *shape) {
-    bool is_ready = take(call, tensor, dtype, alternative, shape) &&
-                    (!py_stages_tensors(call->context) || stage(call, tensor));
-    return is_ready ? tensor : &absent;
+    return take(call, tensor, dtype, alternative, shape) ? tensor : &absent;
 }
 
 const py_tensor *py_input(py_call *call, int parameter, int dtype, py_shape shape) {
@@ -158,31 +145,38 @@ int64_t py_integer(py_call *call, int parameter) {
     return value;
 }
 
-void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes) {
+const py_tensor *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes) {
     bool is_on_cpu = call->context->cuda_ordinal < 0 && !py_stages_tensors(call->context);
     *bytes = 0;
     if (call->failed || ((is_on_cpu || shape->rows == 0) && !call->values[parameter]))
-        return NULL;
+        return &absent;
     py_tensor *tensor = add_tensor(call, parameter, true);
+    tensor->is_workspace = true;
     if (!tensor->object) {
         if (!succeeds(call, smf_op_workspace_bytes(call->op->op, shape, bytes, &call->error)) || *bytes == 0)
-            return NULL;
-        if (!py_stages_tensors(call->context) && !create(call, tensor, PY_BYTES, &PY_SHAPE((int64_t)*bytes)))
-            return NULL;
+            return &absent;
+        if (py_stages_tensors(call->context)) {
+            passes(call, PY_WITHOUT_GIL(smf_memory_alloc(call->context->context, *bytes, &tensor->allocation,
+                                                         &call->error)));
+            tensor->address = tensor->allocation;
+            return tensor;
+        }
+        if (!create(call, tensor, PY_BYTES, &PY_SHAPE((int64_t)*bytes)))
+            return &absent;
     }
-    if (tensor->object && take(call, tensor, PY_BYTES, PY_BYTES, &PY_SHAPE(PY_ANY)))
+    if (take(call, tensor, PY_BYTES, PY_BYTES, &PY_SHAPE(PY_ANY)))
         *bytes = py_tensor_span(tensor);
-    if (call->failed || !py_stages_tensors(call->context))
-        return tensor->address;
-    /* A host array gives only the size: nobody needs the contents, and NumPy aligns to less. */
-    tensor->is_written = false;
-    passes(call, PY_WITHOUT_GIL(
-                     smf_memory_alloc(call->context->context, *bytes, &tensor->allocation, &call->error)));
-    return tensor->allocation;
+    return tensor;
 }
 
-/* The library checks this only with check_pointers, and on a simulated GPU it sees copies. Where a row
- * operation's tensors start at one place, it judges whether that is in place. */
+void py_place(py_call *call) {
+    if (!call->failed && py_stages_tensors(call->context))
+        passes(call, PY_WITHOUT_GIL(py_staging_place(call->context, call->tensors, (size_t)call->tensor_count,
+                                                     &call->error)));
+}
+
+/* This names tensors as Python does. Where a row operation's tensors start at one place, the library judges
+ * whether that is in place. */
 bool py_is_ready(py_call *call) {
     if (call->failed)
         return false;
@@ -205,9 +199,7 @@ bool py_is_ready(py_call *call) {
 }
 
 void py_launched(py_call *call, smf_status status) {
-    if (succeeds(call, status) && py_stages_tensors(call->context))
-        passes(call, PY_WITHOUT_GIL(py_simulator_download(call->context->context, call->tensors,
-                                                          (size_t)call->tensor_count, &call->error)));
+    succeeds(call, status);
 }
 
 PyObject *py_end(py_call *call, const py_tensor *first, const py_tensor *second) {

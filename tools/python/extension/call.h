@@ -6,11 +6,12 @@
 
 #include "arguments.h"
 #include "producer.h"
+#include "staging.h"
 
 #include "base/error.h"
 
 typedef struct py_call {
-    const py_context *context;
+    py_context *context;
     const py_signature *signature;
     const py_op *op;
     const smf_op_desc *desc;
@@ -23,7 +24,7 @@ typedef struct py_call {
 } py_call;
 
 /* If this fails there is nothing to end. */
-bool py_begin(py_call *call, const py_context *context, const py_signature *signature, PyObject *const *args,
+bool py_begin(py_call *call, py_context *context, const py_signature *signature, PyObject *const *args,
               Py_ssize_t count, PyObject *keywords);
 /* Raises ArgumentError, unless the call has failed already. */
 void py_refuse(py_call *call, const char *format, ...) SMF_PRINTF(2);
@@ -40,7 +41,9 @@ const py_tensor *py_dense(py_call *call, const py_tensor *tensor);
 smf_dtype py_dtype(py_call *call, int parameter);
 int64_t py_integer(py_call *call, int parameter);
 /* The caller's, else one that serves a call of that shape. */
-void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes);
+const py_tensor *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, size_t *bytes);
+/* Settles every tensor's address. It comes after the last tensor, since any two may share memory. */
+void py_place(py_call *call);
 
 /* Initialise the stride members that start with that name. [tokens, width] stands for one head. */
 #define PY_HEAD_STRIDES(name, tensor)                                                                        \
@@ -50,10 +53,27 @@ void *py_workspace(py_call *call, int parameter, const smf_call_shape *shape, si
     .name##_page_stride = (tensor)->strides[0], .name##_token_stride = (tensor)->strides[1],                 \
     .name##_head_stride = (tensor)->strides[2]
 
+static inline bool py_before_launch(py_call *call) {
+    return !py_stages_tensors(call->context) ||
+           py_staging_begin(call->context, call->tensors, (size_t)call->tensor_count, &call->error) == SMF_OK;
+}
+
+static inline smf_status py_after_launch(py_call *call, smf_status status) {
+    return py_stages_tensors(call->context) ? py_staging_end(call->context, call->tensors,
+                                                             (size_t)call->tensor_count, status, &call->error)
+                                            : status;
+}
+
 /* Calls smf_gemm or the like, without the GIL. */
 #define PY_LAUNCH(call, function, args)                                                                      \
-    (py_is_ready(call) ? py_launched(call, PY_WITHOUT_GIL(function((call)->op->op, args, &(call)->error)))   \
-                       : (void)0)
+    do {                                                                                                     \
+        py_call *running = (call);                                                                           \
+        if (py_is_ready(running))                                                                            \
+            py_launched(running, PY_WITHOUT_GIL(py_after_launch(                                             \
+                                     running, py_before_launch(running)                                      \
+                                                  ? function(running->op->op, args, &running->error)         \
+                                                  : running->error.status)));                                \
+    } while (0)
 bool py_is_ready(py_call *call);
 void py_launched(py_call *call, smf_status status);
 /* Releases everything, and gives None, the first tensor, or a pair. */

@@ -94,14 +94,21 @@ static bool make_references(py_context *self) {
 #undef MAKE
 }
 
-static void destroy(py_context *self) {
-#define RELEASE(member, value) Py_XDECREF(self->member);
-    REFERENCES(RELEASE)
-#undef RELEASE
+static void free_device(py_context *self) {
     PyThreadState *released = PyEval_SaveThread();
     smf_context_destroy(self->context);
     py_simulator_close(&self->simulator);
     PyEval_RestoreThread(released);
+    self->context = NULL;
+}
+
+static void destroy(py_context *self) {
+#define RELEASE(member, value) Py_XDECREF(self->member);
+    REFERENCES(RELEASE)
+#undef RELEASE
+    free_device(self);
+    if (self->unfreed)
+        PyThread_free_lock(self->unfreed);
     PyMem_Free(self->ops);
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
@@ -123,7 +130,10 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
     if (!self)
         return NULL;
     smf_error error;
-    if (PY_WITHOUT_GIL(bind(self, &asked, &error)) != SMF_OK)
+    self->unfreed = PyThread_allocate_lock();
+    if (!self->unfreed)
+        PyErr_NoMemory();
+    else if (PY_WITHOUT_GIL(bind(self, &asked, &error)) != SMF_OK)
         py_raise(&error);
     else if (make_references(self) && index_ops(self))
         return (PyObject *)self;
@@ -211,10 +221,88 @@ static PyObject *binding(py_context *self, PyObject *Py_UNUSED(args)) {
                          bound.warning, PyBool_FromLong(self->simulator.control.last_error != NULL));
 }
 
+/* A method may run Python code, such as a tensor's __dlpack__, and that may close a context. */
+static _Thread_local size_t methods_on_this_thread;
+
+static void finish_closing(py_context *self) {
+    if (PY_WITHOUT_GIL(smf_context_synchronize(self->context, &self->unreported)) == SMF_OK)
+        self->unreported.status = SMF_OK;
+    free_device(self);
+    PyThread_release_lock(self->unfreed);
+}
+
+static bool enter(py_context *self) {
+    if (self->is_closed)
+        return py_raise(&(smf_error){.status = SMF_ERROR_ARGUMENT,
+                                     .message = "the context is closed; bind the engine again"});
+    self->running_methods++;
+    methods_on_this_thread++;
+    return true;
+}
+
+static PyObject *leave(py_context *self, PyObject *result) {
+    methods_on_this_thread--;
+    if (--self->running_methods == 0 && self->is_closed)
+        finish_closing(self);
+    return result;
+}
+
+static PyObject *close_context(py_context *self, PyObject *Py_UNUSED(args)) {
+    if (!self->is_closed) {
+        self->is_closed = true;
+        PyThread_acquire_lock(self->unfreed, NOWAIT_LOCK);
+        if (self->running_methods == 0)
+            finish_closing(self);
+    }
+    if (self->context && methods_on_this_thread > 0) /* it might wait for itself */
+        Py_RETURN_NONE;
+    PyThreadState *released = PyEval_SaveThread();
+    PyThread_acquire_lock(self->unfreed, WAIT_LOCK);
+    PyThread_release_lock(self->unfreed);
+    PyEval_RestoreThread(released);
+    /* A kernel's fault is left out: it sticks, so it has been raised or will be by the next use of CUDA. */
+    if (self->unreported.status != SMF_ERROR_ARGUMENT)
+        Py_RETURN_NONE;
+    py_raise(&self->unreported);
+    self->unreported.status = SMF_OK;
+    return NULL;
+}
+
+static PyObject *is_closed(py_context *self, void *Py_UNUSED(closure)) {
+    return PyBool_FromLong(self->is_closed);
+}
+
+/* These define open_FUNCTION, which keeps the context open while FUNCTION runs. */
+#define WHILE_OPEN(function)                                                                                 \
+    static PyObject *open_##function(py_context *self, PyObject *args) {                                     \
+        return enter(self) ? leave(self, function(self, args)) : NULL;                                       \
+    }
+#define LAUNCH_WHILE_OPEN(name)                                                                              \
+    static PyObject *open_##name(py_context *self, PyObject *const *args, Py_ssize_t count,                  \
+                                 PyObject *keywords) {                                                       \
+        return enter(self) ? leave(self, py_##name(self, args, count, keywords)) : NULL;                     \
+    }
+LAUNCH_WHILE_OPEN(gemm)
+LAUNCH_WHILE_OPEN(attention)
+LAUNCH_WHILE_OPEN(norm)
+LAUNCH_WHILE_OPEN(rotary)
+LAUNCH_WHILE_OPEN(activation)
+LAUNCH_WHILE_OPEN(cache_write)
+LAUNCH_WHILE_OPEN(quantize)
+WHILE_OPEN(synchronize)
+WHILE_OPEN(prefill_rows)
+WHILE_OPEN(workspace_bytes)
+WHILE_OPEN(route)
+WHILE_OPEN(py_kernel_names)
+WHILE_OPEN(py_describe_kernel)
+WHILE_OPEN(py_launch_kernel)
+WHILE_OPEN(probe_json)
+WHILE_OPEN(binding)
+
 /* inspect.signature reads the start of such a docstring. */
 #define LAUNCH(name, parameters, meaning)                                                                    \
     {                                                                                                        \
-        .ml_name = #name, .ml_meth = PY_METHOD(py_##name), .ml_flags = METH_FASTCALL | METH_KEYWORDS,        \
+        .ml_name = #name, .ml_meth = PY_METHOD(open_##name), .ml_flags = METH_FASTCALL | METH_KEYWORDS,      \
         .ml_doc = #name "($self, op, " parameters ", stream=None)\n--\n\n" meaning                           \
     }
 
@@ -235,18 +323,24 @@ static PyMethodDef methods[] = {
            "Copies each token's key and value into its slot of a paged cache."),
     LAUNCH(quantize, "x, *, out_dtype=None, out=None, scale=None",
            "Gives the x and the x_scale of an fp8 GEMM."),
-    {"synchronize", PY_METHOD(synchronize), METH_NOARGS,
+    {"synchronize", PY_METHOD(open_synchronize), METH_NOARGS,
      "synchronize($self)\n--\n\nWaits for every launch, and raises a kernel's fault."},
-    {"prefill_rows", PY_METHOD(prefill_rows), METH_VARARGS,
+    {"prefill_rows", PY_METHOD(open_prefill_rows), METH_VARARGS,
      "prefill_rows($self, prompt_length, /)\n--\n\n"
      "How many of a prompt's tokens to prefill so that a repeated prompt gives the same bits."},
-    {"_workspace_bytes", PY_METHOD(workspace_bytes), METH_VARARGS, NULL},
-    {"_route", PY_METHOD(route), METH_VARARGS, NULL},
-    {"_kernel_names", PY_METHOD(py_kernel_names), METH_NOARGS, NULL},
-    {"_describe_kernel", PY_METHOD(py_describe_kernel), METH_VARARGS, NULL},
-    {"_launch_kernel", PY_METHOD(py_launch_kernel), METH_VARARGS, NULL},
-    {"_probe_json", PY_METHOD(probe_json), METH_NOARGS, NULL},
-    {"_binding", PY_METHOD(binding), METH_NOARGS, NULL},
+    {"_close", PY_METHOD(close_context), METH_NOARGS, NULL},
+    {"_workspace_bytes", PY_METHOD(open_workspace_bytes), METH_VARARGS, NULL},
+    {"_route", PY_METHOD(open_route), METH_VARARGS, NULL},
+    {"_kernel_names", PY_METHOD(open_py_kernel_names), METH_NOARGS, NULL},
+    {"_describe_kernel", PY_METHOD(open_py_describe_kernel), METH_VARARGS, NULL},
+    {"_launch_kernel", PY_METHOD(open_py_launch_kernel), METH_VARARGS, NULL},
+    {"_probe_json", PY_METHOD(open_probe_json), METH_NOARGS, NULL},
+    {"_binding", PY_METHOD(open_binding), METH_NOARGS, NULL},
+    {0},
+};
+
+static PyGetSetDef attributes[] = {
+    {"closed", (getter)is_closed, NULL, "Has close() been called?", NULL},
     {0},
 };
 
@@ -254,7 +348,9 @@ PyType_Spec py_context_spec = {
     .name = "smforge._native.Context",
     .basicsize = sizeof(py_context),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-    .slots =
-        (PyType_Slot[]){
-            {Py_tp_new, (void *)create}, {Py_tp_dealloc, (void *)destroy}, {Py_tp_methods, methods}, {0}},
+    .slots = (PyType_Slot[]){{Py_tp_new, (void *)create},
+                             {Py_tp_dealloc, (void *)destroy},
+                             {Py_tp_methods, methods},
+                             {Py_tp_getset, attributes},
+                             {0}},
 };

@@ -1,4 +1,4 @@
-/* smforge._native.Context. Only the cache of exchange tables changes after binding, and under the GIL. */
+/* smforge._native.Context. After binding, its members change only under the GIL. */
 #ifndef SMF_PYTHON_CONTEXT_H
 #define SMF_PYTHON_CONTEXT_H
 
@@ -14,6 +14,11 @@ typedef struct py_context {
     smf_context *context;
     int cuda_ordinal; /* -1 where tensors are on the host */
     py_simulator simulator;
+    /* Once it is closed, the last method that still runs frees the device, and then unlocks `unfreed`. */
+    bool is_closed;
+    size_t running_methods;
+    PyThread_type_lock unfreed;
+    smf_error unreported; /* what the last synchronisation said */
     py_op *ops;
     PyObject *op_indices; /* by name */
     PyObject *exchanges;  /* by tensor type: the capsule of its table, or None */

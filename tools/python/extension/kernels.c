@@ -1,16 +1,20 @@
 /* Users' own kernels. smforge._kernels has checked the arguments, and turned all but tensors into bytes. */
 #include "producer.h"
+#include "read_only.h"
+#include "staging.h"
 
 #include "base/text.h"
 
 typedef struct kernel_call {
-    const py_context *context;
+    py_context *context;
+    const char *name;
     const smf_custom_kernel *kernel;
     smf_custom_kernel_args args;
     py_stream stream;
     size_t tensor_count;
     /* Each has room for every argument. */
-    py_tensor *tensors, **staged;
+    py_tensor *tensors;
+    py_elements *elements; /* of each tensor, on a simulated GPU */
     void **addresses;
 } kernel_call;
 
@@ -65,8 +69,8 @@ PyObject *py_describe_kernel(py_context *context, PyObject *args) {
 static bool take_tensor(kernel_call *call, size_t index, PyObject *object) {
     char name[32];
     smf_format(name, sizeof name, "argument %zu", index + 1);
-    py_tensor *tensor = call->staged[call->tensor_count] = &call->tensors[call->tensor_count];
-    call->tensor_count++;
+    py_elements *elements = &call->elements[call->tensor_count];
+    py_tensor *tensor = &call->tensors[call->tensor_count++];
     call->addresses[index] = (void *)&tensor->address;
     *tensor = (py_tensor){.name = name, .object = object, .is_written = true};
     dl_tensor view;
@@ -74,8 +78,10 @@ static bool take_tensor(kernel_call *call, size_t index, PyObject *object) {
     smf_error error;
     bool is_taken = py_view(call->context, tensor, &call->stream, &view, &flags);
     tensor->is_written = !(flags & DL_READ_ONLY);
-    if (is_taken && (py_read_place(tensor, &view, flags, call->context->cuda_ordinal, &error) != SMF_OK ||
-                     py_read_as_bytes(tensor, &view, &error) != SMF_OK))
+    if (is_taken &&
+        (py_read_place(tensor, &view, flags, call->context->cuda_ordinal, &error) != SMF_OK ||
+         py_read_as_bytes(tensor, &view, &error) != SMF_OK ||
+         (py_stages_tensors(call->context) && py_read_elements(&view, elements, &error) != SMF_OK)))
         is_taken = py_raise(&error);
     tensor->name = NULL;
     return is_taken;
@@ -92,19 +98,35 @@ static bool take_arguments(kernel_call *call, PyObject *values) {
     return true;
 }
 
+static smf_status check_stores(const kernel_call *call, smf_error *error) {
+    size_t found = 0, index = 0;
+    SMF_TRY(py_find_forbidden_store(call->tensors, call->elements, call->tensor_count, &found, error));
+    if (found == call->tensor_count)
+        return SMF_OK;
+    while (call->addresses[index] != (void *)&call->tensors[found].address)
+        index++;
+    return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                    "kernel %s: argument %zu is read-only, and the kernel wrote to it, so no argument was "
+                    "changed; pass a writable tensor",
+                    call->name, index + 1);
+}
+
 static smf_status launch(kernel_call *call, smf_error *error) {
-    const smf_context *context = call->context->context;
     call->args.arguments = call->addresses;
     call->args.stream = call->stream.handle;
     if (!py_stages_tensors(call->context))
         return smf_custom_kernel_launch(call->kernel, &call->args, error);
-    SMF_TRY(py_simulator_upload(context, call->staged, call->tensor_count, error));
-    SMF_TRY(smf_custom_kernel_launch(call->kernel, &call->args, error));
-    return py_simulator_download(context, call->tensors, call->tensor_count, error);
+    SMF_TRY(py_staging_place(call->context, call->tensors, call->tensor_count, error));
+    smf_status status = py_staging_begin(call->context, call->tensors, call->tensor_count, error);
+    if (status == SMF_OK)
+        status = smf_custom_kernel_launch(call->kernel, &call->args, error);
+    if (status == SMF_OK)
+        status = check_stores(call, error);
+    return py_staging_end(call->context, call->tensors, call->tensor_count, status, error);
 }
 
 static PyObject *run(kernel_call *call, PyObject *values) {
-    if (!call->tensors || !call->staged || !call->addresses)
+    if (!call->tensors || !call->elements || !call->addresses)
         return PyErr_NoMemory();
     if (!take_arguments(call, values))
         return NULL;
@@ -120,25 +142,27 @@ static PyObject *unless_none(PyObject *object) {
 PyObject *py_launch_kernel(py_context *context, PyObject *args) {
     kernel_call call = {.context = context, .args = {.struct_size = sizeof call.args}};
     uint32_t *grid = call.args.grid, *block = call.args.block;
-    const char *name = NULL;
     Py_ssize_t shared_bytes = 0;
     PyObject *values = NULL, *first_tensor = NULL, *stream = NULL;
-    if (!PyArg_ParseTuple(args, "sO!O(III)(III)nO", &name, &PyTuple_Type, &values, &first_tensor, &grid[0],
-                          &grid[1], &grid[2], &block[0], &block[1], &block[2], &shared_bytes, &stream))
+    if (!PyArg_ParseTuple(args, "sO!O(III)(III)nO", &call.name, &PyTuple_Type, &values, &first_tensor,
+                          &grid[0], &grid[1], &grid[2], &block[0], &block[1], &block[2], &shared_bytes,
+                          &stream))
         return NULL;
-    call.kernel = find_kernel(context, name);
+    call.kernel = find_kernel(context, call.name);
     if (!call.kernel ||
         !py_find_stream(context, unless_none(stream), unless_none(first_tensor), &call.stream))
         return NULL;
     size_t count = call.args.argument_count = (size_t)PyTuple_Size(values);
     call.args.shared_bytes = (size_t)shared_bytes;
     call.tensors = PyMem_Calloc(count, sizeof *call.tensors);
-    call.staged = (py_tensor **)PyMem_Calloc(count, sizeof(void *));
+    call.elements = PyMem_Calloc(count, sizeof *call.elements);
     call.addresses = (void **)PyMem_Calloc(count, sizeof(void *));
     PyObject *result = run(&call, values);
     py_release(context, call.tensors, call.tensor_count);
     PyMem_Free(call.tensors);
-    PyMem_Free((void *)call.staged);
+    for (size_t i = 0; i < call.tensor_count; i++)
+        free(call.elements[i].axes);
+    PyMem_Free(call.elements);
     PyMem_Free((void *)call.addresses);
     return result;
 }

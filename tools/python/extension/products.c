@@ -34,6 +34,10 @@ PY_DECLARE_LAUNCH(gemm) {
     const py_tensor *y = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), PY_SHAPE(m, desc->n));
     if (desc->scales != SMF_SCALES_NONE && !(x_scale->object && w_scale->object))
         py_refuse(&call, "it is scaled, so give x_scale and w_scale");
+    smf_call_shape shape = {.struct_size = sizeof shape, .rows = m};
+    size_t workspace_bytes = 0;
+    const py_tensor *workspace = py_workspace(&call, WORKSPACE, &shape, &workspace_bytes);
+    py_place(&call);
     smf_gemm_args launch = {
         .struct_size = sizeof launch,
         .m = m,
@@ -47,10 +51,10 @@ PY_DECLARE_LAUNCH(gemm) {
         .x_scale = x_scale->address,
         .w_scale = w_scale->address,
         .out_dtype = y->dtype,
+        .workspace = workspace->address,
+        .workspace_bytes = workspace_bytes,
         .stream = call.stream.handle,
     };
-    smf_call_shape shape = {.struct_size = sizeof shape, .rows = m};
-    launch.workspace = py_workspace(&call, WORKSPACE, &shape, &launch.workspace_bytes);
     PY_LAUNCH(&call, smf_gemm, &launch);
     return py_end(&call, y, NULL);
 }
@@ -116,6 +120,10 @@ PY_DECLARE_LAUNCH(attention) {
     const py_tensor *out = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), PY_SHAPE(tokens, heads, width));
     int64_t max_query_len = py_integer(&call, QUERY_LEN);
     int64_t max_kv_len = bound_kv_len(&call, py_integer(&call, KV_LEN), table->shape[1] * page_size);
+    smf_call_shape shape = {sizeof shape, tokens, sequences, max_query_len, max_kv_len, page_size};
+    size_t workspace_bytes = 0;
+    const py_tensor *workspace = py_workspace(&call, WORKSPACE, &shape, &workspace_bytes);
+    py_place(&call);
     smf_attention_args launch = {
         .struct_size = sizeof launch,
         .tokens = tokens,
@@ -138,11 +146,11 @@ PY_DECLARE_LAUNCH(attention) {
         PY_PAGE_STRIDES(v, v),
         PY_HEAD_STRIDES(out, out),
         .out_dtype = out->dtype,
+        .workspace = workspace->address,
+        .workspace_bytes = workspace_bytes,
         .stream = call.stream.handle,
     };
     check_simulated_batch(&call, launch, table, starts, lengths);
-    smf_call_shape shape = {sizeof shape, tokens, sequences, max_query_len, max_kv_len, page_size};
-    launch.workspace = py_workspace(&call, WORKSPACE, &shape, &launch.workspace_bytes);
     PY_LAUNCH(&call, smf_attention, &launch);
     return py_end(&call, out, NULL);
 }

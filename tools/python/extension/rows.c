@@ -29,6 +29,7 @@ PY_DECLARE_LAUNCH(norm) {
     const py_tensor *bias = py_dense(&call, py_input(&call, BIAS, desc->weight_dtype, scales));
     const py_tensor *residual = py_update(&call, RESIDUAL, desc->input_dtype, shape);
     const py_tensor *y = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), shape);
+    py_place(&call);
     smf_norm_args launch = {
         .struct_size = sizeof launch,
         .tokens = x->shape[0],
@@ -87,6 +88,7 @@ PY_DECLARE_LAUNCH(rotary) {
     require_same_stride(&call, cos, sin);
     const py_tensor *q_out = in_place ? q : py_output(&call, Q_OUT, out_dtype, py_shape_of(q));
     const py_tensor *k_out = in_place ? k : py_output(&call, K_OUT, q_out->dtype, py_shape_of(k));
+    py_place(&call);
     smf_rotary_args launch = {
         .struct_size = sizeof launch,
         .tokens = tokens,
@@ -133,6 +135,7 @@ PY_DECLARE_LAUNCH(activation) {
     const py_tensor *up = py_input(&call, UP, desc->input_dtype, shape);
     require_same_stride(&call, x, up);
     const py_tensor *y = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), shape);
+    py_place(&call);
     smf_activation_args launch = {
         .struct_size = sizeof launch,
         .tokens = x->shape[0],
@@ -173,6 +176,7 @@ PY_DECLARE_LAUNCH(cache_write) {
     const py_tensor *k_cache = py_update(&call, K_CACHE, desc->weight_dtype,
                                          PY_SHAPE(PY_ANY, PY_ANY, desc->kv_heads, desc->head_dim));
     const py_tensor *v_cache = py_update(&call, V_CACHE, desc->weight_dtype, py_shape_of(k_cache));
+    py_place(&call);
     smf_cache_write_args launch = {
         .struct_size = sizeof launch,
         .tokens = k->shape[0],
@@ -212,6 +216,7 @@ PY_DECLARE_LAUNCH(quantize) {
     const py_tensor *x = py_input(&call, X, call.desc->input_dtype, PY_SHAPE(PY_ANY, call.desc->width));
     const py_tensor *y = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), py_shape_of(x));
     const py_tensor *scale = py_output(&call, SCALE, SMF_DTYPE_F32, PY_SHAPE(x->shape[0]));
+    py_place(&call);
     smf_quantize_args launch = {
         .struct_size = sizeof launch,
         .tokens = x->shape[0],

@@ -8,11 +8,6 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 
-enum {
-    /* A copy keeps its place within this many bytes, so that it is refused where a GPU would refuse it. */
-    KEPT_ALIGNMENT = 16
-};
-
 /* Gives -1 and sets errno if that fails. */
 static int copy_to_memory(const char *path) {
     int original = open(path, O_RDONLY | O_CLOEXEC);
@@ -34,6 +29,9 @@ static int copy_to_memory(const char *path) {
  * context keeps them apart, also from a simulator that stands in as $SMFORGE_DRIVER. */
 smf_status py_simulator_open(py_simulator *simulator, const char *library, const char *device,
                              const smf_engine *engine, smf_driver **driver, smf_error *error) {
+    simulator->in_use = PyThread_allocate_lock();
+    if (!simulator->in_use)
+        return SMF_FAIL_MEMORY(error);
     simulator->file = copy_to_memory(library);
     if (simulator->file < 0)
         return SMF_FAIL(error, SMF_ERROR_DRIVER, "cannot read the simulator %s: %s; reinstall smforge",
@@ -57,73 +55,18 @@ smf_status py_simulator_open(py_simulator *simulator, const char *library, const
 }
 
 void py_simulator_close(py_simulator *simulator) {
-    if (!simulator->library)
-        return;
-    /* The loader knows the copy by its descriptor, so that stays open until now. */
-    dlclose(simulator->library);
-    close(simulator->file);
+    if (simulator->in_use)
+        PyThread_free_lock(simulator->in_use);
+    if (simulator->library) {
+        /* The loader knows the copy by its descriptor, so that stays open until now. */
+        dlclose(simulator->library);
+        close(simulator->file);
+    }
+    *simulator = (py_simulator){0};
 }
 
 void py_simulator_explain(const py_simulator *simulator, smf_error *error) {
     if (simulator->control.last_error && error->status == SMF_ERROR_DRIVER &&
         *simulator->control.last_error())
         smf_error_append(error, "; the simulator says: %s", simulator->control.last_error());
-}
-
-static smf_status allocate(const smf_context *context, py_tensor *first, size_t bytes, smf_error *error) {
-    size_t offset = (uintptr_t)first->data % KEPT_ALIGNMENT;
-    SMF_TRY(smf_memory_alloc(context, offset + bytes, &first->allocation, error));
-    first->address = (char *)first->allocation + offset;
-    return SMF_OK;
-}
-
-static uintptr_t end_of(const py_tensor *tensor) {
-    return (uintptr_t)tensor->data + py_tensor_span(tensor);
-}
-
-static int by_address(const void *a, const void *b) {
-    uintptr_t left = (uintptr_t)(*(py_tensor *const *)a)->data,
-              right = (uintptr_t)(*(py_tensor *const *)b)->data;
-    return (left > right) - (left < right);
-}
-
-smf_status py_simulator_upload(const smf_context *context, py_tensor **tensors, size_t count,
-                               smf_error *error) {
-    qsort((void *)tensors, count, sizeof(void *), by_address);
-    for (size_t first = 0, next = 0; first < count; first = next) {
-        py_tensor *lowest = tensors[first];
-        uintptr_t start = (uintptr_t)lowest->data, end = end_of(lowest);
-        for (next = first + 1; next < count && (uintptr_t)tensors[next]->data < end; next++)
-            end = end_of(tensors[next]) > end ? end_of(tensors[next]) : end;
-        if (end == start)
-            continue;
-        SMF_TRY(allocate(context, lowest, end - start, error));
-        SMF_TRY(smf_memory_upload(context, lowest->address, lowest->data, end - start, error));
-        for (size_t i = first + 1; i < next; i++)
-            tensors[i]->address = (char *)lowest->address + ((uintptr_t)tensors[i]->data - start);
-    }
-    return SMF_OK;
-}
-
-static smf_status download(const smf_context *context, const py_tensor *tensor, smf_error *error) {
-    int outer_axes = tensor->rank;
-    int64_t run = 1, elements = py_tensor_elements(tensor);
-    while (outer_axes > 0 && (tensor->shape[outer_axes - 1] == 1 || tensor->strides[outer_axes - 1] == run))
-        run *= tensor->shape[--outer_axes];
-    for (int64_t first = 0; first < elements; first += run) {
-        int64_t offset = 0, index = first / run;
-        for (int axis = outer_axes - 1; axis >= 0; index /= tensor->shape[axis--])
-            offset += index % tensor->shape[axis] * tensor->strides[axis] * tensor->element_bytes;
-        SMF_TRY(smf_memory_download(context, (char *)tensor->data + offset, (char *)tensor->address + offset,
-                                    (size_t)(run * tensor->element_bytes), error));
-    }
-    return SMF_OK;
-}
-
-smf_status py_simulator_download(const smf_context *context, const py_tensor *tensors, size_t count,
-                                 smf_error *error) {
-    for (const py_tensor *tensor = tensors; tensor < tensors + count; tensor++)
-        if (tensor->is_written)
-            SMF_TRY(download(context, tensor, error));
-    return SMF_OK;
 }

@@ -1,4 +1,4 @@
-/* A simulated GPU that belongs to one context, and the copies that let it work on host arrays. */
+/* A simulated GPU that belongs to one context. */
 #ifndef SMF_PYTHON_SIMULATOR_H
 #define SMF_PYTHON_SIMULATOR_H
 
@@ -9,7 +9,8 @@
 typedef struct py_simulator {
     void *library; /* its own copy; NULL on other devices */
     int file;
-    smf_sim_control control; /* also set where $SMFORGE_DRIVER is the simulator */
+    PyThread_type_lock in_use; /* from a call's upload to its download */
+    smf_sim_control control;   /* also set where $SMFORGE_DRIVER is the simulator */
 } py_simulator;
 
 /* Gives a driver whose one device is the named one. Close the simulator after a failure too. */
@@ -18,13 +19,5 @@ smf_status py_simulator_open(py_simulator *simulator, const char *library, const
 void py_simulator_close(py_simulator *simulator);
 /* Adds the kernel, line and thread of a fault to the driver's bare code. */
 void py_simulator_explain(const py_simulator *simulator, smf_error *error);
-
-/* Sets each tensor's address to that of a copy on the device, and reorders the list. Tensors that share
- * memory share a copy. Their allocations are the caller's to free. */
-smf_status py_simulator_upload(const smf_context *context, py_tensor **tensors, size_t count,
-                               smf_error *error);
-/* Copies back the elements of those that are written. What lies between them may be another tensor's. */
-smf_status py_simulator_download(const smf_context *context, const py_tensor *tensors, size_t count,
-                                 smf_error *error);
 
 #endif

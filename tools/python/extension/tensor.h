@@ -39,7 +39,8 @@ typedef struct py_tensor {
     int rank;
     int64_t shape[PY_MAX_RANK];
     int64_t strides[PY_MAX_RANK]; /* 0, the library's "densely packed", where no step is ever taken */
-    bool is_written;
+    bool is_written, is_workspace;
+    const uint8_t *stored; /* on a simulated device: a flag for each byte, which a store sets */
 
     /* What a call releases at its end. */
     PyObject *capsule, *created;

@@ -27,12 +27,33 @@ def _sizes(**sizes: int | None) -> list[int]:
 
 
 class Context(_native.Context):
-    """Comes from Engine.bind. Threads may share one."""
+    """Comes from Engine.bind. Threads may share one, and `with` closes it."""
 
     def __init__(self, engine: object, *_options: object) -> None:
         self._engine = engine
 
+    def __enter__(self) -> "Context":
+        self._binding()  # raises if it is closed
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Waits for calls on other threads and for every launch, and frees the kernels, threads or simulator.
+
+        Any later use raises ArgumentError, but closing again does nothing.
+        """
+        try:
+            self._close()
+        finally:
+            self._engine = None
+            for cached in ("properties", "ops", "kernels"):
+                vars(self).pop(cached, None)
+
     def __repr__(self) -> str:
+        if self.closed:
+            return "<smforge.Context, closed>"
         return (
             f"<smforge.Context for {self.target} on {'a simulated ' * self.simulated}{self.properties.name}>"
         )
@@ -65,8 +86,9 @@ class Context(_native.Context):
     @cached_property
     def ops(self) -> dict[str, dict[str, Any]]:
         """Each operation's kind, types, shape, limits and routes, as `smforge inspect --json` gives them."""
-        plan = json.loads(_native.plan_json(self._engine))
-        bound = next((target for target in plan["targets"] if target["target"] == self.target), plan["cpu"])
+        engine, name = self._engine, self.target
+        plan = json.loads(_native.plan_json(engine))
+        bound = next((target for target in plan["targets"] if target["target"] == name), plan["cpu"])
         return {op["name"]: op for op in bound["ops"]}
 
     @cached_property

@@ -1,16 +1,23 @@
 /* Reading the tagged fields of a plan. This checks their form; validate.c checks their meaning. */
 #include "base/utf8.h"
-#include "engine/format.h"
-#include "engine/schema.h"
+#include "engine/screen.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define MAX_IMAGE_BYTES (UINT64_C(2) << 30)
 
+typedef enum list_policy {
+    KEEP_LISTS,
+    SKIP_INNER_LISTS,
+    DROP_ITEMS,
+} list_policy;
+
 typedef struct reader {
     const smf_sections *sections;
     smf_arena *arena;
+    list_policy lists;
+    int depth;            /* of the record being read, from 1 */
     uint64_t image_bytes; /* so far */
     smf_error *error;
 } reader;
@@ -101,6 +108,18 @@ static smf_status read_value(reader *r, const smf_stored_field *field, smf_bytes
     return read_record(r, field->fields, payload, value);
 }
 
+static smf_status read_and_drop(reader *r, const smf_stored_field *field, smf_bytes payload) {
+    smf_arena *lasting = r->arena, scratch = {0};
+    r->arena = &scratch;
+    char *value = NULL;
+    smf_status status = allocate(r, field->size, &value);
+    if (status == SMF_OK)
+        status = read_value(r, field, payload, value);
+    r->arena = lasting;
+    smf_arena_release(&scratch);
+    return status;
+}
+
 /* Reads the item given and, from rest, those of the same tag after it. */
 static smf_status read_list(reader *r, const smf_stored_field *field, found_field item, smf_bytes *rest,
                             char *record) {
@@ -112,12 +131,18 @@ static smf_status read_list(reader *r, const smf_stored_field *field, found_fiel
         return SMF_TOO_LARGE(r->error, "it has %zu %s in one list, past the limit of %zu", count, field->name,
                              field->list_limit);
     char **items = (char **)(record + field->offset);
-    SMF_TRY(allocate(r, count * field->size, items));
-    *(size_t *)(record + field->count_offset) = count;
+    bool is_kept = r->lists == KEEP_LISTS || (r->lists == SKIP_INNER_LISTS && r->depth == 1);
+    if (is_kept) {
+        SMF_TRY(allocate(r, count * field->size, items));
+        *(size_t *)(record + field->count_offset) = count;
+    }
     for (size_t i = 0; i < count; i++) {
         if (i > 0)
             take_field(rest, &item);
-        SMF_TRY(read_value(r, field, item.payload, *items + i * field->size));
+        if (is_kept)
+            SMF_TRY(read_value(r, field, item.payload, *items + i * field->size));
+        else if (r->lists == DROP_ITEMS)
+            SMF_TRY(read_and_drop(r, field, item.payload));
     }
     return SMF_OK;
 }
@@ -131,6 +156,7 @@ static const smf_stored_field *field_with_tag(const smf_stored_field *fields, si
 
 static smf_status read_record(reader *r, const smf_stored_field *fields, smf_bytes bytes, char *record) {
     size_t last_known_tag = 0;
+    r->depth++;
     for (found_field stored; take_field(&bytes, &stored);) {
         const smf_stored_field *field = field_with_tag(fields, stored.tag);
         if (!field) /* a later release added it */
@@ -142,6 +168,7 @@ static smf_status read_record(reader *r, const smf_stored_field *fields, smf_byt
         SMF_TRY(field->list_limit ? read_list(r, field, stored, &bytes, record)
                                   : read_value(r, field, stored.payload, value));
     }
+    r->depth--;
     if (bytes.size > 0)
         return SMF_DAMAGED(r->error, "a field runs past the %zu bytes left in its record", bytes.size);
     for (const smf_stored_field *field = fields; field->name; field++) {
@@ -154,14 +181,36 @@ static smf_status read_record(reader *r, const smf_stored_field *fields, smf_byt
     return SMF_OK;
 }
 
+bool smf_take_value(smf_bytes *record, const smf_stored_field *field, smf_bytes *value) {
+    for (found_field found; take_field(record, &found);) {
+        *value = found.payload;
+        if (found.tag == field->tag)
+            return true;
+    }
+    return false;
+}
+
+smf_status smf_record_decode(const smf_sections *sections, const smf_stored_field *fields, smf_bytes bytes,
+                             bool is_outline, smf_arena *arena, void *record, smf_error *error) {
+    reader r = {sections, arena, is_outline ? SKIP_INNER_LISTS : KEEP_LISTS, .error = error};
+    return read_record(&r, fields, bytes, record);
+}
+
+smf_status smf_plan_check_form(const smf_sections *sections, smf_error *error) {
+    smf_plan plan = {0};
+    reader r = {sections, &plan.arena, DROP_ITEMS, .error = error};
+    smf_status status = read_record(&r, smf_plan_fields, sections->plan, (char *)&plan);
+    smf_arena_release(&plan.arena);
+    return status;
+}
+
 static void set_struct_sizes(smf_target_plan *target) {
     for (size_t i = 0; i < target->op_count; i++)
         target->ops[i].desc.struct_size = sizeof(smf_op_desc);
 }
 
 smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error) {
-    reader r = {.sections = sections, .arena = &plan->arena, .error = error};
-    SMF_TRY(read_record(&r, smf_plan_fields, sections->plan, (char *)plan));
+    SMF_TRY(smf_record_decode(sections, smf_plan_fields, sections->plan, false, &plan->arena, plan, error));
     for (size_t i = 0; i < plan->target_count; i++)
         set_struct_sizes(&plan->targets[i]);
     set_struct_sizes(&plan->cpu);

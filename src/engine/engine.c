@@ -2,7 +2,7 @@
 #include "engine/engine.h"
 
 #include "base/file.h"
-#include "engine/format.h"
+#include "engine/screen.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -19,6 +19,8 @@ static smf_status decode(smf_engine *engine, smf_error *error) {
     smf_sections sections;
     SMF_TRY(
         smf_sections_read((smf_bytes){engine->bytes, engine->size}, &engine->plan.arena, &sections, error));
+    if (sections.plan.size > SMF_LARGEST_UNSCREENED_PLAN)
+        SMF_TRY(smf_plan_screen(&sections, error));
     SMF_TRY(smf_plan_decode(&sections, &engine->plan, error));
     return smf_plan_validate(&engine->plan, error);
 }

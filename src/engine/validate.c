@@ -2,8 +2,8 @@
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
 #include "base/text.h"
-#include "engine/format.h"
 #include "engine/route_program.h"
+#include "engine/screen.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -173,8 +173,9 @@ static smf_status check_op(const smf_op_plan *op, const smf_target_plan *target,
     if (op->route_count == 0)
         return INVALID(error, "it has no route");
     smf_scope scope = smf_scope_of(&op->desc, 0);
-    for (const smf_route *route = op->routes; route < op->routes + op->route_count; route++)
-        SMF_TRY(within("route", route->variant, check_route(route, &scope, target, error), error));
+    for (size_t i = 0; op->routes && i < op->route_count; i++) /* an outline has none */
+        SMF_TRY(within("route", op->routes[i].variant, check_route(&op->routes[i], &scope, target, error),
+                       error));
     return SMF_OK;
 }
 
@@ -190,23 +191,46 @@ static smf_status check_target(const smf_target_plan *target, smf_error *error) 
                               offsetof(smf_op_plan, desc.name), error);
 }
 
+static smf_status within_target(const smf_target_plan *target, smf_status status, smf_error *error) {
+    char name[16] = "cpu";
+    if (target->cc != SMF_CC_NONE)
+        smf_compute_capability_format(target->cc, name, sizeof name);
+    return within("target", name, status, error);
+}
+
+static smf_status check_named_target(const smf_target_plan *target, smf_error *error) {
+    if (target->cc == SMF_CC_NONE && target->kernel_count > 0)
+        return INVALID(error, "the CPU's plan has kernels");
+    return within_target(target, check_target(target, error), error);
+}
+
 static smf_status check_plan(const smf_plan *plan, smf_error *error) {
     for (size_t i = 0; i < plan->target_count; i++) {
         const smf_target_plan *target = &plan->targets[i];
         REQUIRE_RANGE(target, cc, i == 0 ? MIN_CC : target[-1].cc + 1, MAX_CC);
-        char name[16];
-        smf_compute_capability_format(target->cc, name, sizeof name);
-        SMF_TRY(within("target", name, check_target(target, error), error));
+        SMF_TRY(check_named_target(target, error));
     }
     REQUIRE_RANGE(plan, cpu.cc, SMF_CC_NONE, SMF_CC_NONE);
-    if (plan->cpu.kernel_count > 0)
-        return INVALID(error, "the CPU's plan has kernels");
-    return within("target", "cpu", check_target(&plan->cpu, error), error);
+    return check_named_target(&plan->cpu, error);
 }
 
-smf_status smf_plan_validate(const smf_plan *plan, smf_error *error) {
-    smf_status status = check_plan(plan, error);
+static smf_status as_damage(smf_status status, smf_error *error) {
     if (status == SMF_ERROR_INPUT && error)
         return SMF_DAMAGED(error, "%s", error->message);
     return status;
+}
+
+smf_status smf_plan_validate(const smf_plan *plan, smf_error *error) {
+    return as_damage(check_plan(plan, error), error);
+}
+
+smf_status smf_target_outline_validate(const smf_target_plan *target, smf_error *error) {
+    return as_damage(check_named_target(target, error), error);
+}
+
+smf_status smf_route_validate(const smf_route *route, const smf_op_plan *op, const smf_target_plan *target,
+                              smf_error *error) {
+    smf_scope scope = smf_scope_of(&op->desc, 0);
+    smf_status status = within("route", route->variant, check_route(route, &scope, target, error), error);
+    return as_damage(within_target(target, within("operation", op->desc.name, status, error), error), error);
 }

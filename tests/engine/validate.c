@@ -1,11 +1,17 @@
+#include "engine/engine.h"
+#include "engine/screen.h"
 #include "files.h"
 
-/* Edits the last target of a good plan, through the names below, and expects a refusal. */
+#include <stdlib.h>
+
+/* Edits the last target of a good plan, through the names below, and expects a refusal, also from the
+ * screening that a large plan gets. */
 #define REFUSED(edit, message)                                                                               \
     do {                                                                                                     \
         start_from_good_plan();                                                                              \
         (edit);                                                                                              \
         ASSERT_FAILS(smf_engine_from_plan(plan, &engine, &error), SMF_ERROR_INPUT, message);                 \
+        ASSERT_FAILS(screen_plan(), SMF_ERROR_INPUT, message);                                               \
     } while (0)
 
 static smf_error error;
@@ -24,6 +30,32 @@ static void start_from_good_plan(void) {
     attention = &target->ops[TOY_ATTENTION].desc;
     launch = gemm->routes->launches;
     launch->arguments[1].map = map = toy_map();
+}
+
+static smf_status screen_plan(void) {
+    smf_arena arena = {0};
+    smf_sections sections;
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    ASSERT_OK(smf_engine_encode(plan, &bytes, &size, &error));
+    ASSERT_OK(smf_sections_read((smf_bytes){bytes, size}, &arena, &sections, &error));
+    smf_status status = smf_plan_screen(&sections, &error);
+    smf_arena_release(&arena);
+    free(bytes);
+    return status;
+}
+
+Test(validate, a_plan_that_is_large_enough_to_be_screened_opens_whole) {
+    start_from_good_plan();
+    char *name = calloc(SMF_LARGEST_UNSCREENED_PLAN + 1, 1);
+    cr_assert_not_null(name);
+    plan->name = memset(name, 'n', SMF_LARGEST_UNSCREENED_PLAN);
+    ASSERT_OK(smf_engine_from_plan(plan, &engine, &error));
+    smf_engine *again = toy_engine(smf_engine_plan(engine));
+    cr_assert(smf_engine_equal(engine, again));
+    smf_engine_close(again);
+    smf_engine_close(engine);
+    free(name);
 }
 
 Test(validate, targets_and_kernels) {

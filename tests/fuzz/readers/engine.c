@@ -3,6 +3,7 @@
 #include "fuzz/readers/readers.h"
 
 #include "engine/engine.h"
+#include "engine/screen.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,11 +71,22 @@ static void require_round_trip(const smf_engine *engine) {
     smf_engine_close(rewritten);
 }
 
+/* Opening screens only plans that are larger than a fuzzer's. */
+static bool passes_screening(const uint8_t *bytes, size_t size) {
+    smf_arena arena = {0};
+    smf_sections sections;
+    bool passes = smf_sections_read((smf_bytes){bytes, size}, &arena, &sections, NULL) == SMF_OK &&
+                  smf_plan_screen(&sections, NULL) == SMF_OK;
+    smf_arena_release(&arena);
+    return passes;
+}
+
 static bool open_and_use(const uint8_t *bytes, size_t size) {
     smf_error error;
     smf_engine *engine = NULL;
     bool opened = ACCEPTS(smf_engine_from_memory(bytes, size, &engine, &error));
     REQUIRE(opened == (engine != NULL));
+    REQUIRE(opened == passes_screening(bytes, size));
     if (!opened) {
         REQUIRE(error.status == SMF_ERROR_INPUT || error.status == SMF_ERROR_UNSUPPORTED);
         return false;

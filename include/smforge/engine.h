@@ -39,8 +39,7 @@ typedef struct smf_bind_options {
     bool forbid_compatible_cubin;
     bool forbid_ptx;
     int cpu_threads; /* CPU backend; default: the CPUs that this process may use */
-    /* Every call asks the driver whether the GPU can reach its tensors, at a few driver calls for each, and
-     * refuses an output that overlaps another tensor. */
+    /* Every call asks the driver whether the GPU can reach its tensors, at a few driver calls for each. */
     bool check_pointers;
 } smf_bind_options;
 

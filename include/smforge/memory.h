@@ -16,7 +16,8 @@ SMF_API smf_status smf_memory_upload(const smf_context *context, void *to_device
                                      size_t bytes, smf_error *error);
 SMF_API smf_status smf_memory_download(const smf_context *context, void *to_host, const void *from_device,
                                        size_t bytes, smf_error *error);
-/* Waits for every launch, and reports a kernel's fault. */
+/* Waits for every launch, and reports a kernel's fault. If a launch since the last such call met a bad index
+ * in device memory, it fails once with SMF_ERROR_ARGUMENT, and the context stays usable. */
 SMF_API smf_status smf_context_synchronize(const smf_context *context, smf_error *error);
 
 /* Host arrays between float and a data type, rounding to nearest even. fp8 saturates at +-448. */

@@ -1,7 +1,7 @@
-/* The operations of a decoder layer that take each token alone. What runtime.h says of strides, threads and
- * launches holds here too. None needs a workspace. All compute in fp32 and round once, to nearest even.
- * out_dtype is the operation's output type by default, or SMF_DTYPE_F32. An output may be exactly its input,
- * with the same strides and type, but may not overlap anything otherwise. */
+/* The operations of a decoder layer that take each token alone. What runtime.h says of strides, types,
+ * threads and launches holds here too. None needs a workspace. All compute in fp32 and round once, to nearest
+ * even. out_dtype is the operation's output type by default, or SMF_DTYPE_F32. An output may be exactly its
+ * input, with the same strides and type, but may not overlap anything otherwise. */
 #ifndef SMFORGE_ROWS_H
 #define SMFORGE_ROWS_H
 
@@ -23,6 +23,8 @@ typedef struct smf_norm_args {
     int64_t residual_token_stride, residual_head_stride;
     int64_t y_token_stride, y_head_stride;
     smf_dtype out_dtype;
+    int : 32;                            /* padding in programs that were built before the next field */
+    smf_dtype input_dtype, weight_dtype; /* of x and residual, and of weight and bias */
 } smf_norm_args;
 
 SMF_API smf_status smf_norm(const smf_op *op, const smf_norm_args *args, smf_error *error);
@@ -37,7 +39,7 @@ typedef struct smf_rotary_args {
     void *q; /* [tokens, heads, head_dim] */
     void *k; /* [tokens, kv_heads, head_dim] */
     /* [tokens]. A token with a negative one is padding, and is skipped. One past the table is an error on the
-     * CPU, and gives NaN on a GPU. */
+     * CPU; on a GPU it gives NaN, and smf_context_synchronize reports it. */
     const int32_t *positions;
     const float *cos;   /* [table_rows, rotary_dim / 2] */
     const float *sin;   /* likewise */
@@ -51,6 +53,8 @@ typedef struct smf_rotary_args {
     int64_t q_out_token_stride, q_out_head_stride;
     int64_t k_out_token_stride, k_out_head_stride;
     smf_dtype out_dtype;
+    int : 32;              /* padding in programs that were built before the next field */
+    smf_dtype input_dtype; /* of q and k */
 } smf_rotary_args;
 
 SMF_API smf_status smf_rotary(const smf_op *op, const smf_rotary_args *args, smf_error *error);
@@ -66,6 +70,8 @@ typedef struct smf_activation_args {
     void *y;        /* [tokens, width] */
     int64_t x_stride, y_stride;
     smf_dtype out_dtype;
+    int : 32;              /* padding in programs that were built before the next field */
+    smf_dtype input_dtype; /* of x and up */
 } smf_activation_args;
 
 SMF_API smf_status smf_activation(const smf_op *op, const smf_activation_args *args, smf_error *error);
@@ -79,7 +85,8 @@ typedef struct smf_cache_write_args {
     const void *k; /* [tokens, kv_heads, head_dim] */
     const void *v; /* like k */
     /* [tokens]: page * page_size + place in the page, none twice. A token with a negative one is padding, and
-     * is skipped. One past the cache is an error on the CPU, and is skipped on a GPU. */
+     * is skipped. One past the cache is an error on the CPU; a GPU skips it, and
+     * smf_context_synchronize reports it. */
     const int64_t *slots;
     void *k_cache; /* [pages, page_size, kv_heads, head_dim] */
     void *v_cache; /* like k_cache */
@@ -88,6 +95,7 @@ typedef struct smf_cache_write_args {
     int64_t v_token_stride, v_head_stride;
     int64_t k_cache_page_stride, k_cache_token_stride, k_cache_head_stride;
     int64_t v_cache_page_stride, v_cache_token_stride, v_cache_head_stride;
+    smf_dtype input_dtype, weight_dtype; /* of k and v, and of the caches */
 } smf_cache_write_args;
 
 SMF_API smf_status smf_cache_write(const smf_op *op, const smf_cache_write_args *args, smf_error *error);
@@ -104,6 +112,8 @@ typedef struct smf_quantize_args {
     float *scale;  /* [tokens] */
     int64_t x_stride, y_stride;
     smf_dtype out_dtype;
+    int : 32;              /* padding in programs that were built before the next field */
+    smf_dtype input_dtype; /* of x */
 } smf_quantize_args;
 
 SMF_API smf_status smf_quantize(const smf_op *op, const smf_quantize_args *args, smf_error *error);

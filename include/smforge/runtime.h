@@ -2,7 +2,9 @@
  * Strides count elements, and 0 means densely packed. Many threads may share a context. A GPU launch is
  * asynchronous on the caller's stream, and never allocates, locks, compiles or synchronises.
  * A NULL stream is the legacy one. An output, or the workspace, must share no byte with another tensor of the
- * call; a GPU context checks all of that only with check_pointers. */
+ * call, and every call checks that.
+ * An operation's types may differ from one device to the next. State those of your tensors in a call's
+ * input_dtype and the like, and a mismatch is an error; left at the default, they are not checked. */
 #ifndef SMFORGE_RUNTIME_H
 #define SMFORGE_RUNTIME_H
 
@@ -91,15 +93,18 @@ typedef struct smf_gemm_args {
     smf_dtype out_dtype;  /* the operation's output type by default, or SMF_DTYPE_F32 */
     void *workspace;      /* aligned to 256 bytes; its contents do not matter */
     size_t workspace_bytes;
-    void *stream; /* a CUstream */
+    void *stream;                                    /* a CUstream */
+    smf_dtype input_dtype, weight_dtype, bias_dtype; /* of x, w and bias */
 } smf_gemm_args;
 
 SMF_API smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error);
 
-/* Attention for a ragged batch over a paged KV cache that already holds the new tokens. */
+/* Attention for a ragged batch over a paged KV cache that already holds the new tokens.
+ * A bad start, length or page is an error at once on the CPU. On a GPU that sequence's rows of out and lse
+ * become NaN, the others keep their bits, and smf_context_synchronize reports it. */
 typedef struct smf_attention_args {
     size_t struct_size;
-    int64_t tokens; /* rows of q; those from query_starts[sequences] on are padding */
+    int64_t tokens; /* rows of q; those from query_starts[sequences] on are padding, and stay as they are */
     int64_t sequences;
     int64_t pages; /* in the cache */
     int64_t page_size;
@@ -125,7 +130,8 @@ typedef struct smf_attention_args {
     smf_dtype out_dtype; /* the operation's output type by default, or SMF_DTYPE_F32 */
     void *workspace;     /* aligned to 256 bytes; its contents do not matter */
     size_t workspace_bytes;
-    void *stream; /* a CUstream */
+    void *stream;                        /* a CUstream */
+    smf_dtype input_dtype, weight_dtype; /* of q, and of k and v */
 } smf_attention_args;
 
 SMF_API smf_status smf_attention(const smf_op *op, const smf_attention_args *args, smf_error *error);

@@ -25,7 +25,7 @@ SMF_DEVICE void begin_kernel() {
 
 // A sequence that decode has cut into pieces, each with `tokens` slots of partial results.
 struct alignas(SMF_ATTENTION_SPLIT_BYTES) Split {
-    int first_token;
+    int sequence;
     int tokens;
     int first_slot;
     int pieces;
@@ -84,6 +84,10 @@ struct Call {
 
     SMF_DEVICE int page_of(int sequence, int key) const {
         return block_table[sequence * table_stride + table_index(key)];
+    }
+
+    SMF_DEVICE bool has_page(int page) const {
+        return u32(page) < u32(pages);
     }
 
     SMF_DEVICE int place_in_page(int key) const {

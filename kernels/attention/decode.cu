@@ -50,6 +50,7 @@ class Fragment {
             return softmax.rows[half].follow(call, join_quarters<Larger>(largest));
         };
         Rescale{true, {follow(0), follow(1)}}.apply(output[0]);
+        softmax.centre(scores[0], call);
         softmax.weigh(scores[0], call);
         Weights<kQuarterKeys> weights;
         round_weights(weights, scores[0]);
@@ -83,7 +84,7 @@ class Fragment {
             placement(call, tile, first_row).store_partial(slot, softmax, output[0]);
         } else if constexpr (kFixedSegments) {
             if (!first) {
-                fold_into(softmax, output[0], total_state, [&](int j) { return total[j]; });
+                fold_into(call, softmax, output[0], total_state, [&](int j) { return total[j]; });
             }
             total_state = softmax;
 #pragma unroll

@@ -1,7 +1,9 @@
-// Folds, from left to right, the pieces of the sequences that decode has cut. Each row of the grid takes one
-// entry of the list of splits, and each thread four columns of one head.
+// The last launch of every attention call. It folds, from left to right, the pieces of the sequences that
+// decode has cut: each of the grid's first rows takes one entry of the list of splits, and each thread four
+// columns of one head. The blocks of the other rows audit the batch.
 //
 //   ALIGNED   whether the output's rows are aligned to 16 bytes
+#include "attention/audit.cuh"
 #include "attention/softmax.cuh"
 
 namespace smf {
@@ -28,7 +30,7 @@ SMF_DEVICE RowState fold_pieces(const Call &call, const Split &split, int token,
         }
 #pragma unroll
         for (int i = 0; i < kBatch; ++i) {
-            const Fold fold(total, states[i]);
+            const Fold fold(call, total, states[i]);
             output[0] = fold(output[0], values[i].x);
             output[1] = fold(output[1], values[i].y);
             output[2] = fold(output[2], values[i].z);
@@ -56,13 +58,15 @@ SMF_DEVICE void store_columns(const Call &call, i64 row, int column, const float
 #endif
 }
 
-extern "C" __global__ void __launch_bounds__(SMF_ATTENTION_FOLD_THREADS) SMF_ENTRY(SMF_CALL_PARAMETERS) {
-    const Call call = {SMF_CALL_VALUES};
+SMF_DEVICE void fold_split(const Call &call, const Split &split) {
     const u32 thread = blockIdx.x * SMF_ATTENTION_FOLD_THREADS + threadIdx.x;
     const int head = thread / kHeadThreads;
     const int column = thread % kHeadThreads * kColumns;
-    begin_kernel();
-    const Split split = call.splits()[blockIdx.y];
+    const BatchEntry entry(call, split.sequence);
+    // The audit is writing a bad sequence's rows at this moment.
+    if (is_bad(call, split.sequence, entry, starts_are_ordered(call, false))) {
+        return;
+    }
     for (int token = 0; token < split.tokens && head < call.heads; ++token) {
         float output[kColumns] = {};
         const RowState total = fold_pieces(call, split, token, head, column, output);
@@ -70,10 +74,21 @@ extern "C" __global__ void __launch_bounds__(SMF_ATTENTION_FOLD_THREADS) SMF_ENT
         for (float &value : output) {
             value = normalised(value, total.inverse_sum());
         }
-        store_columns(call, call.out_offset(split.first_token + token, head), column, output);
+        store_columns(call, call.out_offset(entry.first_token + token, head), column, output);
         if (column == 0) {
-            call.store_lse(split.first_token + token, head, total.log_sum_exp());
+            call.store_lse(entry.first_token + token, head, total.log_sum_exp(call));
         }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(SMF_ATTENTION_FOLD_THREADS) SMF_ENTRY(SMF_CALL_PARAMETERS) {
+    const Call call = {SMF_CALL_VALUES};
+    const int audit_row = int(blockIdx.y) - call.fold_rows;
+    begin_kernel();
+    if (audit_row >= 0) {
+        audit_batch(call, audit_row * gridDim.x + blockIdx.x, (gridDim.y - call.fold_rows) * gridDim.x);
+    } else if (const Split split = call.splits()[blockIdx.y]; split.tokens > 0) {
+        fold_split(call, split);
     }
 }
 

@@ -50,9 +50,7 @@ SMF_DEVICE void clear(float (&values)[Tiles][4]) {
 template <int Tiles>
 SMF_DEVICE void prepare(float (&scores)[Tiles][4], const Call &call, const Tile &tile, int first_row,
                         int block, int skipped = 0) {
-    if constexpr (kSoftcap) {
-        transform(scores, [&](float score, int, int) { return soft_capped(call, score); });
-    }
+    transform(scores, [&](float score, int, int) { return soft_capped<kSoftcap>(call, score); });
     if (tile.needs_mask(first_row, first_row + kFragmentRows - 1, block)) {
         const auto seen_by = [&](int half) {
             const Range keys = tile.keys_seen(own_row(first_row, half), own_row(first_row, half));
@@ -119,6 +117,11 @@ struct Softmax {
     RowState rows[2];
 
     template <int Tiles>
+    SMF_DEVICE void centre(float (&scores)[Tiles][4], const Call &call) const {
+        transform(scores, [&](float score, int half, int) { return rows[half].centred(call, score); });
+    }
+
+    template <int Tiles>
     SMF_DEVICE void weigh(float (&scores)[Tiles][4], const Call &call) const {
         transform(scores, [&](float score, int half, int) { return rows[half].weight(call, score); });
     }
@@ -128,10 +131,14 @@ struct Softmax {
                             int first_row, int block) {
         prepare(scores, call, tile, first_row, block);
         const float largest[2] = {reduce_block<Larger>(scores, 0), reduce_block<Larger>(scores, 1)};
-        Rescale rescale = {any_lane(rows[0].lags(call, largest[0]) || rows[1].lags(call, largest[1]))};
+        const auto is_unusual = [&](int half) {
+            return rows[half].lags(call, largest[half]) | rows[half].is_large(call);
+        };
+        Rescale rescale = {any_lane(is_unusual(0) | is_unusual(1))};
         if (rescale.needed) {
             rescale.factors[0] = rows[0].follow(call, max_over<kRowLanes>(largest[0]));
             rescale.factors[1] = rows[1].follow(call, max_over<kRowLanes>(largest[1]));
+            centre(scores, call);
         }
         weigh(scores, call);
         rows[0].add(reduce_block<Sum>(scores, 0));

@@ -19,6 +19,7 @@
     X(const int *, block_table)                                                                              \
     X(const int *, query_starts)                                                                             \
     X(const int *, kv_lengths)                                                                               \
+    X(u64 *, index_report)                                                                                   \
     X(i64, q_token_stride)                                                                                   \
     X(i64, q_head_stride)                                                                                    \
     X(i64, k_page_stride)                                                                                    \
@@ -30,6 +31,10 @@
     X(i64, out_token_stride)                                                                                 \
     X(i64, out_head_stride)                                                                                  \
     X(i64, table_stride)                                                                                     \
+    X(int, tokens)                                                                                           \
+    X(int, pages)                                                                                            \
+    X(int, max_query_len)                                                                                    \
+    X(int, max_kv_len)                                                                                       \
     X(int, sequences)                                                                                        \
     X(int, heads)                                                                                            \
     X(int, page_size)                                                                                        \
@@ -42,8 +47,19 @@
     X(u32, page_reciprocal) /* (2^32 - 1) / page_size */                                                     \
     X(int, partial_slots)   /* a slot holds one token's heads for one segment */                             \
     X(int, decode_limit)    /* sequences with more new tokens than this are prefilled */                     \
+    X(int, fold_rows)       /* of the last launch's grid; the rows after them audit */                       \
+    X(int, window)          /* for the audit; prefill and decode are compiled for theirs */                  \
     X(float, score_scale)   /* takes a score, soft-capped if need be, to a power of two */                   \
-    X(float, cap_scale)     /* 2 log2(e) scale / softcap */
+    X(float, cap_scale)     /* 2 log2(e) scale / softcap */                                                  \
+    X(float, cap_limit)     /* softcap / scale */
+
+/* The error of a plain tanh is absolute, so the cap multiplies it. The precise one costs more, and keeps its
+ * relative accuracy near 0. */
+enum {
+    SMF_ATTENTION_NO_CAP,
+    SMF_ATTENTION_PLAIN_CAP,
+    SMF_ATTENTION_PRECISE_CAP,
+};
 
 enum {
     SMF_ATTENTION_PANEL_COLUMNS = 64, /* 16-bit tiles are kept as swizzled panels of 128-byte rows */

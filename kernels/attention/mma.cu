@@ -51,8 +51,8 @@ class WarpRows {
 #pragma unroll
         for (int f = 0; f < kFragments; ++f) {
             softmax[f] = softmax[f].closed();
-            totals[(blockIdx.x * kTileRows + row_of(f)) / kFragmentRows].add(softmax[f], output[f], first,
-                                                                             last);
+            totals[(blockIdx.x * kTileRows + row_of(f)) / kFragmentRows].add(call, softmax[f], output[f],
+                                                                             first, last);
         }
     }
 

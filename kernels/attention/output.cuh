@@ -7,9 +7,10 @@ namespace smf {
 
 // Folds the total of the earlier segments into a closed one. earlier(j) gives the total's jth accumulators.
 template <int Tiles, class Earlier>
-SMF_DEVICE void fold_into(Softmax &closed, float (&output)[Tiles][4], Softmax total, Earlier earlier) {
-    const Fold upper(total.rows[0], closed.rows[0]);
-    const Fold lower(total.rows[1], closed.rows[1]);
+SMF_DEVICE void fold_into(const Call &call, Softmax &closed, float (&output)[Tiles][4], Softmax total,
+                          Earlier earlier) {
+    const Fold upper(call, total.rows[0], closed.rows[0]);
+    const Fold lower(call, total.rows[1], closed.rows[1]);
     closed = total;
 #pragma unroll
     for (int j = 0; j < Tiles; ++j) {
@@ -27,12 +28,13 @@ struct Total {
     float4 rows[kWarpSize / kRowLanes];
 
     // Leaves the fold of the tile's segments so far in the arguments, and here too unless this is the last.
-    SMF_DEVICE void add(Softmax &closed, Accumulators<kHeadDim> &output, bool first, bool last) {
+    SMF_DEVICE void add(const Call &call, Softmax &closed, Accumulators<kHeadDim> &output, bool first,
+                        bool last) {
         const u32 lane = thread_index_here() % kWarpSize;
         float4 &state = rows[lane / kRowLanes];
         if (kFixedSegments && !first) {
             const float4 kept = state;
-            fold_into(closed, output, {{{kept.x, kept.y}, {kept.z, kept.w}}},
+            fold_into(call, closed, output, {{{kept.x, kept.y}, {kept.z, kept.w}}},
                       [&](int j) { return values[j][lane]; });
             __syncwarp(); // four lanes share the state
         }
@@ -76,7 +78,7 @@ struct Placement {
                 store_floats<Tiles>(static_cast<float *>(call.out) + offset, value);
             }
             if (tile.has_row(row) && stores_statistics()) {
-                call.store_lse(token, tile.head(row), total.rows[half].log_sum_exp());
+                call.store_lse(token, tile.head(row), total.rows[half].log_sum_exp(call));
             }
         }
     }

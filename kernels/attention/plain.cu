@@ -58,14 +58,14 @@ class WarpRows {
         float scores[kWarpRows] = {};
 #pragma unroll 1
         for (int panel = 0; panel < kPanels; ++panel) {
-            stage(page < 0 ? nullptr : call.cached(false, page, key, tile.kv_head()), panel);
+            stage(call.has_page(page) ? call.cached(false, page, key, tile.kv_head()) : nullptr, panel);
             multiply_keys(scores, panel);
         }
         shared().weights[warp][lane_index()] = {weigh(0, key, scores[0]), weigh(1, key, scores[1]),
                                                 weigh(2, key, scores[2]), weigh(3, key, scores[3])};
 #pragma unroll
         for (int panel = 0; panel < kPanels; ++panel) {
-            stage(page < 0 ? nullptr : call.cached(true, page, key, tile.kv_head()), panel);
+            stage(call.has_page(page) ? call.cached(true, page, key, tile.kv_head()) : nullptr, panel);
             multiply_values(panel);
         }
     }
@@ -84,7 +84,7 @@ class WarpRows {
             if (slot != kNoSlot && tile.has_row(row_of(r))) {
                 store_partial(r, slot, closed);
             }
-            const Fold fold(total_state[r], closed);
+            const Fold fold(call, total_state[r], closed);
             state[r] = {};
 #pragma unroll
             for (int reg = 0; reg < kRegisters; ++reg) {
@@ -108,7 +108,7 @@ class WarpRows {
                 }
             }
             if (lane_index() == 0) {
-                call.store_lse(token_of(r), tile.head(row_of(r)), total_state[r].log_sum_exp());
+                call.store_lse(token_of(r), tile.head(row_of(r)), total_state[r].log_sum_exp(call));
             }
         }
     }
@@ -161,14 +161,14 @@ class WarpRows {
 
     // One softmax step of one row. Returns the weight of this lane's key.
     SMF_DEVICE float weigh(int r, int key, float score) {
-        score = kSoftcap ? soft_capped(call, score) : score;
+        score = soft_capped<kSoftcap>(call, score);
         score = tile.keys_seen(row_of(r), row_of(r)).has(key) ? score : minus_infinity();
         const float factor = state[r].follow(call, max_over<kWarpSize>(score));
 #pragma unroll
         for (float &value : output[r]) {
             value = __fmul_rn(value, factor);
         }
-        const float weight = state[r].weight(call, score);
+        const float weight = state[r].weight(call, state[r].centred(call, score));
         state[r].add(weight);
         return weight;
     }

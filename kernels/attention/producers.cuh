@@ -126,7 +126,7 @@ SMF_DEVICE void zero_stale_rows(u32 stage, int first_key, const Range &live) {
 }
 
 // Copies boxes of as many keys as divide both a page and a block. Boxes that the tile does not see are asked
-// of page -1, which gives zeros without a read.
+// of page -1. Like any page outside the cache, it gives zeros without a read.
 SMF_DEVICE void produce_cache(const Call &call, const TensorMap &map, bool values) {
     const int box_keys = min(call.page_size & -call.page_size, kBlockKeys);
     const int own_row = lane_index() / kPanels * box_keys;

@@ -2,19 +2,22 @@
 // are sized by the device and every warp works out its block's share from the lengths themselves.
 #pragma once
 
+#include "attention/batch.cuh"
 #include "attention/tile.cuh"
 #include "ptx/warp.cuh"
 
 namespace smf {
 
-// Each lane's own sequence out of the 32 from `first`; past the batch's end, an empty one.
+// Each lane's own sequence out of the 32 from `first`; an empty one past the batch's end, or in place of one
+// whose bounds are bad.
 SMF_DEVICE Sequence load_sequences(const Call &call, int first) {
     const int index = first + lane_index();
     if (index >= call.sequences) {
         return {index, 0, 0, 0};
     }
-    const int first_token = call.query_starts[index];
-    return {index, first_token, call.query_starts[index + 1] - first_token, call.kv_lengths[index]};
+    const BatchEntry entry(call, index);
+    const bool usable = entry.has_rows(call) && entry.length_fault(call) == SMF_INDEX_OK;
+    return {index, entry.first_token, usable ? entry.tokens() : 0, usable ? entry.keys : 0};
 }
 
 SMF_DEVICE Sequence sequence_of_lane(const Sequence &own, int lane) {
@@ -150,7 +153,7 @@ class DecodeSchedule {
         }
         if (starts_here && writes_split()) {
             const int pieces = piece_of(blocks.end - 1, blocks, offset) + 1;
-            call.splits()[blockIdx.y] = {sequence.first_token, sequence.tokens, slot, pieces};
+            call.splits()[blockIdx.y] = {sequence.index, sequence.tokens, slot, pieces};
         }
         tile.blocks = {starts_here ? blocks.begin : next_cut(begin),
                        min(next_cut(begin + share), blocks.end)};

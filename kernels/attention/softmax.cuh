@@ -12,25 +12,46 @@ namespace smf {
 // then reach 256 instead of 1, and most blocks need no rescaling.
 constexpr float kReferenceSlack = 8.0f;
 
+// A weight's exponent is one fma, score * scale - reference * scale, which takes the second product rounded.
+// From this magnitude on that rounding would show, and at last overflow the weights, so the reference is
+// subtracted from the scores first.
+constexpr float kLargeExponent = 4096.0f;
+
+// 2^((from - to) * scale), which takes weights from one reference to another. Exactly 1 if they are equal.
+SMF_DEVICE float rebasing_factor(const Call &call, float from, float to) {
+    return exp2_approx(__fmul_rn(__fsub_rn(from, to), call.score_scale));
+}
+
 struct RowState {
-    float reference = -kLargestFloat; // weights are 2^(score - reference); finite, so never inf - inf
+    float reference = -kLargestFloat; // a score, unscaled; finite, so never inf - inf
     float sum = 0.0f;
 
     SMF_DEVICE bool lags(const Call &call, float largest_score) const {
-        return __fmul_rn(largest_score, call.score_scale) > __fadd_rn(reference, kReferenceSlack);
+        return __fmul_rn(__fsub_rn(largest_score, reference), call.score_scale) > kReferenceSlack;
     }
 
     // Returns the factor for the row's output so far: exactly 1 unless the reference lagged.
     SMF_DEVICE float follow(const Call &call, float largest_score) {
-        const float next = lags(call, largest_score) ? __fmul_rn(largest_score, call.score_scale) : reference;
-        const float factor = exp2_approx(__fsub_rn(reference, next));
+        const float next = lags(call, largest_score) ? largest_score : reference;
+        const float factor = rebasing_factor(call, reference, next);
         reference = next;
         sum = __fmul_rn(sum, factor);
         return factor;
     }
 
-    SMF_DEVICE float weight(const Call &call, float score) const {
-        return exp2_approx(__fmaf_rn(score, call.score_scale, -reference));
+    SMF_DEVICE bool is_large(const Call &call) const {
+        return fabsf(__fmul_rn(reference, call.score_scale)) >= kLargeExponent;
+    }
+
+    // Changes nothing unless the reference is large.
+    SMF_DEVICE float centred(const Call &call, float score) const {
+        return __fsub_rn(score, is_large(call) ? reference : 0.0f);
+    }
+
+    // 2^((score - reference) * scale), for a score that has been centred.
+    SMF_DEVICE float weight(const Call &call, float centred_score) const {
+        const float offset = is_large(call) ? 0.0f : __fmul_rn(reference, call.score_scale);
+        return exp2_approx(__fmaf_rn(centred_score, call.score_scale, -offset));
     }
 
     SMF_DEVICE void add(float weights) {
@@ -42,13 +63,23 @@ struct RowState {
         return sum == 0.0f ? 0.0f : reciprocal_approx(sum);
     }
 
-    SMF_DEVICE float log_sum_exp() const {
-        return __fmul_rn(__fadd_rn(reference, log2_approx(sum)), kLn2);
+    SMF_DEVICE float log_sum_exp(const Call &call) const {
+        return __fmaf_rn(reference, __fmul_rn(call.score_scale, kLn2), __fmul_rn(log2_approx(sum), kLn2));
     }
 };
 
+// A plain cap gives the tanh itself, and a precise one a score in the units that it came in.
+template <int Cap>
 SMF_DEVICE float soft_capped(const Call &call, float score) {
-    return tanh_from_exponent(__fmul_rn(score, call.cap_scale));
+    if constexpr (Cap == SMF_ATTENTION_NO_CAP) {
+        return score;
+    } else if constexpr (Cap == SMF_ATTENTION_PLAIN_CAP) {
+        return tanh_from_exponent(__fmul_rn(score, call.cap_scale));
+    } else {
+        const float exponent = __fmul_rn(score, call.cap_scale), x = __fmul_rn(exponent, kLn2 / 2);
+        return fabsf(x) < kSmallTanhArgument ? __fmul_rn(score, small_tanh_ratio(x))
+                                             : __fmul_rn(tanh_from_exponent(exponent), call.cap_limit);
+    }
 }
 
 // Joins the next segment to the total of those before it. Joining to an empty total is exact.
@@ -56,10 +87,10 @@ struct Fold {
     float total_factor;
     float segment_factor;
 
-    SMF_DEVICE Fold(RowState &total, const RowState &segment) {
+    SMF_DEVICE Fold(const Call &call, RowState &total, const RowState &segment) {
         const float reference = fmaxf(total.reference, segment.reference);
-        total_factor = exp2_approx(__fsub_rn(total.reference, reference));
-        segment_factor = exp2_approx(__fsub_rn(segment.reference, reference));
+        total_factor = rebasing_factor(call, total.reference, reference);
+        segment_factor = rebasing_factor(call, segment.reference, reference);
         total = {reference, (*this)(total.sum, segment.sum)};
     }
 

@@ -151,8 +151,9 @@ class KeyValueStream {
     SMF_DEVICE void request(Stage stage) {
         if (step < tile.blocks.end * kSteps) {
             const bool values = step % kSteps >= kBlockParts;
-            const u64 own =
-                pages[0] < 0 ? 0 : u64(call.cached(values, pages[0], own_key(step), tile.kv_head()));
+            const u64 own = call.has_page(pages[0])
+                                ? u64(call.cached(values, pages[0], own_key(step), tile.kv_head()))
+                                : 0;
 #pragma unroll
             for (int copy = 0; copy < kCopies; ++copy) {
                 const auto *row = reinterpret_cast<const Element *>(from_lane(own, copied_row(copy)));

@@ -1,6 +1,6 @@
 // A tile of query rows, the keys that they see, and the segments into which those keys fall.
 //
-//   GROUP          query heads for each KV head       CAUSAL, WINDOW, SOFTCAP (0 or 1)
+//   GROUP          query heads for each KV head       CAUSAL, WINDOW, SOFTCAP (see layout.h)
 //   PACKED_HEADS   heads that share a tile; divides GROUP
 //   TILE_ROWS      BLOCK_KEYS   keys in one softmax step
 //   SEGMENT_SHIFT, SEGMENT_LEVELS   see layout.h; with 0 levels there are no fixed segments
@@ -13,7 +13,7 @@ namespace smf {
 constexpr int kGroup = GROUP;
 constexpr bool kCausal = CAUSAL;
 constexpr int kWindow = WINDOW;
-constexpr bool kSoftcap = SOFTCAP;
+constexpr int kSoftcap = SOFTCAP;
 constexpr int kPackedHeads = PACKED_HEADS;
 constexpr int kTileRows = TILE_ROWS;
 constexpr int kBlockKeys = BLOCK_KEYS;

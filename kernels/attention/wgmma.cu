@@ -126,7 +126,7 @@ class Consumer {
             finish_output();
         }
         started = false;
-        total().add(closed, output, first, last);
+        total().add(call, closed, output, first, last);
         if (last) {
             Placement<>{call, ended, first_row}.store(closed, output);
         }

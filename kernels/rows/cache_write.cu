@@ -1,4 +1,5 @@
 // Copies keys and values into their pages, bit for bit. A row is one token's heads.
+#include "report/report.cuh"
 #include "rows/team.cuh"
 
 using namespace smf;
@@ -9,7 +10,7 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, const Element *
                       Element *k_cache, i64 k_cache_page_stride, i64 k_cache_token_stride,
                       i64 k_cache_head_stride, Element *v_cache, i64 v_cache_page_stride,
                       i64 v_cache_token_stride, i64 v_cache_head_stride, const i64 *slots, i64 slot_count,
-                      u32 page_size, u32 head_chunks) {
+                      u32 page_size, u32 head_chunks, u64 *index_report) {
     const Team team(team_log2, tokens, row_chunks);
     const i64 token = team.row;
     team.share_chunks([&](u32 chunk) {
@@ -18,6 +19,9 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, const Element *
         const Chunk<Element> key = load_chunk(k + token * k_token_stride + head * k_head_stride + offset);
         const Chunk<Element> value = load_chunk(v + token * v_token_stride + head * v_head_stride + offset);
         if (slot < 0 || slot >= slot_count) {
+            if (slot >= 0 && chunk == 0) {
+                report_index(index_report, SMF_INDEX_SLOT, team.row, i32(min(slot, i64(0x7FFFFFFF))));
+            }
             return;
         }
         const i64 page = u32(slot) / page_size, place = u32(slot) % page_size;

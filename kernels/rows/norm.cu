@@ -1,4 +1,5 @@
 // RMSNorm and LayerNorm. A row is one head of one token.
+#include "ptx/math.cuh"
 #include "rows/team.cuh"
 
 using namespace smf;
@@ -27,6 +28,36 @@ SMF_DEVICE float mean_of(const Team &team, const HeldRow &row, float width, floa
     return __fdiv_rn(team.reduce(sum, exchange, [](float a, float b) { return __fadd_rn(a, b); }), width);
 }
 
+// A row whose sums overflow is summed again, times this. The squares of 2^24 of the largest floats then fit.
+constexpr float kShrink = 0x1p-80f;
+constexpr bool kMayOverflow = !is_same<Element, f16>;
+
+// Of the row's values times `factor`. A factor of 1 changes no bit.
+struct Moments {
+    float factor;
+    float mean;
+    float variance; // with epsilon
+
+    SMF_DEVICE float deviation(float value) const {
+        return __fmaf_rn(value, factor, -mean);
+    }
+};
+
+SMF_DEVICE Moments moments_of(const Team &team, const HeldRow &row, float width, bool subtracts_mean,
+                              float factor, float epsilon) {
+    __shared__ float exchanges[2][kWarps];
+    Moments moments = {factor};
+    if (subtracts_mean) {
+        moments.mean = mean_of(team, row, width, exchanges[0],
+                               [&](float sum, float value) { return __fmaf_rn(value, factor, sum); });
+    }
+    const float variance = mean_of(team, row, width, exchanges[1], [&](float sum, float value) {
+        return __fmaf_rn(moments.deviation(value), moments.deviation(value), sum);
+    });
+    moments.variance = __fadd_rn(variance, epsilon);
+    return moments;
+}
+
 } // namespace
 
 ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x, i64 x_token_stride,
@@ -34,7 +65,6 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x,
                       i64 residual_head_stride, const Element *weight, const Element *bias, void *y,
                       i64 y_token_stride, i64 y_head_stride, u32 y_f32, u32 heads, u32 weight_head_stride,
                       u32 subtracts_mean, u32 weight_plus_one, float epsilon) {
-    __shared__ float exchanges[2][kWarps];
     const Team team(team_log2, rows, row_chunks);
     const i64 token = team.row / heads, head = team.row % heads;
     const i64 residual_offset = token * residual_token_stride + head * residual_head_stride;
@@ -46,21 +76,20 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x,
     const HeldRow biases(team, bias, head * weight_head_stride);
 
     const float width = float(row_chunks * kChunk);
-    float mean = 0;
-    if (subtracts_mean) {
-        mean = mean_of(team, row, width, exchanges[0],
-                       [](float sum, float value) { return __fadd_rn(sum, value); });
+    Moments moments = moments_of(team, row, width, subtracts_mean, 1.0f, epsilon);
+    const bool overflowed = !(moments.variance <= kLargestFloat);
+    if (kMayOverflow && team.any_peer(overflowed)) {
+        // The floor keeps a constant row from dividing 0 by 0.
+        const float shrunk_epsilon = fmaxf(__fmul_rn(__fmul_rn(epsilon, kShrink), kShrink), 0x1p-126f);
+        moments = moments_of(team, row, width, subtracts_mean, overflowed ? kShrink : 1.0f,
+                             overflowed ? shrunk_epsilon : epsilon);
     }
-    const float variance = mean_of(team, row, width, exchanges[1], [&](float sum, float value) {
-        const float deviation = __fsub_rn(value, mean);
-        return __fmaf_rn(deviation, deviation, sum);
-    });
-    const float scale = __frcp_rn(__fsqrt_rn(__fadd_rn(variance, epsilon)));
+    const float scale = __frcp_rn(__fsqrt_rn(moments.variance));
 
     const float weight_offset = weight_plus_one ? 1.0f : -0.0f; // adding -0 changes no value
     team.for_places([&](Place place) {
         const Values in = row[place];
-        Values out = values_of([&](int i) { return __fmul_rn(__fsub_rn(in.at[i], mean), scale); });
+        Values out = values_of([&](int i) { return __fmul_rn(moments.deviation(in.at[i]), scale); });
         if (weight) {
             const Values w = weights[place];
             out = values_of([&](int i) { return __fmul_rn(out.at[i], __fadd_rn(w.at[i], weight_offset)); });

@@ -1,5 +1,7 @@
 // Rotary embedding. A row is one token: the heads of q, then those of k. A thread's task is either the two
 // chunks that hold kChunk pairs or, where the outputs are not the inputs, a chunk of values that do not turn.
+#include "ptx/math.cuh"
+#include "report/report.cuh"
 #include "rows/team.cuh"
 
 using namespace smf;
@@ -18,8 +20,7 @@ struct Head {
 };
 
 SMF_DEVICE Values load_angles(const float *table, i64 offset, bool is_in_table) {
-    return is_in_table ? widen(load_chunk(table + offset))
-                       : values_of([](int) { return __uint_as_float(0x7FFFFFFFu); });
+    return is_in_table ? widen(load_chunk(table + offset)) : values_of([](int) { return not_a_number(); });
 }
 
 // Turns the pairs from `pair` on, of a head's `pairs`.
@@ -46,7 +47,7 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_tasks, const Element *q
                       i64 q_out_token_stride, i64 q_out_head_stride, void *k_out, i64 k_out_token_stride,
                       i64 k_out_head_stride, u32 out_f32, const i32 *positions, const float *cos,
                       const float *sin, i32 table_rows, i64 table_stride, u32 q_heads, u32 head_tasks,
-                      u32 pairs) {
+                      u32 pairs, u64 *index_report) {
     const Team team(team_log2, tokens, row_tasks);
     const i64 token = team.row;
     team.share_chunks([&](u32 task) {
@@ -66,6 +67,9 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_tasks, const Element *q
         }
         const i64 angle = position * table_stride + pair;
         const bool is_in_table = position < table_rows;
+        if (!is_in_table && task == 0) {
+            report_index(index_report, SMF_INDEX_POSITION, team.row, position);
+        }
         turn(head, pair, pairs, load_angles(cos, angle, is_in_table), load_angles(sin, angle, is_in_table));
     });
 }

@@ -78,6 +78,12 @@ struct Team {
         return reduce_lanes(exchange[(warp & ~(warps - 1)) | (member & (warps - 1))], warps, combine);
     }
 
+    // Whether the condition holds in any of the threads that must call reduce() together. Every thread of the
+    // block must call. Afterwards each `exchange` may be used again.
+    SMF_DEVICE bool any_peer(bool condition) const {
+        return size <= kWarpSize ? any_lane(condition) : __syncthreads_or(condition);
+    }
+
   private:
     template <class F>
     static SMF_DEVICE float reduce_lanes(float value, u32 lanes, F combine) {

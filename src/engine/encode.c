@@ -1,5 +1,6 @@
 /* Writing a plan as an engine file. The bytes depend on the plan's values alone. */
 #include "base/utf8.h"
+#include "engine/features.h"
 #include "engine/format.h"
 #include "engine/schema.h"
 
@@ -182,6 +183,13 @@ static void write_file(writer *w, const smf_plan *plan) {
     size_t start = begin_section(w, SMF_SECTION_PLAN);
     write_record(w, smf_plan_fields, (const char *)plan);
     end_section(w, start);
+    for (const smf_engine_feature *feature = smf_engine_features; feature->name; feature++) {
+        if (smf_plan_uses(plan, feature)) {
+            start = begin_section(w, SMF_SECTION_NEED);
+            append(w, feature->name, strlen(feature->name));
+            end_section(w, start);
+        }
+    }
     for (const numbered_blob *image = w->blobs; image; image = image->next) {
         start = begin_section(w, SMF_SECTION_BLOB);
         append(w, image->blob->bytes, image->blob->stored_size);

@@ -107,19 +107,6 @@ static bool is_right_identity(smf_operator operation, operand value) {
            ((is_additive && value.value == 0) || (is_multiplicative && value.value == 1));
 }
 
-/* Both operations only rise with the variable, so its bounds give theirs. */
-static bool fold_by_bounds(const smf_scope *scope, smf_operator operation, operand *left, int64_t right) {
-    int64_t least = 0, most = 0;
-    if (left->kind != VARIABLE || scope->most == 0 || (size_t)left->value != scope->bounded ||
-        (operation != SMF_MIN && operation != SMF_CEIL_DIV) ||
-        !smf_operator_apply(operation, scope->least, right, &least) ||
-        !smf_operator_apply(operation, scope->most, right, &most))
-        return false;
-    if (least == most)
-        *left = constant(least);
-    return least == most || (operation == SMF_MIN && most == scope->most);
-}
-
 static bool fold_into_factor(operand *left, int64_t right) {
     int64_t factor = 0;
     if (left->kind != STEP || right <= 0 || !smf_checked_mul(left->step.factor, right, &factor))
@@ -139,9 +126,7 @@ static operand emit(parser *p, smf_operator operation, operand left, operand rig
         return left;
     if ((operation == SMF_ADD || operation == SMF_MULTIPLY) && is_right_identity(operation, left))
         return right;
-    if (right.kind == CONSTANT &&
-        (operation == SMF_MULTIPLY ? fold_into_factor(&left, right.value)
-                                   : fold_by_bounds(p->builder->scope, operation, &left, right.value)))
+    if (right.kind == CONSTANT && operation == SMF_MULTIPLY && fold_into_factor(&left, right.value))
         return left;
 
     smf_step step = {.operation = (uint16_t)operation, .factor = 1};

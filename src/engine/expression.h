@@ -51,10 +51,6 @@ typedef struct smf_scope {
     size_t count;
     bool fixed[SMF_VARIABLE_SLOTS];
     int64_t values[SMF_VARIABLE_SLOTS];
-    /* If most is not 0, the variable bounded lies within these, which folds some of its minima and quotients.
-     */
-    size_t bounded;
-    int64_t least, most;
 } smf_scope;
 
 /* Start with {.scope = ...}. The expressions of one builder share their common parts. */

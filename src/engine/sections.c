@@ -1,4 +1,5 @@
 /* Reading an engine file's header and sections. */
+#include "engine/features.h"
 #include "engine/format.h"
 
 #include <inttypes.h>
@@ -70,8 +71,10 @@ static bool has_type(section found, const char *type) {
     return memcmp(found.type, type, SMF_SECTION_TYPE_BYTES) == 0;
 }
 
-/* This release defines no feature, so every name is unknown. */
-static smf_status refuse_feature(smf_bytes name, smf_error *error) {
+static smf_status check_feature(smf_bytes name, smf_error *error) {
+    for (const smf_engine_feature *known = smf_engine_features; known->name; known++)
+        if (strlen(known->name) == name.size && memcmp(known->name, name.data, name.size) == 0)
+            return SMF_OK;
     int shown = 0;
     while (shown < FEATURE_NAME_SHOWN && (size_t)shown < name.size && name.data[shown] >= ' ' &&
            name.data[shown] <= '~')
@@ -95,7 +98,7 @@ static smf_status check_framing(smf_bytes file, smf_error *error) {
             smf_checksum(found.type, end - start - SMF_SECTION_TYPE_AT))
             return SMF_DAMAGED(error, "the checksum of the section at byte %zu is wrong", start);
         if (has_type(found, SMF_SECTION_NEED))
-            return refuse_feature(found.payload, error);
+            SMF_TRY(check_feature(found.payload, error));
     }
     return end == file.size ? SMF_OK
                             : SMF_DAMAGED(error, "%zu bytes follow its last section", file.size - end);

@@ -41,16 +41,3 @@ smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count) {
             fix(&scope, constants[i].variable, constants[i].value);
     return scope;
 }
-
-smf_scope smf_dense_gemm_scope(const smf_op_desc *op, int32_t sm_count, int64_t least, int64_t most) {
-    smf_scope scope = smf_scope_of(op, sm_count);
-    fix(&scope, SMF_VAR_x_stride, op->k);
-    fix(&scope, SMF_VAR_w_stride, op->k);
-    fix(&scope, SMF_VAR_y_stride, op->n);
-    if (op->output_dtype == SMF_DTYPE_F32)
-        fix(&scope, SMF_VAR_y_f32, true);
-    scope.bounded = SMF_VAR_m;
-    scope.least = least;
-    scope.most = most;
-    return scope;
-}

@@ -7,7 +7,7 @@
 #include <smforge/op.h>
 
 /* clang-format off */
-#define SMF_COMMON_VARIABLES(X) X(workspace) X(sm_count)
+#define SMF_COMMON_VARIABLES(X) X(workspace) X(sm_count) X(index_report)
 
 #define SMF_GEMM_VARIABLES(X)                                                                                \
     X(m) X(x) X(w) X(y) X(bias) X(x_stride) X(w_stride) X(y_stride) X(x_scale) X(w_scale) X(y_f32) X(n) X(k)
@@ -47,7 +47,5 @@ enum { SMF_BEFORE_ATTENTION = SMF_OWN_VARIABLES - 1, SMF_ATTENTION_VARIABLES(SMF
 
 /* The operation's shape is fixed in it, and so is sm_count unless that is 0. */
 smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count);
-/* The same for a GEMM's calls of least to most rows, whose tensors are densely packed. */
-smf_scope smf_dense_gemm_scope(const smf_op_desc *op, int32_t sm_count, int64_t least, int64_t most);
 
 #endif

@@ -49,7 +49,7 @@ static smf_status check_address(const smf_op *op, const smf_region *region, smf_
 
 smf_status smf_check_regions(const smf_op *op, const smf_region *regions, size_t count, smf_error *error) {
     SMF_TRY(smf_check_overlaps(op, regions, count, error));
-    if (op->context->cpu)
+    if (!op->context->checks_pointers)
         return SMF_OK;
     bool pushed = false; /* the answers are for the current context */
     SMF_TRY(smf_gpu_enter(op->context, &pushed, error));

@@ -28,6 +28,8 @@ smf_status smf_attention_settle(const smf_op *op, smf_attention_args *args, smf_
     SMF_TRY(smf_check_size(op, "max_kv_len", args->max_kv_len, plan->max_context, "context", error));
     tighten(&args->max_query_len, args->tokens);
     tighten(&args->max_kv_len, smf_min(args->table_stride * args->page_size, plan->max_context));
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, weight_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     return settle_layouts(op, args, error);
 }
@@ -38,8 +40,6 @@ static smf_status check_pointers(const smf_op *op, const smf_attention_args *arg
     SMF_TRY(smf_check_pointer(op, "v", args->v, op->weight.pointer_mask, error));
     SMF_TRY(smf_check_pointer(op, "out", args->out, op->output[args->out_dtype == SMF_DTYPE_F32].pointer_mask,
                               error));
-    if (args->out == args->q)
-        return smf_refuse_overlap(op, "out", "q", error);
     SMF_TRY(smf_check_optional_pointer(op, "lse", args->lse, sizeof(float) - 1, error));
     SMF_TRY(smf_check_pointer(op, "block_table", args->block_table, sizeof(int32_t) - 1, error));
     SMF_TRY(smf_check_pointer(op, "query_starts", args->query_starts, sizeof(int32_t) - 1, error));
@@ -99,8 +99,7 @@ static smf_status attention(const smf_op *op, const smf_bound_route *route, cons
         return SMF_OK;
     SMF_TRY(smf_attention_settle(op, &args, error));
     SMF_TRY(check_pointers(op, &args, error));
-    if (op->context->checks_tensors)
-        SMF_TRY(check_regions(op, &args, error));
+    SMF_TRY(check_regions(op, &args, error));
     if (op->context->cpu)
         return attend_on_cpu(op, &args, error);
 

@@ -4,7 +4,6 @@
 #include "base/arithmetic.h"
 
 enum {
-    MAX_DENSE_RANGES = 4096,
     DRIVER_WITH_DEPENDENT_GRAPHS = 12030, /* an older one has no edge in its graphs for a dependent launch */
 };
 
@@ -104,18 +103,11 @@ static const char *signature_of(smf_context *context, const smf_op_desc *op, con
     return signature;
 }
 
-static bool is_simple(const smf_route *route) {
-    const smf_launch *launch = route->launches;
-    return route->launch_count == 1 && !route->workspace_bytes && !route->zeroed_bytes && !launch->when &&
-           !launch->grid[1] && !launch->grid[2];
-}
-
 static smf_status bind_route(smf_context *context, const smf_op_desc *op, const smf_route *route,
                              const smf_scope *scope, smf_bound_route *bound, smf_error *error) {
     *bound = (smf_bound_route){.min_rows = route->min_rows,
                                .max_rows = route->max_rows,
                                .has_guard = route->when != NULL,
-                               .is_simple = is_simple(route),
                                .plan = route};
     SMF_TRY(smf_route_compile(route, scope, &context->arena, &bound->program, error));
     bound->launches = smf_arena_alloc(&context->arena, route->launch_count, sizeof *bound->launches);
@@ -125,50 +117,6 @@ static smf_status bind_route(smf_context *context, const smf_op_desc *op, const 
     bound->launches_end = bound->launches + route->launch_count;
     for (size_t i = 0; i < route->launch_count; i++)
         SMF_TRY(bind_launch(context, bound, i, error));
-    return SMF_OK;
-}
-
-/* The largest power of two whose ranges of rows no route's limit cuts. */
-static int range_shift(const smf_op_plan *plan) {
-    uint64_t limits = UINT64_C(1) << 32;
-    for (const smf_route *route = plan->routes; route < plan->routes + plan->route_count; route++) {
-        limits |= route->min_rows > 0 ? (uint64_t)route->min_rows - 1 : 0;
-        limits |= route->max_rows < plan->max_tokens ? (uint64_t)route->max_rows : 0;
-    }
-    return __builtin_ctzll(limits);
-}
-
-/* NULL unless the row count alone decides. */
-static const smf_route *route_by_rows(const smf_op_plan *plan, int64_t rows) {
-    for (const smf_route *route = plan->routes; route < plan->routes + plan->route_count; route++)
-        if (rows >= route->min_rows && rows <= route->max_rows)
-            return route->when ? NULL : route;
-    return NULL;
-}
-
-static smf_status bind_dense_routes(smf_context *context, smf_op *op, smf_error *error) {
-    const smf_op_plan *plan = op->plan;
-    int shift = range_shift(plan);
-    int64_t ranges = smf_min(((plan->max_tokens - 1) >> shift) + 1, MAX_DENSE_RANGES), range = 0;
-    const smf_bound_route **by_rows = smf_arena_alloc(&context->arena, (size_t)ranges, sizeof(void *));
-    smf_bound_route *routes = smf_arena_alloc(&context->arena, plan->route_count, sizeof *routes);
-    if (!by_rows || !routes)
-        return SMF_FAIL_MEMORY(error);
-    for (const smf_route *route; range < ranges && (route = route_by_rows(plan, (range << shift) + 1));
-         range++) {
-        smf_bound_route *bound = &routes[route - plan->routes];
-        by_rows[range] = bound;
-        if (bound->plan)
-            continue;
-        smf_scope scope =
-            smf_dense_gemm_scope(&plan->desc, context->device.sm_count, route->min_rows, route->max_rows);
-        SMF_TRY(bind_route(context, &plan->desc, route, &scope, bound, error));
-    }
-    op->dense = (smf_dense_routes){.rows = (uint64_t)smf_min(range << shift, plan->max_tokens),
-                                   .pointer_mask = op->input.pointer_mask | op->weight.pointer_mask |
-                                                   op->output[1].pointer_mask,
-                                   .shift = shift,
-                                   .by_rows = by_rows};
     return SMF_OK;
 }
 
@@ -190,11 +138,11 @@ smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op
         return SMF_FAIL_MEMORY(error);
     op->routes_end = op->routes + plan->route_count;
     smf_scope scope = smf_scope_of(desc, context->device.sm_count);
+    scope.fixed[SMF_VAR_index_report] = true;
+    if (context->index_reports)
+        scope.values[SMF_VAR_index_report] =
+            (int64_t)(context->index_reports->words + (size_t)(op - context->ops) * sizeof(uint64_t));
     for (size_t i = 0; i < plan->route_count; i++)
         SMF_TRY(bind_route(context, desc, &plan->routes[i], &scope, &op->routes[i], error));
-    bool has_dense_routes = desc->kind == SMF_OP_GEMM && !context->checks_tensors &&
-                            (desc->k & (op->input.stride_mask | op->weight.stride_mask)) == 0 &&
-                            desc->k <= smf_min(op->max_row_stride, op->max_weight_stride) &&
-                            desc->n <= op->max_row_stride;
-    return has_dense_routes ? bind_dense_routes(context, op, error) : SMF_OK;
+    return SMF_OK;
 }

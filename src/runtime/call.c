@@ -56,9 +56,13 @@ void smf_explain_stride(const smf_op *op, const char *name, int64_t stride, int6
         smf_error_append(error, "a multiple of %" PRId64 " elements to keep every row aligned", mask + 1);
 }
 
-smf_status smf_refuse_overlap(const smf_op *op, const char *written, const char *other, smf_error *error) {
-    return SMF_REFUSE(op, error, "%s overlaps %s, and this call writes to it; give it its own memory",
-                      written, other);
+void smf_explain_dtype(const smf_op *op, const char *name, smf_dtype stated, smf_dtype own,
+                       smf_error *error) {
+    smf_explain_call(op, error,
+                     "%s is %s, but on %s this engine takes %s; convert the tensors to the types in "
+                     "smf_op_details.desc, or build the engine for %s there",
+                     name, smf_dtype_name(stated), op->context->device.name, smf_dtype_name(own),
+                     smf_dtype_name(stated));
 }
 
 void smf_explain_overflow(const smf_op *op, const smf_bound_route *route, smf_error *error) {

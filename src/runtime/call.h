@@ -21,8 +21,8 @@ SMF_COLD void smf_explain_pointer(const smf_op *op, const char *name, const void
 SMF_COLD void smf_explain_stride(const smf_op *op, const char *name, int64_t stride, int64_t least,
                                  int64_t most, int64_t mask, smf_error *error);
 
-SMF_COLD smf_status smf_refuse_overlap(const smf_op *op, const char *written, const char *other,
-                                       smf_error *error);
+SMF_COLD void smf_explain_dtype(const smf_op *op, const char *name, smf_dtype stated, smf_dtype own,
+                                smf_error *error);
 
 SMF_INLINE smf_status smf_check_kind(const smf_op *op, const void *args, smf_op_kind kind, smf_error *error) {
     if (op && args && op->plan->desc.kind == kind)
@@ -63,7 +63,20 @@ SMF_INLINE smf_status smf_check_stride(const smf_op *op, const char *name, int64
     return SMF_ERROR_ARGUMENT;
 }
 
-/* Settles *dtype. */
+/* A caller need not state a tensor's type, but one that it states must be the operation's own. */
+SMF_INLINE smf_status smf_check_dtype(const smf_op *op, const char *name, smf_dtype stated, smf_dtype own,
+                                      smf_error *error) {
+    if (stated == SMF_DTYPE_DEFAULT || stated == own)
+        return SMF_OK;
+    smf_explain_dtype(op, name, stated, own, error);
+    return SMF_ERROR_ARGUMENT;
+}
+
+/* For input_dtype and weight_dtype, which have the same names in the arguments and in the description. */
+#define SMF_CHECK_DTYPE(op, args, field, error)                                                              \
+    smf_check_dtype(op, #field, (args)->field, (op)->plan->desc.field, error)
+
+/* Checks *dtype, and replaces the default by the operation's output type. */
 SMF_INLINE smf_status smf_check_out_dtype(const smf_op *op, smf_dtype *dtype, smf_error *error) {
     smf_dtype own = op->plan->desc.output_dtype;
     if (*dtype == SMF_DTYPE_DEFAULT)

@@ -29,7 +29,7 @@ static smf_status bind_to_device(smf_context *context, smf_driver *driver,
     SMF_TRY(smf_engine_check(context->engine, &context->device, &options, &context->binding, error));
     context->device.prefix_continuation_bit_exact = context->binding.prefix_continuation_bit_exact;
     context->target = smf_engine_target(context->engine, context->binding.target);
-    context->checks_tensors = options.check_pointers || context->binding.via == SMF_CODE_CPU;
+    context->checks_pointers = options.check_pointers && context->binding.via != SMF_CODE_CPU;
     SMF_TRY(start_backend(context, driver, &options, error));
 
     context->ops = smf_arena_alloc(&context->arena, context->target->op_count, sizeof *context->ops);

@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "device/driver.h"
 #include "engine/route_program.h"
+#include "runtime/index_reports.h"
 #include "runtime/regions.h"
 
 #include <smforge/custom.h>
@@ -54,20 +55,11 @@ typedef struct smf_bound_launch {
 typedef struct smf_bound_route {
     int64_t min_rows, max_rows;
     bool has_guard;
-    bool is_simple; /* one launch that always happens, on a grid of one dimension, and no workspace */
     smf_route_program program;
     smf_bound_launch *launches, *launches_end;
     const smf_route *plan;
     const char *numerics; /* its signature on this device */
 } smf_bound_route;
-
-/* A GEMM's routes compiled again for densely packed tensors, where most of their arithmetic folds away. */
-typedef struct smf_dense_routes {
-    uint64_t rows;          /* calls of 1 to this many have one; 0 for other kinds, and with checks_tensors */
-    uintptr_t pointer_mask; /* the strictest of any tensor's */
-    int shift;
-    const smf_bound_route **by_rows; /* at (m - 1) >> shift */
-} smf_dense_routes;
 
 /* What the pointer and the strides of a tensor must be multiples of, each less one. */
 typedef struct smf_alignment {
@@ -79,7 +71,6 @@ struct smf_op {
     const smf_context *context;
     const smf_op_plan *plan;
     smf_bound_route *routes, *routes_end;
-    smf_dense_routes dense;
     smf_alignment input, weight;
     smf_alignment output[2]; /* in the operation's own type, and in f32 */
     /* GEMM: the row strides that keep the largest call within SMF_MAX_EXTENT. */
@@ -101,7 +92,7 @@ struct smf_context {
     smf_device_properties device;
     smf_binding binding;
     smf_op *ops;
-    bool checks_tensors; /* as regions.h says */
+    bool checks_pointers; /* the bind option, on a GPU */
 
     smf_cpu *cpu; /* NULL on a GPU */
 
@@ -110,6 +101,7 @@ struct smf_context {
     CUcontext cuda;
     bool holds_primary;
     smf_loaded_kernel *kernels;
+    smf_index_reports *index_reports; /* NULL if no kernel reports; its contents do change, under its lock */
 };
 
 /* Picks the CUDA context and loads the target's kernels into it. Unload after a failure too. */

@@ -1,7 +1,6 @@
 /* smf_gemm: its argument checks and its variables. */
 #include "base/arithmetic.h"
 #include "runtime/forced_route.h"
-#include "runtime/launch.h"
 #include "runtime/layout.h"
 
 SMF_INLINE smf_status check_scales(const smf_op *op, const smf_gemm_args *args, smf_error *error) {
@@ -14,9 +13,12 @@ SMF_INLINE smf_status check_scales(const smf_op *op, const smf_gemm_args *args, 
     return smf_check_pointer(op, "w_scale", args->w_scale, sizeof(float) - 1, error);
 }
 
-/* Settles the defaults too. */
+/* Validates args, and replaces each zero stride by the packed one. */
 SMF_INLINE smf_status check_tensors(const smf_op *op, smf_gemm_args *args, smf_error *error) {
     int64_t n = op->plan->desc.n, k = op->plan->desc.k;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, weight_dtype, error));
+    SMF_TRY(smf_check_dtype(op, "bias_dtype", args->bias_dtype, op->plan->desc.output_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     SMF_TRY(smf_check_pointer(op, "x", args->x, op->input.pointer_mask, error));
     SMF_TRY(smf_check_pointer(op, "w", args->w, op->weight.pointer_mask, error));
@@ -24,8 +26,6 @@ SMF_INLINE smf_status check_tensors(const smf_op *op, smf_gemm_args *args, smf_e
                               error));
     SMF_TRY(smf_check_optional_pointer(op, "bias", args->bias, op->output[0].pointer_mask, error));
     SMF_TRY(check_scales(op, args, error));
-    if (args->y == args->x)
-        return smf_refuse_overlap(op, "y", "x", error);
 
     args->x_stride = args->x_stride ? args->x_stride : k;
     args->w_stride = args->w_stride ? args->w_stride : k;
@@ -37,8 +37,7 @@ SMF_INLINE smf_status check_tensors(const smf_op *op, smf_gemm_args *args, smf_e
     return smf_check_stride(op, "y_stride", args->y_stride, n, op->max_row_stride, 0, error);
 }
 
-static __attribute__((noinline)) smf_status check_regions(const smf_op *op, smf_gemm_args *args,
-                                                          smf_error *error) {
+static smf_status check_regions(const smf_op *op, smf_gemm_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
     const smf_region regions[] = {
         smf_layout_region(&SMF_ROWS_LAYOUT(x, desc->k, x_stride, args->m), args->x, desc->input_dtype,
@@ -55,8 +54,7 @@ static __attribute__((noinline)) smf_status check_regions(const smf_op *op, smf_
     return smf_check_regions(op, regions, SMF_COUNT_OF(regions), error);
 }
 
-/* All but the strides. */
-SMF_INLINE void set_dense_variables(const smf_gemm_args *args, int64_t slots[SMF_SLOTS]) {
+void smf_gemm_set_variables(const smf_gemm_args *args, int64_t slots[SMF_SLOTS]) {
     slots[SMF_VAR_workspace] = (intptr_t)args->workspace;
     slots[SMF_VAR_m] = args->m;
     slots[SMF_VAR_x] = (intptr_t)args->x;
@@ -66,10 +64,6 @@ SMF_INLINE void set_dense_variables(const smf_gemm_args *args, int64_t slots[SMF
     slots[SMF_VAR_x_scale] = (intptr_t)args->x_scale;
     slots[SMF_VAR_w_scale] = (intptr_t)args->w_scale;
     slots[SMF_VAR_y_f32] = args->out_dtype == SMF_DTYPE_F32;
-}
-
-void smf_gemm_set_variables(const smf_gemm_args *args, int64_t slots[SMF_SLOTS]) {
-    set_dense_variables(args, slots);
     slots[SMF_VAR_x_stride] = args->x_stride;
     slots[SMF_VAR_w_stride] = args->w_stride;
     slots[SMF_VAR_y_stride] = args->y_stride;
@@ -87,8 +81,7 @@ static smf_status gemm(const smf_op *op, const smf_bound_route *route, const smf
     if (args.m == 0)
         return SMF_OK;
     SMF_TRY(check_tensors(op, &args, error));
-    if (op->context->checks_tensors)
-        SMF_TRY(check_regions(op, &args, error));
+    SMF_TRY(check_regions(op, &args, error));
     if (op->context->cpu)
         return smf_cpu_gemm(op->context->cpu, &op->plan->desc, &args, error);
 
@@ -98,44 +91,9 @@ static smf_status gemm(const smf_op *op, const smf_bound_route *route, const smf
     return smf_route_launch(op, route, &frame, args.workspace_bytes, args.stream, error);
 }
 
-static __attribute__((noinline)) smf_status any_gemm(const smf_op *op, const smf_gemm_args *args,
-                                                     smf_error *error) {
+smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error) {
     SMF_TRY(smf_check_kind(op, args, SMF_OP_GEMM, error));
     return gemm(op, NULL, args, error);
-}
-
-SMF_INLINE bool is_packed(int64_t stride, int64_t row) {
-    return stride == 0 || stride == row;
-}
-
-/* True only for a valid call. Any other, valid or not, takes the long way, which can say what is wrong. */
-SMF_INLINE bool is_dense_call(const smf_op *op, const smf_gemm_args *args) {
-    if (!op || !args || args->struct_size != sizeof *args || (uint64_t)args->m - 1 >= op->dense.rows)
-        return false;
-    const smf_op_desc *desc = &op->plan->desc;
-    uintptr_t x = (uintptr_t)args->x, w = (uintptr_t)args->w, y = (uintptr_t)args->y;
-    uintptr_t scales = (uintptr_t)args->x_scale | (uintptr_t)args->w_scale;
-    return x && w && y && x != y &&
-           ((x | w | y | (uintptr_t)args->bias | scales) & op->dense.pointer_mask) == 0 &&
-           (desc->scales == SMF_SCALES_NONE ? !scales : args->x_scale && args->w_scale) &&
-           (args->out_dtype == SMF_DTYPE_DEFAULT || args->out_dtype == SMF_DTYPE_F32 ||
-            args->out_dtype == desc->output_dtype) &&
-           is_packed(args->x_stride, desc->k) && is_packed(args->w_stride, desc->k) &&
-           is_packed(args->y_stride, desc->n);
-}
-
-static __attribute__((noinline)) smf_status dense_gemm(const smf_op *op, const smf_gemm_args *args,
-                                                       smf_error *error) {
-    const smf_bound_route *route = op->dense.by_rows[(args->m - 1) >> op->dense.shift];
-    smf_frame frame;
-    set_dense_variables(args, frame.slots);
-    return route->is_simple ? smf_simple_route_launch(op, route, &frame, args->stream, error)
-                            : smf_route_launch(op, route, &frame, args->workspace_bytes, args->stream, error);
-}
-
-smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error) {
-    return __builtin_expect(is_dense_call(op, args), 1) ? dense_gemm(op, args, error)
-                                                        : any_gemm(op, args, error);
 }
 
 smf_status smf_gemm_on_route(const smf_op *op, size_t index, const smf_gemm_args *args, smf_error *error) {

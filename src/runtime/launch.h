@@ -114,20 +114,4 @@ SMF_INLINE smf_status smf_launch_start(const smf_op *op, const smf_bound_launch 
     return result == CUDA_SUCCESS ? SMF_OK : smf_launch_failed(op, launch, result, error);
 }
 
-/* smf_route_launch for a route that is_simple, in a context that does not check tensors. */
-SMF_INLINE smf_status smf_simple_route_launch(const smf_op *op, const smf_bound_route *route,
-                                              smf_frame *frame, CUstream stream, smf_error *error) {
-    const smf_bound_launch *launch = route->launches;
-    bool pushed = false;
-    SMF_TRY(smf_route_run(op, route, &route->program.body, frame->slots, error));
-    smf_grid grid = {frame->slots[launch->grid[0]], 1, 1};
-    if (grid.x == 0)
-        return SMF_OK;
-    SMF_TRY(smf_gpu_enter(op->context, &pushed, error));
-    smf_status status = smf_launch_prepare(op, launch, grid, frame, error);
-    if (status == SMF_OK)
-        status = smf_launch_start(op, launch, grid, frame, true, stream, error);
-    return smf_gpu_leave(op->context, pushed, status, error);
-}
-
 #endif

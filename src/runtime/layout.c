@@ -32,21 +32,6 @@ smf_status smf_layout_check_disjoint(const smf_op *op, const smf_layout *layout,
     return SMF_OK;
 }
 
-smf_region smf_layout_region(const smf_layout *layout, const void *data, smf_dtype dtype, smf_access access) {
-    int64_t size = (int64_t)smf_dtype_size(dtype);
-    smf_region region = smf_vector_region(layout->name, data, access, layout->width, (size_t)size);
-    for (int i = 0; i < SMF_MAX_AXES && layout->axes[i].name; i++) {
-        region.axes[i].count = layout->axes[i].count;
-        region.axes[i].stride_bytes = *layout->axes[i].stride * size;
-    }
-    return region;
-}
-
-smf_region smf_workspace_region(const smf_op *op, const void *workspace, size_t bytes) {
-    return smf_vector_region("workspace", op->context->cpu ? NULL : workspace, SMF_WRITTEN,
-                             bytes < SMF_MAX_EXTENT ? (int64_t)bytes : SMF_MAX_EXTENT, 1);
-}
-
 smf_status smf_check_count(const smf_op *op, const char *name, int64_t count, smf_error *error) {
     if (count >= 1 && count <= INT32_MAX)
         return SMF_OK;

@@ -101,12 +101,16 @@ smf_status smf_memory_download(const smf_context *context, void *to_host, const 
     return copy(context, to_host, from_device, bytes, false, error);
 }
 
+static smf_status synchronize_gpu(const smf_context *context, smf_error *error) {
+    SMF_TRY(
+        smf_driver_check(context->driver, context->driver->cuCtxSynchronize(), "cuCtxSynchronize", error));
+    return smf_index_reports_take(context, error);
+}
+
 smf_status smf_context_synchronize(const smf_context *context, smf_error *error) {
     if (!context)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_context_synchronize needs a context");
     if (context->cpu)
         return SMF_OK;
-    RETURN_DRIVER_CALL(
-        context, error,
-        smf_driver_check(context->driver, context->driver->cuCtxSynchronize(), "cuCtxSynchronize", error));
+    RETURN_DRIVER_CALL(context, error, synchronize_gpu(context, error));
 }

@@ -154,7 +154,10 @@ smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind
     SMF_TRY(choose_cuda_context(context, error));
     bool pushed = false;
     SMF_TRY(smf_gpu_enter(context, &pushed, error));
-    return smf_gpu_leave(context, pushed, load_kernels(context, options->forbid_ptx, error), error);
+    smf_status status = load_kernels(context, options->forbid_ptx, error);
+    if (status == SMF_OK)
+        status = smf_index_reports_create(context, error);
+    return smf_gpu_leave(context, pushed, status, error);
 }
 
 void smf_gpu_unload(smf_context *context) {
@@ -163,6 +166,7 @@ void smf_gpu_unload(smf_context *context) {
         context->driver->cuCtxSynchronize(); /* unloading is not promised to wait for the kernels */
         for (size_t i = 0; i < context->target->kernel_count; i++)
             unload_kernel(context->driver, &context->kernels[i]);
+        smf_index_reports_destroy(context);
         smf_gpu_leave(context, pushed, SMF_OK, NULL);
     }
     if (context->holds_primary)

@@ -1,11 +1,12 @@
-/* The memory of a call's tensors. A context with checks_tensors looks at it before every launch. */
+/* The memory of a call's tensors. Every call checks it before anything is launched. */
 #ifndef SMF_RUNTIME_REGIONS_H
 #define SMF_RUNTIME_REGIONS_H
 
 #include <smforge/runtime.h>
 
 enum {
-    SMF_MAX_AXES = 3
+    SMF_MAX_AXES = 3,
+    SMF_MAX_REGIONS = 20, /* of one call */
 };
 
 /* No tensor spans more elements, so sums of a few offsets in bytes cannot overflow. */
@@ -29,11 +30,16 @@ typedef struct smf_region {
     } axes[SMF_MAX_AXES];
 } smf_region;
 
-/* Do they share a byte? Views that interleave, such as two ranges of columns, do not. */
-bool smf_regions_overlap(const smf_region *a, const smf_region *b);
+typedef enum smf_overlap {
+    SMF_APART = 0, /* views that interleave, such as two ranges of columns, are apart too */
+    SMF_OVERLAPPING,
+    SMF_UNDECIDED, /* their strides would take too long to compare */
+} smf_overlap;
+
+smf_overlap smf_regions_overlap(const smf_region *a, const smf_region *b);
 /* Refuses a written region that overlaps another. */
 smf_status smf_check_overlaps(const smf_op *op, const smf_region *regions, size_t count, smf_error *error);
-/* That, and on a GPU whether the driver says that it can reach each one. */
+/* That, and with check_pointers whether the driver says that it can reach each one. */
 smf_status smf_check_regions(const smf_op *op, const smf_region *regions, size_t count, smf_error *error);
 
 static inline smf_region smf_vector_region(const char *name, const void *data, smf_access access,

@@ -65,14 +65,6 @@ void rig_close(rig *opened) {
     smf_engine_close(opened->engine);
 }
 
-/* A batch on the host. Values are floats, and NaN wherever nothing should be read. */
-typedef struct inputs {
-    float *q, *k, *v;
-    int32_t *table, starts[MAX_SEQUENCES + 1], lengths[MAX_SEQUENCES];
-    size_t q_count, cache_count;
-    smf_attention_args sizes;
-} inputs;
-
 static float *not_numbers(size_t count) {
     float *values = take(count, sizeof *values);
     for (size_t i = 0; i < count; i++)
@@ -178,6 +170,9 @@ static result run_on(const smf_context *context, const batch *work, size_t route
     const smf_op *op = smf_op_at(context, 0);
     const smf_op_desc *desc = &smf_op_plan_of(op)->desc;
     inputs in = make_inputs(desc, work);
+    result got = {.rows = (size_t)in.starts[work->count] * (size_t)desc->heads};
+    if (work->edit)
+        work->edit(&in);
     smf_attention_args args = in.sizes;
     smf_call_shape shape = {sizeof shape,       args.tokens,     args.sequences,
                             args.max_query_len, args.max_kv_len, args.page_size};
@@ -188,17 +183,21 @@ static result run_on(const smf_context *context, const batch *work, size_t route
     args.q = place_as(&on, desc->input_dtype, in.q, in.q_count);
     args.k = place_as(&on, desc->input_dtype, in.k, in.cache_count);
     args.v = place_as(&on, desc->input_dtype, in.v, in.cache_count);
-    args.out = place(&on, NULL, in.q_count * smf_dtype_size(args.out_dtype));
-    args.lse = work->rounded ? NULL : place(&on, NULL, (size_t)(args.tokens * desc->heads) * sizeof(float));
+    /* Zeros, so that a NaN in the result is one that was written. */
+    args.out = place_as(&on, args.out_dtype, take(in.q_count, sizeof(float)), in.q_count);
+    args.lse = work->rounded ? NULL
+                             : place_as(&on, SMF_DTYPE_F32, take(in.q_count, sizeof(float)),
+                                        (size_t)(args.tokens * desc->heads));
     args.block_table = place(&on, in.table, (size_t)(args.sequences * args.table_stride) * sizeof(int32_t));
     args.query_starts = place(&on, in.starts, (size_t)(args.sequences + 1) * sizeof(int32_t));
     args.kv_lengths = place(&on, in.lengths, (size_t)args.sequences * sizeof(int32_t));
     args.workspace = place(&on, NULL, args.workspace_bytes);
     ASSERT_OK(smf_attention_on_route(op, route, &args, &error));
 
-    result got = {.rows = (size_t)in.starts[work->count] * (size_t)desc->heads,
-                  .k = (uintptr_t)args.k,
-                  .v = (uintptr_t)args.v};
+    got.status = smf_context_synchronize(context, &got.error);
+    cr_assert(got.status == SMF_OK || work->edit, "%s", got.error.message);
+    got.k = (uintptr_t)args.k;
+    got.v = (uintptr_t)args.v;
     got.out = fetch(&on, args.out_dtype, args.out, got.rows * (size_t)desc->head_dim);
     got.lse = args.lse ? fetch(&on, SMF_DTYPE_F32, args.lse, got.rows) : NULL;
     for (size_t i = 0; i < on.count; i++)
@@ -214,7 +213,7 @@ result run_batch(const rig *on, const batch *work) {
 static void assert_near(const float *got, const float *expected, size_t count, double tolerance,
                         const char *what) {
     size_t i = 0;
-    while (i < count && fabs((double)got[i] - expected[i]) <= tolerance)
+    while (i < count && fabs((double)got[i] - expected[i]) <= fmax(tolerance, fabsf(expected[i]) * 0x1p-21))
         i++;
     cr_assert_eq(i, count, "%s[%zu] is %g, not %g", what, i, got[i], expected[i]);
 }

@@ -24,6 +24,14 @@ typedef struct sequence {
     int tokens, keys;
 } sequence;
 
+/* A batch on the host. Values are floats, and NaN wherever nothing should be read. */
+typedef struct inputs {
+    float *q, *k, *v;
+    int32_t *table, starts[MAX_SEQUENCES + 1], lengths[MAX_SEQUENCES];
+    size_t q_count, cache_count;
+    smf_attention_args sizes;
+} inputs;
+
 typedef struct batch {
     sequence sequences[MAX_SEQUENCES];
     int count;
@@ -31,13 +39,16 @@ typedef struct batch {
     int64_t max_kv_len; /* default: the longest sequence */
     bool rounded;       /* 16-bit output, which the result holds as floats again */
     size_t route;
+    void (*edit)(inputs *in); /* optional: changes the inputs before they are uploaded */
 } batch;
 
 /* Lives until the test ends. */
 typedef struct result {
     const float *out, *lse;
-    size_t rows;   /* tokens times heads */
-    uint64_t k, v; /* where the caches were */
+    size_t rows;       /* tokens times heads */
+    uint64_t k, v;     /* where the caches were */
+    smf_status status; /* of synchronising afterwards; only a batch with an edit may fail */
+    smf_error error;
 } result;
 
 /* The profile has this device as its target, `op` as its one operation, and then `more`. */

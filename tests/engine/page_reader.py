@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PAGE = (Path(__file__).parents[2] / "docs/engine-format.md").read_text(encoding="utf-8")
+FEATURES = re.findall(r"^\| `([\w-]+)` \| A launch has the argument `(\w+)`", PAGE, re.MULTILINE)
 MAGIC = bytes.fromhex(re.findall(r"\| 0 \| 8 \| `(.*)`", PAGE)[0])
 Record = dict[str, Any]
 
@@ -87,7 +88,7 @@ def read_record(kind: str, data: bytes, blobs: list[bytes]) -> Record:
 def read_engine(data: bytes) -> Record:
     magic, version, count, size = struct.unpack_from("<8sIIQ", data)
     assert (magic, version, size, data[24:32]) == (MAGIC, 1, len(data), checksum(data[:24]))
-    sections: dict[bytes, list[bytes]] = {b"PLAN": [], b"BLOB": []}
+    sections: dict[bytes, list[bytes]] = {b"PLAN": [], b"NEED": [], b"BLOB": []}
     at = 32
     for _ in range(count):
         stated, kind, size = struct.unpack_from("<8s4sI", data, at)
@@ -118,9 +119,17 @@ def write_record(kind: str, record: Record, blobs: dict[bytes, int]) -> bytes:
     return b"".join(parts)
 
 
+def mentions(value: Any, variable: str) -> bool:
+    if isinstance(value, dict):
+        return value.get("value") == variable or mentions(list(value.values()), variable)
+    return isinstance(value, list) and any(mentions(item, variable) for item in value)
+
+
 def write_engine(plan: Record) -> bytes:
     blobs: dict[bytes, int] = {}
-    sections = [(b"PLAN", write_record("plan", plan, blobs))] + [(b"BLOB", frame) for frame in blobs]
+    sections = [(b"PLAN", write_record("plan", plan, blobs))]
+    sections += [(b"NEED", name.encode()) for name, variable in FEATURES if mentions(plan, variable)]
+    sections += [(b"BLOB", frame) for frame in blobs]
     framed = (kind + struct.pack("<I", len(data)) + data for kind, data in sections)
     body = b"".join(checksum(section) + section for section in framed)
     header = struct.pack("<8sIIQ", MAGIC, 1, len(sections), 32 + len(body))

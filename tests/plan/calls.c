@@ -16,7 +16,7 @@ typedef struct call {
 } call;
 
 static void *address(call *made, size_t alignment) {
-    return (void *)((++made->addresses << 40) + alignment * (size_t)roll(made->random, 0, 32));
+    return (void *)((++made->addresses << 56) + alignment * (size_t)roll(made->random, 0, 32));
 }
 
 /* No less aligned than an f32 result must be. */

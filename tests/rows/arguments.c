@@ -12,15 +12,19 @@ TestSuite(arguments, .fini = release_op);
         ASSERT_FAILS(call(op, &args, &error), SMF_ERROR_ARGUMENT, message);                                  \
     } while (0)
 
-static _Alignas(16) char a[32], b[32], c[32], d[32];
+static _Alignas(16) char a[1024], b[1024], c[1024], d[1024];
 
 Test(arguments, norm) {
     const smf_op *op = bind_op("sm_75", "dtype: f16, norm: {width: 16, heads: 2}");
     smf_norm_args good = {.struct_size = sizeof good, .tokens = 3, .x = a, .y = b}, args;
+    REFUSED(smf_norm, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
+    REFUSED(smf_norm, args.weight_dtype = SMF_DTYPE_FP8_E4M3, "weight_dtype is fp8");
     REFUSED(smf_norm, args.tokens = 65, "op: tokens is 65, past the engine's limit of 64");
     REFUSED(smf_norm, args.tokens = -1, "may not be negative");
     REFUSED(smf_norm, args.struct_size = 0, "sizeof(smf_norm_args)");
     REFUSED(smf_norm, args.out_dtype = SMF_DTYPE_BF16, "out_dtype is bf16");
+    REFUSED(smf_norm, args.y = a + 64, "y overlaps x");
+    REFUSED(smf_norm, (args.y = a, args.weight = a), "y overlaps weight");
     REFUSED(smf_norm, args.x = NULL, "x is NULL");
     REFUSED(smf_norm, args.y = b + 8, "aligned to 16 bytes");
     REFUSED(smf_norm, args.weight = c + 2, "weight is at");
@@ -52,6 +56,7 @@ Test(arguments, rotary) {
                             .sin = table,
                             .table_rows = 5},
                     args;
+    REFUSED(smf_rotary, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
     REFUSED(smf_rotary, args.k = NULL, "k is NULL");
     REFUSED(smf_rotary, args.k = a, "q and k are the same memory");
     REFUSED(smf_rotary, args.positions = NULL, "positions is NULL");
@@ -67,6 +72,7 @@ Test(arguments, rotary) {
 Test(arguments, activation) {
     const smf_op *op = bind_op("sm_75", "activation: {width: 8, function: silu, gated: true}");
     smf_activation_args good = {.struct_size = sizeof good, .tokens = 3, .x = a, .y = b}, args;
+    REFUSED(smf_activation, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
     REFUSED(smf_activation, args.x_stride = 8, "x_stride is 8, and must be at least 16");
     REFUSED(smf_activation, args.up = c + 4, "up is at");
     REFUSED(smf_activation, args.y = a, "y_stride must equal x_stride");
@@ -86,11 +92,15 @@ Test(arguments, cache_write) {
                                  .pages = 4,
                                  .page_size = 2},
                          args;
+    REFUSED(smf_cache_write, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
+    REFUSED(smf_cache_write, args.weight_dtype = SMF_DTYPE_FP8_E4M3, "weight_dtype is fp8");
     REFUSED(smf_cache_write, args.slots = NULL, "slots is NULL");
     REFUSED(smf_cache_write, args.pages = 0, "pages is 0");
     REFUSED(smf_cache_write, args.page_size = -1, "page_size is -1");
     REFUSED(smf_cache_write, args.pages = INT32_MAX, "pages * page_size is");
     REFUSED(smf_cache_write, args.v_cache = c, "the same memory");
+    REFUSED(smf_cache_write, args.v_cache = c + 32, "k_cache overlaps v_cache");
+    REFUSED(smf_cache_write, args.k_cache = b, "k_cache overlaps v,");
     REFUSED(smf_cache_write, args.v_cache_page_stride = 12, "rows of v_cache overlap");
     REFUSED(smf_cache_write, (args.k_cache_head_stride = 4, args.k_cache_token_stride = 4),
             "rows of k_cache overlap");
@@ -100,6 +110,7 @@ Test(arguments, quantize) {
     const smf_op *op = bind_op("sm_75", "dtype: bf16, quantize: {width: 24}");
     smf_quantize_args good = {.struct_size = sizeof good, .tokens = 3, .x = a, .y = b, .scale = (void *)c},
                       args;
+    REFUSED(smf_quantize, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
     REFUSED(smf_quantize, args.scale = NULL, "scale is NULL");
     REFUSED(smf_quantize, args.y = b + 4, "aligned to 8 bytes");
     REFUSED(smf_quantize, args.y = a, "fp8 cannot replace x");

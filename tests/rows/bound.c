@@ -97,3 +97,7 @@ void assert_values(smf_dtype dtype, const void *memory, double tolerance, const 
     }
     free(stored);
 }
+
+smf_status synchronize(void) {
+    return smf_context_synchronize(context, &error);
+}

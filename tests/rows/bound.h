@@ -19,6 +19,7 @@ extern const char *const backends[];
 /* device is "cpu", "sm_75" or "sm_90"; op is an entry of ops: without its name and braces. */
 const smf_op *bind_op(const char *device, const char *op);
 void release_op(void);
+smf_status synchronize(void);
 
 /* Its contents are undefined. */
 void *device_memory(size_t bytes);

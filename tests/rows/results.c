@@ -34,6 +34,45 @@ Test(results, norms) {
     }
 }
 
+/* Each row repeats four values. Rows that overflow stand between others, in one warp or one block. */
+static void check_large_rows(const char *device, smf_dtype dtype, bool is_layer, size_t width) {
+    static const struct {
+        float x[4], rms[4], layer[4];
+    } rows[] = {
+        {{3e18F, -3e18F, 3e18F, -3e18F}, {1, -1, 1, -1}, {1, -1, 1, -1}},
+        {{2, -2, 2, -2}, {1, -1, 1, -1}, {1, -1, 1, -1}},
+        {{3e38F, 3e38F, 3e38F, -3e38F}, {1, 1, 1, -1}, {0.57735F, 0.57735F, 0.57735F, -1.73205F}},
+        {{0x1p127F, 0x1p127F, 0x1p127F, 0x1p127F}, {1, 1, 1, 1}, {0, 0, 0, 0}},
+        {{0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}},
+        {{1e30F, 0, 0, 0}, {2, 0, 0, 0}, {1.73205F, -0.57735F, -0.57735F, -0.57735F}},
+    };
+    static float x[SMF_COUNT_OF(rows) * 9000], expected[SMF_COUNT_OF(x)];
+    size_t count = SMF_COUNT_OF(rows) * width;
+    for (size_t i = 0; i < count; i++) {
+        x[i] = rows[i / width].x[i % 4];
+        expected[i] = (is_layer ? rows[i / width].layer : rows[i / width].rms)[i % 4];
+    }
+    const smf_op *op = bind_op(device, test_text("dtype: %s, norm: {width: %zu, type: %s}",
+                                                 smf_dtype_name(dtype), width, is_layer ? "layer" : "rms"));
+    smf_norm_args args = {.struct_size = sizeof args,
+                          .tokens = SMF_COUNT_OF(rows),
+                          .x = on_device(dtype, x, count),
+                          .y = device_memory(count * sizeof(float)),
+                          .out_dtype = F32};
+    ASSERT_OK(smf_norm(op, &args, &error));
+    assert_values(F32, args.y, 1e-4, expected, count);
+}
+
+Test(results, a_norm_of_large_finite_values_does_not_overflow) {
+    static const size_t widths[] = {12, 64, 1024, 9000};
+    ON_EACH_BACKEND {
+        for (size_t i = 0; i < 2 * SMF_COUNT_OF(widths); i++) {
+            check_large_rows(device, SMF_DTYPE_BF16, i % 2, widths[i / 2]);
+            check_large_rows(device, F32, i % 2, widths[i / 2]);
+        }
+    }
+}
+
 Test(results, a_norm_reads_the_residual_as_it_was_rounded) {
     ON_EACH_BACKEND {
         const smf_op *op = bind_op(device, "dtype: bf16, norm: {width: 2, epsilon: 1e-30}");
@@ -75,6 +114,7 @@ Test(results, rotary_turns_q_and_k_inside_a_fused_buffer_and_skips_padding) {
         const smf_op *op = bind_op(device, PARTIAL_ROTARY "}");
         smf_rotary_args args = fused_qkv(INDICES(int32_t, 1, -1));
         ASSERT_OK(smf_rotary(op, &args, &error));
+        ASSERT_OK(synchronize());
         assert_values(F32, args.q, 0,
                       FLOATS(-3, -2, 1, -4, 5, 6, -13, -12, 11, -14, 15, 16, 7, 7, 7, 7, 7, 7, 1, 2, 3, 4));
 
@@ -98,6 +138,8 @@ Test(results, a_position_past_the_table_never_gives_a_plausible_value) {
     args = fused_qkv(INDICES(int32_t, INT32_MAX, 0));
     ASSERT_OK(smf_rotary(op, &args, &error));
     assert_values(F32, args.q, 0, FLOATS(NAN, NAN, NAN, NAN, 5, 6));
+    ASSERT_FAILS(synchronize(), SMF_ERROR_ARGUMENT, "positions[0] was 2147483647, past the table");
+    ASSERT_OK(synchronize());
 }
 
 Test(results, activations_keep_their_relative_accuracy_in_the_tails) {
@@ -160,6 +202,15 @@ Test(results, slots_outside_the_cache_write_nothing) {
     ASSERT_OK(smf_cache_write(op, &args, &error));
     assert_values(SMF_DTYPE_F16, args.k_cache, 0, FLOATS(9, 9, 1, 9));
     assert_values(SMF_DTYPE_F16, args.v_cache, 0, FLOATS(9, 9, 4, 9));
+    ASSERT_FAILS(synchronize(), SMF_ERROR_ARGUMENT, "slots[2] was 2147483647 or more, past the cache");
+
+    args.slots = INDICES(int64_t, 3, 4, 5);
+    ASSERT_OK(smf_cache_write(op, &args, &error));
+    ASSERT_FAILS(synchronize(), SMF_ERROR_ARGUMENT, "slots[1] was 4, past the cache");
+    args.slots = INDICES(int64_t, -1, 0, INT64_MIN);
+    ASSERT_OK(smf_cache_write(op, &args, &error));
+    ASSERT_OK(synchronize());
+    assert_values(SMF_DTYPE_F16, args.k_cache, 0, FLOATS(2, 9, 1, 1));
 }
 
 Test(results, a_cache_may_span_more_than_2_to_the_31_elements) {

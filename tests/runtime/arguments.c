@@ -35,6 +35,18 @@ Test(arguments, gemm_sizes_and_types) {
     REFUSED(gemm, gemm.w_scale = (float *)toy.memory, "takes no scales");
 }
 
+Test(arguments, stated_types_must_be_the_operation_s) {
+    REFUSED(gemm, gemm.input_dtype = SMF_DTYPE_BF16, "project: input_dtype is bf16, but on NVIDIA A100");
+    ASSERT_CONTAINS(error.message, "this engine takes f16");
+    REFUSED(gemm, gemm.weight_dtype = SMF_DTYPE_F32, "weight_dtype is f32");
+    REFUSED(gemm, (gemm.out_dtype = gemm.bias_dtype = SMF_DTYPE_F32), "bias_dtype is f32");
+    REFUSED(attention, attention.input_dtype = SMF_DTYPE_BF16, "input_dtype is bf16");
+    REFUSED(attention, attention.weight_dtype = (smf_dtype)99, "weight_dtype is");
+    gemm = toy.gemm_args;
+    gemm.input_dtype = gemm.weight_dtype = gemm.bias_dtype = SMF_DTYPE_F16;
+    ASSERT_OK(smf_gemm(toy.gemm, &gemm, &error));
+}
+
 Test(arguments, gemm_pointers_and_strides) {
     REFUSED(gemm, gemm.x = NULL, "x is NULL");
     REFUSED(gemm, gemm.w = NULL, "w is NULL");

@@ -87,7 +87,7 @@ Test(launch, attention_variables_reach_the_kernel_with_their_defaults) {
         {"out_f32", 0},
         {"k_cache - q", BUFFER_BYTES},
         {"v_cache - k_cache", BUFFER_BYTES / 2},
-        {"lse - q", 4},
+        {"lse - q", BUFFER_BYTES / 2},
         {"query_starts - block_table", 32},
         {"kv_lengths - block_table", 44},
         {"q_head_stride", 24},
@@ -105,7 +105,8 @@ Test(launch, attention_variables_reach_the_kernel_with_their_defaults) {
         attention_route->launches->arguments[1].value = c->expression;
         rebind();
         smf_attention_args *args = &toy.attention_args;
-        args->lse = (float *)toy.memory + 1, args->max_query_len = 1000, args->q_head_stride = 24;
+        args->lse = (float *)(toy.memory + BUFFER_BYTES / 2), args->max_query_len = 1000,
+        args->q_head_stride = 24;
         args->v_head_stride = 128, args->v_token_stride = 16, args->v_page_stride = 512;
         ASSERT_OK(smf_attention(toy.attention, args, &error));
         cr_assert_eq(read_value(&toy, args->out), c->value, "%s", c->expression);
@@ -207,21 +208,22 @@ Test(launch, the_workspace_is_checked_and_its_prefix_cleared) {
     smf_gemm_args *args = &toy.gemm_args;
     args->workspace_bytes = 300;
     ASSERT_FAILS(smf_gemm(toy.gemm, args, &error), SMF_ERROR_ARGUMENT, "300 bytes, and this call has 0");
-    args->workspace = toy.memory + 128;
+    char *spare = toy.memory + BUFFER_BYTES / 2;
+    args->workspace = spare + 128;
     ASSERT_FAILS(smf_gemm(toy.gemm, args, &error), SMF_ERROR_ARGUMENT, "aligned to 256 bytes");
-    args->workspace = toy.memory, args->workspace_bytes = 299;
+    args->workspace = spare, args->workspace_bytes = 299;
     ASSERT_FAILS(smf_gemm(toy.gemm, args, &error), SMF_ERROR_ARGUMENT, "300 bytes, and this call has 299");
-    cr_assert(launch_count() == 0 && read_value(&toy, toy.memory) == -1);
+    cr_assert(launch_count() == 0 && read_value(&toy, spare) == -1);
 
     args->workspace_bytes = 300;
     cr_assert_eq(run_gemm(), 3);
-    cr_assert(read_value(&toy, toy.memory + 8) == 0 && read_value(&toy, toy.memory + 16) == -1);
+    cr_assert(read_value(&toy, spare + 8) == 0 && read_value(&toy, spare + 16) == -1);
 }
 
 static uint64_t dependent_launches(void) {
     rebind();
     uint64_t before = sim.call_count("cuLaunchKernelEx");
-    toy.gemm_args.workspace = toy.memory, toy.gemm_args.workspace_bytes = BUFFER_BYTES;
+    toy.gemm_args.workspace = toy.memory + BUFFER_BYTES / 2, toy.gemm_args.workspace_bytes = BUFFER_BYTES / 2;
     cr_assert_eq(run_gemm(), 3);
     return sim.call_count("cuLaunchKernelEx") - before;
 }

@@ -38,7 +38,7 @@ Test(overlap, the_answer_is_that_of_marking_every_byte) {
         mark(&b, 2);
         bool expected = memchr(arena, 3, sizeof arena);
         overlaps += expected;
-        wrong += smf_regions_overlap(&a, &b) != expected;
+        wrong += smf_regions_overlap(&a, &b) != (expected ? SMF_OVERLAPPING : SMF_APART);
     }
     cr_assert(wrong == 0 && overlaps > 4000 && overlaps < 16000, "%d wrong, %d overlap", wrong, overlaps);
 }
@@ -68,20 +68,29 @@ Test(overlap, the_cpu_refuses_it) {
     unbind_toy(&toy);
 }
 
-Test(overlap, a_gpu_refuses_a_product_in_place_and_the_rest_with_check_pointers) {
+Test(overlap, a_gpu_refuses_it) {
     start_simulator("a100");
-    bound_toy plain = bind_toy(TOY_PLAN(SMF_CC_SM80), 0), toy = plain;
+    bound_toy toy = bind_toy(TOY_PLAN(SMF_CC_SM80), 0);
     REFUSED(gemm, args.y = toy.memory, "y overlaps x");
     REFUSED(attention, args.out = toy.memory, "out overlaps q");
-
-    smf_bind_options options = {.struct_size = sizeof options, .check_pointers = true};
-    ASSERT_OK(try_binding(TOY_PLAN(SMF_CC_SM80), 0, &options, &toy.context));
-    toy.gemm = smf_op_at(toy.context, TOY_GEMM);
-    toy.attention = smf_op_at(toy.context, TOY_ATTENTION);
     REFUSED(gemm, (args.workspace = toy.memory + 256, args.workspace_bytes = BUFFER_BYTES),
             "workspace overlaps w");
     check_outputs(toy);
     cr_assert_eq(launch_count(), 1);
-    smf_context_destroy(toy.context);
-    unbind_toy(&plain);
+    unbind_toy(&toy);
+}
+
+Test(overlap, long_views_with_unlike_strides_are_never_passed_unproven) {
+    smf_region a = {"a", arena, .row_bytes = 64, .axes = {{1 << 20, 256}}};
+    smf_region b = {"b", arena + 64, .row_bytes = 64, .axes = {{1 << 20, 384}}};
+    cr_assert_eq(smf_regions_overlap(&a, &b), SMF_APART);
+    b.row_bytes++;
+    cr_assert_eq(smf_regions_overlap(&a, &b), SMF_OVERLAPPING);
+
+    /* b's rows drift by a byte each, and reach one of a's only after half a million. */
+    a = (smf_region){"a", arena, .row_bytes = 1, .axes = {{1 << 20, 1 << 20}}};
+    b = (smf_region){"b", (const void *)((uintptr_t)arena + (1 << 19)), .row_bytes = 1,
+                     .axes = {{1 << 20, (1 << 20) + 1}}};
+    cr_assert_neq(smf_regions_overlap(&a, &b), SMF_APART);
+    cr_assert_neq(smf_regions_overlap(&b, &a), SMF_APART);
 }

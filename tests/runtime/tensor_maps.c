@@ -62,6 +62,7 @@ static bool clears_the_bit(int64_t x_stride) {
     smf_gemm_args args = toy.gemm_args;
     args.m = 2;
     args.x_stride = x_stride;
+    args.y = (char *)args.y + BUFFER_BYTES / 2; /* clear of x's second row */
     ASSERT_OK(smf_gemm(toy.gemm, &args, &error));
     for (size_t i = 0; i < SMF_COUNT_OF(launched.opaque); i++)
         cr_assert_eq(launched.opaque[i] | (i == 1 ? UINT64_C(1) << 21 : 0), UINT64_MAX);

@@ -29,6 +29,12 @@ static double moment(const job *work, view x, double centre, bool squared) {
     return sum / (double)work->op->width;
 }
 
+/* Two finite values may lie further apart than a float can say. */
+static float standardised(float value, float mean, float scale) {
+    float deviation = value - mean;
+    return isinf(deviation) ? (value / 2 - mean / 2) * (scale * 2) : deviation * scale;
+}
+
 static void normalise(const job *work, view x, view weight, view bias, view y) {
     const smf_op_desc *op = work->op;
     float mean = op->norm == SMF_NORM_LAYER ? (float)moment(work, x, 0, false) : 0;
@@ -37,7 +43,7 @@ static void normalise(const job *work, view x, view weight, view bias, view y) {
         float values[RUN], other[RUN];
         int64_t count = read_run(work, x, first, op->width, values);
         for (int64_t i = 0; i < count; i++)
-            values[i] = (values[i] - mean) * scale;
+            values[i] = standardised(values[i], mean, scale);
         if (weight.bytes) {
             read_run(work, weight, first, op->width, other);
             for (int64_t i = 0; i < count; i++)

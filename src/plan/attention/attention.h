@@ -1,5 +1,6 @@
 /* Attention variants. Each is one route of three launches: a prefill kernel takes the sequences with many new
- * tokens, a decode kernel takes the others, and a fold joins the pieces into which decode cut long ones. */
+ * tokens, a decode kernel takes the others, and the last joins the pieces into which decode cut long ones,
+ * and audits the batch's tables. */
 #ifndef SMF_PLAN_ATTENTION_ATTENTION_H
 #define SMF_PLAN_ATTENTION_ATTENTION_H
 
@@ -52,6 +53,8 @@ static inline bool smf_attention_copies_async(const smf_problem *problem) {
 /* numerics.c */
 smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented);
 smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented);
+/* One of layout.h's forms of soft cap. */
+int smf_attention_cap_form(const smf_op_desc *op);
 /* The keys in the segment that holds a position; the order must have segments. */
 int64_t smf_attention_segment_keys(const smf_attention_order *order, int64_t position);
 

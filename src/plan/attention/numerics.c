@@ -13,6 +13,8 @@ enum {
     NARROW_BLOCK_KEYS = 64,
     WIDE_BLOCK_KEYS = 128,
     WIDE_BLOCK_HEAD_DIM = 128, /* wider heads leave no registers for wide blocks */
+    /* Up to here a plain tanh is off by 2^-15 in a score, far less than rounding a weight to 16 bits. */
+    LARGEST_PLAIN_CAP = 64,
 };
 
 static bool has_wgmma(const smf_problem *problem) {
@@ -53,6 +55,13 @@ int64_t smf_attention_segment_keys(const smf_attention_order *order, int64_t pos
     return first << level;
 }
 
+int smf_attention_cap_form(const smf_op_desc *op) {
+    if (op->softcap == 0)
+        return SMF_ATTENTION_NO_CAP;
+    return op->softcap <= LARGEST_PLAIN_CAP && op->input_dtype != SMF_DTYPE_F32 ? SMF_ATTENTION_PLAIN_CAP
+                                                                                : SMF_ATTENTION_PRECISE_CAP;
+}
+
 smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented) {
     smf_attention_order order = smf_attention_order_of(problem, tensor_cores, unsegmented);
     const char *segments =
@@ -60,7 +69,7 @@ smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_core
                     : smf_arena_printf(problem->arena, "s%dto%d", (int)smf_attention_segment_keys(&order, 0),
                                        (int)smf_attention_segment_keys(&order, INT32_MAX));
     smf_numerics numerics = {
-        .recipe = smf_arena_printf(problem->arena, "%s-b%d-%s-r1", tensor_cores ? "flash" : "plain",
+        .recipe = smf_arena_printf(problem->arena, "%s-b%d-%s-r2", tensor_cores ? "flash" : "plain",
                                    order.block_keys, segments),
         .depends_on_batch = unsegmented,
     };

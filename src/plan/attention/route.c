@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -10,6 +11,7 @@ enum {
     NAME_BYTES = 128,
     ALIGNMENT = 256,
     FOLD_REGISTERS = 255,
+    AUDITORS_PER_SM = 2,
     /* Room for the partial results of decode. A sequence that finds none is not cut, with the same bits. */
     MAX_PARTIAL_BYTES = 32 << 20,
     TMA_SWIZZLE_BYTES = 128,
@@ -22,7 +24,8 @@ typedef struct route_plan {
     smf_attention_kernel prefill, decode;
     smf_expression prefills, decodes; /* whether a call may have such sequences */
     smf_expression prefill_blocks;
-    smf_expression shares; /* rows of the decode grid */
+    smf_expression shares;    /* rows of the decode grid */
+    smf_expression fold_rows; /* as many, or none if decode is skipped */
     smf_expression arguments;
 } route_plan;
 
@@ -39,7 +42,10 @@ static void append_op(smf_text *name, const smf_problem *problem) {
                     smf_attention_group(problem));
     if (op->window > 0)
         smf_text_append(name, "_w%d", op->window);
-    smf_text_append(name, "%s%s", op->softcap > 0 ? "_softcap" : "", op->non_causal ? "_noncausal" : "");
+    static const char *const caps[] = {[SMF_ATTENTION_NO_CAP] = "",
+                                       [SMF_ATTENTION_PLAIN_CAP] = "_softcap",
+                                       [SMF_ATTENTION_PRECISE_CAP] = "_precise_softcap"};
+    smf_text_append(name, "%s%s", caps[smf_attention_cap_form(op)], op->non_causal ? "_noncausal" : "");
 }
 
 static const char *kernel_name(const route_plan *plan, const smf_attention_kernel *kernel) {
@@ -50,6 +56,17 @@ static const char *kernel_name(const route_plan *plan, const smf_attention_kerne
                           kernel->decode ? "decode" : "prefill", smf_attention_unit_name(kernel->unit), op,
                           kernel->rows, kernel->order.block_keys, kernel->warps,
                           kernel->order.segment_levels > 0 ? "" : "_unsegmented");
+}
+
+static void add_scales(smf_draft *draft, const smf_op_desc *op) {
+    int cap = smf_attention_cap_form(op);
+    const double scales[] = {
+        M_LOG2E * (cap == SMF_ATTENTION_PLAIN_CAP ? op->softcap : op->scale),
+        cap == SMF_ATTENTION_NO_CAP ? 0 : 2 * M_LOG2E * op->scale / op->softcap,
+        op->softcap / op->scale,
+    };
+    for (size_t i = 0; i < SMF_COUNT_OF(scales); i++)
+        smf_draft_float_argument(draft, (float)fmin(scales[i], FLT_MAX));
 }
 
 /* Starts a launch with the defines and arguments that every attention kernel has. */
@@ -64,10 +81,7 @@ static smf_launch *start_launch(const route_plan *plan, smf_kernel kernel, smf_e
     SMF_ATTENTION_CALL_ARGUMENTS(ARGUMENT)
 #undef ARGUMENT
     smf_draft_arguments(plan->draft, "%s", plan->arguments);
-    double log2_e = 1 / log(2);
-    smf_draft_float_argument(plan->draft, (float)(log2_e * (op->softcap > 0 ? op->softcap : op->scale)));
-    smf_draft_float_argument(plan->draft,
-                             (float)(op->softcap > 0 ? 2 * log2_e * op->scale / op->softcap : 0));
+    add_scales(plan->draft, op);
     smf_draft_arguments(plan->draft, "workspace");
     return launch;
 }
@@ -83,7 +97,7 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
         {"GROUP", smf_attention_group(plan->problem), true},
         {"CAUSAL", !op->non_causal, true},
         {"WINDOW", op->window, true},
-        {"SOFTCAP", op->softcap > 0, true},
+        {"SOFTCAP", smf_attention_cap_form(op), true},
         {"PACKED_HEADS", kernel->packed_heads, true},
         {"TILE_ROWS", kernel->rows, true},
         {"BLOCK_KEYS", kernel->order.block_keys, true},
@@ -187,12 +201,13 @@ static void launch_fold(const route_plan *plan) {
         .threads = SMF_ATTENTION_FOLD_THREADS,
         .register_budget = FOLD_REGISTERS,
     };
-    smf_launch *launch = start_launch(plan, kernel, plan->decodes);
+    smf_launch *launch = start_launch(plan, kernel, NULL);
     smf_draft_define(plan->draft, "ALIGNED", is_aligned);
     launch->grid[0] =
         SMF_DRAFT_TEXT(plan->draft, "ceil_div(heads * %d, %d)",
                        (int)smf_ceil_div(op->head_dim, SMF_ATTENTION_FOLD_COLUMNS), kernel.threads);
-    launch->grid[1] = plan->shares;
+    launch->grid[1] = SMF_DRAFT_TEXT(plan->draft, "%s + ceil_div(min(sequences, sm_count * %d), %s)",
+                                     plan->fold_rows, AUDITORS_PER_SM, launch->grid[0]);
 }
 
 /* Grids follow the device, not the length bound. Where the bounds leave no room for a short sequence among
@@ -208,6 +223,7 @@ static void plan_grids(route_plan *plan) {
         SMF_DRAFT_TEXT(draft, "min(sm_count * %d, (tokens * %d / %d + sequences) * (heads / %d))",
                        prefill->blocks_per_sm, prefill->packed_heads, prefill->rows, prefill->packed_heads);
     plan->shares = SMF_DRAFT_TEXT(draft, "max(sm_count * %d / kv_heads, 1)", decode->blocks_per_sm);
+    plan->fold_rows = SMF_DRAFT_TEXT(draft, "%s * %s", plan->decodes, plan->shares);
 }
 
 /* At least as many as the sequences that decode cuts can have together. */
@@ -243,8 +259,9 @@ static void plan_workspace(route_plan *plan) {
                                           most_pieces(plan), limit, MAX_PARTIAL_BYTES / head_bytes);
     smf_expression totals =
         SMF_DRAFT_TEXT(draft, "%s + round_up(%s * heads * %d, %d)", partials, slots, head_bytes, ALIGNMENT);
-    plan->arguments = SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d", partials, totals,
-                                     UINT32_MAX, slots, plan->decodes, limit);
+    plan->arguments =
+        SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d; %s; %d", partials, totals,
+                       UINT32_MAX, slots, plan->decodes, limit, plan->fold_rows, plan->problem->op->window);
     draft->route.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + (%s) * %s * %d", totals, plan->prefills,
                                                   plan->prefill_blocks, totals_in_workspace(plan));
 }

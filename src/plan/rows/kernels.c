@@ -67,8 +67,8 @@ static const char *pairing_of(const smf_op_desc *op) {
 static void complete_rotary(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_define(draft, "ROWS_INTERLEAVED", op->interleaved);
     smf_draft_arguments(draft, STRIDED(q) STRIDED(k) STRIDED(q_out) STRIDED(k_out) "out_f32");
-    smf_draft_arguments(draft, "positions; cos; sin; table_rows; table_stride; %d; %s; %d", op->heads,
-                        tasks_per_head(op, chunk, draft->arena), op->rotary_dim / 2);
+    smf_draft_arguments(draft, "positions; cos; sin; table_rows; table_stride; %d; %s; %d; index_report",
+                        op->heads, tasks_per_head(op, chunk, draft->arena), op->rotary_dim / 2);
 }
 
 static int64_t head_dim_of(const smf_op_desc *op) {
@@ -82,12 +82,13 @@ static smf_row_work cache_write_work(const smf_op_desc *op, int64_t chunk, smf_a
 
 static void complete_cache_write(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_arguments(draft, STRIDED(k) STRIDED(v) PAGED(k_cache) PAGED(v_cache) "slots");
-    smf_draft_arguments(draft, "pages * page_size; page_size; %" PRId64, op->head_dim / chunk);
+    smf_draft_arguments(draft, "pages * page_size; page_size; %" PRId64 "; index_report",
+                        op->head_dim / chunk);
 }
 
 const smf_row_kernel *smf_row_kernel_of(smf_op_kind kind) {
     static const smf_row_kernel kernels[SMF_OP_KIND_END] = {
-        [SMF_OP_NORM] = {"tree-r1", true, true, width_of, whole_rows, NULL, complete_norm},
+        [SMF_OP_NORM] = {"tree-r2", true, true, width_of, whole_rows, NULL, complete_norm},
         [SMF_OP_ROTARY] = {"fma-r1", false, false, rotary_granule, rotary_work, pairing_of, complete_rotary},
         [SMF_OP_ACTIVATION] = {"ex2-rcp-r1", false, false, width_of, whole_rows, function_of,
                                complete_activation},

@@ -75,14 +75,13 @@ static smf_region region_of(const tensor *settled, smf_access access, int group)
     return region;
 }
 
-/* Builds the regions only where they are checked. */
 #define CHECK_REGIONS(op, error, ...)                                                                        \
-    ((op)->context->checks_tensors ? smf_check_regions(op, (smf_region[]){__VA_ARGS__},                      \
-                                                       SMF_COUNT_OF(((smf_region[]){__VA_ARGS__})), error)   \
-                                   : SMF_OK)
+    smf_check_regions(op, (smf_region[]){__VA_ARGS__}, SMF_COUNT_OF(((smf_region[]){__VA_ARGS__})), error)
 
 smf_status smf_norm_settle(const smf_op *op, smf_norm_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, weight_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     SMF_TRY(smf_check_optional_pointer(op, "weight", args->weight, op->weight.pointer_mask, error));
     SMF_TRY(smf_check_optional_pointer(op, "bias", args->bias, op->weight.pointer_mask, error));
@@ -114,6 +113,7 @@ static void turn_in_place(smf_rotary_args *args) {
 
 smf_status smf_rotary_settle(const smf_op *op, smf_rotary_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     SMF_TRY(smf_check_pointer(op, "positions", args->positions, sizeof(int32_t) - 1, error));
     SMF_TRY(smf_check_count(op, "table_rows", args->table_rows, error));
@@ -143,6 +143,7 @@ smf_status smf_rotary_settle(const smf_op *op, smf_rotary_args *args, smf_error 
 
 smf_status smf_activation_settle(const smf_op *op, smf_activation_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     if (args->up && !desc->gated)
         return SMF_REFUSE(op, error, "it is not gated; leave out up, or build it with gated: true");
@@ -162,6 +163,8 @@ smf_status smf_activation_settle(const smf_op *op, smf_activation_args *args, sm
 
 smf_status smf_cache_write_settle(const smf_op *op, smf_cache_write_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, weight_dtype, error));
     SMF_TRY(smf_check_pointer(op, "slots", args->slots, sizeof(int64_t) - 1, error));
     SMF_TRY(smf_check_count(op, "pages", args->pages, error));
     SMF_TRY(smf_check_count(op, "page_size", args->page_size, error));
@@ -177,12 +180,13 @@ smf_status smf_cache_write_settle(const smf_op *op, smf_cache_write_args *args, 
     SMF_TRY(settle_output(op, &k_cache, error));
     SMF_TRY(settle_output(op, &v_cache, error));
     return CHECK_REGIONS(op, error, region_of(&k, SMF_READ, APART), region_of(&v, SMF_READ, APART),
-                         region_of(&k_cache, SMF_SCATTERED, APART), region_of(&v_cache, SMF_SCATTERED, APART),
+                         region_of(&k_cache, SMF_WRITTEN, APART), region_of(&v_cache, SMF_WRITTEN, APART),
                          smf_vector_region("slots", args->slots, SMF_READ, args->tokens, sizeof(int64_t)));
 }
 
 smf_status smf_quantize_settle(const smf_op *op, smf_quantize_args *args, smf_error *error) {
     const smf_op_desc *desc = &op->plan->desc;
+    SMF_TRY(SMF_CHECK_DTYPE(op, args, input_dtype, error));
     SMF_TRY(smf_check_out_dtype(op, &args->out_dtype, error));
     SMF_TRY(smf_check_pointer(op, "scale", args->scale, sizeof(float) - 1, error));
     tensor x = ROWS(x, desc->input_dtype, desc->width, x_stride, args->tokens);

@@ -14,7 +14,7 @@ enum {
     ROW_PADDING = 64
 };
 
-static _Alignas(256) char anywhere[256]; /* stands for every tensor */
+static const size_t TENSOR_BYTES = (size_t)1 << 44;
 static smf_device_properties device;
 static bool has_launched;
 
@@ -25,21 +25,26 @@ static CUresult idle_launch(void) {
     return CUDA_SUCCESS;
 }
 
+/* Nothing reads the tensors, but they must not overlap. */
+static void *tensor(uintptr_t index) {
+    return (void *)(index * TENSOR_BYTES);
+}
+
 static smf_status measure(const smf_op *op, const smf_route *route, int64_t padding, smf_error *error) {
     const smf_op_desc *desc = &smf_op_plan_of(op)->desc;
-    const float *scale = desc->scales == SMF_SCALES_NONE ? NULL : (const float *)anywhere;
+    const float *scale = desc->scales == SMF_SCALES_NONE ? NULL : tensor(1);
     smf_gemm_args args = {.struct_size = sizeof args,
                           .m = route->max_rows,
-                          .x = anywhere,
-                          .w = anywhere,
-                          .y = anywhere + sizeof anywhere / 2,
+                          .x = tensor(2),
+                          .w = tensor(3),
+                          .y = tensor(4),
                           .x_stride = desc->k + padding,
                           .w_stride = desc->k,
                           .y_stride = desc->n,
                           .x_scale = scale,
                           .w_scale = scale,
-                          .workspace = anywhere,
-                          .workspace_bytes = SIZE_MAX};
+                          .workspace = tensor(5),
+                          .workspace_bytes = TENSOR_BYTES};
     char label[256];
     smf_format(label, sizeof label, "call sm_%d %s %s %lld %s", (int)smf_device_cc(&device),
                padding ? "strided" : "dense", desc->name, (long long)args.m, route->variant);

@@ -18,6 +18,7 @@ enum {
     MOST_HEADS = 16,   /* past it, and in a real shape, each token's heads are sampled */
     SAMPLED_HEADS = 4, /* besides the first and the last */
     DEVIATIONS = 5,
+    SMALL_CAP = 64,
 };
 
 typedef struct head_sums {
@@ -57,7 +58,8 @@ static verify_expected compute_scores(const head_job *job) {
         double error = magnitude * fabs(desc->scale) * (desc->head_dim + 8) * 0x1p-24;
         if (desc->softcap > 0) {
             score = desc->softcap * tanh(score / desc->softcap);
-            error += magnitude > 0 ? desc->softcap * 0x1p-20 : 0;
+            /* A small cap may multiply tanh's absolute error. A large one must not. */
+            error += magnitude > 0 ? fmin(desc->softcap, fmax(SMALL_CAP, 4 * fabs(score))) * 0x1p-20 : 0;
         }
         job->weights[j] = score;
         largest = (verify_expected){fmax(largest.value, score), fmax(largest.bound, error)};

@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "compile/toolchain.h"
+#include "compile/toolkit_headers.h"
 #include "compile/workers.h"
 #include "engine/engine.h"
 
@@ -14,6 +15,7 @@ typedef struct build {
     smf_plan plan; /* shares all with the caller's but the targets and kernels, which the build fills in */
     const smf_embedded_file *sources;
     smf_toolchain toolchain;
+    smf_toolkit_headers toolkit_headers;
     smf_cache cache;
     smf_kernel_job *jobs;
     size_t job_count;
@@ -45,6 +47,19 @@ static smf_status choose_nvrtc(build *b, const smf_target_plan *target, smf_nvrt
     return smf_toolchain_choose(&b->toolchain, &need, nvrtc, error);
 }
 
+static smf_status add_toolkit_headers(build *b, const smf_nvrtc *nvrtc, smf_kernel *kernel,
+                                      smf_error *error) {
+    if (!kernel->custom.files)
+        return SMF_OK;
+    const smf_sources *sources = smf_sources_of(kernel->custom.files);
+    smf_status status = smf_toolkit_complete(&b->toolkit_headers, nvrtc, &b->plan.arena, &sources, error);
+    if (status == SMF_OK)
+        kernel->custom.files = sources->files;
+    else
+        smf_error_prefix(error, "kernel %s: ", kernel->name);
+    return status;
+}
+
 static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) {
     smf_nvrtc *nvrtc = NULL;
     SMF_TRY(choose_nvrtc(b, target, &nvrtc, error));
@@ -53,6 +68,8 @@ static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) 
     target->kernels =
         smf_arena_copy(&b->plan.arena, target->kernels, target->kernel_count, sizeof(smf_kernel));
     SMF_TRY(smf_arena_status(&b->plan.arena, error));
+    for (size_t i = 0; i < target->kernel_count; i++)
+        SMF_TRY(add_toolkit_headers(b, nvrtc, &target->kernels[i], error));
     for (size_t i = 0; i < target->kernel_count; i++)
         b->jobs[b->job_count++] = (smf_kernel_job){.nvrtc = nvrtc,
                                                    .cache = &b->cache,

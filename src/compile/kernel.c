@@ -76,6 +76,7 @@ smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error) {
     if (status != SMF_OK)
         smf_error_prefix(error, "kernel %s for sm_%d: ", job->kernel->name, (int)job->target->cc);
     if (status == SMF_ERROR_INPUT && strstr(error->message, "open source file"))
-        smf_error_append(error, "\nList the header's folder under the kernel's include, the toolkit's too.");
+        smf_error_append(error, "\nList the header's folder under the kernel's include; the toolkit's too, "
+                                "unless it lies beside NVRTC.");
     return status;
 }

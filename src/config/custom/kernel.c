@@ -98,21 +98,37 @@ static smf_status read_targets(const char *list, const char *folder, smf_alterna
     return SMF_OK;
 }
 
+static bool have_same_headers(const smf_alternative *loaded, const smf_alternative *other) {
+    const smf_sources *sources = smf_sources_of(loaded->files);
+    bool same_defines = loaded->defines.count == other->defines.count;
+    for (size_t i = 0; same_defines && i < other->defines.count; i++)
+        same_defines = strcmp(loaded->defines.items[i], other->defines.items[i]) == 0;
+    return same_defines || (!smf_sources_depend_on(sources, &loaded->defines) &&
+                            !smf_sources_depend_on(sources, &other->defines));
+}
+
 /* A profile is read at one moment, so its kernels may share the files of one source, and the toolkit's
  * headers run to megabytes. A call reads anew, since the files may have changed. */
 static smf_status load_files(smf_alternatives *list, const smf_custom_kernel_desc *desc, const char *folder,
                              smf_alternative *alternative, smf_arena *arena, smf_error *error) {
     alternative->source_key = folder ? smf_source_digest(desc) : 0;
     for (size_t i = 0; alternative->source_key && i < list->count; i++) {
-        if (list->items[i].source_key == alternative->source_key) {
+        if (list->items[i].source_key == alternative->source_key &&
+            have_same_headers(&list->items[i], alternative)) {
             alternative->files = list->items[i].files;
             alternative->files_digest = list->items[i].files_digest;
             return SMF_OK;
         }
     }
-    smf_source_request request = {folder ? folder : "", desc->source_path, desc->source_text,
-                                  desc->include_folders, desc->include_folder_count};
-    SMF_TRY(smf_sources_load(&request, &list->costs, arena, &alternative->files, error));
+    smf_source_request request = {
+        .folder = folder ? folder : "",
+        .path = desc->source_path,
+        .text = desc->source_text,
+        .include_folders = {(const char **)desc->include_folders, desc->include_folder_count},
+        .defines = alternative->defines};
+    const smf_sources *sources = NULL;
+    SMF_TRY(smf_sources_load(&request, &list->costs, arena, &sources, error));
+    alternative->files = sources->files;
     alternative->files_digest = smf_files_digest(alternative->files);
     return SMF_OK;
 }
@@ -161,6 +177,11 @@ smf_status smf_alternatives_add(smf_alternatives *list, const smf_custom_kernel_
     return status;
 }
 
+static const smf_embedded_file *copy_files(const smf_embedded_file *files, smf_arena *arena) {
+    const smf_sources *copy = smf_sources_copy(smf_sources_of(files), arena);
+    return copy ? copy->files : NULL;
+}
+
 smf_alternatives smf_alternatives_copy(const smf_alternatives *list, smf_arena *arena) {
     smf_alternatives copy = {.items = smf_arena_copy(arena, list->items, list->count, sizeof *list->items)};
     for (; copy.items && copy.count < list->count; copy.count++) {
@@ -171,7 +192,7 @@ smf_alternatives smf_alternatives_copy(const smf_alternatives *list, smf_arena *
         size_t first = 0;
         while (list->items[first].files != item->files)
             first++;
-        item->files = first < copy.count ? copy.items[first].files : smf_sources_copy(item->files, arena);
+        item->files = first < copy.count ? copy.items[first].files : copy_files(item->files, arena);
         item->defines = (smf_strings){0};
         smf_strings_add_all(&item->defines, arena, &list->items[copy.count].defines);
     }

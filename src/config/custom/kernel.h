@@ -10,7 +10,7 @@
 /* One way of building a kernel. */
 typedef struct smf_alternative {
     const char *name, *entry, *require;
-    const smf_embedded_file *files; /* the source, then what it includes */
+    const smf_embedded_file *files; /* those of an smf_sources */
     uint64_t files_digest;
     uint64_t source_key; /* equal where a profile names the same source and folders; 0 from a call */
     smf_strings defines;

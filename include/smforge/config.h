@@ -27,9 +27,13 @@ SMF_API smf_status smf_config_set_compute_capabilities(smf_config *config,
 SMF_API smf_status smf_config_set_targets(smf_config *config, const char *list, smf_error *error);
 /* A Hugging Face config.json, or its folder. */
 SMF_API smf_status smf_config_set_model(smf_config *config, const char *path, smf_error *error);
-/* The same for such a file's bytes in memory. */
+/* The same for such a file's bytes in memory, without the quantisers' files that may lie beside it. */
 SMF_API smf_status smf_config_set_model_json(smf_config *config, const char *text, size_t size,
                                              smf_error *error);
+/* The engine will be given no image tokens, so their mask does not matter. */
+SMF_API smf_status smf_config_set_text_only(smf_config *config, bool text_only, smf_error *error);
+/* The model's own code computes what its family does in transformers. */
+SMF_API smf_status smf_config_set_trust_model_type(smf_config *config, bool trust, smf_error *error);
 SMF_API smf_status smf_config_add_op(smf_config *config, const smf_op_desc *op, smf_error *error);
 
 SMF_API smf_status smf_config_set_dtype(smf_config *config, smf_dtype dtype, smf_error *error);

@@ -88,6 +88,18 @@ smf_status smf_config_set_model_json(smf_config *config, const char *text, size_
     return set_model(config, (smf_source){"config.json", text, size}, error);
 }
 
+smf_status smf_config_set_text_only(smf_config *config, bool text_only, smf_error *error) {
+    SMF_REQUIRE_ARGUMENTS(config);
+    config->text_only = text_only;
+    return SMF_OK;
+}
+
+smf_status smf_config_set_trust_model_type(smf_config *config, bool trust, smf_error *error) {
+    SMF_REQUIRE_ARGUMENTS(config);
+    config->trust_model_type = trust;
+    return SMF_OK;
+}
+
 smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_location at,
                                 smf_error *error) {
     smf_status failure = at.file ? SMF_ERROR_INPUT : SMF_ERROR_ARGUMENT;

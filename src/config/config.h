@@ -71,6 +71,7 @@ struct smf_config {
     bool has_model;
     smf_model model;
     smf_error model_error; /* why the profile's model did not load; a setter may still replace it */
+    bool text_only, trust_model_type;
     smf_listed_op *ops;
     size_t op_count;
     smf_alternatives custom_kernels;

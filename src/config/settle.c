@@ -48,7 +48,8 @@ static smf_settings settings_for(const smf_config *config, smf_compute_capabilit
     apply_override(&settings, &config->overrides_from_profile, cc);
     apply_layer(&settings, &config->from_calls);
     apply_override(&settings, &config->overrides_from_calls, cc);
-    if (settings.dtype.value == SMF_DTYPE_DEFAULT)
+    settings.dtype.is_given = settings.dtype.value != SMF_DTYPE_DEFAULT;
+    if (!settings.dtype.is_given)
         settings.dtype.value = config->model.dtype != SMF_DTYPE_DEFAULT ? config->model.dtype : SMF_DTYPE_F16;
     if (!settings.vocab_multiple.is_given)
         settings.vocab_multiple.value = settings.tensor_parallel.value > 1 ? SPLIT_VOCAB_MULTIPLE : 1;
@@ -70,6 +71,21 @@ static void add_quantizers(smf_arena *arena, smf_target_spec *target) {
                               .width = op->k};
 }
 
+static bool is_listed(const smf_config *config, const char *name) {
+    for (size_t i = 0; i < config->op_count; i++)
+        if (strcmp(name, config->ops[i].desc.name) == 0)
+            return true;
+    return false;
+}
+
+static void give_way_to_listed_ops(const smf_config *config, smf_target_spec *target) {
+    size_t kept = 0;
+    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
+        if (!smf_model_op_gives_way(op->name) || !is_listed(config, op->name))
+            target->ops[kept++] = *op;
+    target->op_count = kept;
+}
+
 static smf_status list_model_ops(const settler *in, const smf_settings *settings, smf_target_spec *target) {
     const smf_config *config = in->config;
     smf_status status =
@@ -78,6 +94,7 @@ static smf_status list_model_ops(const settler *in, const smf_settings *settings
     SMF_TRY(smf_locate(settings->tensor_parallel.at, status, in->error));
     if (settings->dtype.value == SMF_DTYPE_FP8_E4M3)
         add_quantizers(in->arena, target);
+    give_way_to_listed_ops(config, target);
     SMF_TRY(smf_arena_status(in->arena, in->error));
     for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
         status = smf_op_check(op, SMF_ERROR_INPUT, in->error);
@@ -135,6 +152,26 @@ static smf_status settle_tokens(const settler *in, const smf_settings *settings,
     return SMF_OK;
 }
 
+/* What the model lacks or leaves in doubt, less what the profile answers. */
+static smf_model_doubts open_doubts(const settler *in, const smf_settings *settings) {
+    const smf_model *model = &in->config->model;
+    const bool is_answered[SMF_ANSWER_COUNT] = {
+        [SMF_ANSWER_DTYPE] = settings->dtype.is_given,
+        [SMF_ANSWER_TEXT_ONLY] = in->config->text_only,
+        [SMF_ANSWER_TRUST_MODEL_TYPE] = in->config->trust_model_type,
+    };
+    smf_model_doubts open = {0};
+    smf_strings_add_all(&open.unsupported, in->arena, &model->unsupported);
+    smf_strings_add_all(&open.warnings, in->arena, &model->warnings);
+    for (size_t answer = 0; answer < SMF_ANSWER_COUNT; answer++) {
+        if (is_answered[answer])
+            continue;
+        smf_strings_add_all(&open.unsupported, in->arena, &model->unless[answer].unsupported);
+        smf_strings_add_all(&open.warnings, in->arena, &model->unless[answer].warnings);
+    }
+    return open;
+}
+
 static smf_status settle_target(const settler *in, smf_compute_capability cc, smf_target_spec *target) {
     smf_settings settings = settings_for(in->config, cc);
     *target = (smf_target_spec){
@@ -148,8 +185,9 @@ static smf_status settle_target(const settler *in, smf_compute_capability cc, sm
     if (settings.timings_path.value)
         target->timings_path = smf_arena_strdup(in->arena, settings.timings_path.value);
     smf_strings_add_all(&target->exclude, in->arena, &settings.exclude.value);
-    smf_strings_add_all(&target->warnings, in->arena, &in->config->model.unsupported);
-    smf_strings_add_all(&target->warnings, in->arena, &in->config->model.warnings);
+    smf_model_doubts doubts = open_doubts(in, &settings);
+    smf_strings_add_all(&target->warnings, in->arena, &doubts.unsupported);
+    smf_strings_add_all(&target->warnings, in->arena, &doubts.warnings);
     smf_strings_add_all(&target->warnings, in->arena, &in->config->target_warnings);
     SMF_TRY(settle_tokens(in, &settings, target));
     return settle_ops(in, &settings, target);
@@ -252,9 +290,10 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
     /* No file's name is a default: an engine's bytes must not depend on where its profile lies. */
     const char *name = config->name ? config->name : config->has_model ? config->model.type : "engine";
     *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name), .profile_digest = digest_of(config)};
-    smf_strings_add_all(&spec->unsupported, arena, &config->model.unsupported);
     spec->custom_kernels = smf_alternatives_copy(&config->custom_kernels, arena);
     settler in = {config, arena, error};
+    smf_settings base = settings_for(config, SMF_CC_NONE);
+    spec->unsupported = open_doubts(&in, &base).unsupported;
     SMF_TRY(settle_target(&in, SMF_CC_NONE, &spec->cpu));
     if (config->custom_kernels.count > 0 && !has_gpu_target(config))
         smf_strings_add(&spec->cpu.warnings, arena,

@@ -118,7 +118,7 @@ Test(models, each_familys_switches_are_obeyed) {
         {"granitemoe", "'num_experts': 4", " router=8x1024 "},
         {"mpt", "'attn_config': {'attn_type': 'multiquery_attention', 'softmax_scale': 0.5}",
          "=16/1x64,w0,s0.5,"},
-        {"opt", "'word_embed_proj_dim': 512", " lm_head=50272x512 "},
+        {"opt", "'word_embed_proj_dim': 512", " lm_head=50272x512 project_in=1024x512 project_out=512x1024 "},
         {"bert", "'is_decoder': true", ",c0 attn_out=1024x1024 mlp_up=3072x1024 mlp_down=1024x3072 lm_head"},
         {"llava", "'text_config': {'model_type': 'llama'}", " qkv=12288x4096 "},
     };
@@ -140,11 +140,12 @@ Test(models, what_no_kernel_computes_is_a_warning_and_bars_a_build) {
         {"mpt", "'norm_type': 'rmsnorm'", "own RMS norm"},
         {"mistral", "'is_causal': false", "window on both sides"},
         {"llama", "'quantization_config': {'quant_method': 'compressed-tensors'}", "compressed-tensors"},
-        {"llama", "'quantization_config': {'load_in_4bit': true}", "their own quantisation"},
+        {"llama", "'quantization_config': {'load_in_4bit': true}", "bitsandbytes quantisation"},
         {"gemma3", "'text_config': {'quantization_config': {'quant_method': 'awq'}}", "awq"},
         {"llama", "'quantization_config': {'quant_method': 'gptq'}", "gptq quantisation"},
         {"llama", "'quantization': {'bits': 4}", "their own quantisation"},
         {"gpt2", "'scale_attn_by_inverse_layer_idx': true", "scale in each layer"},
+        {"llama", "'per_layer_config': {'1': {'intermediate_size': 64}}", "layers differ from each other"},
         {"bert", "'position_embedding_type': 'relative_key'", "relative position"},
         {"xlm-roberta", "'position_embedding_type': 'rotary'", "position_embedding_type, 'rotary', is not"},
         {"granite", "'position_embedding_type': 'nope'", "position_embedding_type, 'nope', is not"},
@@ -164,39 +165,12 @@ Test(models, assumptions_are_pointed_out) {
     static const char *const cases[][3] = {
         {"llama", "", "no vocab_size, so its family's default of 32000"},
         {"llama", "'torch_dtype': 'float64'", "'float64', is not a type"},
-        {"llava", "'text_config': {'model_type': 'mistral'}",
-         "only the mistral language model inside 'llava'"},
+        {"novel_vl", "'text_config': {'model_type': 'mistral'}",
+         "only the mistral language model inside 'novel_vl'"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++)
         ASSERT_CONTAINS(joined(&settled(profile_for(cases[i][0], cases[i][1])).targets[0].warnings),
                         cases[i][2]);
-}
-
-static const char *warnings_with_auto_map(const char *type, const char *entries) {
-    smf_build_spec spec = settled(profile_for(type, test_text("'auto_map': {%s}", entries)));
-    cr_assert_eq(spec.unsupported.count, 0);
-    return joined(&spec.targets[0].warnings);
-}
-
-Test(models, remote_code_is_pointed_out_unless_transformers_adopted_it) {
-    ASSERT_CONTAINS(warnings_with_auto_map("gpt2", "'AutoModelForCausalLM': 'mq.GPT2LMHeadCustomModel'"),
-                    "code of its own, GPT2LMHeadCustomModel, which may differ from the gpt2 of");
-    ASSERT_CONTAINS(warnings_with_auto_map("xlm-roberta", "'AutoConfig': 'a/b--c.XLMRobertaFlashConfig'"),
-                    "code of its own, XLMRobertaFlashConfig,");
-    ASSERT_CONTAINS(joined(&settled(profile_for("llava", "'text_config': {'model_type': 'llama', 'auto_map': "
-                                                         "{'AutoModel': 'm.Mine'}}"))
-                                .targets[0]
-                                .warnings),
-                    "code of its own, Mine,");
-    static const char *const adopted[][2] = {
-        {"phi3", "'AutoConfig': 'c.Phi3Config', 'AutoModelForCausalLM': 'm.Phi3ForCausalLM'"},
-        {"falcon", "'AutoModel': 'tiiuae/falcon-7b--modeling_falcon.FalconModel'"},
-        {"phimoe", "'AutoModelForCausalLM': 'm.PhiMoEForCausalLM'"},
-        {"llama", "'AutoTokenizer': ['t.Mine', null], 'AutoProcessor': 'p.Mine', 'AutoModel': null"},
-    };
-    for (size_t i = 0; i < SMF_COUNT_OF(adopted); i++)
-        cr_assert_null(strstr(warnings_with_auto_map(adopted[i][0], adopted[i][1]), "auto_map"), "%s",
-                       adopted[i][0]);
 }
 
 Test(models, mistakes_give_the_place_in_the_models_file) {

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 
 #include <stdio.h>
+#include <string.h>
 
 json_object *cli_plan_report(const smf_plan *plan) {
     char *json = NULL;

@@ -8,6 +8,10 @@ static smf_status apply_options(const cli_call *call, smf_config *config, smf_er
                *type = cli_value(call, "dtype");
     if (model)
         SMF_TRY(smf_config_set_model(config, model, error));
+    if (cli_value(call, "text-only"))
+        SMF_TRY(smf_config_set_text_only(config, true, error));
+    if (cli_value(call, "trust-model-type"))
+        SMF_TRY(smf_config_set_trust_model_type(config, true, error));
     if (targets)
         SMF_TRY(cli_naming_option("target", smf_config_set_targets(config, targets, error), error));
     if (type) {

@@ -8,7 +8,9 @@
 #define CLI_PROFILE_OPTIONS                                                                                  \
     {.name = "model", .value = "FILE", .help = "a Hugging Face config.json, or its folder"},                 \
     {.name = "target", .value = "LIST", .help = "targets or devices, such as sm_86,l4; or current, or cpu"}, \
-    {.name = "dtype", .value = "TYPE", .choices = "f32|f16|bf16|fp8", .help = "the operations' type"}
+    {.name = "dtype", .value = "TYPE", .choices = "f32|f16|bf16|fp8", .help = "the operations' type"},   \
+    {.name = "text-only", .help = "the model will be given no images"},                                      \
+    {.name = "trust-model-type", .help = "the model's own code computes what its model_type does"}
 /* clang-format on */
 
 /* The profile in the operand, if any, with CLI_PROFILE_OPTIONS applied. */

@@ -35,6 +35,7 @@ typedef enum smf_row_style {
     SMF_LIKE_LLAMA,
     SMF_LIKE_MIXTRAL,
     SMF_LIKE_QWEN3,
+    SMF_LIKE_MINIMAX,
     SMF_LIKE_GEMMA,
     SMF_LIKE_GEMMA2,
     SMF_LIKE_GEMMA3,
@@ -60,6 +61,13 @@ enum {
     SMF_FAMILY_GATED = 1 << 0,
     SMF_FAMILY_WINDOW_SWITCH = 1 << 1, /* sliding_window counts only with use_sliding_window */
     SMF_FAMILY_NESTED = 1 << 2,        /* but for its _text type, it reads text_config alone */
+    SMF_FAMILY_ADOPTED = 1 << 3,       /* it began as remote code, so its configs have a leftover auto_map */
+    SMF_FAMILY_BF16 = 1 << 4,          /* its checkpoints are bf16, and their configs do not say so */
+    SMF_FAMILY_UNSTABLE_IN_F16 = 1 << 5,
+};
+
+enum {
+    SMF_TYPE_SIZE = 32 /* holds any known model_type */
 };
 
 typedef struct smf_family {
@@ -74,6 +82,10 @@ typedef struct smf_family {
 
 /* NULL if it is not in the table. */
 const smf_family *smf_family_find(const char *type);
+/* The family that a class of transformers belongs to, and its type; else NULL. */
+const smf_family *smf_family_of_class(const char *name, char type[SMF_TYPE_SIZE]);
+/* Whether the authors of that type published it under this other model_type. */
+bool smf_family_was_published_as(const char *type, const char *declared_type);
 /* Fails the reader with what the model has that smforge lacks, or that its family is unknown. */
 void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at);
 /* The dimension as the config gives it, else the family's default. */
@@ -82,9 +94,27 @@ int64_t smf_model_dimension(smf_model_reader *in, const smf_family *family, smf_
 void smf_model_read_windows(smf_model_reader *in, const smf_family *family);
 /* Sets the model's rows, once its heads are known. */
 void smf_model_read_rows(smf_model_reader *in, smf_row_style like);
-/* Records a position_embedding_type that the model's rows do not serve. */
-void smf_model_check_positions(smf_model_reader *in);
-/* Warns if auto_map names model classes other than those of transformers. */
-void smf_model_warn_of_remote_code(smf_model_reader *in);
+/* Records what any family's config may ask for and no kernel computes, once the rows are known. */
+void smf_model_check_extensions(smf_model_reader *in);
+
+/* classes.c */
+/* Whether transformers would give a class of that model_type this name. */
+bool smf_is_class_of(const char *name, const char *type);
+/* The same for a list of types, of which it copies the first that fits. */
+bool smf_type_of_class(const char *name, const char *types, char type[SMF_TYPE_SIZE]);
+/* The first of the config's architectures, or "". */
+const char *smf_model_class(smf_model_reader *in, const smf_node *config);
+/* Records code that is not transformers', which architectures or auto_map gives away. */
+void smf_model_check_classes(smf_model_reader *in, const smf_family *family);
+
+/* wrappers.c */
+bool smf_is_wrapper_class(const char *name);
+/* The model_type of a text_config that gives none. */
+const char *smf_wrapped_type(const char *outer_type);
+/* Records a mask that the multimodal model lays over its language model's, or that it may. */
+void smf_model_check_wrapper(smf_model_reader *in, const char *outer_type);
+
+/* quantisation.c. The path is NULL for a config in memory. */
+void smf_model_check_quantisation(smf_model_reader *in, const char *config_path);
 
 #endif

@@ -64,8 +64,8 @@ static int64_t main_dimension(smf_model_reader *in, const smf_family *family, sm
         SMF_MODEL_FAIL(in, node ? node->at : in->config->at, "the model gives no %.*s; add it", length, keys);
     else if (is_left_out)
         smf_strings_add(&in->model->warnings, in->arena,
-                        "the model gives no %.*s, so its family's default of %" PRId64 " is used", length,
-                        keys, value);
+                        "the model gives no %.*s, so its family's default of %" PRId64 " is used; add it",
+                        length, keys, value);
     return value;
 }
 
@@ -146,23 +146,18 @@ static bool is_switched_off(smf_model_reader *in, const char *key) {
     return node && node->kind != SMF_NODE_NULL && !smf_model_bool(in, key, true);
 }
 
-static void read_dtype(smf_model_reader *in) {
+static void read_dtype(smf_model_reader *in, const smf_family *family) {
     const smf_node *node = find_at_either_level(in, "dtype torch_dtype");
+    if (family->traits & SMF_FAMILY_BF16)
+        in->model->dtype = SMF_DTYPE_BF16;
     if (node && (!node->text || smf_dtype_parse(node->text, &in->model->dtype, NULL) != SMF_OK))
-        smf_strings_add(&in->model->warnings, in->arena,
+        smf_model_doubt(in, SMF_ANSWER_DTYPE, false,
                         "the model's %s, '%s', is not a type that smforge has; choose one with dtype:",
                         node->key, smf_shown(node->text ? node->text : "...").text);
-}
-
-static void read_quantisation(smf_model_reader *in) {
-    const smf_node *node = find_at_either_level(in, "quantization_config compression_config quantization");
-    if (!node || (node->kind == SMF_NODE_MAP && node->count == 0))
-        return;
-    const smf_node *method = smf_model_find(in, node, "quant_method quant_algo");
-    smf_strings_add(&in->model->unsupported, in->arena,
-                    "the model's weights use %s quantisation (%s), which no kernel reads yet; name the "
-                    "unquantised model's config, or list the operations under ops:",
-                    method && method->text ? smf_shown(method->text).text : "their own", node->key);
+    else if (!node && (family->traits & SMF_FAMILY_UNSTABLE_IN_F16))
+        smf_model_doubt(in, SMF_ANSWER_DTYPE, false,
+                        "the model gives no dtype, and its family is unstable in the default, f16; set dtype "
+                        "to bf16, or to f16 if that is meant");
 }
 
 static void check_shapes(smf_model_reader *in, const smf_family *family) {
@@ -174,52 +169,104 @@ static void check_shapes(smf_model_reader *in, const smf_family *family) {
                        model->kv_heads, model->heads);
 }
 
-/* A multimodal model keeps its language model in text_config, whose own model_type comes first. */
-static const smf_family *find_family(smf_model_reader *in) {
-    const char *outer_type = smf_model_text(in, "model_type", "");
-    const smf_node *nested = smf_model_find(in, in->root, "text_config");
-    if (nested && nested->kind == SMF_NODE_MAP)
-        in->config = nested;
-    const char *type = smf_model_text(in, "model_type", outer_type);
-    const smf_family *family = smf_family_find(type);
-    if (!family) {
-        smf_family_refuse(in, type, place_of(in, "model_type"));
-        return NULL;
-    }
-    if ((family->traits & SMF_FAMILY_NESTED) && in->config == in->root && !strstr(type, "_text"))
-        SMF_MODEL_FAIL(in, place_of(in, "model_type"),
-                       "a %s config keeps its language model in text_config, and this one has none; move the "
-                       "sizes there, or make model_type %s_text",
-                       type, type);
-    in->model->type = smf_arena_strdup(in->arena, type);
-    if (*outer_type && !smf_family_find(outer_type))
-        smf_strings_add(&in->model->warnings, in->arena,
-                        "only the %s language model inside '%s' is planned; add its other parts under ops:",
-                        type, smf_shown(outer_type).text);
-    return family;
-}
-
-static smf_status read_model(smf_model_reader *in) {
-    SMF_TRY(smf_node_expect_map(in->root, in->error));
-    const smf_family *family = find_family(in);
-    if (!family)
-        return in->status;
+/* Fills the model as one of this family. */
+static void read_as(smf_model_reader *in, const smf_family *family, const char *type) {
+    *in->model = (smf_model){.type = smf_arena_strdup(in->arena, type)};
     read_heads(in, family);
     read_mlp(in, family);
     smf_model_read_windows(in, family);
     in->model->vocabulary = main_dimension(in, family, SMF_DIM_VOCABULARY);
     in->model->max_context = smf_min(smf_model_dimension(in, family, SMF_DIM_CONTEXT), SMF_LIMIT_CONTEXT);
-    read_dtype(in);
+    read_dtype(in, family);
     smf_model_read_rows(in, family->rows);
     in->model->non_causal = is_switched_off(in, "is_causal");
     if (family->adjust)
         family->adjust(in);
-    smf_model_check_positions(in);
-    smf_model_warn_of_remote_code(in);
-    if (in->model->non_causal && in->model->window > 0)
-        smf_model_lacks(in, "a sliding window on both sides (is_causal or use_bidirectional_attention)");
-    read_quantisation(in);
+    smf_model_check_extensions(in);
     check_shapes(in, family);
+}
+
+static bool computes_the_same(const smf_model *a, const smf_model *b) {
+#define SAME(field) (a->field == b->field)
+    return SAME(hidden) && SAME(heads) && SAME(kv_heads) && SAME(head_dim) && SAME(has_full_attention) &&
+           SAME(window) && SAME(scale) && SAME(softcap) && SAME(non_causal) && SAME(is_gated) &&
+           SAME(mlp_width) && SAME(experts) && SAME(expert_width) && SAME(shared_expert_width) &&
+           SAME(vocabulary) && SAME(embedding_width) && SAME(rows.norm) && SAME(rows.epsilon) &&
+           SAME(rows.weight_plus_one) && SAME(rows.qk_norm) && SAME(rows.rotary_dim) &&
+           SAME(rows.interleaved) && SAME(rows.has_function) && SAME(rows.function) &&
+           SAME(unsupported.count);
+#undef SAME
+}
+
+/* The class in architectures saved the weights, so it decides the layers. As in vLLM, model_type still
+ * decides the sizes that the config leaves out. */
+static void read_against_type(smf_model_reader *in, const smf_family *declared, const char *declared_type,
+                              smf_family family, const char *type, const char *class_name) {
+    memcpy(family.defaults, declared->defaults, SMF_DIM_RULE_LAYERS * sizeof *family.defaults);
+    read_as(in, &family, type);
+
+    smf_model as_declared;
+    smf_model_reader other = *in;
+    other.model = &as_declared;
+    other.error = &(smf_error){0};
+    read_as(&other, declared, declared_type);
+    if (other.status == SMF_OK && computes_the_same(in->model, &as_declared))
+        *in->model = as_declared;
+    else
+        smf_strings_add(
+            &in->model->warnings, in->arena,
+            "the model is planned as the %s that its architectures names (%s), which differs from "
+            "the %s of its model_type; correct whichever of the two is wrong",
+            type, smf_shown(class_name).text, declared_type);
+}
+
+/* NULL unless architectures names a class of another known family. */
+static const smf_family *family_by_class(smf_model_reader *in, const smf_family *declared,
+                                         const char **class_name, char type[SMF_TYPE_SIZE]) {
+    *class_name = smf_model_class(in, in->config);
+    if (!**class_name)
+        *class_name = smf_model_class(in, in->root);
+    const smf_family *family = smf_family_of_class(*class_name, type);
+    return family == declared ? NULL : family;
+}
+
+/* A multimodal model keeps its language model in text_config, whose own model_type comes first. */
+static const smf_family *read_language_model(smf_model_reader *in, const char *outer_type) {
+    const smf_node *nested = smf_model_find(in, in->root, "text_config");
+    if (nested && nested->kind == SMF_NODE_MAP)
+        in->config = nested;
+    const char *type = smf_model_text(in, "model_type", smf_wrapped_type(outer_type));
+    const smf_family *declared = smf_family_find(type);
+    if (!declared) {
+        smf_family_refuse(in, type, place_of(in, "model_type"));
+        return NULL;
+    }
+    if ((declared->traits & SMF_FAMILY_NESTED) && in->config == in->root && !strstr(type, "_text"))
+        SMF_MODEL_FAIL(in, place_of(in, "model_type"),
+                       "a %s config keeps its language model in text_config, and this one has none; move the "
+                       "sizes there, or make model_type %s_text",
+                       type, type);
+    const char *class_name = "";
+    char class_type[SMF_TYPE_SIZE];
+    const smf_family *by_class = family_by_class(in, declared, &class_name, class_type);
+    if (!by_class)
+        read_as(in, declared, type);
+    else if (smf_family_was_published_as(class_type, type))
+        read_as(in, by_class, class_type);
+    else
+        read_against_type(in, declared, type, *by_class, class_type, class_name);
+    return by_class ? by_class : declared;
+}
+
+static smf_status read_model(smf_model_reader *in, const char *path) {
+    SMF_TRY(smf_node_expect_map(in->root, in->error));
+    const char *outer_type = smf_model_text(in, "model_type", "");
+    const smf_family *family = read_language_model(in, outer_type);
+    if (in->status != SMF_OK)
+        return in->status;
+    smf_model_check_wrapper(in, outer_type);
+    smf_model_check_classes(in, family);
+    smf_model_check_quantisation(in, path);
     return in->status;
 }
 
@@ -250,7 +297,10 @@ smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model,
     if (status == SMF_ERROR_INPUT && !source.bytes && access(path, F_OK) != 0)
         explain_absence(path, error);
     if (status == SMF_OK)
-        status = read_model(&(smf_model_reader){&root, &root, model, arena, SMF_OK, error});
+        status = read_model(&(smf_model_reader){&root, &root, model, arena, &scratch, SMF_OK, error},
+                            source.bytes ? NULL : source.name);
+    if (scratch.failed)
+        status = SMF_FAIL_MEMORY(error);
     smf_arena_release(&scratch);
     return status == SMF_OK ? smf_arena_status(arena, error) : status;
 }

@@ -25,10 +25,24 @@ typedef struct smf_model_rows {
     smf_activation_function function;
 } smf_model_rows;
 
+/* What a profile can say to settle a doubt. */
+typedef enum smf_model_answer {
+    SMF_ANSWER_DTYPE,
+    SMF_ANSWER_TEXT_ONLY,
+    SMF_ANSWER_TRUST_MODEL_TYPE,
+    SMF_ANSWER_COUNT
+} smf_model_answer;
+
+/* Ways in which the plan may differ from the model, each with the cure. */
+typedef struct smf_model_doubts {
+    smf_strings unsupported; /* these also bar a build */
+    smf_strings warnings;
+} smf_model_doubts;
+
 /* A width of 0 means that the model has no such part. */
 typedef struct smf_model {
-    const char *type; /* model_type */
-    smf_dtype dtype;  /* SMF_DTYPE_DEFAULT if the file names none */
+    const char *type; /* the model_type that it is planned as */
+    smf_dtype dtype;  /* SMF_DTYPE_DEFAULT if neither the file nor the family has one */
     int64_t max_context;
 
     int64_t hidden;
@@ -47,17 +61,21 @@ typedef struct smf_model {
 
     smf_strings unsupported; /* what it needs and no kernel computes, each with the cure */
     smf_strings warnings;
+    smf_model_doubts unless[SMF_ANSWER_COUNT]; /* more of both, until the profile gives that answer */
 } smf_model;
 
 enum {
     SMF_MODEL_MAX_OPS = 32
 };
 
-/* The source is a config.json or its folder. The model's texts live in the arena. */
+/* The source is a config.json or its folder; quantisers' files beside it are read too. The model's texts live
+ * in the arena. */
 smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model, smf_error *error);
 /* The operations of one of so many ranks, with default types, and without those that fp8 adds. The
  * vocabulary is padded to the multiple before it is split. */
 smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_multiple,
                          smf_op_desc ops[SMF_MODEL_MAX_OPS], size_t *count, smf_error *error);
+/* Models give this operation only since after the first release, so a profile's own may have its name. */
+bool smf_model_op_gives_way(const char *name);
 
 #endif

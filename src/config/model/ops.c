@@ -1,6 +1,7 @@
 /* A model's operations on one rank. As in Megatron, the first GEMM of a pair splits n and the second k. */
 #include "base/arithmetic.h"
 #include "config/model/model.h"
+#include "target/spelling.h"
 
 #include <inttypes.h>
 
@@ -145,7 +146,15 @@ smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_mu
     /* Padding depends on the ranks, so it does not count towards whole_n. */
     if (shard.vocabulary > 0)
         add_columns(&list, "lm_head", shard.vocabulary, model->vocabulary, shard.embedding_width);
+    if (shard.embedding_width != shard.hidden) {
+        add_gemm(&list, "project_in", shard.hidden, shard.embedding_width);
+        add_gemm(&list, "project_out", shard.embedding_width, shard.hidden);
+    }
     add_row_ops(&list, model, &shard);
     *count = list.count;
     return SMF_OK;
+}
+
+bool smf_model_op_gives_way(const char *name) {
+    return smf_lists_word("project_in project_out quantize_project_in quantize_project_out", name);
 }

@@ -75,3 +75,13 @@ void smf_model_lacks(smf_model_reader *in, const char *feature) {
                     "under ops: instead of naming the model",
                     feature);
 }
+
+void smf_model_doubt(smf_model_reader *in, smf_model_answer answer, bool bars_build, const char *format,
+                     ...) {
+    va_list args;
+    va_start(args, format);
+    const char *text = smf_arena_vprintf(in->scratch, format, args);
+    va_end(args);
+    smf_model_doubts *doubts = &in->model->unless[answer];
+    smf_strings_add(bars_build ? &doubts->unsupported : &doubts->warnings, in->arena, "%s", text);
+}

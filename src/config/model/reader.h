@@ -9,8 +9,9 @@ typedef struct smf_model_reader {
     const smf_node *root;
     const smf_node *config; /* the language model's part: root or its text_config */
     smf_model *model;
-    smf_arena *arena;
-    smf_status status; /* of the first failure; after one, calls give their fallbacks */
+    smf_arena *arena;   /* for what the model keeps */
+    smf_arena *scratch; /* for what it does not */
+    smf_status status;  /* of the first failure; after one, calls give their fallbacks */
     smf_error *error;
 } smf_model_reader;
 
@@ -31,5 +32,8 @@ const char *smf_model_text(smf_model_reader *in, const char *keys, const char *f
 
 /* Records a feature that the model needs and that no kernel computes. */
 void smf_model_lacks(smf_model_reader *in, const char *feature);
+/* Records what holds until the profile gives that answer. */
+void smf_model_doubt(smf_model_reader *in, smf_model_answer answer, bool bars_build, const char *format, ...)
+    SMF_PRINTF(4);
 
 #endif

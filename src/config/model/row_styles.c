@@ -8,9 +8,10 @@ enum {
     LAYER_NORM = 1 << 0,
     PLUS_ONE = 1 << 1,
     INTERLEAVED = 1 << 2,
-    GELU_IS_TANH = 1 << 3,   /* the first Gemma configs say gelu, and mean its approximation */
-    ROTARY_DIM_KEY = 1 << 4, /* rotary_dim gives the size, not a share */
-    ROTARY_PCT_KEY = 1 << 5, /* rotary_pct gives the share */
+    GELU_IS_TANH = 1 << 3,        /* the first Gemma configs say gelu, and mean its approximation */
+    ROTARY_DIM_KEY = 1 << 4,      /* rotary_dim gives the size, not a share */
+    ROTARY_PCT_KEY = 1 << 5,      /* rotary_pct gives the share */
+    ROTARY_DIM_OR_SHARE = 1 << 6, /* rotary_dim gives the size where no share is given */
 };
 
 /* A key is "" where the family's code reads none. */
@@ -35,6 +36,7 @@ static const style_traits styles[] = {
     [SMF_LIKE_LLAMA]      = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_MIXTRAL]    = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_QWEN3]      = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_EACH_HEAD,   NULL},
+    [SMF_LIKE_MINIMAX]    = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, ROTARY_DIM_OR_SHARE,                      1,    SMF_QK_NORM_WHOLE,       NULL},
     [SMF_LIKE_GEMMA]      = {"rms_norm_eps",       1e-6,      "hidden_act",          TANH, PLUS_ONE | GELU_IS_TANH,                  1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_GEMMA2]     = {"rms_norm_eps",       1e-6,      "hidden_activation",   TANH, PLUS_ONE,                                 1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_GEMMA3]     = {"rms_norm_eps",       1e-6,      "hidden_activation",   TANH, PLUS_ONE,                                 1,    SMF_QK_NORM_EACH_HEAD,   NULL},
@@ -96,6 +98,8 @@ static int64_t read_rotary_dim(smf_model_reader *in, const style_traits *style) 
     int64_t head_dim = in->model->head_dim, size = 0;
     if (style->traits & ROTARY_DIM_KEY)
         size = smf_model_integer(in, "rotary_dim", 2, SMF_LIMIT_HEAD_DIM, 64);
+    else if ((style->traits & ROTARY_DIM_OR_SHARE) && !smf_model_find(in, in->config, share_keys))
+        size = smf_model_integer(in, "rotary_dim", 2, SMF_LIMIT_HEAD_DIM, 0);
     else
         size = (int64_t)(smf_model_positive(in, share_keys, style->rotary_share) * (double)head_dim);
     size = size > 0 ? size : head_dim;
@@ -103,7 +107,7 @@ static int64_t read_rotary_dim(smf_model_reader *in, const style_traits *style) 
         return size;
     smf_strings_add(&in->model->warnings, in->arena,
                     "the model's rotary embedding would turn %lld of a head's %lld values, so the engine has "
-                    "no operation for it; add one under ops:",
+                    "no operation for it; correct the config, or apply it yourself",
                     (long long)size, (long long)head_dim);
     return 0;
 }

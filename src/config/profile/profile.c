@@ -48,11 +48,21 @@ static smf_status read_model(const smf_profile_reader *in, const smf_node *value
     return SMF_OK;
 }
 
+static smf_status read_text_only(const smf_profile_reader *in, const smf_node *value) {
+    return smf_node_bool(value, &in->config->text_only, in->error);
+}
+
+static smf_status read_trust_model_type(const smf_profile_reader *in, const smf_node *value) {
+    return smf_node_bool(value, &in->config->trust_model_type, in->error);
+}
+
 static const smf_key profile_keys[] = {
     {"version", note_version, NULL},
     {"name", read_name, NULL},
     {"targets", read_targets, "arch archs architectures gpu gpus device devices compute_capabilities"},
     {"model", read_model, "model_dir model_path config"},
+    {"text_only", read_text_only, "language_model_only"},
+    {"trust_model_type", read_trust_model_type, "trust_remote_code"},
     {"ops", smf_read_ops, "operations operators"},
     {"kernels", smf_read_kernels, "custom_kernels plugins sources"},
     {"overrides", smf_read_overrides, NULL},

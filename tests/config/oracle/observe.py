@@ -6,8 +6,10 @@ one fixed row for every token, and attention only records its arguments. No shap
 
 import collections
 import inspect
+import json
 import math
 import re
+from pathlib import Path
 
 import torch
 import transformers
@@ -28,6 +30,8 @@ GEMMS = {
     "mlp_up": r"(gate|up|gate_up)_proj|c_fc|fc1|fc_in|dense_h_to_4h|intermediate\.dense",
     "mlp_down": r"down_proj|c_proj|fc2|fc_out|dense_4h_to_h|output\.dense",
     "lm_head": r"lm_head|embed_out",
+    "project_in": r"project_in",
+    "project_out": r"project_out",
 }
 FUNCTIONS = {
     "silu": functional.silu,
@@ -35,7 +39,8 @@ FUNCTIONS = {
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "relu": functional.relu,
 }
-DTYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16", None: "f16"}
+DTYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+RELEASED_IN_BF16 = ("gpt_oss", "minimax_m2")  # their configs name no type
 
 
 def role_of(name):
@@ -231,12 +236,24 @@ def attention_without_interface(model):
     return {"attention": shape | {"window": 0, "scale": scale, "softcap": 0, "causal": True}}
 
 
+def config_of(folder: Path) -> transformers.PreTrainedConfig:
+    """As the class that saved the weights reads it, where transformers has that class."""
+    config = transformers.AutoConfig.from_pretrained(folder)
+    saved_by = getattr(transformers, (config.architectures or ["?"])[0], None)
+    if saved_by is None or saved_by.config_class is type(config):
+        return config
+    keys = json.loads((folder / "config.json").read_text())
+    del keys["model_type"]
+    return saved_by.config_class(**keys)
+
+
 def observe(folder):
     """Gives each operation's fields by its name, and the type and context that all of them share."""
     torch.manual_seed(0)
-    outer = transformers.AutoConfig.from_pretrained(folder)
+    outer = config_of(folder)
     config = outer.get_text_config()
-    shared = {"dtype": DTYPES[outer.dtype or config.dtype]}
+    usual_dtype = torch.bfloat16 if config.model_type in RELEASED_IN_BF16 else torch.float16
+    shared = {"dtype": DTYPES[outer.dtype or config.dtype or usual_dtype]}
     for key in ("max_position_embeddings", "max_seq_len"):
         if hasattr(config, key):
             shared["max_context"] = getattr(config, key)

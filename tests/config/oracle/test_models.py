@@ -1,5 +1,6 @@
 """`smforge plan` against transformers, for every known family and for published and altered configs."""
 
+import csv
 import json
 import os
 import re
@@ -15,6 +16,8 @@ SMFORGE = Path(os.environ["SMF_BUILD_DIR"], "smforge")
 CASES = json.loads((HERE / "cases.json").read_text())
 DATA = Path(os.environ["SMF_SHARED_DIR"], "data")
 PUBLISHED = sorted((DATA / "models").glob("*.json"))
+NEEDS = Path(os.environ["SMF_SHARED_DIR"], "served", "needs.tsv")
+SERVED = list(csv.DictReader(NEEDS.read_text().splitlines(), delimiter="\t")) if NEEDS.exists() else []
 
 
 def plan(config, folder):
@@ -73,3 +76,30 @@ def test_a_published_config(path, tmp_path):
         assert result.returncode == 2 and "is not supported" in result.stderr, result.stderr
     else:
         assert_agrees(config, tmp_path)
+
+
+@pytest.mark.parametrize("model", SERVED, ids=lambda model: model["name"])
+def test_a_served_checkpoint_is_planned_rightly_or_refused(model: dict[str, str], tmp_path: Path) -> None:
+    folder = NEEDS.parent / model["name"]
+    command = [SMFORGE, "plan", "--model", folder, "--target", "cpu", "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    lacks_kernels = bool(set(model["needs"].split(",")) - {"", "config", "moe"})
+    is_quantised = bool(set(model["weights"].split(",")) - {"f32", "f16", "bf16"})
+    if result.returncode != 0:
+        assert model["today"] == "refused" and model["needs"] not in ("", "config")
+        assert "is not supported" in result.stdout + result.stderr
+        return
+    report = json.loads(result.stdout)
+    assert bool(report["unsupported"]) == (lacks_kernels or is_quantised)
+    assert report["cpu"]["warnings"] == report["unsupported"]
+    assert_agrees(json.loads((folder / "config.json").read_text()), tmp_path)
+
+
+def wrapper_types() -> list[str]:
+    table = (HERE.parents[2] / "src/config/model/wrappers.c").read_text()
+    return " ".join(re.findall(r'^    \{"([\w ]+)", "', table, re.MULTILINE)).split()
+
+
+@pytest.mark.parametrize("model_type", [each for each in wrapper_types() if each != "colpali"])
+def test_a_wrapper_whose_text_config_leaves_out_every_default(model_type: str, tmp_path: Path) -> None:
+    assert_agrees({"model_type": model_type, "text_config": {"num_hidden_layers": 6}}, tmp_path)

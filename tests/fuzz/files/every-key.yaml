@@ -3,6 +3,8 @@
 # The keys and the YAML that the profiles in configs/ do not use.
 version: 1
 name: "every key"
+text_only: yes
+trust_model_type: off
 x-shared: &shared {dtype: half, tokens: {max: 1_6, opt: [1, "8"]}}
 targets:
   - sm_80

@@ -28,6 +28,7 @@ CASES = {
         "ops: [{name: a, activation: {width: 8, function: gelu, gated: true}}]",
         "ops: [{name: a, cache_write: {kv_heads: 1, head_dim: 8}}, {name: b, quantize: {width: 8}}]",
         f"{GEMM}\nversion: 1\nname: x\ntokens: 64\ncontext: 16777216",
+        f"{GEMM}\ntext_only: true\ntrust_model_type: no",
         f"{GEMM}\nrequire: fp16\nmin_driver: 12.4\nptx: off",
         f"{GEMM}\nx-base: &base {{tokens: {{max: 9, opt: 1}}}}\noverrides: {{sm_86: *base}}",
         *(f"{GEMM}\ndtype: {dtype}" for dtype in SCHEMA["definitions"]["dtype"]["enum"]),

@@ -77,8 +77,9 @@ SMF_DEVICE float soft_capped(const Call &call, float score) {
         return tanh_from_exponent(__fmul_rn(score, call.cap_scale));
     } else {
         const float exponent = __fmul_rn(score, call.cap_scale), x = __fmul_rn(exponent, kLn2 / 2);
-        return fabsf(x) < kSmallTanhArgument ? __fmul_rn(score, small_tanh_ratio(x))
-                                             : __fmul_rn(tanh_from_exponent(exponent), call.cap_limit);
+        const float near_zero = __fmul_rn(score, small_tanh_ratio(x));
+        const float elsewhere = __fmul_rn(tanh_from_exponent(exponent), call.cap_limit);
+        return fabsf(x) < kSmallTanhArgument ? near_zero : elsewhere;
     }
 }
 

@@ -74,5 +74,5 @@ Test(extremes, any_cap_is_accurate) {
 
 Test(slow_extremes, large_caps_on_hopper) {
     check_cap("h100", "f16", "softcap: 1e6", 1e-3);
-    check_cap("h100", "f16", "softcap: 65, scale: 1", 2e-3);
+    check_cap("h100", "f16", "softcap: 257, scale: 1", 2e-3);
 }

@@ -13,8 +13,8 @@ enum {
     NARROW_BLOCK_KEYS = 64,
     WIDE_BLOCK_KEYS = 128,
     WIDE_BLOCK_HEAD_DIM = 128, /* wider heads leave no registers for wide blocks */
-    /* Up to here a plain tanh is off by 2^-15 in a score, far less than rounding a weight to 16 bits. */
-    LARGEST_PLAIN_CAP = 64,
+    /* Up to here a plain tanh is off by 2^-13 in a score, less than rounding a weight to 16 bits. */
+    LARGEST_PLAIN_CAP = 256,
 };
 
 static bool has_wgmma(const smf_problem *problem) {

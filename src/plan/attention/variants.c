@@ -42,6 +42,9 @@ static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_
     else if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
         smf_text_append(reason, "registers hold blocks of up to %d keys, not %d", TALL_BLOCK_KEYS,
                         block_keys);
+    else if (shape->unit == SMF_ATTENTION_WGMMA && smf_attention_cap_form(op) == SMF_ATTENTION_PRECISE_CAP)
+        smf_text_append(reason, "registers do not hold the precise tanh that a softcap of %g needs",
+                        op->softcap);
     else if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
         smf_text_append(reason, "head size %d is not a multiple of %d", op->head_dim, MMA_HEAD_STEP);
     else

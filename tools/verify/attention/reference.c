@@ -18,7 +18,7 @@ enum {
     MOST_HEADS = 16,   /* past it, and in a real shape, each token's heads are sampled */
     SAMPLED_HEADS = 4, /* besides the first and the last */
     DEVIATIONS = 5,
-    SMALL_CAP = 64,
+    SMALL_CAP = 256,
 };
 
 typedef struct head_sums {

@@ -11,7 +11,8 @@ typedef struct smf_plan smf_plan;
 SMF_API smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error);
 SMF_API smf_status smf_engine_from_memory(const void *bytes, size_t size, smf_engine **engine,
                                           smf_error *error);
-/* Replaces the file atomically: after any failure an existing one is as it was. */
+/* Replaces the file atomically: after any failure an existing one is as it was. A symbolic link stays, and an
+ * open stream, such as /dev/stdout, keeps what it holds. A file that the engine was built from is refused. */
 SMF_API smf_status smf_engine_save(const smf_engine *engine, const char *path, smf_error *error);
 /* The bytes that smf_engine_save writes. Free them with smf_free. */
 SMF_API smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, size_t *size,

@@ -27,8 +27,13 @@ smf_status smf_reading_extend(smf_reading *reading, size_t size, smf_error *erro
 /* Hands the bytes over if status is SMF_OK, and returns status. */
 smf_status smf_reading_end(smf_reading *reading, smf_status status, char **bytes, size_t *size);
 
-/* After a failure or a crash, an existing file is as it was. */
+/* After a failure or a crash, an existing file is as it was. A symbolic link stays, and an open stream, such
+ * as /dev/stdout, gets the bytes after what it holds. A file that a watch has seen is refused; see
+ * base/inputs.h. */
 smf_status smf_file_replace(const char *path, const void *bytes, size_t size, smf_error *error);
+/* The same, but the file may have been read as the kind that what names. */
+smf_status smf_file_update(const char *path, const char *what, const void *bytes, size_t size,
+                           smf_error *error);
 /* Tells ahead of long work whether smf_file_replace can succeed. */
 smf_status smf_file_check_replaceable(const char *path, smf_error *error);
 /* Is this the name of a file that smf_file_replace has not finished? */

@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/error.h"
+#include "base/inputs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -41,6 +42,7 @@ smf_status smf_reading_start(smf_reading *reading, const char *path, const char 
     struct stat info;
     if (file < 0 || fcntl(file, F_SETFL, 0) != 0 || fstat(file, &info) != 0)
         return cannot("open", reading, error);
+    SMF_TRY(smf_watches_note(&info, what, error));
     if (S_ISREG(info.st_mode) && (uint64_t)info.st_size > limit)
         return too_large(reading, limit, error);
     if (S_ISFIFO(info.st_mode)) /* without a writer by then, it reads as empty */

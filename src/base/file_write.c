@@ -1,11 +1,14 @@
 #include "base/file.h"
 
+#include "base/destination.h"
+#include "base/inputs.h"
 #include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,90 +20,108 @@ enum {
 
 /* A new file beside its destination, so that renaming it is atomic. */
 typedef struct replacement {
-    char destination[PATH_MAX];
-    bool exists;
-    mode_t mode;
+    smf_destination destination;
     char temporary[PATH_MAX + 32];
     int file;
 } replacement;
-
-static smf_status cannot_write(const char *path, int problem, smf_error *error) {
-    return smf_fail_errno(error, problem, SMF_ERROR_SYSTEM,
-                          problem == ENOENT ? "create its folder first" : "choose another path",
-                          "cannot write %s", path);
-}
-
-/* Through a symbolic link, the file that it points to is replaced. */
-static smf_status find_destination(const char *path, replacement *new_file, smf_error *error) {
-    struct stat old;
-    new_file->exists = stat(path, &old) == 0;
-    if (!new_file->exists && errno != ENOENT)
-        return cannot_write(path, errno, error);
-    if (!*path || (new_file->exists && !S_ISREG(old.st_mode)))
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                        "cannot write '%s': it is not a regular file; give a file's name", path);
-    new_file->mode = new_file->exists ? old.st_mode & 0777 : 0666;
-    if (new_file->exists)
-        return realpath(path, new_file->destination) ? SMF_OK : cannot_write(path, errno, error);
-    smf_format(new_file->destination, PATH_MAX, "%s", path); /* stat has refused a longer one */
-    return SMF_OK;
-}
 
 bool smf_file_is_temporary(const char *name) {
     return fnmatch(".smforge-*-*.tmp", name, 0) == 0;
 }
 
-static smf_status replacement_open(const char *path, replacement *new_file, smf_error *error) {
-    SMF_TRY(find_destination(path, new_file, error));
-    const char *slash = strrchr(new_file->destination, '/');
-    int folder_length = slash ? (int)(slash + 1 - new_file->destination) : 0;
+/* Makes no new file for a stream. */
+static smf_status replacement_open(const char *path, const char *may_update, replacement *new_file,
+                                   smf_error *error) {
+    const smf_destination *destination = &new_file->destination;
+    SMF_TRY(smf_watches_check(path, may_update, error));
+    SMF_TRY(smf_destination_find(path, &new_file->destination, error));
+    if (destination->stream >= 0)
+        return SMF_OK;
+    const char *slash = strrchr(destination->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - destination->path) : 0;
     for (int attempt = 0; attempt < TEMPORARY_NAME_TRIES; attempt++) {
         smf_format(new_file->temporary, sizeof new_file->temporary, "%.*s.smforge-%d-%d.tmp", folder_length,
-                   new_file->destination, (int)getpid(), attempt);
-        new_file->file = open(new_file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, new_file->mode);
+                   destination->path, (int)getpid(), attempt);
+        new_file->file =
+            open(new_file->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, destination->mode);
         if (new_file->file >= 0)
             return SMF_OK;
         if (errno != EEXIST && errno != EINTR)
             break;
     }
-    return cannot_write(path, errno, error);
+    return smf_cannot_write(path, errno, error);
 }
 
-/* Returns an errno value. Some file systems have no permissions, and some no fsync. */
-static int fill(const replacement *new_file, const char *bytes, size_t size) {
-    /* The umask may have narrowed them. */
-    if (new_file->exists && fchmod(new_file->file, new_file->mode) != 0 && errno == EIO)
-        return errno;
+/* Returns an errno value. A stream that the process has inherited may be non-blocking. */
+static int write_all(int file, const char *bytes, size_t size) {
     while (size > 0) {
-        ssize_t written = TEMP_FAILURE_RETRY(write(new_file->file, bytes, size));
+        ssize_t written = TEMP_FAILURE_RETRY(write(file, bytes, size));
+        if (written < 0 && errno == EAGAIN) {
+            poll(&(struct pollfd){.fd = file, .events = POLLOUT}, 1, -1);
+            continue;
+        }
         if (written <= 0)
             return written < 0 ? errno : ENOSPC;
         bytes += written;
         size -= (size_t)written;
     }
-    return TEMP_FAILURE_RETRY(fsync(new_file->file)) == 0 || errno == EINVAL ? 0 : errno;
+    return 0;
+}
+
+/* Returns an errno value. Some file systems have no permissions, and some no fsync. */
+static int fill(const replacement *new_file, const char *bytes, size_t size) {
+    /* The umask may have narrowed them. */
+    if (new_file->destination.exists && fchmod(new_file->file, new_file->destination.mode) != 0 &&
+        errno == EIO)
+        return errno;
+    int problem = write_all(new_file->file, bytes, size);
+    if (problem)
+        return problem;
+    if (TEMP_FAILURE_RETRY(fsync(new_file->file)) != 0 && errno != EINVAL)
+        return errno;
+    struct stat written;
+    if (fstat(new_file->file, &written) != 0)
+        return errno;
+    return smf_watches_note(&written, NULL, NULL) == SMF_OK ? 0 : ENOMEM;
 }
 
 smf_status smf_file_check_replaceable(const char *path, smf_error *error) {
     replacement new_file = {.file = -1};
-    SMF_TRY(replacement_open(path, &new_file, error));
-    close(new_file.file);
-    unlink(new_file.temporary);
+    SMF_TRY(replacement_open(path, NULL, &new_file, error));
+    if (new_file.file >= 0) {
+        close(new_file.file);
+        unlink(new_file.temporary);
+    }
     return SMF_OK;
 }
 
-smf_status smf_file_replace(const char *path, const void *bytes, size_t size, smf_error *error) {
+static int append_to_stream(int stream, const void *bytes, size_t size) {
+    lseek(stream, 0, SEEK_END); /* a pipe or a terminal refuses, and needs none */
+    return write_all(stream, bytes, size);
+}
+
+static int fill_and_rename(const replacement *new_file, const void *bytes, size_t size) {
+    int problem = fill(new_file, bytes, size);
+    if (close(new_file->file) != 0 && !problem)
+        problem = errno;
+    if (!problem && rename(new_file->temporary, new_file->destination.path) != 0)
+        problem = errno;
+    if (problem)
+        unlink(new_file->temporary);
+    return problem;
+}
+
+smf_status smf_file_update(const char *path, const char *what, const void *bytes, size_t size,
+                           smf_error *error) {
     replacement new_file = {.file = -1};
-    SMF_TRY(replacement_open(path, &new_file, error));
-    int problem = fill(&new_file, bytes, size);
-    if (close(new_file.file) != 0 && !problem)
-        problem = errno;
-    if (!problem && rename(new_file.temporary, new_file.destination) != 0)
-        problem = errno;
-    if (!problem)
-        return SMF_OK;
-    unlink(new_file.temporary);
-    return cannot_write(path, problem, error);
+    SMF_TRY(replacement_open(path, what, &new_file, error));
+    int problem = new_file.file >= 0 ? fill_and_rename(&new_file, bytes, size)
+                                     : append_to_stream(new_file.destination.stream, bytes, size);
+    return problem ? smf_cannot_write(path, problem, error) : SMF_OK;
+}
+
+smf_status smf_file_replace(const char *path, const void *bytes, size_t size, smf_error *error) {
+    return smf_file_update(path, NULL, bytes, size, error);
 }
 
 /* Returns an errno value. A folder that exists is fine, whatever else mkdir finds wrong. */

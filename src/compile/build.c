@@ -52,7 +52,10 @@ static smf_status add_toolkit_headers(build *b, const smf_nvrtc *nvrtc, smf_kern
     if (!kernel->custom.files)
         return SMF_OK;
     const smf_sources *sources = smf_sources_of(kernel->custom.files);
+    smf_watch watch;
+    smf_watch_start(&watch, &b->plan.inputs, &b->plan.arena);
     smf_status status = smf_toolkit_complete(&b->toolkit_headers, nvrtc, &b->plan.arena, &sources, error);
+    smf_watch_end(&watch);
     if (status == SMF_OK)
         kernel->custom.files = sources->files;
     else
@@ -114,6 +117,9 @@ smf_status smf_build_from_sources(const smf_plan *plan, const smf_embedded_file 
 
     build b = {.plan = *plan, .sources = sources};
     b.plan.arena = (smf_arena){0};
+    /* The toolkit's headers join a copy of the list. */
+    b.plan.inputs = (smf_inputs){0};
+    smf_inputs_add_all(&b.plan.inputs, &b.plan.arena, &plan->inputs);
     smf_status status = run(&b, &options, engine, error);
     smf_cache_close(&b.cache, &options);
     for (size_t i = 0; i < b.job_count; i++)

@@ -2,6 +2,7 @@
 #ifndef SMF_CONFIG_CONFIG_H
 #define SMF_CONFIG_CONFIG_H
 
+#include "base/inputs.h"
 #include "config/custom/kernel.h"
 #include "config/document/document.h"
 #include "config/model/model.h"
@@ -64,7 +65,8 @@ typedef struct smf_listed_op {
 
 struct smf_config {
     smf_arena arena;
-    smf_location at; /* of the profile, if there is one */
+    smf_inputs inputs; /* each call that reads a file watches into this */
+    smf_location at;   /* of the profile, if there is one */
     const char *name;
     smf_targets targets;
 

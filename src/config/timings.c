@@ -237,7 +237,7 @@ smf_status smf_timings_save(const char *path, smf_timings *timings, smf_error *e
     }
     char *text = NULL;
     SMF_TRY(smf_json_to_text(smf_json_finish(document), &text, error));
-    smf_status status = smf_file_replace(path, text, strlen(text), error);
+    smf_status status = smf_file_update(path, "timing file", text, strlen(text), error);
     free(text);
     return status;
 }

@@ -61,10 +61,18 @@ static smf_status read_stated_size(smf_reading *file, smf_error *error) {
     return smf_reading_extend(file, size + 1, error);
 }
 
-smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error) {
-    if (!path || !engine)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_open needs a path and a place for the engine");
+/* Closes the engine if it fails. */
+static smf_status remember_inputs(const smf_inputs *inputs, smf_engine **engine, smf_error *error) {
+    smf_plan *plan = &(*engine)->plan;
+    smf_inputs_add_all(&plan->inputs, &plan->arena, inputs);
+    if (!plan->arena.failed)
+        return SMF_OK;
+    smf_engine_close(*engine);
     *engine = NULL;
+    return SMF_FAIL_MEMORY(error);
+}
+
+static smf_status read_engine(const char *path, smf_engine **engine, smf_error *error) {
     char *bytes = NULL;
     size_t size = 0;
     smf_reading file;
@@ -75,6 +83,22 @@ smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *err
     status = adopt((uint8_t *)bytes, size, engine, error);
     if (status != SMF_OK)
         smf_error_prefix(error, "%s: ", path);
+    return status;
+}
+
+smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error) {
+    if (!path || !engine)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_open needs a path and a place for the engine");
+    *engine = NULL;
+    smf_arena arena = {0};
+    smf_inputs file = {0};
+    smf_watch watch;
+    smf_watch_start(&watch, &file, &arena);
+    smf_status status = read_engine(path, engine, error);
+    smf_watch_end(&watch);
+    if (status == SMF_OK)
+        status = remember_inputs(&file, engine, error);
+    smf_arena_release(&arena);
     return status;
 }
 
@@ -99,12 +123,15 @@ smf_status smf_engine_from_plan(const smf_plan *plan, smf_engine **engine, smf_e
     uint8_t *bytes = NULL;
     size_t size = 0;
     SMF_TRY(smf_engine_encode(plan, &bytes, &size, error));
-    return adopt(bytes, size, engine, error);
+    SMF_TRY(adopt(bytes, size, engine, error));
+    return remember_inputs(&plan->inputs, engine, error);
 }
 
 smf_status smf_engine_save(const smf_engine *engine, const char *path, smf_error *error) {
     if (!engine || !path)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_save needs an engine and a path");
+    /* Saving an engine where it came from loses nothing. */
+    SMF_TRY(smf_inputs_check(&engine->plan.inputs, path, "engine", error));
     return smf_file_replace(path, engine->bytes, engine->size, error);
 }
 

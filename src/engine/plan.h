@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/embedded.h"
+#include "base/inputs.h"
 #include "target/architecture.h"
 
 #include <smforge/engine.h>
@@ -164,6 +165,7 @@ struct smf_plan {
     size_t target_count;
     smf_target_plan cpu;
     smf_strings unsupported; /* what would be computed wrongly; smf_build refuses a plan with any */
+    smf_inputs inputs;       /* the files that it was made from; no engine file holds them */
 };
 
 /* NULL if the target has no kernel of that name. */

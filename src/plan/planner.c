@@ -1,6 +1,7 @@
 /* From a settled configuration to a plan: a pure function, but for reading the timing file. */
 #include "plan/planner.h"
 
+#include "config/config.h"
 #include "cpu/cpu.h"
 #include "plan/custom.h"
 #include "plan/problem.h"
@@ -167,6 +168,18 @@ smf_status smf_plan_from_spec(const smf_build_spec *spec, smf_plan_mode mode, sm
     return status;
 }
 
+/* Destroys the plan if it fails. */
+static smf_status remember_inputs(const smf_config *config, const smf_inputs *more, smf_plan **plan,
+                                  smf_error *error) {
+    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, &config->inputs);
+    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, more);
+    if (!(*plan)->arena.failed)
+        return SMF_OK;
+    smf_plan_destroy(*plan);
+    *plan = NULL;
+    return SMF_FAIL_MEMORY(error);
+}
+
 smf_status smf_plan_create(const smf_config *config, smf_driver *driver, smf_plan **plan, smf_error *error) {
     if (!config || !plan)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
@@ -174,9 +187,15 @@ smf_status smf_plan_create(const smf_config *config, smf_driver *driver, smf_pla
     *plan = NULL;
     smf_arena arena = {0};
     smf_build_spec spec = {0};
+    smf_inputs timing_files = {0};
+    smf_watch watch;
+    smf_watch_start(&watch, &timing_files, &arena);
     smf_status status = smf_config_settle(config, driver, &arena, &spec, error);
     if (status == SMF_OK)
         status = smf_plan_from_spec(&spec, SMF_PLAN_BEST, plan, error);
+    smf_watch_end(&watch);
+    if (status == SMF_OK)
+        status = remember_inputs(config, &timing_files, plan, error);
     smf_arena_release(&arena);
     return status;
 }

@@ -89,8 +89,7 @@ Test(escaping, the_simulator_escapes_its_own_messages) {
 
 /* A new command is covered as long as it prints through a report and messages.h. */
 Test(escaping, no_other_source_writes_to_standard_error) {
-    cr_assert_str_eq(output_of("cd '" SMF_SOURCE_DIR
-                               "' && grep -rE '\\b(stderr|STDERR_FILENO|perror)\\b' src "
+    cr_assert_str_eq(output_of("cd '" SMF_SOURCE_DIR "' && grep -rE '\\b(stderr|perror|dprintf)\\b' src "
                                "tools/cli tools/sim tools/verify tools/harness --include='*.[ch]' | "
                                "grep -v -e cli_print_overview | cut -d: -f1 | LC_ALL=C sort -u"),
                      "tools/cli/messages.c\ntools/sim/driver/log.c\n");

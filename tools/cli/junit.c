@@ -1,6 +1,7 @@
 #include "cli/junit.h"
 
 #include "cli/markup.h"
+#include "cli/output.h"
 #include "cli/values.h"
 
 void cli_junit_add(cli_junit *junit, cli_junit_case result) {
@@ -54,6 +55,8 @@ smf_status cli_junit_finish(cli_junit *junit, const cli_call *call, smf_error *e
 }
 
 smf_status cli_junit_report_error(const cli_call *call, const smf_error *error) {
+    if (cli_output_is_named_twice(call, "junit"))
+        return error->status;
     cli_junit junit = {0};
     cli_junit_add(&junit, (cli_junit_case){call->command->name, call->operand, CLI_FAILED, error->message});
     cli_junit_finish(&junit, call, NULL);

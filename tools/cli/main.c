@@ -1,19 +1,19 @@
 /* The smforge program: finds the command, runs it, and turns its status into the exit status. */
 #include "cli/arguments.h"
 
+#include "base/inputs.h"
 #include "base/text.h"
 #include "cli/manual.h"
 #include "cli/messages.h"
+#include "cli/output.h"
 #include "cli/report.h"
 #include "cli/simulator.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define COMMANDS(X)                                                                                          \
     X(targets)                                                                                               \
@@ -126,8 +126,7 @@ static smf_status flush_report(smf_error *error) {
     if (fflush(stdout) == 0 && !ferror(stdout))
         return SMF_OK;
     int problem = errno;
-    struct pollfd output = {.fd = STDOUT_FILENO};
-    if (problem == EPIPE || (poll(&output, 1, 0) == 1 && (output.revents & (POLLERR | POLLHUP))))
+    if (problem == EPIPE || cli_reader_has_left())
         return SMF_OK;
     return SMF_FAIL(error, SMF_ERROR_SYSTEM, "cannot write the report to standard output: %s",
                     strerror(problem));
@@ -136,7 +135,13 @@ static smf_status flush_report(smf_error *error) {
 int main(int count, char **words) {
     survive_failed_writes();
     smf_error error = {0};
+    smf_arena arena = {0};
+    smf_inputs inputs = {0};
+    smf_watch watch;
+    smf_watch_start(&watch, &inputs, &arena);
     smf_status status = run(words + (count > 0), &error);
+    smf_watch_end(&watch);
+    smf_arena_release(&arena);
     smf_status flushed = flush_report(status == SMF_OK ? &error : NULL);
     status = status == SMF_OK ? flushed : status;
     if (status != SMF_OK)

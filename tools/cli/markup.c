@@ -1,8 +1,8 @@
 #include "cli/markup.h"
 
 #include "base/escape.h"
-#include "base/file.h"
 #include "base/utf8.h"
+#include "cli/output.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -57,7 +57,7 @@ smf_status cli_markup_save(cli_markup *markup, const char *path, smf_error *erro
     /* Without memory, glibc's fclose succeeds and gives no bytes. */
     bool is_whole = markup->stream && fclose(markup->stream) == 0 && markup->bytes && markup->is_whole;
     smf_status status =
-        is_whole ? smf_file_replace(path, markup->bytes, markup->size, error) : SMF_FAIL_MEMORY(error);
+        is_whole ? cli_save_report(path, markup->bytes, markup->size, error) : SMF_FAIL_MEMORY(error);
     free(markup->bytes);
     return status;
 }

@@ -79,3 +79,14 @@ void cli_print_message(const char *kind, const char *message) {
         kind = NULL;
     } while (*message);
 }
+
+static bool is_report_moved;
+
+void cli_move_report_among_messages(void) {
+    is_report_moved = true;
+}
+
+void cli_start_report(void) {
+    if (is_report_moved)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+}

@@ -19,4 +19,9 @@ void cli_warn(const char *format, ...) SMF_PRINTF(1);
 /* Prints a message of the library, whose line breaks are its own. kind is "warning" or "error". */
 void cli_print_message(const char *kind, const char *message);
 
+/* For a command that writes a file to standard output: its text report then goes to standard error. */
+void cli_move_report_among_messages(void);
+/* Call it once the files are written, before the text report. */
+void cli_start_report(void);
+
 #endif

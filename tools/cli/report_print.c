@@ -67,6 +67,7 @@ static smf_status print_view(json_object *report, cli_view view, smf_error *erro
     bool is_whole = !arena.failed;
     smf_arena_release(&arena);
     if (is_whole) {
+        cli_start_report();
         /* A view leaves out the rows and figures that it finds no memory for. */
         errno = 0;
         view(report);

@@ -1,4 +1,5 @@
 #include "bench/tune.h"
+#include "base/inputs.h"
 #include "cli/compile.h"
 #include "cli/measuring.h"
 #include "cli/messages.h"
@@ -81,6 +82,8 @@ static smf_status prepare(const cli_call *call, holdings *held, smf_error *error
     SMF_TRY(cli_open_rig(call, SMF_BACKEND_CUDA, 0, &held->rig, error));
     SMF_TRY(smf_config_settle(held->config, held->rig.driver, &held->arena, &held->spec, error));
     SMF_TRY(tune_plan(&held->rig, &held->ops, &held->spec, &held->arena, &held->plan, error));
+    if (held->path)
+        SMF_TRY(smf_watches_check(held->path, "timing file", error));
     SMF_TRY(cli_compile(call, held->plan, &held->engine, error));
     return bench_rig_bind(&held->rig, held->engine, SMF_CC_NONE, &held->rig.context, error);
 }

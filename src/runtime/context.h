@@ -108,6 +108,9 @@ struct smf_context {
 smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind_options *options,
                         smf_error *error);
 void smf_gpu_unload(smf_context *context);
+/* Fills device memory with zeros, in the stream's order. */
+smf_status smf_gpu_clear(const smf_context *context, void *memory, size_t bytes, CUstream stream,
+                         smf_error *error);
 
 smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op, smf_error *error);
 

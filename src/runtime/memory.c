@@ -101,6 +101,12 @@ smf_status smf_memory_download(const smf_context *context, void *to_host, const 
     return copy(context, to_host, from_device, bytes, false, error);
 }
 
+smf_status smf_gpu_clear(const smf_context *context, void *memory, size_t bytes, CUstream stream,
+                         smf_error *error) {
+    RETURN_DRIVER_CALL(context, error,
+                       SMF_CU(context->driver, error, cuMemsetD8Async, address_of(memory), 0, bytes, stream));
+}
+
 static smf_status synchronize_gpu(const smf_context *context, smf_error *error) {
     SMF_TRY(
         smf_driver_check(context->driver, context->driver->cuCtxSynchronize(), "cuCtxSynchronize", error));

@@ -15,7 +15,6 @@ enum {
 typedef enum smf_access {
     SMF_READ = 0,
     SMF_WRITTEN,
-    SMF_SCATTERED, /* written in places only, so that two such regions may share the rest */
 } smf_access;
 
 /* Rows of packed bytes, along up to three axes. */

@@ -49,6 +49,25 @@ def test_attention(context):
     assert_close(lse, expected_lse)
 
 
+@pytest.mark.parametrize("sequences", [0, 2])
+def test_padding_rows_are_zero_in_a_new_result_and_untouched_in_a_given_one(context, sequences):
+    whole = batch()
+    call = whole._replace(
+        block_table=whole.block_table[:sequences],
+        query_starts=whole.query_starts[: sequences + 1],
+        kv_lengths=whole.kv_lengths[:sequences],
+    )
+    live = call.query_starts[-1]
+    given = np.full_like(call.q, 7)
+    context.attention("attend", *call, out=given)
+    assert (given[live:] == 7).all()
+    for _ in range(3):
+        np.full_like(call.q, 7)  # freed at once, for the allocator to hand out again
+        result = context.attention("attend", *call)
+        np.testing.assert_array_equal(result[:live], given[:live])
+        assert not result[live:].any()
+
+
 def test_attention_layouts_and_bounds_change_no_bit(context):
     call = batch()
     heads_first = {name: getattr(call, name).swapaxes(1, 2).copy().swapaxes(1, 2) for name in "kv"}

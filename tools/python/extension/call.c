@@ -2,6 +2,7 @@
 
 #include "base/op_kind.h"
 #include "base/text.h"
+#include "runtime/context.h"
 
 static const py_tensor absent;
 
@@ -117,6 +118,15 @@ const py_tensor *py_output(py_call *call, int parameter, int dtype, py_shape sha
     return use(call, tensor, usual, dtype ? dtype : SMF_DTYPE_F32, &shape);
 }
 
+void py_clear_if_created(py_call *call, const py_tensor *output) {
+    size_t bytes = output->created && !call->failed ? py_tensor_span(output) : 0;
+    if (bytes > 0 && call->context->cuda_ordinal < 0)
+        memset(output->data, 0, bytes);
+    else if (bytes > 0)
+        passes(call, PY_WITHOUT_GIL(smf_gpu_clear(call->context->context, output->data, bytes,
+                                                  call->stream.handle, &call->error)));
+}
+
 const py_tensor *py_dense(py_call *call, const py_tensor *tensor) {
     if (!py_tensor_is_dense(tensor))
         py_refuse(call, "%s must be contiguous", tensor->name);
@@ -184,8 +194,6 @@ bool py_is_ready(py_call *call) {
     for (int i = 0; i < call->tensor_count; i++) {
         regions[i] = py_tensor_region(&call->tensors[i]);
         regions[i].group = smf_is_row_kind(call->desc->kind);
-        if (call->desc->kind == SMF_OP_CACHE_WRITE && call->tensors[i].is_written)
-            regions[i].access = SMF_SCATTERED;
     }
     size_t count = (size_t)call->tensor_count;
     /* The output may be either half of an x that holds the gate and up. */

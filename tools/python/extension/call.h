@@ -35,6 +35,8 @@ const py_tensor *py_input(py_call *call, int parameter, int dtype, py_shape shap
 const py_tensor *py_update(py_call *call, int parameter, int dtype, py_shape shape);
 /* An absent one is created. Its type is the one asked for; if that is 0, the operation's or the given f32. */
 const py_tensor *py_output(py_call *call, int parameter, int dtype, py_shape shape);
+/* For an output of which a launch may leave rows unwritten: fills it with zeros if the call created it. */
+void py_clear_if_created(py_call *call, const py_tensor *output);
 /* For tensors that the library takes without strides. Gives the tensor. */
 const py_tensor *py_dense(py_call *call, const py_tensor *tensor);
 /* Both give 0 for an absent argument. */

@@ -65,8 +65,7 @@ static int64_t bound_kv_len(const py_call *call, int64_t given, int64_t table_to
     return given > limit ? given : smf_min(given ? given : limit, table_tokens);
 }
 
-/* Kernels trust these values, but a simulated device's are on the host too, where the CPU's check can read
- * them. */
+/* A simulated device's tables are on the host too, so a bad one can be refused at once, as on the CPU. */
 static void check_simulated_batch(py_call *call, smf_attention_args batch, const py_tensor *table,
                                   const py_tensor *starts, const py_tensor *lengths) {
     bool has_bad_sizes = batch.page_size < 1 || batch.max_query_len < 0 || batch.max_kv_len < 0;
@@ -118,6 +117,7 @@ PY_DECLARE_LAUNCH(attention) {
     const py_tensor *lengths = py_input(&call, LENGTHS, PY_INT32, PY_SHAPE(sequences));
     const py_tensor *lse = py_dense(&call, py_update(&call, LSE, SMF_DTYPE_F32, PY_SHAPE(tokens, heads)));
     const py_tensor *out = py_output(&call, OUT, py_dtype(&call, OUT_DTYPE), PY_SHAPE(tokens, heads, width));
+    py_clear_if_created(&call, out);
     int64_t max_query_len = py_integer(&call, QUERY_LEN);
     int64_t max_kv_len = bound_kv_len(&call, py_integer(&call, KV_LEN), table->shape[1] * page_size);
     smf_call_shape shape = {sizeof shape, tokens, sequences, max_query_len, max_kv_len, page_size};

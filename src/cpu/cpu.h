@@ -16,6 +16,8 @@ void smf_cpu_destroy(smf_cpu *cpu);
 /* The runtime has checked the arguments and filled in their defaults. Neither call needs a workspace, and
  * many threads may call at once. */
 smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args *args, smf_error *error);
+/* A GEMM of m rows holds at most this many rows of x in f32. */
+int64_t smf_cpu_gemm_packed_rows(int64_t m);
 /* Checks the values of query_starts, kv_lengths and block_table, which must be in host memory. */
 smf_status smf_cpu_check_batch(const smf_op_desc *op, const smf_attention_args *args, smf_error *error);
 smf_status smf_cpu_attention(smf_cpu *cpu, const smf_op_desc *op, const smf_attention_args *args,

@@ -12,6 +12,7 @@
 
 enum {
     MAX_DOT_ROWS = 4,
+    TALLEST_PANEL = 32, /* two AVX-512 vectors */
     MIN_BLOCK_ROWS = 64,
     TASKS_PER_THREAD = 3,
     PREFETCH_ROWS = 2,
@@ -215,15 +216,20 @@ static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
                 multiply_adds);
 }
 
+static int64_t held_rows(int64_t m, int64_t panel_rows) {
+    return m <= MAX_DOT_ROWS ? m : smf_round_up(smf_min(m, PASS_ROWS), panel_rows);
+}
+
+int64_t smf_cpu_gemm_packed_rows(int64_t m) {
+    return held_rows(m, TALLEST_PANEL);
+}
+
 smf_status smf_cpu_gemm(smf_cpu *cpu, const smf_op_desc *op, const smf_gemm_args *args, smf_error *error) {
     if (args->m == 0)
         return SMF_OK;
     gemm_pass pass = {
         .kernels = cpu->kernels, .op = op, .args = args, .padded_k = smf_round_up(op->k, SMF_CPU_LANES)};
-    int64_t held_rows = args->m <= MAX_DOT_ROWS
-                            ? args->m
-                            : smf_round_up(smf_min(args->m, PASS_ROWS), cpu->kernels->panel_rows);
-    pass.x = smf_cpu_alloc_floats(held_rows * pass.padded_k);
+    pass.x = smf_cpu_alloc_floats(held_rows(args->m, cpu->kernels->panel_rows) * pass.padded_k);
     if (!pass.x)
         return SMF_FAIL_MEMORY(error);
     for (; pass.first_row < args->m; pass.first_row += PASS_ROWS) {

@@ -94,6 +94,7 @@ size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_
     for (size_t i = 0; i < cases->shape_count; i++) {
         const verify_shape *known = &cases->shapes[i];
         if (known->desc.n == desc->n && known->desc.k == desc->k && known->desc.heads == desc->heads &&
+            known->desc.kv_heads == desc->kv_heads && known->desc.width == desc->width &&
             known->is_real == is_real)
             return i;
     }

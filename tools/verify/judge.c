@@ -1,43 +1,25 @@
 #include "verify/judge.h"
 
+#include "base/arithmetic.h"
 #include "base/dtype.h"
+#include "verify/ledger.h"
 
 #include <smforge/memory.h>
 
 #include <math.h>
+#include <xxhash.h>
 
 enum {
-    BUCKETS = 4096,
     ELEMENT_BYTES = 96
 };
 
-/* A token's bits under one arithmetic. VERIFY_UNWRITTEN marks values that no call has given yet. */
-typedef struct record {
-    struct record *next;
-    const smf_numerics *numerics;
-    const char *origin;
-    uint32_t *bits;
-} record;
-
-typedef struct entry {
-    struct entry *next;
-    size_t shape;
-    uint64_t key;
-    verify_expected *expected;
-    record *records;
-} entry;
-
-struct verify_ledger {
-    entry *buckets[BUCKETS];
-};
-
-/* One row of a call's outputs. */
+/* One piece of a row of a call's outputs. Columns count from its start. */
 typedef struct result {
     const verify_trial *trial;
-    int64_t row;
+    verify_piece piece;
     uint64_t key;
     uint32_t *bits;
-    int64_t width; /* of the outputs that the call has */
+    int64_t width; /* less than the piece's count if the call lacks an output */
 } result;
 
 typedef struct element_name {
@@ -47,7 +29,7 @@ typedef struct element_name {
 static element_name name_of(const result *got, int64_t column) {
     element_name name;
     smf_text text = smf_text_over(name.text, sizeof name.text);
-    got->trial->run->kind->name_element(got->trial, got->row, column, &text);
+    got->trial->run->kind->name_element(got->trial, got->piece.row, got->piece.first + column, &text);
     return name;
 }
 
@@ -86,10 +68,8 @@ static void check_accuracy(const result *got, const verify_expected *expected) {
     }
 }
 
-static void compare_bits(const result *got, const record *earlier, bool must_agree) {
-    verify_tally *tally =
-        tally_of(got->trial, got->trial->is_reference ? VERIFY_SIMULATOR_BITS : got->trial->item->bits_check);
-    verify_finding *finding = must_agree ? &tally->failures : &tally->expected_differences;
+static void compare_values(const result *got, const verify_record *earlier, verify_tally *tally,
+                           verify_finding *finding) {
     for (int64_t i = 0; i < got->width; i++) {
         uint32_t now = got->bits[i], before = earlier->bits[i];
         if (now == VERIFY_UNWRITTEN || before == VERIFY_UNWRITTEN)
@@ -101,45 +81,59 @@ static void compare_bits(const result *got, const record *earlier, bool must_agr
     }
 }
 
-static smf_status find_entry(const result *got, entry **found, smf_error *error) {
-    const verify_trial *trial = got->trial;
-    verify_op_run *run = trial->run;
-    smf_arena *arena = run->cases.arena;
-    if (!run->ledger && !(run->ledger = smf_arena_alloc(arena, 1, sizeof *run->ledger)))
-        return SMF_FAIL_MEMORY(error);
-    entry **bucket = &run->ledger->buckets[verify_hash(trial->item->shape, got->key) % BUCKETS];
-    for (*found = *bucket; *found; *found = (*found)->next)
-        if ((*found)->shape == trial->item->shape && (*found)->key == got->key)
-            return SMF_OK;
+/* No block spans two outputs, since a call may lack the second. */
+static int64_t block_end(const result *got, int64_t start) {
+    const verify_extent *output = &got->trial->extents[0];
+    int64_t border = output->parts * output->width - got->piece.first;
+    return smf_min(start + VERIFY_DIGESTED_VALUES, start < border ? smf_min(border, got->width) : got->width);
+}
 
-    entry *added = smf_arena_alloc(arena, 1, sizeof *added);
-    verify_expected *expected = smf_arena_alloc(arena, (size_t)trial->result_width, sizeof *expected);
-    if (!added || !expected)
-        return SMF_FAIL_MEMORY(error);
-    for (int64_t i = 0; i < trial->result_width; i++)
-        expected[i].bound = -1;
-    *added = (entry){.next = *bucket, .shape = trial->item->shape, .key = got->key, .expected = expected};
-    *found = *bucket = added;
-    return run->kind->reference(trial, got->row, expected, error);
+/* 0 if a value is missing. */
+static uint64_t digest_of(const result *got, int64_t start, int64_t end) {
+    for (int64_t i = start; i < end; i++)
+        if (got->bits[i] == VERIFY_UNWRITTEN)
+            return 0;
+    return XXH64(got->bits + start, (size_t)(end - start) * sizeof *got->bits, 0) | 1;
+}
+
+static void compare_digests(const result *got, const verify_record *earlier, verify_tally *tally,
+                            verify_finding *finding) {
+    const uint64_t *before = earlier->digests;
+    for (int64_t start = 0, end = 0; start < got->width; start = end, before++) {
+        end = block_end(got, start);
+        uint64_t now = digest_of(got, start, end);
+        if (!now || !*before)
+            continue;
+        tally->compared += end - start;
+        if (now != *before)
+            FIND(got, finding, start, "or one of the next %lld values had other bits [%s] than it has",
+                 (long long)(end - start - 1), earlier->origin);
+    }
+}
+
+static void compare_bits(const result *got, const verify_record *earlier, bool must_agree) {
+    verify_tally *tally =
+        tally_of(got->trial, got->trial->is_reference ? VERIFY_SIMULATOR_BITS : got->trial->item->bits_check);
+    verify_finding *finding = must_agree ? &tally->failures : &tally->expected_differences;
+    (earlier->bits ? compare_values : compare_digests)(got, earlier, tally, finding);
+}
+
+/* Adds what no call has given before. */
+static void complete_record(const result *got, const verify_record *record) {
+    for (int64_t i = 0; record->bits && i < got->width; i++)
+        if (record->bits[i] == VERIFY_UNWRITTEN)
+            record->bits[i] = got->bits[i];
+    uint64_t *digest = record->digests;
+    for (int64_t start = 0; digest && start < got->width; start = block_end(got, start), digest++)
+        if (!*digest)
+            *digest = digest_of(got, start, block_end(got, start));
 }
 
 static const smf_numerics *numerics_of(const verify_trial *trial) {
     return &trial->run->cases.op->routes[trial->route].numerics;
 }
 
-static smf_status add_record(const verify_trial *trial, record **last, smf_error *error) {
-    const verify_cases *cases = &trial->run->cases;
-    record *added = smf_arena_alloc(cases->arena, 1, sizeof *added);
-    uint32_t *bits = smf_arena_alloc(cases->arena, (size_t)trial->result_width, sizeof *bits);
-    if (!added || !bits)
-        return SMF_FAIL_MEMORY(error);
-    memset(bits, VERIFY_UNWRITTEN & 0xFF, (size_t)trial->result_width * sizeof *bits);
-    *added = (record){.numerics = numerics_of(trial), .origin = trial->text, .bits = bits};
-    *last = added;
-    return SMF_OK;
-}
-
-static bool promises_same_bits(const verify_trial *trial, const record *earlier) {
+static bool promises_same_bits(const verify_trial *trial, const verify_record *earlier) {
     return smf_numerics_agree(numerics_of(trial), earlier->numerics, trial->shape->desc.input_dtype,
                               trial->run->cases.runs_on);
 }
@@ -151,14 +145,15 @@ static bool is_conclusive(const verify_trial *trial) {
                SMF_SIM_ROUNDING_ASSUMED;
 }
 
-static smf_status judge_row(const result *got, smf_error *error) {
+static smf_status judge_piece(const result *got, smf_error *error) {
     const verify_trial *trial = got->trial;
-    entry *token = NULL;
-    SMF_TRY(find_entry(got, &token, error));
+    verify_entry *token = NULL;
+    const verify_expected *expected = NULL;
+    SMF_TRY(verify_ledger_find(trial, got->piece, got->key, &token, &expected, error));
     if (!trial->is_reference)
-        check_accuracy(got, token->expected);
+        check_accuracy(got, expected);
 
-    record **same = &token->records;
+    verify_record **same = &token->records;
     while (*same && !promises_same_bits(trial, *same))
         same = &(*same)->next;
     if (token->records != *same && !trial->is_reference)
@@ -168,10 +163,8 @@ static smf_status judge_row(const result *got, smf_error *error) {
     else if (token->records && numerics_of(trial)->depends_on_batch)
         return SMF_OK;
     else
-        SMF_TRY(add_record(trial, same, error));
-    for (int64_t i = 0; i < got->width; i++)
-        if ((*same)->bits[i] == VERIFY_UNWRITTEN)
-            (*same)->bits[i] = got->bits[i];
+        SMF_TRY(verify_ledger_add_record(trial, got->piece, same, error));
+    complete_record(got, *same);
     return SMF_OK;
 }
 
@@ -192,20 +185,25 @@ static smf_status check_guards(const verify_trial *trial, verify_output *outputs
     return SMF_OK;
 }
 
-static smf_status read_result(verify_output *outputs, result *got, smf_error *error) {
+/* Reads the piece that starts at that column. */
+static smf_status read_piece(verify_output *outputs, int64_t row, int64_t first, result *got,
+                             smf_error *error) {
+    got->piece = (verify_piece){row, first, smf_min(VERIFY_PIECE_VALUES, got->trial->result_width - first)};
     got->width = 0;
     for (int i = 0; i < VERIFY_OUTPUTS && outputs[i].memory; i++) {
-        int64_t stray = INT64_MAX;
-        SMF_TRY(verify_output_read_row(&outputs[i], got->row, got->bits + got->width, &stray, error));
+        int64_t values = outputs[i].extent.parts * outputs[i].extent.width, stray = INT64_MAX;
+        int64_t count = smf_max(0, smf_min(values - first, got->piece.count - got->width));
+        SMF_TRY(verify_output_read(&outputs[i], row, first, count, got->bits + got->width, &stray, error));
         check_stray(got->trial, i, stray);
-        got->width += outputs[i].extent.parts * outputs[i].extent.width;
+        got->width += count;
+        first = smf_max(0, first - values);
     }
     return SMF_OK;
 }
 
 static smf_status start_reading(const verify_trial *trial, result *got, smf_error *error) {
-    *got = (result){.trial = trial,
-                    .bits = smf_arena_alloc(trial->scratch, (size_t)trial->result_width, sizeof(uint32_t))};
+    size_t count = (size_t)smf_min(trial->result_width, VERIFY_PIECE_VALUES);
+    *got = (result){.trial = trial, .bits = smf_arena_alloc(trial->scratch, count, sizeof(uint32_t))};
     return got->bits ? SMF_OK : SMF_FAIL_MEMORY(error);
 }
 
@@ -215,11 +213,13 @@ smf_status verify_judge(const verify_trial *trial, verify_output *outputs, smf_e
     SMF_TRY(check_guards(trial, outputs, error));
     const verify_tally *accuracy = tally_of(trial, VERIFY_ACCURACY);
     int64_t compared_before = accuracy->compared;
-    for (got.row = 0; got.row < trial->live_rows; got.row++) {
-        if (!trial->run->kind->identify(trial, got.row, &got.key))
+    for (int64_t row = 0; row < trial->live_rows; row++) {
+        if (!trial->run->kind->identify(trial, row, &got.key))
             continue;
-        SMF_TRY(read_result(outputs, &got, error));
-        SMF_TRY(judge_row(&got, error));
+        for (int64_t first = 0; first < trial->result_width; first += VERIFY_PIECE_VALUES) {
+            SMF_TRY(read_piece(outputs, row, first, &got, error));
+            SMF_TRY(judge_piece(&got, error));
+        }
     }
     if (trial->item->sample_blocks && accuracy->compared == compared_before)
         VERIFY_FAIL(&trial->run->results, VERIFY_ACCURACY, "the sampled blocks wrote nothing [%s]",
@@ -241,10 +241,11 @@ static void compare_repeat(const result *first, const result *second, int64_t na
     tally->compared += first->width;
     for (int64_t i = 0; i < first->width; i++) {
         uint32_t before = first->bits[i], now = second->bits[i];
-        if (i >= narrow_width && now != before)
+        bool is_narrow = first->piece.first + i < narrow_width;
+        if (!is_narrow && now != before)
             FIND(first, &tally->failures, i, "was 0x%08x, but is 0x%08x in a second run of the same call",
                  before, now);
-        else if (i < narrow_width && now != rounded(before, dtype))
+        else if (is_narrow && now != rounded(before, dtype))
             FIND(first, &tally->failures, i, "is 0x%04x in %s, but its f32 result %.9g rounds to 0x%04x", now,
                  smf_dtype_name(dtype), smf_f32_from_bits(before), rounded(before, dtype));
     }
@@ -263,10 +264,11 @@ smf_status verify_judge_repeat(const verify_trial *trial, verify_output *first, 
     for (int64_t row = 0; row < trial->live_rows; row++) {
         if (!trial->run->kind->identify(trial, row, &before.key))
             continue;
-        before.row = now.row = row;
-        SMF_TRY(read_result(first, &before, error));
-        SMF_TRY(read_result(second, &now, error));
-        compare_repeat(&before, &now, narrow_width);
+        for (int64_t column = 0; column < trial->result_width; column += VERIFY_PIECE_VALUES) {
+            SMF_TRY(read_piece(first, row, column, &before, error));
+            SMF_TRY(read_piece(second, row, column, &now, error));
+            compare_repeat(&before, &now, narrow_width);
+        }
     }
     return SMF_OK;
 }

@@ -1,5 +1,5 @@
-/* Judging results. A ledger remembers each token's reference values and the bits that earlier calls gave it,
- * so every call is compared with all before it, whatever their batches, chunks and routes were. */
+/* Judging results. Through the ledger, every call is compared with all before it, whatever their batches,
+ * chunks and routes were. */
 #ifndef SMF_VERIFY_JUDGE_H
 #define SMF_VERIFY_JUDGE_H
 

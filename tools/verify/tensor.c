@@ -49,8 +49,7 @@ smf_status verify_output_create(verify_output *output, const verify_rig *rig, co
     if (extent->rows == 0)
         return SMF_OK;
     output->bytes = first_element(output) + (size_t)extent->rows * row_bytes(output) + GUARD_BYTES;
-    output->copy =
-        malloc((size_t)smf_min((int64_t)output->bytes, smf_max(TRANSFER_BYTES, (int64_t)row_bytes(output))));
+    output->copy = malloc((size_t)smf_min((int64_t)output->bytes, TRANSFER_BYTES));
     if (!output->copy)
         return SMF_FAIL_MEMORY(error);
     void *memory = NULL;
@@ -70,13 +69,12 @@ void *verify_output_address(const verify_output *output) {
     return output->memory ? output->memory + first_element(output) : NULL;
 }
 
-/* Downloads ahead, since most reads walk upwards. */
+/* Downloads ahead, since most reads walk upwards. At most TRANSFER_BYTES at a time. */
 static smf_status fetch(verify_output *output, size_t start, size_t bytes, const unsigned char **copy,
                         smf_error *error) {
     if (start < output->copy_start || start + bytes > output->copy_start + output->copy_bytes) {
         output->copy_start = output->bytes <= TRANSFER_BYTES ? 0 : start;
-        output->copy_bytes = (size_t)smf_min((int64_t)(output->bytes - output->copy_start),
-                                             smf_max(TRANSFER_BYTES, (int64_t)bytes));
+        output->copy_bytes = (size_t)smf_min((int64_t)(output->bytes - output->copy_start), TRANSFER_BYTES);
         SMF_TRY(smf_memory_download(output->rig->all_sms, output->copy, output->memory + output->copy_start,
                                     output->copy_bytes, error));
     }
@@ -94,8 +92,8 @@ static smf_status read_gap(verify_output *output, size_t start, size_t end, int6
     return SMF_OK;
 }
 
-static void widen(const verify_output *output, uint32_t *bits, const unsigned char *bytes) {
-    size_t size = output->element_bytes, count = (size_t)output->extent.width;
+static void widen(const verify_output *output, uint32_t *bits, const unsigned char *bytes, size_t count) {
+    size_t size = output->element_bytes;
     if (size == sizeof *bits) {
         memcpy(bits, bytes, count * sizeof *bits);
         return;
@@ -110,19 +108,21 @@ static void widen(const verify_output *output, uint32_t *bits, const unsigned ch
     }
 }
 
-smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *bits, int64_t *stray,
-                                  smf_error *error) {
+smf_status verify_output_read(verify_output *output, int64_t row, int64_t first, int64_t count,
+                              uint32_t *bits, int64_t *stray, smf_error *error) {
     const verify_extent *extent = &output->extent;
-    size_t row_start = first_element(output) + (size_t)row * row_bytes(output);
-    const unsigned char *copy = NULL;
-    SMF_TRY(fetch(output, row_start, row_bytes(output), &copy, error));
-    for (int64_t part = 0; part < extent->parts; part++) {
-        size_t start = (size_t)(part * extent->part_stride) * output->element_bytes;
-        size_t end = start + (size_t)extent->width * output->element_bytes;
-        size_t next = part + 1 < extent->parts ? start + (size_t)extent->part_stride * output->element_bytes
-                                               : row_bytes(output);
-        widen(output, bits + part * extent->width, copy + start);
-        SMF_TRY(read_gap(output, row_start + end, row_start + next, stray, error));
+    size_t size = output->element_bytes, row_start = first_element(output) + (size_t)row * row_bytes(output);
+    for (int64_t done = 0, run = 0; done < count; done += run) {
+        int64_t part = (first + done) / extent->width, column = (first + done) % extent->width;
+        run = smf_min(smf_min(count - done, extent->width - column), TRANSFER_BYTES / (int64_t)size);
+        size_t start = row_start + (size_t)(part * extent->part_stride + column) * size;
+        const unsigned char *copy = NULL;
+        SMF_TRY(fetch(output, start, (size_t)run * size, &copy, error));
+        widen(output, bits + done, copy, (size_t)run);
+        if (column + run < extent->width)
+            continue;
+        int64_t next = part + 1 < extent->parts ? (part + 1) * extent->part_stride : extent->row_stride;
+        SMF_TRY(read_gap(output, start + (size_t)run * size, row_start + (size_t)next * size, stray, error));
     }
     return SMF_OK;
 }

@@ -48,11 +48,11 @@ void verify_output_release(verify_output *output);
 /* The first element, on the device. */
 void *verify_output_address(const verify_output *output);
 
-/* Gives a row's parts * width values as raw bits, or as those of f32 if the extent has its own type. If a gap
- * in or after the row was written, sets *stray to the offset of that byte from the first element, else leaves
- * it. */
-smf_status verify_output_read_row(verify_output *output, int64_t row, uint32_t *bits, int64_t *stray,
-                                  smf_error *error);
+/* Gives count of a row's parts * width values as raw bits, or as those of f32 if the extent has its own type.
+ * If the gap after one of them was written, sets *stray to the offset of that byte from the first element,
+ * else leaves it. */
+smf_status verify_output_read(verify_output *output, int64_t row, int64_t first, int64_t count,
+                              uint32_t *bits, int64_t *stray, smf_error *error);
 /* The same test for the guard bytes before and after the array. */
 smf_status verify_output_read_guards(verify_output *output, int64_t *stray, smf_error *error);
 

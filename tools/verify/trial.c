@@ -148,7 +148,8 @@ static smf_status get_pools(verify_trial *trial, smf_error *error) {
     verify_pools *pools = &trial->run->pools;
     SMF_TRY(verify_pool_get(pools, desc->input_dtype, trial->item->values, &trial->inputs_pool, error));
     SMF_TRY(verify_pool_get(pools, desc->weight_dtype, trial->item->values, &trial->weights_pool, error));
-    return verify_pool_get(pools, desc->output_dtype, trial->item->values, &trial->bias_pool, error);
+    return verify_pool_get(&trial->run->bias_pools, desc->output_dtype, trial->item->values,
+                           &trial->bias_pool, error);
 }
 
 static smf_status prepare_and_run(verify_trial *trial, smf_error *error) {

@@ -11,6 +11,7 @@ enum {
     VERIFY_MAX_INPUTS = 8,
     VERIFY_OUTPUTS = 2, /* those that follow out_dtype come first */
     VERIFY_SAMPLED_BLOCKS = 3,
+    VERIFY_PIECE_VALUES = 1 << 21,
 };
 
 typedef struct verify_expected {
@@ -18,13 +19,18 @@ typedef struct verify_expected {
     double bound; /* on the error; negative where a sample left the value out */
 } verify_expected;
 
+/* Consecutive values of a result. One with at most VERIFY_PIECE_VALUES is a single piece. */
+typedef struct verify_piece {
+    int64_t row, first, count;
+} verify_piece;
+
 typedef struct verify_kind verify_kind;
 
 /* What the cases of one operation share. */
 typedef struct verify_op_run {
     const verify_kind *kind;
     verify_cases cases;
-    verify_pools pools;
+    verify_pools pools, bias_pools;
     verify_results results;
     struct verify_ledger *ledger;
     smf_json launches;
@@ -79,8 +85,8 @@ struct verify_kind {
     /* Rows with equal keys must hold the same result, in any call of that shape. False to pass over the row.
      */
     bool (*identify)(const verify_trial *trial, int64_t row, uint64_t *key);
-    /* Fills in the row's values in double precision, or a sample of them. */
-    smf_status (*reference)(const verify_trial *trial, int64_t row, verify_expected *expected,
+    /* Fills in the piece's values in double precision, or a sample of them. */
+    smf_status (*reference)(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error);
     void (*name_element)(const verify_trial *trial, int64_t row, int64_t column, smf_text *text);
 };

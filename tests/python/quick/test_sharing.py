@@ -152,8 +152,8 @@ def test_memory_that_is_also_passed_as_writable_may_be_written(gpu):
     assert numbers.tolist() == [2, 2, 2, 2, 1, 2, 3, 4]
 
 
-def test_an_input_inside_the_output_is_refused(engine):
-    context, x = engine.bind("sim", check_pointers=True), values(8, K)
+def test_an_input_inside_the_output_is_refused(context):
+    x = values(8, K)
     before = x.copy()
     for weight in (x[0], x[3]):
         with pytest.raises(smforge.ArgumentError, match="overlaps weight"):

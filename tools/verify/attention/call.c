@@ -139,6 +139,16 @@ static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     return step == 0 || token.position + 1 == token.length || (token.position + 1) % step == 0;
 }
 
+/* A profile's limits keep a result within one piece, but an engine's own do not. */
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
+                            smf_error *error) {
+    if (piece.count < trial->result_width)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "a token's result has more values than the %d that can be verified",
+                        VERIFY_PIECE_VALUES);
+    return verify_attention_reference(trial, piece.row, expected, error);
+}
+
 static void describe_shape(const smf_op_desc *desc, smf_text *text) {
     smf_text_append(text, "heads=%d kv_heads=%d", desc->heads, desc->kv_heads);
 }
@@ -173,6 +183,6 @@ const verify_kind verify_attention_kind = {
     .prepare = prepare,
     .launch = launch,
     .identify = identify,
-    .reference = verify_attention_reference,
+    .reference = reference,
     .name_element = name_element,
 };

@@ -3,6 +3,8 @@
 
 #include "base/arithmetic.h"
 
+#include <math.h>
+
 enum {
     PAGE_SIZE = 16,
     DEFAULT_TILE = 16, /* for a route that lists no boundaries */
@@ -10,6 +12,7 @@ enum {
     CROWD = 70, /* sequences: over two warps' worth */
     REAL_CHUNK = 40,
     PROBES = 16,
+    LARGEST_CPU_GROUP = 1 << 17, /* values in the queries of one KV head, in a narrowed shape */
     LONG_CONTEXT = 2048, /* past it, the reference takes only every LONG_CONTEXT_STEP-th token of a chunk */
     LONG_CONTEXT_STEP = 8,
 };
@@ -238,18 +241,34 @@ static void note_shortfall(const planner *plan, const char *what, int64_t reache
                         (long long)reached);
 }
 
+/* So many tokens take half of the budget, with their queries and two results. */
+static int64_t affordable_tokens(const planner *plan, const smf_op_desc *desc) {
+    double bytes = (double)desc->heads * desc->head_dim * 3 * sizeof(float);
+    return (int64_t)fmax(plan->cases->budget.bytes / 2 / bytes, 2);
+}
+
+/* Every sequence ends in a page that is partly unused, which counts where tokens are huge. */
+static int64_t affordable_page_size(const planner *plan, const smf_op_desc *desc, int64_t sequences) {
+    double token_bytes = 2.0 * desc->head_dim * desc->kv_heads * (double)smf_dtype_size(desc->weight_dtype);
+    return 2 * token_bytes * PAGE_SIZE * (double)sequences > plan->cases->budget.bytes ? 2 : PAGE_SIZE;
+}
+
 /* All the heads, by ordinary dispatch: a whole prompt, its probes decoded in a crowd, and the longest
  * context. */
 static void add_real_shape(const planner *plan) {
     const smf_op_desc *desc = &plan->op->desc;
-    int64_t prompt = plan->longest_query, context = affordable_context(plan, desc, REAL_CHUNK);
-    while (prompt > 1 && affordable_context(plan, desc, prompt) < prompt)
+    int64_t chunk = smf_min(REAL_CHUNK, affordable_tokens(plan, desc));
+    int64_t prompt = plan->longest_query, context = affordable_context(plan, desc, chunk);
+    while (prompt > 1 &&
+           (affordable_context(plan, desc, prompt) < prompt || affordable_tokens(plan, desc) < prompt))
         prompt /= 2;
     int64_t step = prompt / PROBES | 1;
     verify_case item = {.shape = verify_cases_shape(plan->cases, desc, true),
                         .bits_check = VERIFY_DECODE_BITS,
                         .all_sms = true,
-                        .attention.probe_step = step};
+                        .attention = {.probe_step = step,
+                                      .page_size = affordable_page_size(
+                                          plan, desc, PROBES + smf_min(prompt / 8, MAX_SPANS))}};
     add_alone(plan, prompt, prompt, item);
     add_alone(plan, context, 1, item);
 
@@ -260,7 +279,7 @@ static void add_real_shape(const planner *plan) {
     add(plan, &list, item);
 
     list = (batch){0};
-    add_span(plan, &list, 0, context, REAL_CHUNK);
+    add_span(plan, &list, 0, context, chunk);
     add_span(plan, &list, 0, prompt, 1);
     add_span(plan, &list, 0, prompt / 2 + 1, prompt / 4);
     item.bits_check = VERIFY_CHUNK_BITS;
@@ -273,7 +292,10 @@ static void add_real_shape(const planner *plan) {
 static size_t narrow_shape(verify_cases *cases, int32_t kv_heads) {
     smf_op_desc desc = cases->op->desc;
     desc.kv_heads = (int32_t)smf_min(kv_heads, desc.kv_heads);
-    desc.heads = cases->op->desc.heads / cases->op->desc.kv_heads * desc.kv_heads;
+    int32_t group = cases->op->desc.heads / cases->op->desc.kv_heads;
+    if (cases->runs_on == SMF_CC_NONE) /* a GPU's launches may hold the group as a constant */
+        group = (int32_t)smf_min(group, LARGEST_CPU_GROUP / desc.head_dim);
+    desc.heads = group * desc.kv_heads;
     return verify_cases_shape(cases, &desc, false);
 }
 

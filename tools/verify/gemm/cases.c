@@ -2,6 +2,7 @@
 #include "verify/gemm/gemm.h"
 
 #include "base/arithmetic.h"
+#include "cpu/cpu.h"
 
 /* Token counts are primes, so that no tile size maps a row to another with the same token. */
 enum {
@@ -9,6 +10,7 @@ enum {
     REAL_SHAPE_TOKENS = 7,
     FEW_ROWS = 11,
     FEW_COLUMNS = 24,
+    LEAST_SIDE = 2,
     DEFAULT_TILE = 16, /* for a route that lists no boundaries */
     MMA_DEPTH = 16,
     TALL_TILES = 17, /* more than block orders group together */
@@ -128,17 +130,26 @@ static void add_many_tiles(verify_cases *cases, const smf_route *route, const ti
     add_edge(cases, route, (gemm_size){TALL_TILES * m + 1, n + 8, 1}, (verify_case){0});
 }
 
-/* The operation's own k, with its own segments: a prefill, one-row steps, a chunk, then every variant. */
-static void add_full_depth(verify_cases *cases) {
+static double bytes_of(const verify_cases *cases, gemm_size size) {
+    double element = (double)smf_dtype_size(cases->op->desc.input_dtype);
+    double packed =
+        cases->runs_on == SMF_CC_NONE ? (double)smf_cpu_gemm_packed_rows(size.m) * sizeof(float) : 0;
+    return ((double)(size.m + size.n) * element + packed) * (double)size.k +
+           (double)size.m * (double)size.n * 2 * sizeof(float);
+}
+
+/* A prefill of that size, one-row steps, a chunk, then every variant. */
+static void add_depth(verify_cases *cases, gemm_size prefill) {
     const smf_op_plan *op = cases->op;
-    gemm_size size = {TOKENS, FEW_COLUMNS, op->desc.k};
+    gemm_size size = prefill;
     add(cases, size, (verify_case){.bits_check = VERIFY_DECODE_BITS});
     size.m = 1;
-    for (int64_t token = 0; token < TOKENS; token += FEW_ROWS)
+    for (int64_t token = 0; token < prefill.m; token += prefill.m == TOKENS ? FEW_ROWS : 1)
         add(cases, size, (verify_case){.bits_check = VERIFY_DECODE_BITS, .gemm.first_token = token});
-    size.m = 5;
-    add(cases, size, (verify_case){.bits_check = VERIFY_CHUNK_BITS, .gemm.first_token = 3});
-    size.m = FEW_ROWS;
+    size.m = smf_min(5, prefill.m);
+    add(cases, size,
+        (verify_case){.bits_check = VERIFY_CHUNK_BITS, .gemm.first_token = smf_min(3, prefill.m - 1)});
+    size.m = smf_min(FEW_ROWS, prefill.m);
     for (size_t i = 0; i < op->route_count; i++) {
         if (!verify_leads_variant(op, i))
             continue;
@@ -151,6 +162,21 @@ static void add_full_depth(verify_cases *cases) {
                           .values = VERIFY_INTEGERS,
                           .gemm.bias = true});
     }
+}
+
+/* The operation's own k, with its own segments. Where that is too large, it gets the least rows and columns,
+ * and the usual ones get the largest k that fits. */
+static void add_full_depth(verify_cases *cases) {
+    int64_t k = cases->op->desc.k;
+    gemm_size size = {TOKENS, FEW_COLUMNS, k};
+    while (size.k > 1 && bytes_of(cases, size) > cases->budget.bytes)
+        size.k /= 2;
+    add_depth(cases, size);
+    if (size.k == k)
+        return;
+    add_depth(cases, (gemm_size){LEAST_SIDE, LEAST_SIDE, k});
+    smf_strings_add(&cases->left_out, cases->arena, "the real k with more than %d rows or columns",
+                    LEAST_SIDE);
 }
 
 /* The products of a call on whole tiles, or of the blocks that would be sampled from it. */
@@ -191,9 +217,7 @@ static double add_real_call(verify_cases *cases, const smf_route *route, int64_t
     /* A later launch would read what the blocks that were passed over should have written. */
     bool sample = budget->can_sample && route->launch_count == 1 && !route->when;
     double products = products_of(route, (gemm_size){m, desc->n, desc->k}, sample ? budget : NULL);
-    double bytes = (double)(m + desc->n) * (double)desc->k * (double)smf_dtype_size(desc->input_dtype) +
-                   (double)m * (double)desc->n * 2 * sizeof(float);
-    if (products > products_left || bytes > budget->bytes)
+    if (products > products_left || bytes_of(cases, (gemm_size){m, desc->n, desc->k}) > budget->bytes)
         return -1;
     verify_case item = {
         .shape = verify_cases_shape(cases, desc, true),

@@ -5,7 +5,7 @@
 #include "verify/trial.h"
 
 void verify_gemm_list_cases(verify_cases *cases);
-smf_status verify_gemm_reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+smf_status verify_gemm_reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                                  smf_error *error);
 
 /* The inputs behind one row or column of y. */

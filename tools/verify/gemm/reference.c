@@ -71,21 +71,21 @@ static bool is_sampled(const verify_trial *trial, int64_t column) {
            verify_hash(trial->run->pools.seed, (uint64_t)column) % (uint64_t)n < SAMPLED_COLUMNS;
 }
 
-smf_status verify_gemm_reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+smf_status verify_gemm_reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                                  smf_error *error) {
     (void)error;
     const smf_op_desc *desc = &trial->shape->desc;
-    const float *x = verify_gemm_x(trial, row).values;
+    const float *x = verify_gemm_x(trial, piece.row).values;
     bool has_fp8_mma = uses_fp8_mma(trial->run->cases.op);
-    for (int64_t column = 0; column < desc->n; column++) {
+    for (int64_t column = piece.first; column < piece.first + piece.count; column++, expected++) {
         if (!is_sampled(trial, column))
             continue;
         verify_expected sum = dot(x, verify_gemm_w(trial, column).values, desc, has_fp8_mma);
-        double scale = (double)verify_gemm_x_scale(trial, row) * verify_gemm_w_scale(trial, column);
+        double scale = (double)verify_gemm_x_scale(trial, piece.row) * verify_gemm_w_scale(trial, column);
         double bias = trial->item->gemm.bias ? *verify_gemm_bias(trial, column).values : 0;
         double scaled = sum.value * scale, epilogue = 2 * F32_STEP * (fabs(scaled) + fabs(bias));
-        expected[column].value = scaled + bias;
-        expected[column].bound = trial->item->values == VERIFY_INTEGERS ? 0 : sum.bound * scale + epilogue;
+        expected->value = scaled + bias;
+        expected->bound = trial->item->values == VERIFY_INTEGERS ? 0 : sum.bound * scale + epilogue;
     }
     return SMF_OK;
 }

@@ -52,18 +52,26 @@ static double factor_of(smf_activation_function function, double x) {
 }
 
 /* A small factor is an exponential, which magnifies the rounding of its argument by the size of that. */
-static smf_status reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+static verify_expected activate(smf_activation_function function, double x, double up) {
+    double factor = factor_of(function, x), rest = x * up,
+           roundings = 24 - 6 * log(fmax(factor, LEAST_FACTOR));
+    return (verify_expected){
+        factor * rest, fabs(rest) * (factor * roundings * VERIFY_F32_ROUNDING + LEAST_FACTOR) + LEAST_FACTOR};
+}
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error) {
     (void)error;
     const smf_op_desc *desc = &trial->shape->desc;
-    const float *x = verify_rows_input(trial, X, row);
-    for (int64_t i = 0; i < desc->width; i++) {
-        double factor = factor_of(desc->function, x[i]),
-               rest = (double)x[i] * (desc->gated ? x[desc->width + i] : 1);
-        double roundings = 24 - 6 * log(fmax(factor, LEAST_FACTOR));
-        expected[i].value = factor * rest;
-        expected[i].bound =
-            fabs(rest) * (factor * roundings * VERIFY_F32_ROUNDING + LEAST_FACTOR) + LEAST_FACTOR;
+    float x[VERIFY_ROW_RUN], up[VERIFY_ROW_RUN];
+    verify_piece run;
+    for (int64_t done = 0; done < piece.count; done += run.count) {
+        run = verify_rows_run(piece, done, desc->width);
+        verify_rows_read(trial, X, run, x);
+        if (desc->gated)
+            verify_rows_read(trial, X, (verify_piece){run.row, desc->width + run.first, run.count}, up);
+        for (int64_t i = 0; i < run.count; i++)
+            *expected++ = activate(desc->function, x[i], desc->gated ? up[i] : 1);
     }
     return SMF_OK;
 }

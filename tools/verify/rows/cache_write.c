@@ -40,8 +40,8 @@ static void fill_slot(const void *source, int64_t row, unsigned char *bytes) {
     memcpy(bytes, &(int64_t){slot_of(source, row)}, sizeof(int64_t));
 }
 
-static smf_status add_cache(verify_trial *trial, enum input old, int64_t *page_stride, int64_t *token_stride,
-                            int64_t *head_stride, smf_error *error) {
+static void add_cache(verify_trial *trial, enum input old, int64_t *page_stride, int64_t *token_stride,
+                      int64_t *head_stride) {
     const smf_op_desc *desc = &trial->shape->desc;
     const smf_cache_write_args *args = &trial->rows.cache_write;
     const verify_extent *cache = verify_rows_add_output(trial, args->pages, args->page_size * desc->kv_heads,
@@ -49,7 +49,7 @@ static smf_status add_cache(verify_trial *trial, enum input old, int64_t *page_s
     *page_stride = cache->row_stride;
     *token_stride = cache->part_stride * (has_heads_outermost(trial) ? 1 : desc->kv_heads);
     *head_stride = cache->part_stride * (has_heads_outermost(trial) ? args->page_size : 1);
-    return verify_rows_make_input(trial, old, cache->parts, cache->width, error);
+    verify_rows_add_input(trial, old, cache->parts, cache->width);
 }
 
 static smf_status prepare(verify_trial *trial, smf_error *error) {
@@ -66,10 +66,10 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
                                    .k_head_stride = k.part_stride,
                                    .v_token_stride = v.row_stride,
                                    .v_head_stride = v.part_stride};
-    SMF_TRY(add_cache(trial, OLD_K, &args->k_cache_page_stride, &args->k_cache_token_stride,
-                      &args->k_cache_head_stride, error));
-    SMF_TRY(add_cache(trial, OLD_V, &args->v_cache_page_stride, &args->v_cache_token_stride,
-                      &args->v_cache_head_stride, error));
+    add_cache(trial, OLD_K, &args->k_cache_page_stride, &args->k_cache_token_stride,
+              &args->k_cache_head_stride);
+    add_cache(trial, OLD_V, &args->v_cache_page_stride, &args->v_cache_token_stride,
+              &args->v_cache_head_stride);
     SMF_TRY(verify_rows_upload_input(trial, K, &k, &args->k, error));
     SMF_TRY(verify_rows_upload_input(trial, V, &v, &args->v, error));
     const void *slots = NULL;
@@ -94,25 +94,32 @@ static bool identify(const verify_trial *trial, int64_t page, uint64_t *key) {
     return true;
 }
 
-static const float *expected_head(const verify_trial *trial, enum input tensor, int64_t page, int64_t part) {
+/* For a run within one head of a page of that cache. */
+static void read_expected(const verify_trial *trial, enum input tensor, verify_piece run, float *values) {
     const smf_op_desc *desc = &trial->shape->desc;
-    int64_t page_size = trial->rows.cache_write.page_size;
+    int64_t page_size = trial->rows.cache_write.page_size, part = run.first / desc->head_dim;
     int64_t head = has_heads_outermost(trial) ? part / page_size : part % desc->kv_heads;
     int64_t place = has_heads_outermost(trial) ? part % page_size : part / desc->kv_heads;
-    int64_t row = row_in(trial, page * page_size + place);
-    return row == NO_ROW ? verify_rows_input(trial, tensor == K ? OLD_K : OLD_V, page) + part * desc->head_dim
-                         : verify_rows_input(trial, tensor, row) + head * desc->head_dim;
+    verify_piece token = {row_in(trial, run.row * page_size + place),
+                          head * desc->head_dim + run.first % desc->head_dim, run.count};
+    if (token.row == NO_ROW)
+        verify_rows_read(trial, tensor == K ? OLD_K : OLD_V, run, values);
+    else
+        verify_rows_read(trial, tensor, token, values);
 }
 
-static smf_status reference(const verify_trial *trial, int64_t page, verify_expected *expected,
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error) {
     (void)error;
-    for (enum input tensor = K; tensor <= V; tensor++) {
-        for (int64_t part = 0; part < trial->extents[tensor].parts; part++) {
-            const float *values = expected_head(trial, tensor, page, part);
-            for (int64_t i = 0; i < trial->shape->desc.head_dim; i++)
-                *expected++ = (verify_expected){values[i], 0};
-        }
+    int64_t keys = trial->extents[K].parts * trial->extents[K].width;
+    float values[VERIFY_ROW_RUN];
+    verify_piece run;
+    for (int64_t done = 0; done < piece.count; done += run.count) {
+        run = verify_rows_run(piece, done, trial->shape->desc.head_dim);
+        read_expected(trial, run.first < keys ? K : V, (verify_piece){run.row, run.first % keys, run.count},
+                      values);
+        for (int64_t i = 0; i < run.count; i++)
+            *expected++ = (verify_expected){values[i], 0};
     }
     return SMF_OK;
 }

@@ -1,4 +1,4 @@
-/* Which calls verify a row operation. All have its real shape, and few distinct tokens keep them cheap. */
+/* Which calls verify a row operation. Few distinct tokens keep them cheap. */
 #include "verify/rows/rows.h"
 
 #include "base/arithmetic.h"
@@ -7,6 +7,8 @@ enum {
     SIMULATED_VALUES = 1 << 16, /* in the largest call, unless a few tokens have more */
     NATIVE_VALUES = 1 << 21,
     PADDING_PERIOD = 5,
+    BYTES_PER_VALUE = 20,   /* at most: an input, and two outputs in each of two launches, all in f32 */
+    WIDEST_TOKEN = 1 << 24, /* values; two such tokens stay within 1 GiB */
 };
 
 int64_t verify_rows_token(const verify_trial *trial, int64_t row) {
@@ -26,7 +28,9 @@ bool verify_rows_identify(const verify_trial *trial, int64_t row, uint64_t *key)
 }
 
 void verify_rows_describe_shape(const smf_op_desc *desc, smf_text *text) {
-    if (desc->width)
+    if (desc->width && desc->heads > 1)
+        smf_text_append(text, "width=%lld heads=%d", (long long)desc->width, desc->heads);
+    else if (desc->width)
         smf_text_append(text, "width=%lld", (long long)desc->width);
     else
         smf_text_append(text, "kv_heads=%d head_dim=%d", desc->kv_heads, desc->head_dim);
@@ -44,26 +48,35 @@ void verify_rows_name_element(const verify_trial *trial, int64_t row, int64_t co
                     (long long)(column < first_width ? column : column - first_width));
 }
 
-static void add(verify_cases *cases, verify_case item) {
-    item.shape = verify_cases_shape(cases, &cases->op->desc, true);
-    item.rows.tokens = smf_min(item.rows.tokens, cases->op->max_tokens);
-    verify_cases_add(cases, &item);
+typedef struct planner {
+    verify_cases *cases;
+    size_t shape;
+    int64_t most_tokens; /* in one call */
+} planner;
+
+static void add(const planner *plan, verify_case item) {
+    item.shape = plan->shape;
+    item.rows.tokens = smf_min(smf_min(item.rows.tokens, plan->most_tokens), plan->cases->op->max_tokens);
+    verify_cases_add(plan->cases, &item);
 }
 
-/* A prefill in both output types, then its tokens one at a time, then a chunk of it. */
-static void add_prefill_and_steps(verify_cases *cases) {
-    add(cases, (verify_case){
-                   .bits_check = VERIFY_DECODE_BITS, .again_narrow = true, .rows.tokens = VERIFY_ROW_TOKENS});
+/* A prefill in both output types, in as many calls as its size needs, then its tokens one at a time, then a
+ * chunk of it. */
+static void add_prefill_and_steps(const planner *plan) {
+    for (int64_t first = 0; first < VERIFY_ROW_TOKENS; first += plan->most_tokens)
+        add(plan, (verify_case){.bits_check = VERIFY_DECODE_BITS,
+                                .again_narrow = true,
+                                .rows = {.tokens = VERIFY_ROW_TOKENS - first, .first_token = first}});
     for (int64_t token = 1; token < VERIFY_ROW_TOKENS; token += 2)
-        add(cases,
+        add(plan,
             (verify_case){.bits_check = VERIFY_DECODE_BITS, .rows = {.tokens = 1, .first_token = token}});
-    add(cases, (verify_case){.bits_check = VERIFY_CHUNK_BITS,
-                             .layout = VERIFY_PADDED,
-                             .rows = {.tokens = 2, .first_token = 4}});
+    add(plan, (verify_case){.bits_check = VERIFY_CHUNK_BITS,
+                            .layout = VERIFY_PADDED,
+                            .rows = {.tokens = 2, .first_token = 4}});
 }
 
 /* One row past a block, with gaps and with each optional tensor. */
-static void add_variant(verify_cases *cases, const smf_route *route) {
+static void add_variant(const planner *plan, const smf_route *route) {
     int64_t tokens = smf_max(verify_sizes_of(route->boundaries.rows, 1).at[0] + 1, 3);
     verify_case item = {.variant = route->variant,
                         .bits_check = VERIFY_ROUTE_BITS,
@@ -71,33 +84,50 @@ static void add_variant(verify_cases *cases, const smf_route *route) {
                         .again = true,
                         .again_narrow = true,
                         .rows = {.tokens = tokens, .extras = true, .in_place = true}};
-    add(cases, item);
-    if (cases->op->desc.kind != SMF_OP_NORM)
+    add(plan, item);
+    if (plan->cases->op->desc.kind != SMF_OP_NORM)
         return;
-    add(cases, (verify_case){.variant = route->variant,
-                             .bits_check = VERIFY_DECODE_BITS,
-                             .rows = {.tokens = 1, .first_token = 2, .extras = true}});
-    add(cases, (verify_case){.variant = route->variant,
-                             .bits_check = VERIFY_ROUTE_BITS,
-                             .rows = {.tokens = 1, .unweighted = true}});
+    add(plan, (verify_case){
+                  .variant = route->variant,
+                  .bits_check = VERIFY_DECODE_BITS,
+                  .rows = {.tokens = 1, .first_token = smf_min(2, plan->most_tokens - 1), .extras = true}});
+    add(plan, (verify_case){.variant = route->variant,
+                            .bits_check = VERIFY_ROUTE_BITS,
+                            .rows = {.tokens = 1, .unweighted = true}});
 }
 
-static void add_large_batch(verify_cases *cases) {
-    const smf_op_desc *desc = &cases->op->desc;
+/* Gives the most tokens that a call of the shape has. */
+static int64_t add_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real) {
     int64_t token_values = smf_max(desc->heads + desc->kv_heads, 1) * (desc->width + desc->head_dim);
-    int64_t tokens = smf_max((cases->budget.can_sample ? SIMULATED_VALUES : NATIVE_VALUES) / token_values, 2);
-    add(cases, (verify_case){.bits_check = VERIFY_BATCH_BITS,
-                             .all_sms = true,
-                             .rows = {.tokens = tokens, .first_token = 3}});
-    if (tokens < cases->op->max_tokens)
-        smf_strings_add(&cases->left_out, cases->arena, "calls of more than %lld tokens",
-                        (long long)smf_max(tokens, VERIFY_ROW_TOKENS));
-}
-
-void verify_rows_list_cases(verify_cases *cases) {
-    add_prefill_and_steps(cases);
+    planner plan = {cases, verify_cases_shape(cases, desc, is_real),
+                    smf_max((int64_t)(cases->budget.bytes / BYTES_PER_VALUE) / token_values, 2)};
+    add_prefill_and_steps(&plan);
     for (size_t i = 0; i < cases->op->route_count; i++)
         if (verify_leads_variant(cases->op, i))
-            add_variant(cases, &cases->op->routes[i]);
-    add_large_batch(cases);
+            add_variant(&plan, &cases->op->routes[i]);
+    int64_t batch = smf_max((cases->budget.can_sample ? SIMULATED_VALUES : NATIVE_VALUES) / token_values, 2);
+    add(&plan, (verify_case){.bits_check = VERIFY_BATCH_BITS,
+                             .all_sms = true,
+                             .rows = {.tokens = batch, .first_token = 3}});
+    return smf_min(smf_max(batch, VERIFY_ROW_TOKENS), plan.most_tokens);
+}
+
+/* On the CPU, a norm that is too large runs once with fewer heads and once with narrower ones. A GPU's
+ * launches hold both sizes as constants. */
+void verify_rows_list_cases(verify_cases *cases) {
+    const smf_op_desc *desc = &cases->op->desc;
+    int64_t tokens = 0;
+    if (cases->runs_on == SMF_CC_NONE && desc->heads > 1 && desc->heads * desc->width > WIDEST_TOKEN) {
+        smf_op_desc fewer = *desc, narrower = *desc;
+        fewer.heads = (int32_t)smf_max(WIDEST_TOKEN / desc->width, 1);
+        narrower.width = NATIVE_VALUES / desc->heads;
+        tokens = add_shape(cases, &fewer, false);
+        add_shape(cases, &narrower, false);
+        smf_strings_add(&cases->left_out, cases->arena, "the real width with more than %d of its heads",
+                        fewer.heads);
+    } else {
+        tokens = add_shape(cases, desc, true);
+    }
+    if (tokens < cases->op->max_tokens)
+        smf_strings_add(&cases->left_out, cases->arena, "calls of more than %lld tokens", (long long)tokens);
 }

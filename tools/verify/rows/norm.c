@@ -26,6 +26,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
                             .y_token_stride = y->row_stride,
                             .y_head_stride = y->part_stride};
     SMF_TRY(verify_rows_upload_input(trial, X, &x, &args->x, error));
+    SMF_TRY(verify_rows_add_summary(trial, error));
     int64_t weight_parts = desc->weight_per_head ? desc->heads : 1;
     if (!item->unweighted)
         SMF_TRY(verify_rows_upload_constant(trial, WEIGHT, weight_parts, &args->weight, error));
@@ -35,7 +36,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
         verify_rows_add_output(trial, item->tokens, desc->heads, desc->width, desc->input_dtype);
     args->residual_token_stride = residual->row_stride;
     args->residual_head_stride = residual->part_stride;
-    SMF_TRY(verify_rows_make_input(trial, RESIDUAL, desc->heads, desc->width, error));
+    verify_rows_add_input(trial, RESIDUAL, desc->heads, desc->width);
     return verify_rows_upload_constant(trial, BIAS, weight_parts, &args->bias, error);
 }
 
@@ -56,52 +57,105 @@ static smf_status launch(const verify_trial *trial, const verify_launch *how, sm
 }
 
 /* x, or its sum with the residual as the input type holds it. */
-static double normalised_value(const verify_trial *trial, int64_t row, int64_t column) {
-    float value = verify_rows_input(trial, X, row)[column], stored = 0;
+static void read_normalised(const verify_trial *trial, verify_piece run, float *values) {
+    verify_rows_read(trial, X, run, values);
     if (!trial->item->rows.extras)
-        return value;
-    value += verify_rows_input(trial, RESIDUAL, row)[column];
-    smf_convert_from_f32(trial->shape->desc.input_dtype, &stored, &value, 1);
-    smf_convert_to_f32(trial->shape->desc.input_dtype, &value, &stored, 1);
-    return value;
+        return;
+    float other[VERIFY_ROW_RUN];
+    verify_rows_read(trial, RESIDUAL, run, other);
+    for (int64_t i = 0; i < run.count; i++)
+        values[i] += other[i];
+    smf_convert_from_f32(trial->shape->desc.input_dtype, other, values, (size_t)run.count);
+    smf_convert_to_f32(trial->shape->desc.input_dtype, values, other, (size_t)run.count);
 }
 
-/* Turns one head's values into its results before weight and bias. No value passes through more additions
- * than `depth`, in one thread's chain and then the tree. An error in the mean reaches the variance only
- * squared. */
-static void normalise(const smf_op_desc *desc, verify_expected *head) {
-    double width = (double)desc->width, depth = width / 512 + 32, mean = 0, mean_error = 0, variance = 0;
-    for (int64_t i = 0; desc->norm == SMF_NORM_LAYER && i < desc->width; i++) {
-        mean += head[i].value / width;
-        mean_error += fabs(head[i].value) / width * depth * VERIFY_F32_ROUNDING;
+/* No value passes through more additions than this, in one thread's chain and then the tree. */
+static double depth_of(const smf_op_desc *desc) {
+    return (double)desc->width / 512 + 32;
+}
+
+/* Means over one head, of the deviations from a centre. */
+typedef struct moments {
+    double first, absolute, second;
+} moments;
+
+static moments moments_of(const verify_trial *trial, verify_piece head, double centre) {
+    moments sums = {0};
+    float values[VERIFY_ROW_RUN];
+    verify_piece run;
+    for (int64_t done = 0; done < head.count; done += run.count) {
+        run = verify_rows_run(head, done, head.count);
+        read_normalised(trial, run, values);
+        for (int64_t i = 0; i < run.count; i++) {
+            double deviation = values[i] - centre;
+            sums.first += deviation;
+            sums.absolute += fabs(deviation);
+            sums.second += deviation * deviation;
+        }
     }
-    for (int64_t i = 0; i < desc->width; i++)
-        variance += (head[i].value - mean) * (head[i].value - mean) / width;
-    double scale = 1 / sqrt(variance + desc->epsilon), shift = mean_error * scale;
-    for (int64_t i = 0; i < desc->width; i++) {
-        head[i].value = (head[i].value - mean) * scale;
-        head[i].bound = shift + fabs(head[i].value) * ((depth / 2 + 8) * VERIFY_F32_ROUNDING + shift * shift);
+    double count = (double)head.count;
+    return (moments){sums.first / count, sums.absolute / count, sums.second / count};
+}
+
+static const verify_row_summary *summary_of(const verify_trial *trial, int64_t row, int64_t head) {
+    const smf_op_desc *desc = &trial->shape->desc;
+    verify_row_summary *summary = trial->rows.summary;
+    if (summary->row == row && summary->part == head)
+        return summary;
+    verify_piece values = {row, head * desc->width, desc->width};
+    moments plain = desc->norm == SMF_NORM_LAYER ? moments_of(trial, values, 0) : (moments){0};
+    *summary = (verify_row_summary){
+        .row = row,
+        .part = head,
+        .mean = plain.first,
+        .mean_error = plain.absolute * depth_of(desc) * VERIFY_F32_ROUNDING,
+        .scale = 1 / sqrt(moments_of(trial, values, plain.first).second + desc->epsilon),
+    };
+    return summary;
+}
+
+/* For a run within one head. An error in the mean reaches the variance only squared. */
+static void normalise(const verify_trial *trial, verify_piece run, verify_expected *expected) {
+    const smf_op_desc *desc = &trial->shape->desc;
+    const verify_rows_case *item = &trial->item->rows;
+    const verify_row_summary *head = summary_of(trial, run.row, run.first / desc->width);
+    float values[VERIFY_ROW_RUN], weights[VERIFY_ROW_RUN], biases[VERIFY_ROW_RUN];
+    read_normalised(trial, run, values);
+    run.first = desc->weight_per_head ? run.first : run.first % desc->width;
+    if (!item->unweighted)
+        verify_rows_read(trial, WEIGHT, run, weights);
+    if (item->extras)
+        verify_rows_read(trial, BIAS, run, biases);
+    double shift = head->mean_error * head->scale;
+    double relative = (depth_of(desc) / 2 + 8) * VERIFY_F32_ROUNDING + shift * shift;
+    for (int64_t i = 0; i < run.count; i++) {
+        double plain = (values[i] - head->mean) * head->scale;
+        double weight = item->unweighted ? 1 : (double)weights[i] + desc->weight_plus_one;
+        double value = plain * weight + (item->extras ? biases[i] : 0);
+        expected[i] = (verify_expected){value, (shift + fabs(plain) * relative) * fabs(weight) +
+                                                   2 * VERIFY_F32_ROUNDING * fabs(value)};
     }
 }
 
-static smf_status reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+static void expect_residual(const verify_trial *trial, verify_piece run, verify_expected *expected) {
+    float sums[VERIFY_ROW_RUN];
+    read_normalised(trial, run, sums);
+    for (int64_t i = 0; i < run.count; i++)
+        expected[i] = (verify_expected){sums[i], 0};
+}
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error) {
     (void)error;
     const smf_op_desc *desc = &trial->shape->desc;
-    const verify_rows_case *item = &trial->item->rows;
     int64_t count = desc->heads * desc->width;
-    for (int64_t i = 0; i < trial->result_width; i++)
-        expected[i] = (verify_expected){normalised_value(trial, row, i % count), 0};
-    for (int64_t head = 0; head < desc->heads; head++)
-        normalise(desc, expected + head * desc->width);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t own = desc->weight_per_head ? i : i % desc->width;
-        double weight =
-            item->unweighted ? 1 : (double)verify_rows_input(trial, WEIGHT, row)[own] + desc->weight_plus_one;
-        expected[i].value =
-            expected[i].value * weight + (item->extras ? verify_rows_input(trial, BIAS, row)[own] : 0);
-        expected[i].bound =
-            expected[i].bound * fabs(weight) + 2 * VERIFY_F32_ROUNDING * fabs(expected[i].value);
+    verify_piece run;
+    for (int64_t done = 0; done < piece.count; done += run.count) {
+        run = verify_rows_run(piece, done, desc->width);
+        if (run.first < count)
+            normalise(trial, run, expected + done);
+        else
+            expect_residual(trial, (verify_piece){run.row, run.first - count, run.count}, expected + done);
     }
     return SMF_OK;
 }

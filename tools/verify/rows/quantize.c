@@ -18,6 +18,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
     smf_quantize_args *args = &trial->rows.quantize;
     *args = (smf_quantize_args){
         .struct_size = sizeof *args, .tokens = tokens, .x_stride = x.row_stride, .y_stride = y->row_stride};
+    SMF_TRY(verify_rows_add_summary(trial, error));
     return verify_rows_upload_input(trial, X, &x, &args->x, error);
 }
 
@@ -29,17 +30,37 @@ static smf_status launch(const verify_trial *trial, const verify_launch *how, sm
     return harness_launch(trial->op, how->route, &args, error);
 }
 
-static smf_status reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+static double scale_of(const verify_trial *trial, int64_t row) {
+    verify_row_summary *summary = trial->rows.summary;
+    if (summary->row == row)
+        return summary->scale;
+    float x[VERIFY_ROW_RUN], largest = 0;
+    verify_piece whole = {row, 0, trial->shape->desc.width}, run;
+    for (int64_t done = 0; done < whole.count; done += run.count) {
+        run = verify_rows_run(whole, done, whole.count);
+        verify_rows_read(trial, X, run, x);
+        for (int64_t i = 0; i < run.count; i++)
+            largest = fabsf(x[i]) > largest ? fabsf(x[i]) : largest;
+    }
+    *summary = (verify_row_summary){.row = row, .scale = fmax(FLT_MIN, largest / 448.0)};
+    return summary->scale;
+}
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error) {
     (void)error;
     int64_t width = trial->shape->desc.width;
-    const float *x = verify_rows_input(trial, X, row);
-    double scale = FLT_MIN;
-    for (int64_t i = 0; i < width; i++)
-        scale = fmax(scale, fabsf(x[i]) / 448.0);
-    for (int64_t i = 0; i < width; i++)
-        expected[i] = (verify_expected){x[i] / scale, 4 * VERIFY_F32_ROUNDING * fabsf(x[i]) / scale};
-    expected[width] = (verify_expected){scale, VERIFY_F32_ROUNDING * scale};
+    double scale = scale_of(trial, piece.row);
+    if (piece.first + piece.count > width)
+        expected[--piece.count] = (verify_expected){scale, VERIFY_F32_ROUNDING * scale};
+    float x[VERIFY_ROW_RUN];
+    verify_piece run;
+    for (int64_t done = 0; done < piece.count; done += run.count) {
+        run = verify_rows_run(piece, done, width);
+        verify_rows_read(trial, X, run, x);
+        for (int64_t i = 0; i < run.count; i++)
+            *expected++ = (verify_expected){x[i] / scale, 4 * VERIFY_F32_ROUNDING * fabsf(x[i]) / scale};
+    }
     return SMF_OK;
 }
 

@@ -112,27 +112,32 @@ static verify_expected sum_of(double first, double second) {
     return (verify_expected){first + second, 3 * VERIFY_F32_ROUNDING * (fabs(first) + fabs(second))};
 }
 
-static void turn_head(const verify_trial *trial, int64_t row, const float *in, verify_expected *out) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    for (int64_t pair = 0; pair < desc->rotary_dim / 2; pair++) {
-        int64_t a = desc->interleaved ? 2 * pair : pair,
-                b = a + (desc->interleaved ? 1 : desc->rotary_dim / 2);
-        double angle = angle_of(trial, position_of(trial, row), pair);
-        double cosine = (float)cos(angle), sine = (float)sin(angle);
-        out[a] = sum_of(in[a] * cosine, -in[b] * sine);
-        out[b] = sum_of(in[b] * cosine, in[a] * sine);
-    }
-    for (int64_t i = desc->rotary_dim; i < desc->head_dim; i++)
-        out[i] = (verify_expected){in[i], 0};
+static float input_at(const verify_trial *trial, enum input tensor, int64_t row, int64_t index) {
+    float value = 0;
+    verify_rows_read(trial, tensor, (verify_piece){row, index, 1}, &value);
+    return value;
 }
 
-static smf_status reference(const verify_trial *trial, int64_t row, verify_expected *expected,
+static verify_expected turned(const verify_trial *trial, enum input tensor, int64_t row, int64_t index) {
+    const smf_op_desc *desc = &trial->shape->desc;
+    int64_t column = index % desc->head_dim, pairs = desc->rotary_dim / 2;
+    float own = input_at(trial, tensor, row, index);
+    if (column >= desc->rotary_dim)
+        return (verify_expected){own, 0};
+    bool is_second = desc->interleaved ? column % 2 : column >= pairs;
+    int64_t distance = desc->interleaved ? 1 : pairs;
+    float other = input_at(trial, tensor, row, is_second ? index - distance : index + distance);
+    double angle = angle_of(trial, position_of(trial, row), desc->interleaved ? column / 2 : column % pairs);
+    double cosine = (float)cos(angle), sine = (float)sin(angle);
+    return sum_of(own * cosine, (is_second ? other : -other) * sine);
+}
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
                             smf_error *error) {
     (void)error;
-    int64_t head_dim = trial->shape->desc.head_dim;
-    for (int tensor = Q; tensor <= K; tensor++)
-        for (int64_t head = 0; head < trial->extents[tensor].parts; head++, expected += head_dim)
-            turn_head(trial, row, verify_rows_input(trial, tensor, row) + head * head_dim, expected);
+    int64_t queries = trial->extents[Q].parts * trial->extents[Q].width;
+    for (int64_t i = piece.first; i < piece.first + piece.count; i++)
+        *expected++ = i < queries ? turned(trial, Q, piece.row, i) : turned(trial, K, piece.row, i - queries);
     return SMF_OK;
 }
 

@@ -32,17 +32,21 @@ verify_extent verify_rows_extent(const verify_trial *trial, int number, int64_t 
 const verify_extent *verify_rows_add_output(verify_trial *trial, int64_t rows, int64_t parts, int64_t width,
                                             smf_dtype dtype);
 
-/* Makes the values of trial->rows.inputs[number]. */
-smf_status verify_rows_make_input(verify_trial *trial, int number, int64_t parts, int64_t width,
-                                  smf_error *error);
+/* Gives trial->rows.inputs[number] its shape. */
+void verify_rows_add_input(verify_trial *trial, int number, int64_t parts, int64_t width);
 /* The same, and puts a row for each token of the call on the device, with these strides. */
 smf_status verify_rows_upload_input(verify_trial *trial, int number, const verify_extent *extent,
                                     const void **memory, smf_error *error);
 /* A weight of so many parts of the operation's width. Every row reads the same values from it. */
 smf_status verify_rows_upload_constant(verify_trial *trial, int number, int64_t parts, const void **memory,
                                        smf_error *error);
-/* A row's parts * width values. */
-const float *verify_rows_input(const verify_trial *trial, int number, int64_t row);
+/* Gives at most VERIFY_ROW_RUN of a row's parts * width values. */
+void verify_rows_read(const verify_trial *trial, int number, verify_piece run, float *values);
+/* The run of a piece that starts `done` values into it. It ends with the piece, or with a part of that width.
+ */
+verify_piece verify_rows_run(verify_piece piece, int64_t done, int64_t width);
+/* For a kind's prepare. */
+smf_status verify_rows_add_summary(verify_trial *trial, smf_error *error);
 
 /* Fills an output with an input's values, for a call that updates it. */
 smf_status verify_rows_preload(const verify_trial *trial, const verify_launch *how, int output, int number,

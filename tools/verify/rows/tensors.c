@@ -1,9 +1,12 @@
 /* The inputs and outputs of a row operation's call. */
 #include "verify/rows/rows.h"
 
+#include "base/arithmetic.h"
+
 #include <smforge/memory.h>
 
 #include <math.h>
+#include <stdlib.h>
 
 /* A token's values are the pool's times a factor, plus an offset, cut off at a limit. */
 static const struct {
@@ -41,36 +44,50 @@ const verify_extent *verify_rows_add_output(verify_trial *trial, int64_t rows, i
     return &trial->extents[index];
 }
 
-smf_status verify_rows_make_input(verify_trial *trial, int number, int64_t parts, int64_t width,
-                                  smf_error *error) {
-    smf_dtype dtype = trial->shape->desc.input_dtype;
-    size_t count = (size_t)(VERIFY_ROW_TOKENS * parts * width);
-    float *values = smf_arena_alloc(trial->scratch, count, sizeof *values);
-    unsigned char *bytes = smf_arena_alloc(trial->scratch, count, smf_dtype_size(dtype));
-    if (!values || !bytes)
-        return SMF_FAIL_MEMORY(error);
-    for (int64_t run = 0; run < VERIFY_ROW_TOKENS * parts; run++) {
-        const float *drawn = verify_pool_row(trial->inputs_pool, (uint64_t)number, run).values;
-        float limit = token_styles[run / parts].limit;
-        for (int64_t i = 0; i < width; i++) {
-            float value = drawn[i] * token_styles[run / parts].factor + token_styles[run / parts].offset;
-            values[run * width + i] = fabsf(value) > limit ? copysignf(limit, value) : value;
-        }
-    }
-    smf_convert_from_f32(dtype, bytes, values, count);
-    smf_convert_to_f32(dtype, values, bytes, count);
-    trial->rows.inputs[number] = (verify_row_input){values, bytes, parts * width};
-    return SMF_OK;
+void verify_rows_add_input(verify_trial *trial, int number, int64_t parts, int64_t width) {
+    trial->rows.inputs[number] = (verify_row_input){.parts = parts, .width = width};
 }
 
-const float *verify_rows_input(const verify_trial *trial, int number, int64_t row) {
+smf_status verify_rows_add_summary(verify_trial *trial, smf_error *error) {
+    verify_row_summary none = {.row = -1, .part = -1};
+    trial->rows.summary = smf_arena_copy(trial->scratch, &none, 1, sizeof none);
+    return trial->rows.summary ? SMF_OK : SMF_FAIL_MEMORY(error);
+}
+
+verify_piece verify_rows_run(verify_piece piece, int64_t done, int64_t width) {
+    int64_t first = piece.first + done;
+    return (verify_piece){piece.row, first,
+                          smf_min(smf_min(VERIFY_ROW_RUN, piece.count - done), width - first % width)};
+}
+
+/* Writes the run in the input type. */
+static void make_run(const verify_trial *trial, int number, verify_piece run, unsigned char *bytes) {
     const verify_row_input *input = &trial->rows.inputs[number];
-    return input->values + verify_rows_token(trial, row) * input->token_values;
+    int64_t token = input->is_constant ? 0 : verify_rows_token(trial, run.row);
+    float values[VERIFY_ROW_RUN], limit = token_styles[token].limit;
+    for (int64_t done = 0; done < run.count;) {
+        int64_t part = (run.first + done) / input->width, column = (run.first + done) % input->width;
+        uint64_t stream = (uint64_t)(number + column / VERIFY_ROW_WINDOW * VERIFY_ROW_INPUTS);
+        const float *drawn = verify_pool_row(trial->inputs_pool, stream, token * input->parts + part).values;
+        int64_t start = column % VERIFY_ROW_WINDOW;
+        int64_t end = smf_min(start + smf_min(run.count - done, input->width - column), VERIFY_ROW_WINDOW);
+        for (int64_t i = start; i < end; i++) {
+            float value = drawn[i] * token_styles[token].factor + token_styles[token].offset;
+            values[done++] = fabsf(value) > limit ? copysignf(limit, value) : value;
+        }
+    }
+    smf_convert_from_f32(trial->shape->desc.input_dtype, bytes, values, (size_t)run.count);
+}
+
+void verify_rows_read(const verify_trial *trial, int number, verify_piece run, float *values) {
+    _Alignas(float) unsigned char bytes[VERIFY_ROW_RUN * sizeof(float)];
+    make_run(trial, number, run, bytes);
+    smf_convert_to_f32(trial->shape->desc.input_dtype, values, bytes, (size_t)run.count);
 }
 
 typedef struct placement {
     const verify_trial *trial;
-    const verify_row_input *input;
+    int number;
     const verify_extent *extent;
 } placement;
 
@@ -78,47 +95,55 @@ static void fill_row(const void *source, int64_t row, unsigned char *bytes) {
     const placement *place = source;
     const verify_extent *extent = place->extent;
     int64_t size = (int64_t)smf_dtype_size(place->trial->shape->desc.input_dtype);
-    const unsigned char *token =
-        place->input->bytes + verify_rows_token(place->trial, row) * place->input->token_values * size;
-    for (int64_t part = 0; part < extent->parts; part++)
-        memcpy(bytes + part * extent->part_stride * size, token + part * extent->width * size,
-               (size_t)(extent->width * size));
+    verify_piece whole = {row, 0, extent->parts * extent->width}, run;
+    for (int64_t done = 0; done < whole.count; done += run.count) {
+        run = verify_rows_run(whole, done, extent->width);
+        make_run(place->trial, place->number, run,
+                 bytes + (done / extent->width * extent->part_stride + done % extent->width) * size);
+    }
+}
+
+static smf_status upload(verify_trial *trial, int number, const verify_extent *extent, const void **memory,
+                         smf_error *error) {
+    size_t size = smf_dtype_size(trial->shape->desc.input_dtype);
+    size_t row_values = (size_t)((extent->parts - 1) * extent->part_stride + extent->width);
+    verify_rows rows = {extent->rows, (size_t)extent->row_stride * size, row_values * size, fill_row,
+                        &(placement){trial, number, extent}};
+    return verify_trial_upload_rows(trial, &rows, memory, error);
 }
 
 smf_status verify_rows_upload_input(verify_trial *trial, int number, const verify_extent *extent,
                                     const void **memory, smf_error *error) {
-    SMF_TRY(verify_rows_make_input(trial, number, extent->parts, extent->width, error));
-    size_t size = smf_dtype_size(trial->shape->desc.input_dtype);
-    size_t row_values = (size_t)((extent->parts - 1) * extent->part_stride + extent->width);
-    verify_rows rows = {extent->rows, (size_t)extent->row_stride * size, row_values * size, fill_row,
-                        &(placement){trial, &trial->rows.inputs[number], extent}};
-    return verify_trial_upload_rows(trial, &rows, memory, error);
+    verify_rows_add_input(trial, number, extent->parts, extent->width);
+    return upload(trial, number, extent, memory, error);
 }
 
 smf_status verify_rows_upload_constant(verify_trial *trial, int number, int64_t parts, const void **memory,
                                        smf_error *error) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    SMF_TRY(verify_rows_make_input(trial, number, parts, desc->width, error));
-    verify_row_input *input = &trial->rows.inputs[number];
-    input->token_values = 0;
-    return verify_trial_upload(trial, input->bytes,
-                               (size_t)(parts * desc->width) * smf_dtype_size(desc->input_dtype), memory,
-                               error);
+    int64_t width = trial->shape->desc.width;
+    trial->rows.inputs[number] = (verify_row_input){parts, width, .is_constant = true};
+    verify_extent dense = {
+        .rows = 1, .row_stride = parts * width, .parts = parts, .part_stride = width, .width = width};
+    return upload(trial, number, &dense, memory, error);
 }
 
 smf_status verify_rows_preload(const verify_trial *trial, const verify_launch *how, int output, int number,
                                smf_error *error) {
     const verify_extent *extent = &trial->extents[output];
     size_t row_bytes = (size_t)extent->row_stride * smf_dtype_size(trial->shape->desc.input_dtype);
-    unsigned char *staged = smf_arena_alloc(trial->scratch, (size_t)extent->rows, row_bytes);
+    unsigned char *staged = malloc(row_bytes);
     if (!staged)
         return SMF_FAIL_MEMORY(error);
-    memset(staged, VERIFY_UNWRITTEN & 0xFF, (size_t)extent->rows * row_bytes);
-    for (int64_t row = 0; row < extent->rows; row++)
-        fill_row(&(placement){trial, &trial->rows.inputs[number], extent}, row,
-                 staged + (size_t)row * row_bytes);
-    return smf_memory_upload(trial->rig->all_sms, how->outputs[output], staged,
-                             (size_t)extent->rows * row_bytes, error);
+    memset(staged, VERIFY_UNWRITTEN & 0xFF, row_bytes);
+    smf_status status = SMF_OK;
+    for (int64_t row = 0; status == SMF_OK && row < extent->rows; row++) {
+        fill_row(&(placement){trial, number, extent}, row, staged);
+        status =
+            smf_memory_upload(trial->rig->all_sms, (char *)how->outputs[output] + (size_t)row * row_bytes,
+                              staged, row_bytes, error);
+    }
+    free(staged);
+    return status;
 }
 
 bool verify_rows_runs_in_place(const verify_trial *trial, const verify_launch *how) {

@@ -50,3 +50,48 @@ Test(plan, datacentre_blackwell_says_what_serves_it_and_passes_strict) {
     ASSERT_CONTAINS(output_of("smforge plan " LLAMA_PROFILE " --target b200 --strict"),
                     "note: served by mma.sync");
 }
+
+Test(plan, opens_with_a_summary_that_fits_a_screen) {
+    const char *summary = output_of("smforge plan " LLAMA_PROFILE " --target all --explain | sed '/^$/,$d'");
+    size_t lines = 0;
+    for (const char *line = summary; *line; line += strcspn(line, "\n") + 1, lines++)
+        cr_expect_leq(strcspn(line, "\n"), 100, "%s", line);
+    cr_assert_leq(lines, 24);
+    ASSERT_CONTAINS(summary, "\n  sm_120 ");
+    ASSERT_CONTAINS(summary, "\n  cpu ");
+
+    write_small_profile();
+    cr_assert_str_eq(
+        output_of("smforge plan small.yaml --target gtx-1650 | sed '/^$/,$d' | tr -s ' ' | cut -d' ' -f1-9"),
+        "1 operation for 1 GPU target and the CPU\n"
+        " target types kernels tensor cores bit-exact planned for\n"
+        " sm_75 f16 1 0 of 1 yes NVIDIA\n"
+        " cpu f16 - - yes\n"
+        "1 warning on 1 target, below; --strict fails on\n");
+}
+
+Test(plan, op_narrows_the_report_of_plan_and_inspect) {
+    scratch_file("k.cu", "extern \"C\" __global__ void mine() {}\n");
+    scratch_file("p.yaml", "targets: sm_89\ntokens: 8\nkernels: {name: mine, source: k.cu}\n"
+                           "ops: [{name: first, gemm: {n: 64, k: 64}}, {name: second, norm: {width: 64}}]\n");
+    output_of("smforge build p.yaml -o e");
+    static const char *const commands[] = {"plan p.yaml", "inspect e"};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        const char *text = output_of(test_text("smforge %s --explain --op 'f*'", commands[i]));
+        ASSERT_CONTAINS(text, "not gemm_");
+        cr_expect(!strstr(text, "second") && !strstr(text, "norm") && !strstr(text, "mine"), "%s", text);
+        const char *json = output_of(test_text("smforge %s --op second,mine --json", commands[i]));
+        cr_expect_str_eq(json_at(json, "/cpu/ops/0/name"), "second");
+        cr_expect(strstr(json, "\"mine\"") && !strstr(json, "gemm"), "%s", json);
+        assert_refused(test_text("smforge %s --explain --op frist", commands[i]), 2, "did you mean 'first'");
+    }
+}
+
+Test(plan, strict_covers_the_whole_plan_under_op_and_quiet) {
+    command_result result =
+        run_command("smforge plan " LLAMA_PROFILE " --target gtx-1650 --op '*norm*' --strict -q");
+    cr_assert(result.status == 1 && !*result.out);
+    ASSERT_CONTAINS(result.err, "has no tensor cores");
+    assert_refused("smforge plan " LLAMA_PROFILE " --target gtx-1650 --op '*norm*' --strict", 1,
+                   "has no tensor cores");
+}

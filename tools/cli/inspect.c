@@ -1,4 +1,5 @@
 #include "cli/output.h"
+#include "cli/plan_filter.h"
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"
@@ -9,7 +10,9 @@ static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(smf_engine_open(call->operand, &engine, error));
     const char *folder = cli_value(call, "extract"), *page = cli_value(call, "html");
     json_object *report = cli_plan_report(smf_engine_plan(engine));
-    smf_status status = folder ? smf_engine_extract(engine, folder, error) : SMF_OK;
+    smf_status status = cli_filter_plan(call, report, error);
+    if (status == SMF_OK && folder)
+        status = smf_engine_extract(engine, folder, error);
     smf_engine_close(engine);
     if (status == SMF_OK && page)
         status = cli_save_plan_page(report, page, error);
@@ -26,6 +29,7 @@ const cli_command cli_inspect_command = {
     .opens_no_driver = true,
     .summary = "Show an engine's routes and kernels.",
     .options = {{.name = "explain", .help = "say why each other variant lost"},
+                CLI_PLAN_OP_OPTION,
                 {.name = "html",
                  .value = "FILE",
                  .help = "also write one page with the routes, kernels and reasons"},

@@ -63,7 +63,7 @@ Test(plan, opens_with_a_summary_that_fits_a_screen) {
     write_small_profile();
     cr_assert_str_eq(
         output_of("smforge plan small.yaml --target gtx-1650 | sed '/^$/,$d' | tr -s ' ' | cut -d' ' -f1-9"),
-        "1 operation for 1 GPU target and the CPU\n"
+        "engine: 1 operation for 1 GPU target and the\n"
         " target types kernels tensor cores bit-exact planned for\n"
         " sm_75 f16 1 0 of 1 yes NVIDIA\n"
         " cpu f16 - - yes\n"

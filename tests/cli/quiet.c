@@ -39,7 +39,7 @@ static command_result run_unread(const char *command, const char *redirection) {
 
 Test(closed_pipe, ends_a_command_quietly) {
     static const char *const commands[] = {"--version", "--help",         "help man",
-                                           "targets",   "targets --json", "plan --explain " LLAMA_PROFILE};
+                                           "targets",   "targets --json", ("plan --explain " LLAMA_PROFILE)};
     for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
         command_result result = run_unread(commands[i], ">&4");
         cr_expect(result.status == 0 && !*result.err, "%s: %d: %s", commands[i], result.status, result.err);

@@ -67,8 +67,7 @@ Test(custom_headers, a_probe_follows_its_file_as_that_comes_and_goes) {
         "#if 0\n#elif defined(__has_include) && __has_\\\ninclude(<../fast.h>)",
         "#define H \"fast.h\"\n#if __has_include(H)",
         "#define H \"@fast.h\"\n#if __has_include(H)",
-        "#define HAS(x) __has_include(x)\n#define BOTH(a, b) (HAS(a) && HAS(b))\n#if BOTH(\"k.cu\", "
-        "\"fast.h\")",
+        "#define HAS(x) __has_include(x)\n#define TWO(a, b) HAS(a) && HAS(b)\n#if TWO(<../k.cu>, \"fast.h\")",
         "#include <probes.h>\n#if HAS_FAST",
         "#if FROM_PROFILE",
     };

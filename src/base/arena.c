@@ -4,6 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
+
+enum {
+    RECENT_TEXTS = 8192
+};
 
 /* One block for each allocation lets sanitizers see every overrun. */
 struct smf_arena_block {
@@ -45,6 +50,19 @@ void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size) {
 const char *smf_arena_strdup(smf_arena *arena, const char *text) {
     const char *copy = smf_arena_copy(arena, text, strlen(text) + 1, 1);
     return copy ? copy : "";
+}
+
+/* A text displaces another of the same hash, so no input makes a look-up slow. */
+const char *smf_arena_share(smf_arena *arena, const char *text, size_t length) {
+    if (!arena->recent_texts)
+        arena->recent_texts = smf_arena_alloc(arena, RECENT_TEXTS, sizeof *arena->recent_texts);
+    if (!arena->recent_texts)
+        return "";
+    const char **recent = &arena->recent_texts[XXH64(text, length, 0) % RECENT_TEXTS];
+    if (*recent && strnlen(*recent, length + 1) == length && memcmp(*recent, text, length) == 0)
+        return *recent;
+    char *copy = smf_arena_alloc(arena, length + 1, 1);
+    return copy ? *recent = memcpy(copy, text, length) : "";
 }
 
 const char *smf_arena_vprintf(smf_arena *arena, const char *format, va_list args) {

@@ -8,7 +8,8 @@
 
 typedef struct smf_arena {
     struct smf_arena_block *blocks;
-    bool failed; /* some allocation has failed */
+    const char **recent_texts; /* of smf_arena_share, by hash */
+    bool failed;               /* some allocation has failed */
 } smf_arena;
 
 /* Zeroed memory, or NULL. */
@@ -20,6 +21,8 @@ void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size);
 
 /* Text is never NULL: without memory it is empty, so that one smf_arena_status can follow many calls. */
 const char *smf_arena_strdup(smf_arena *arena, const char *text);
+/* A copy of that many bytes, or an equal one from an earlier call. For the texts that a plan repeats. */
+const char *smf_arena_share(smf_arena *arena, const char *text, size_t length);
 const char *smf_arena_printf(smf_arena *arena, const char *format, ...) SMF_PRINTF(2);
 const char *smf_arena_vprintf(smf_arena *arena, const char *format, va_list args)
     __attribute__((format(printf, 2, 0)));

@@ -17,6 +17,7 @@ typedef struct reader {
     const smf_sections *sections;
     smf_arena *arena;
     list_policy lists;
+    bool shares_texts;    /* which pays only in an arena that holds many */
     int depth;            /* of the record being read, from 1 */
     uint64_t image_bytes; /* so far */
     smf_error *error;
@@ -68,9 +69,13 @@ static smf_status read_number(reader *r, const smf_stored_field *field, smf_byte
     return SMF_OK;
 }
 
-static smf_status read_text(reader *r, const smf_stored_field *field, smf_bytes payload, char **text) {
-    SMF_TRY(allocate(r, payload.size + 1, text));
-    memcpy(*text, payload.data, payload.size);
+static smf_status read_text(reader *r, const smf_stored_field *field, smf_bytes payload, const char **text) {
+    char *copy = NULL;
+    if (!r->shares_texts)
+        SMF_TRY(allocate(r, payload.size + 1, &copy));
+    *text = copy ? memcpy(copy, payload.data, payload.size)
+                 : smf_arena_share(r->arena, (const char *)payload.data, payload.size);
+    SMF_TRY(smf_arena_status(r->arena, r->error));
     if (smf_utf8_span(*text) < payload.size)
         return SMF_DAMAGED(r->error, "the text in the field %s holds a zero byte, or is not UTF-8",
                            field->name);
@@ -210,7 +215,8 @@ static void set_struct_sizes(smf_target_plan *target) {
 }
 
 smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error) {
-    SMF_TRY(smf_record_decode(sections, smf_plan_fields, sections->plan, false, &plan->arena, plan, error));
+    reader r = {sections, &plan->arena, KEEP_LISTS, .shares_texts = true, .error = error};
+    SMF_TRY(read_record(&r, smf_plan_fields, sections->plan, (char *)plan));
     for (size_t i = 0; i < plan->target_count; i++)
         set_struct_sizes(&plan->targets[i]);
     set_struct_sizes(&plan->cpu);

@@ -1,6 +1,64 @@
 #include "plan/routes.h"
 
+#include "base/arithmetic.h"
+
 #include <string.h>
+
+/* A draft lives in its problem's arena. These copy its parts to the plan's, without spare room, and with one
+ * copy of each text: most recur in every operation. */
+
+static void keep_text(smf_arena *arena, const char **text) {
+    if (*text)
+        *text = smf_arena_share(arena, *text, strlen(*text));
+}
+
+static void keep_texts(smf_arena *arena, const char **texts, size_t count) {
+    for (size_t i = 0; texts && i < count; i++)
+        keep_text(arena, &texts[i]);
+}
+
+static const smf_tensor_map *keep_map(smf_arena *arena, smf_tensor_map map) {
+    keep_text(arena, &map.base);
+    keep_texts(arena, map.dims, SMF_COUNT_OF(map.dims));
+    keep_texts(arena, map.byte_strides, SMF_COUNT_OF(map.byte_strides));
+    keep_texts(arena, map.box, SMF_COUNT_OF(map.box));
+    return smf_arena_copy(arena, &map, 1, sizeof map);
+}
+
+static void keep_launch(smf_arena *arena, smf_launch *launch) {
+    keep_text(arena, &launch->when);
+    keep_texts(arena, launch->grid, SMF_COUNT_OF(launch->grid));
+    launch->arguments =
+        smf_arena_copy(arena, launch->arguments, launch->argument_count, sizeof(smf_argument));
+    for (size_t i = 0; launch->arguments && i < launch->argument_count; i++) {
+        smf_argument *argument = &launch->arguments[i];
+        keep_text(arena, &argument->value);
+        if (argument->map)
+            argument->map = keep_map(arena, *argument->map);
+    }
+}
+
+static smf_route keep_route(smf_arena *arena, const smf_draft *draft) {
+    smf_route route = draft->route;
+    keep_text(arena, &route.variant);
+    keep_text(arena, &route.when);
+    keep_text(arena, &route.numerics.recipe);
+    keep_text(arena, &route.workspace_bytes);
+    keep_text(arena, &route.zeroed_bytes);
+    route.launches = smf_arena_copy(arena, draft->launches, route.launch_count, sizeof *route.launches);
+    for (size_t i = 0; route.launches && i < route.launch_count; i++)
+        keep_launch(arena, &route.launches[i]);
+    return route;
+}
+
+static smf_kernel keep_kernel(smf_arena *arena, const smf_kernel *drafted) {
+    smf_kernel kernel = *drafted;
+    keep_text(arena, &kernel.name);
+    keep_text(arena, &kernel.source);
+    kernel.defines = (smf_strings){0};
+    smf_strings_add_all(&kernel.defines, arena, &drafted->defines);
+    return kernel;
+}
 
 static bool same_kernel(const smf_kernel *a, const smf_kernel *b) {
     bool same = strcmp(a->source, b->source) == 0 && a->defines.count == b->defines.count &&
@@ -25,27 +83,23 @@ static smf_status add_kernel(const smf_route_list *list, const smf_kernel *kerne
     smf_kernel *kernels = smf_arena_grow(list->arena, target->kernels, target->kernel_count, sizeof *kernels);
     if (!kernels)
         return SMF_FAIL_MEMORY(error);
-    kernels[target->kernel_count++] = *kernel;
+    kernels[target->kernel_count++] = keep_kernel(list->arena, kernel);
     target->kernels = kernels;
-    return SMF_OK;
+    return smf_arena_status(list->arena, error);
 }
 
 smf_status smf_route_list_add(const smf_route_list *list, const smf_problem *problem,
                               const smf_candidate *candidate, int64_t min_rows, int64_t max_rows,
                               smf_error *error) {
     smf_arena *arena = list->arena;
-    smf_problem lasting = *problem;
-    lasting.arena = arena;
-    smf_draft draft =
-        smf_describe_variant(&lasting, candidate->variant, smf_arena_strdup(arena, candidate->name));
-    smf_route route = draft.route;
+    SMF_TRY(smf_arena_status(problem->arena, error));
+    smf_route route = keep_route(arena, &candidate->draft);
     route.min_rows = min_rows;
     route.max_rows = max_rows;
-    route.launches = smf_arena_copy(arena, draft.launches, route.launch_count, sizeof *route.launches);
     smf_route *routes = smf_arena_grow(arena, list->op->routes, list->op->route_count, sizeof route);
     SMF_TRY(smf_arena_status(arena, error));
     for (size_t i = 0; i < route.launch_count; i++)
-        SMF_TRY(add_kernel(list, &draft.kernels[i], &route.launches[i].kernel, error));
+        SMF_TRY(add_kernel(list, &candidate->draft.kernels[i], &route.launches[i].kernel, error));
     routes[list->op->route_count++] = route;
     list->op->routes = routes;
     return SMF_OK;

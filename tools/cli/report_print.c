@@ -12,6 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    INDENT = 2,         /* json-c's */
+    DEPTH_OF_PARTS = 4, /* a plan's operations lie this deep */
+};
+
 static const char *escaped(const char *text, smf_arena *arena) {
     size_t size = strlen(text), room = SMF_MAX_ESCAPED_BYTES * size + 1;
     char *buffer = smf_arena_alloc(arena, room, 1);
@@ -78,20 +83,71 @@ static smf_status print_view(json_object *report, cli_view view, smf_error *erro
 }
 
 /* json-c escapes only the controls below U+0020. JSON's own escapes change no value. */
-static smf_status print_json(json_object *report, smf_error *error) {
-    char *text = NULL;
-    SMF_TRY(smf_json_to_text(report, &text, error));
-    for (const char *at = text; *at; at++) {
-        if (*at != '\n' && smf_starts_with_control(at)) {
+static void print_json_text(const char *text, const char *end, int more_indent) {
+    for (const char *at = text; at < end; at++) {
+        if (*at == '\n') {
+            printf("\n%*s", more_indent, "");
+        } else if (smf_starts_with_control(at)) {
             printf("\\u%04x", (unsigned)smf_utf8_code(at));
             at += smf_utf8_length(at) - 1;
         } else {
             putchar_unlocked(*at);
         }
     }
-    putchar('\n');
+}
+
+/* Takes the value over. json-c keeps a text with the object that it printed, hence the list around it. */
+static smf_status print_whole(json_object *value, int depth, smf_error *error) {
+    json_object *list = json_object_new_array();
+    if (!list || json_object_array_add(list, value) != 0) {
+        json_object_put(list);
+        json_object_put(value);
+        return SMF_FAIL_MEMORY(error);
+    }
+    char *text = NULL;
+    SMF_TRY(smf_json_to_text(list, &text, error));
+    print_json_text(text + strlen("[\n  "), text + strlen(text) - strlen("\n]"), INDENT * (depth - 1));
     free(text);
     return SMF_OK;
+}
+
+static smf_status print_in_parts(json_object *value, int depth, smf_error *error);
+
+static smf_status print_part(const char *separator, const char *key, json_object *value, int depth,
+                             smf_error *error) {
+    printf("%s\n%*s", separator, INDENT * depth, "");
+    if (key) {
+        json_object *name = json_object_new_string(key);
+        SMF_TRY(name ? print_whole(name, depth, error) : SMF_FAIL_MEMORY(error));
+        fputs(": ", stdout);
+    }
+    return print_in_parts(value, depth, error);
+}
+
+static smf_status print_in_parts(json_object *value, int depth, smf_error *error) {
+    bool has_members = json_object_is_type(value, json_type_object) && json_object_object_length(value) > 0;
+    if (depth == DEPTH_OF_PARTS || (!has_members && cli_length(value) == 0))
+        return print_whole(json_object_get(value), depth, error);
+    const char *separator = has_members ? "{" : "[";
+    if (has_members) {
+        json_object_iter member;
+        json_object_object_foreachC(value, member) {
+            SMF_TRY(print_part(separator, member.key, member.val, depth + 1, error));
+            separator = ",";
+        }
+    }
+    for (size_t i = 0; i < cli_length(value); i++, separator = ",")
+        SMF_TRY(print_part(separator, NULL, json_object_array_get_idx(value, i), depth + 1, error));
+    printf("\n%*s%c", INDENT * depth, "", has_members ? '}' : ']');
+    return SMF_OK;
+}
+
+/* The text of a large plan would take more memory than all else, so it is never held whole. */
+static smf_status print_json(json_object *report, smf_error *error) {
+    smf_status status = print_in_parts(report, 0, error);
+    putchar('\n');
+    json_object_put(report);
+    return status;
 }
 
 /* With --quiet, the report waits here for the verdict. */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <limits.h>
 #include <string.h>
 
 enum {
@@ -225,6 +226,8 @@ const char *smf_skip_blanks(const char *text) {
 }
 
 size_t smf_header_name_length(const char *text) {
-    const char *closing = *text == '"' ? strchr(text + 1, '"') : *text == '<' ? strchr(text, '>') : NULL;
+    if (*text != '"' && *text != '<')
+        return 0;
+    const char *closing = memchr(text + 1, *text == '<' ? '>' : '"', strnlen(text + 1, PATH_MAX));
     return closing ? (size_t)(closing + 1 - text) : 0;
 }

@@ -18,7 +18,7 @@ typedef struct smf_macro {
     const char *name; /* the parameters, if any, follow it */
     const char *body;
     uint32_t name_length;
-    bool probes; /* its expansion may hold __has_include */
+    bool probes; /* on the first definition of a name: one of them may expand to __has_include */
 } smf_macro;
 
 static const char *next_token(const char *token) {
@@ -49,13 +49,10 @@ static int compare_names(const void *a, const void *b) {
     return memcmp(first->name, second->name, first->name_length);
 }
 
-/* The definitions of one name in the order of their bodies, with those that probe first. */
+/* The definitions of one name are ordered by their text, so that no result depends on qsort. */
 static int compare_macros(const void *a, const void *b) {
-    const smf_macro *first = a, *second = b;
     int order = compare_names(a, b);
-    return order                             ? order
-           : first->probes != second->probes ? second->probes - first->probes
-                                             : strcmp(first->name, second->name);
+    return order ? order : strcmp(((const smf_macro *)a)->name, ((const smf_macro *)b)->name);
 }
 
 /* The first definition of the token, or NULL. */
@@ -95,12 +92,16 @@ static bool may_probe(const smf_macros *macros, const char *text) {
 /* Each pass marks the macros that use those of the pass before. If that goes on too long, any may probe. */
 void smf_macros_index(smf_macros *macros) {
     bool has_changed = macros->count > 0;
-    for (int pass = 0; has_changed; pass++) {
+    if (has_changed)
         qsort(macros->items, macros->count, sizeof *macros->items, compare_macros);
+    for (int pass = 0; has_changed; pass++) {
         has_changed = false;
-        for (smf_macro *macro = macros->items; macro < macros->items + macros->count; macro++)
-            if (!macro->probes && (pass == MAX_DEPTH || may_probe(macros, macro->body)))
-                macro->probes = has_changed = true;
+        for (smf_macro *macro = macros->items, *first = macro; macro < macros->items + macros->count;
+             macro++) {
+            first = compare_names(first, macro) == 0 ? first : macro;
+            if (!first->probes && (pass == MAX_DEPTH || may_probe(macros, macro->body)))
+                first->probes = has_changed = true;
+        }
     }
 }
 
@@ -206,7 +207,8 @@ static void follow_call(smf_expansion *expansion, const char *token, int depth) 
                                                           arguments + 1));
         return;
     }
-    for (const smf_macro *macro = find(expansion->macros, token); macro && macro->probes;
+    const smf_macro *first = find(expansion->macros, token);
+    for (const smf_macro *macro = first; macro && first->probes;
          macro = next_definition(expansion->macros, macro)) {
         expansion->is_unknown |= has_parameters(macro) && *arguments != '(';
         if (!take_step(expansion, depth, macro->name) || !take_step(expansion, depth, arguments))

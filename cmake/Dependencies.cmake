@@ -15,6 +15,7 @@ endfunction()
 
 smf_require(yaml yaml.h libyaml-dev)
 smf_require(json-c json_object.h libjson-c-dev)
+smf_require(csv csv.h libcsv-dev)
 smf_require(xxhash xxhash.h libxxhash-dev)
 smf_require(zstd zstd.h libzstd-dev)
 smf_require(pthreadpool pthreadpool.h libpthreadpool-dev)

@@ -34,12 +34,11 @@ smf_add_library(smforge
   LINK smf::xxhash smf::zstd smf::pthreadpool Threads::Threads ${CMAKE_DL_LIBS} m)
 
 smf_embed(smf_kernel_files "${PROJECT_SOURCE_DIR}/kernels" "*")
-smf_embed(smf_catalogue_files "${PROJECT_SOURCE_DIR}/configs" "devices.json")
 # The shared builder takes a private copy of the runtime's internals, which libsmforge.so does not export.
 smf_add_library(smforge-builder
   FOLDERS config plan compile
-  SOURCES "${PROJECT_BINARY_DIR}/smf_kernel_files.c" "${PROJECT_BINARY_DIR}/smf_catalogue_files.c"
-  LINK smforge-static smf::yaml smf::json-c)
+  SOURCES "${PROJECT_BINARY_DIR}/smf_kernel_files.c"
+  LINK smforge-static smf::yaml smf::json-c smf::csv)
 target_link_libraries(smforge-builder-shared PUBLIC smforge-shared)
 target_link_options(smforge-builder-shared PRIVATE "LINKER:--exclude-libs,ALL")
 # The two pass handles to each other, so the builder needs a symbol that only its own release exports.
@@ -56,13 +55,3 @@ if(NOT SKBUILD)
   get_filename_component(cuda_root "${SMF_CUDA_INCLUDE}" DIRECTORY)
 endif()
 target_compile_definitions(smforge-builder-objects PRIVATE "SMF_BUILD_CUDA_ROOT=\"${cuda_root}\"")
-
-# The catalogue's names, as a list of C strings.
-set(catalogue "${PROJECT_SOURCE_DIR}/configs/devices.json")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${catalogue}")
-file(READ "${catalogue}" catalogue_text)
-string(REGEX MATCHALL "\"[^\"]+\": *{" catalogue_names "${catalogue_text}")
-list(TRANSFORM catalogue_names REPLACE ": *{" "")
-list(JOIN catalogue_names "," catalogue_names)
-set_source_files_properties("${PROJECT_SOURCE_DIR}/src/config/catalogue.c"
-  PROPERTIES COMPILE_DEFINITIONS "SMF_CATALOGUE_NAMES=${catalogue_names}")

@@ -79,7 +79,7 @@ has_toolkit() {
 
 need_build_dependencies() {
     need_packages gcc:cc libc6-dev make:make cmake:cmake libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev \
-        libpthreadpool-dev "$@"
+        libpthreadpool-dev libcsv-dev "$@"
     has_toolkit || need_wheels "$root/.deps" --no-deps "${cuda_wheels[@]}"
 }
 

@@ -31,6 +31,8 @@ typedef struct smf_build_options {
     void (*on_progress)(const smf_build_progress *progress, void *user);
     void (*on_warning)(const char *message, void *user);
     void *user;
+    /* What needs no cure: a figure that was assumed, or a target of `all` that no installed NVRTC knows. */
+    void (*on_note)(const char *message, void *user);
 } smf_build_options;
 
 /* Compiles a plan's kernels. The engine does not depend on the plan afterwards. options may be NULL. */

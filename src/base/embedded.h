@@ -11,8 +11,7 @@ typedef struct smf_embedded_file {
     size_t size;
 } smf_embedded_file;
 
-/* In libsmforge-builder: everything under kernels/, named from there, and configs/devices.json. */
+/* In libsmforge-builder: everything under kernels/, named from there. */
 extern const smf_embedded_file smf_kernel_files[];
-extern const smf_embedded_file smf_catalogue_files[];
 
 #endif

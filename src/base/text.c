@@ -42,6 +42,16 @@ size_t smf_format(char *buffer, size_t size, const char *format, ...) {
     return text.length;
 }
 
+void smf_use_decimal_point(char *number) {
+    /* The locale's mark may have several bytes. */
+    char *point = number + strspn(number, "-0123456789");
+    if (*point && *point != 'e') {
+        const char *fraction = point + strcspn(point, "0123456789");
+        *point = '.';
+        memmove(point + 1, fraction, strlen(fraction) + 1);
+    }
+}
+
 static int lower(char c) {
     return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }

@@ -24,6 +24,9 @@ void smf_text_append_item(smf_text *text, const char *separator, const char *ite
 /* snprintf for text that may be cut. */
 size_t smf_format(char *buffer, size_t size, const char *format, ...) SMF_PRINTF(3);
 
+/* Turns the decimal mark of a number that %g printed into a point, whatever the locale made it. */
+void smf_use_decimal_point(char *number);
+
 /* Start with {.word = ...}, offer every valid name, then read best: the nearest, or NULL if none is near. */
 typedef struct smf_suggestion {
     const char *word;

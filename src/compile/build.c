@@ -1,15 +1,15 @@
 /* From a plan to an engine: choose each target's NVRTC, compile every kernel, and pack the result. */
 #include "compile/build.h"
 
+#include "base/arithmetic.h"
 #include "base/sized.h"
+#include "base/text.h"
 #include "compile/toolchain.h"
 #include "compile/toolkit_headers.h"
 #include "compile/workers.h"
+#include "engine/cure.h"
 #include "engine/engine.h"
-
-enum {
-    FIRST_NVRTC_WITH_FP8 = 12040
-};
+#include "target/cuda_version.h"
 
 typedef struct build {
     smf_plan plan; /* shares all with the caller's but the targets and kernels, which the build fills in */
@@ -30,18 +30,11 @@ static smf_status refuse_unsupported(const smf_plan *plan, smf_error *error) {
     return SMF_ERROR_UNSUPPORTED;
 }
 
-static bool has_fp8_op(const smf_target_plan *target) {
-    for (size_t i = 0; i < target->op_count; i++)
-        if (target->ops[i].desc.input_dtype == SMF_DTYPE_FP8_E4M3)
-            return true;
-    return false;
-}
-
 static smf_status choose_nvrtc(build *b, const smf_target_plan *target, smf_nvrtc **nvrtc, smf_error *error) {
     smf_nvrtc_need need;
     SMF_TRY(smf_nvrtc_need_of(target->cc, target->min_driver, &need, error));
-    if (has_fp8_op(target) && need.min_version < FIRST_NVRTC_WITH_FP8) {
-        need.min_version = FIRST_NVRTC_WITH_FP8;
+    if (need.min_version < smf_target_oldest_nvrtc(target)) {
+        need.min_version = smf_target_oldest_nvrtc(target);
         need.min_version_for = smf_arena_printf(&b->plan.arena, "fp8 on %s", need.min_version_for);
     }
     return smf_toolchain_choose(&b->toolchain, &need, nvrtc, error);
@@ -82,6 +75,43 @@ static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) 
     return SMF_OK;
 }
 
+static void note(const smf_build_options *options, const smf_target_plan *target, const char *text) {
+    smf_error line; /* for its escaping */
+    smf_error_set(&line, SMF_OK, "sm_%d: %s", (int)target->cc, text);
+    if (options->on_note)
+        options->on_note(line.message, options->user);
+}
+
+/* A target that only `all` named is left out if NVRTC is installed, but none that knows it. */
+static bool leaves_out(build *b, const smf_build_options *options, const smf_target_plan *target) {
+    smf_nvrtc_need need;
+    smf_nvrtc *nvrtc = NULL;
+    if (!target->is_optional || smf_nvrtc_need_of(target->cc, 0, &need, NULL) != SMF_OK ||
+        smf_toolchain_choose(&b->toolchain, &need, &nvrtc, NULL) == SMF_OK || b->toolchain.loaded_count == 0)
+        return false;
+    int newest = 0;
+    for (size_t i = 0; i < b->toolchain.loaded_count; i++)
+        newest = (int)smf_max(newest, b->toolchain.loaded[i].version);
+    char text[128];
+    smf_format(text, sizeof text, "left out of 'all', since it needs NVRTC %s and the newest found is %s",
+               smf_cuda_version_text(need.min_version).text, smf_cuda_version_text(newest).text);
+    note(options, target, text);
+    return true;
+}
+
+static void choose_targets(build *b, const smf_build_options *options) {
+    size_t kept = 0;
+    for (const smf_target_plan *target = b->plan.targets; target < b->plan.targets + b->plan.target_count;
+         target++) {
+        if (leaves_out(b, options, target))
+            continue;
+        for (size_t i = 0; i < target->notes.count; i++)
+            note(options, target, target->notes.items[i]);
+        b->plan.targets[kept++] = *target;
+    }
+    b->plan.target_count = kept;
+}
+
 static smf_status run(build *b, const smf_build_options *options, smf_engine **engine, smf_error *error) {
     smf_plan *plan = &b->plan;
     SMF_TRY(smf_cache_open(options, &b->cache, error));
@@ -94,6 +124,7 @@ static smf_status run(build *b, const smf_build_options *options, smf_engine **e
     plan->targets = smf_arena_copy(&plan->arena, plan->targets, plan->target_count, sizeof *plan->targets);
     SMF_TRY(smf_arena_status(&plan->arena, error));
 
+    choose_targets(b, options);
     for (size_t i = 0; i < plan->target_count; i++)
         SMF_TRY(add_jobs(b, &plan->targets[i], error));
     SMF_TRY(smf_run_jobs(b->jobs, b->job_count, options, error));

@@ -38,11 +38,17 @@ static bool load_library(smf_toolchain *toolchain, size_t index) {
     return index < toolchain->loaded_count;
 }
 
-static void append_install_advice(smf_error *error, int major) {
-    smf_error_append(error,
-                     "install one (`pip install %s`, or a CUDA %d toolkit) and, if it is not found then, set "
-                     "SMFORGE_NVRTC to its file or folder",
-                     major == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc", major);
+/* With the version in the requirement, pip also upgrades a copy that is too old. */
+static void append_install_advice(smf_error *error, const smf_nvrtc_need *need) {
+    int major = need->min_driver / 1000 == 12 ? 12 : 13;
+    const char *package = major == 12 ? "nvidia-cuda-nvrtc-cu12" : "nvidia-cuda-nvrtc";
+    smf_version_text oldest = smf_cuda_version_text(need->min_version);
+    if (need->min_version > 1000 * major)
+        smf_error_append(error, "install one (`pip install '%s>=%s'`, or a CUDA %d toolkit from %s on)",
+                         package, oldest.text, major, oldest.text);
+    else
+        smf_error_append(error, "install one (`pip install %s`, or a CUDA %d toolkit)", package, major);
+    smf_error_append(error, " and, if it is not found then, set SMFORGE_NVRTC to its file or folder");
 }
 
 static void explain_absence(const smf_toolchain *toolchain, smf_error *error) {
@@ -85,7 +91,15 @@ static void explain_mismatch(const smf_toolchain *toolchain, const smf_nvrtc_nee
     for (size_t i = 0; i < toolchain->loaded_count; i++)
         smf_error_append(error, "%s %s at %s", i == 0 ? "; found only" : ",",
                          smf_cuda_version_text(toolchain->loaded[i].version).text, toolchain->loaded[i].path);
-    smf_error_append(error, "; %s, or ", need->min_driver ? "raise min_driver" : "drop the target");
+    int lowest = INT32_MAX; /* of those that are new enough */
+    for (size_t i = 0; i < toolchain->loaded_count; i++)
+        if (toolchain->loaded[i].version >= need->min_version)
+            lowest = (int)smf_min(lowest, toolchain->loaded[i].version);
+    if (lowest == INT32_MAX)
+        smf_error_append(error, "; drop the target, or ");
+    else
+        smf_error_append(error, "; raise min_driver to %d.0 and update the drivers to match, or ",
+                         lowest / 1000);
 }
 
 smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_nvrtc **nvrtc,
@@ -111,6 +125,6 @@ smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *
         explain_absence(toolchain, error);
     else
         explain_mismatch(toolchain, need, error);
-    append_install_advice(error, need->min_driver / 1000 == 12 ? 12 : 13);
+    append_install_advice(error, need);
     return SMF_ERROR_COMPILER;
 }

@@ -1,72 +1,24 @@
 #include "config/catalogue.h"
 
-#include "base/arithmetic.h"
-#include "base/embedded.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "config/device_json.h"
 #include "target/architecture.h"
 #include "target/spelling.h"
 
+#include <smforge/fleet.h>
+
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* The keys of configs/devices.json, which the build lists so that callers get text that lasts. */
-static const char *const names[] = {SMF_CATALOGUE_NAMES};
-
 const char *smf_catalogue_name(size_t index) {
-    return index < SMF_COUNT_OF(names) ? names[index] : NULL;
-}
-
-/* The key of the entry whose driver reports this name, or NULL. Each entry has one such member. */
-static const char *find_reported(const char *name) {
-    static const char member[] = "\"name\": \"";
-    const char *next = smf_catalogue_files[0].text;
-    for (size_t i = 0; i < SMF_COUNT_OF(names); i++) {
-        next = strstr(next, member) + strlen(member);
-        char reported[64];
-        smf_format(reported, sizeof reported, "%.*s", (int)strcspn(next, "\""), next);
-        if (smf_same_name(name, reported))
-            return names[i];
-    }
-    return NULL;
-}
-
-const char *smf_catalogue_find(const char *name) {
-    static const char *const brands[] = {"", "nvidia", "tesla", "geforce", "nvidia geforce", "jetson"};
-    for (size_t i = 0; i < SMF_COUNT_OF(names); i++) {
-        for (size_t j = 0; j < SMF_COUNT_OF(brands); j++) {
-            char branded[64];
-            smf_format(branded, sizeof branded, "%s %s", brands[j], names[i]);
-            if (smf_same_name(name, branded))
-                return names[i];
-        }
-    }
-    return find_reported(name);
+    return index < smf_product_count ? smf_products[index].key : NULL;
 }
 
 bool smf_is_probe_path(const char *name) {
     return strchr(name, '/') || strcasestr(name, ".json");
-}
-
-/* Parses this entry alone. None holds a nested object. */
-static smf_status read_entry(const char *name, smf_device_properties *device, smf_error *error) {
-    const smf_embedded_file *file = &smf_catalogue_files[0];
-    char key[64];
-    smf_format(key, sizeof key, "\"%s\":", name);
-    const char *start = strchr(strstr(file->text, key), '{');
-    smf_arena arena = {0};
-    const char *text = smf_arena_printf(&arena, "%.*s", (int)strcspn(start, "}") + 1, start);
-    smf_node entry;
-    smf_status status = smf_arena_status(&arena, error);
-    if (status == SMF_OK)
-        status = smf_json_parse(text, file->name, "catalogue", &arena, &entry, error);
-    if (status == SMF_OK)
-        status = smf_gpu_from_properties(&entry, device, error);
-    smf_arena_release(&arena);
-    return status;
 }
 
 /* An ordinal of -1 means the selected one. */
@@ -95,54 +47,107 @@ static smf_status read_file(const char *name, smf_device_properties *device, smf
     return read_saved_gpu(path, (int)strtol(mark + 1, NULL, 10), device, error);
 }
 
-static smf_status read_typical(const char *target, smf_device_properties *device, smf_error *error) {
+static smf_status find_typical(const char *target, smf_card *card, smf_error *error) {
     smf_compute_capability cc = SMF_CC_NONE;
     SMF_TRY(smf_compute_capability_parse(target, &cc, error));
     if (cc == SMF_CC_CURRENT)
         return SMF_FAIL(error, SMF_ERROR_INPUT,
                         "'%s' names no fixed device; save this machine's with `smforge probe --json`",
                         target);
-    return read_entry(smf_architecture_find(cc)->typical_device, device, error);
+    smf_card_find(smf_architecture_find(cc)->typical_device, (smf_card_hint){0}, card);
+    card->remark[0] = '\0'; /* a target stands for any card, and this one only for example */
+    return SMF_OK;
+}
+
+/* Likeness says nothing about numbers, so it is used only among names without one, and for sm_N. */
+static const char *nearest_word(const char *name) {
+    static const char digits[] = "0123456789";
+    bool has_number = strpbrk(name, digits) != NULL;
+    if (has_number && !strchr("sS", name[0]))
+        return NULL;
+    smf_suggestion suggestion = {.word = name};
+    smf_suggestion_offer(&suggestion, "current");
+    for (size_t i = 0; !has_number && i < smf_product_count; i++)
+        if (!strpbrk(smf_products[i].key, digits))
+            smf_suggestion_offer(&suggestion, smf_products[i].key);
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
+        const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
+        const char *number = architecture->name + strlen("sm_");
+        if (!has_number || strcmp(strpbrk(name, digits), number) == 0)
+            smf_suggestion_offer(&suggestion, has_number ? architecture->name : architecture->family);
+    }
+    return suggestion.best;
 }
 
 static smf_status refuse_name(const char *name, smf_error *error) {
-    smf_suggestion suggestion = {.word = name};
-    /* The first offer wins a tie, and a card with one more letter is its sibling: a10g is nearer a10 than
-     * a100. */
-    char stem[32];
-    smf_format(stem, sizeof stem, "%.*s", (int)smf_max(0, (int64_t)strnlen(name, sizeof stem) - 1), name);
-    const char *sibling = smf_catalogue_find(stem);
-    if (sibling)
-        smf_suggestion_offer(&suggestion, sibling);
-    smf_suggestion_offer(&suggestion, "current");
-    for (size_t i = 0; i < SMF_COUNT_OF(names); i++)
-        smf_suggestion_offer(&suggestion, names[i]);
-    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
-        const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
-        smf_suggestion_offer(&suggestion, architecture->name);
-        smf_suggestion_offer(&suggestion, architecture->family);
-    }
+    const char *meant = smf_card_suggestion(name);
+    meant = meant ? meant : nearest_word(name);
     smf_error_set(error, SMF_ERROR_INPUT, "unknown target or device '%s'; ", smf_shown(name).text);
-    if (suggestion.best && !smf_same_name(name, suggestion.best))
-        smf_error_append(error, "did you mean '%s'? ", suggestion.best);
+    if (meant && !smf_same_name(name, meant))
+        smf_error_append(error, "did you mean '%s'? ", meant);
     smf_error_append(error,
                      "`smforge targets` lists the names, and `smforge probe --json` saves any other card");
     return SMF_ERROR_INPUT;
 }
 
-static smf_status describe(const char *name, smf_device_properties *device, smf_error *error) {
-    const char *entry = smf_catalogue_find(name);
-    if (entry)
-        return read_entry(entry, device, error);
+/* An inventory gives the compute capability of a card that is newer than the table, or has no name yet. */
+static void describe_stranger(const char *name, int cc, smf_described *described) {
+    const smf_architecture *serving =
+        smf_architecture_serving((smf_compute_capability)smf_architecture_renumbered(cc));
+    smf_card card;
+    smf_card_find(serving ? serving->typical_device : smf_products[0].key, (smf_card_hint){0}, &card);
+    smf_product product = *card.product;
+    product.cc = cc;
+    card.product = &product;
+    smf_format(card.name, sizeof card.name, "%s", name);
+    described->device = smf_card_properties(&card);
+    smf_format(described->assumed, sizeof described->assumed,
+               "smforge does not know this card, so a typical one of compute capability %d.%d is assumed",
+               cc / 10, cc % 10);
+}
+
+static smf_status apply_listed_cc(const char *name, int cc, smf_device_properties *device, smf_error *error) {
+    if (smf_architecture_renumbered(cc) != (int)smf_device_cc(device))
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "'%s' has compute capability %d.%d, not %d.%d; correct the name or the number",
+                        smf_shown(name).text, device->compute_capability_major,
+                        device->compute_capability_minor, cc / 10, cc % 10);
+    device->compute_capability_major = cc / 10;
+    device->compute_capability_minor = cc % 10;
+    return SMF_OK;
+}
+
+smf_status smf_describe(const char *name, smf_card_hint hint, smf_described *described, smf_error *error) {
+    described->assumed[0] = '\0';
     if (smf_is_probe_path(name))
-        return read_file(name, device, error);
-    return smf_spells_compute_capability(name) ? read_typical(name, device, error) : refuse_name(name, error);
+        return read_file(name, &described->device, error);
+    smf_card card;
+    smf_card_result result = smf_card_find(name, hint, &card);
+    if (result == SMF_CARD_UNCLEAR)
+        return SMF_FAIL(error, SMF_ERROR_INPUT, "'%s': %s", smf_shown(name).text, card.remark);
+    if (result == SMF_CARD_UNKNOWN && hint.cc) {
+        describe_stranger(name, hint.cc, described);
+        return SMF_OK;
+    }
+    if (result == SMF_CARD_UNKNOWN)
+        SMF_TRY(smf_spells_compute_capability(name) ? find_typical(name, &card, error)
+                                                    : refuse_name(name, error));
+    described->device = smf_card_properties(&card);
+    memcpy(described->assumed, card.remark, sizeof card.remark);
+    return hint.cc ? apply_listed_cc(name, hint.cc, &described->device, error) : SMF_OK;
 }
 
 smf_status smf_device_describe(const char *name, smf_device_properties *device, smf_error *error) {
     if (!name)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_device_describe needs a name");
-    smf_device_properties described;
-    SMF_TRY(describe(name, &described, error));
-    return smf_sized_write(device, &described, sizeof described, "smf_device_properties", error);
+    smf_described described;
+    SMF_TRY(smf_describe(name, (smf_card_hint){0}, &described, error));
+    return smf_sized_write(device, &described.device, sizeof described.device, "smf_device_properties",
+                           error);
+}
+
+size_t smf_device_assumptions(const char *name, char *text, size_t size) {
+    smf_card card;
+    bool is_card = name && smf_card_find(name, (smf_card_hint){0}, &card) == SMF_CARD_FOUND;
+    return smf_format(text, size, "%s", is_card ? card.remark : "");
 }

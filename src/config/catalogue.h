@@ -2,10 +2,17 @@
 #ifndef SMF_CONFIG_CATALOGUE_H
 #define SMF_CONFIG_CATALOGUE_H
 
+#include "target/cards/card.h"
+
 #include <smforge/config.h>
 
-/* The catalogue's own spelling of a name such as "RTX 4090" or "NVIDIA H100 80GB HBM3", or NULL. */
-const char *smf_catalogue_find(const char *name);
+typedef struct smf_described {
+    smf_device_properties device;
+    char assumed[SMF_CARD_REMARK_BYTES]; /* what the name left open, or empty */
+} smf_described;
+
+/* smf_device_describe, with what else is known of the card. */
+smf_status smf_describe(const char *name, smf_card_hint hint, smf_described *described, smf_error *error);
 /* Whether the name stands for a file, such as prod.json or fleet/a#1, rather than a device or a target. */
 bool smf_is_probe_path(const char *name);
 

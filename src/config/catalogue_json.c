@@ -1,5 +1,6 @@
 /* The JSON document of `smforge targets`. */
 #include "base/error.h"
+#include "config/catalogue.h"
 #include "config/json_writer.h"
 #include "device/requirements.h"
 #include "target/architecture.h"
@@ -24,14 +25,20 @@ static void write_target(smf_json out, const smf_architecture *architecture) {
 }
 
 static smf_status write_device(smf_json out, const char *name, smf_error *error) {
-    smf_device_properties device = smf_device_properties_default();
-    SMF_TRY(smf_device_describe(name, &device, error));
+    smf_described described;
+    SMF_TRY(smf_describe(name, (smf_card_hint){0}, &described, error));
+    const smf_device_properties device = described.device;
     const smf_architecture *architecture = smf_architecture_find(smf_device_cc(&device));
     smf_json_string(out, "device", name);
     smf_json_string(out, "device_name", device.name);
     smf_json_string(out, "target", architecture ? architecture->name : "");
     smf_json_integer(out, "sm_count", device.sm_count);
     smf_json_bool(out, "has_tensor_cores", device.has_tensor_cores);
+    smf_json_integer(out, "total_memory_bytes", (int64_t)device.total_memory_bytes);
+    smf_json_integer(out, "memory_bandwidth_bytes_per_second",
+                     (int64_t)device.memory_bandwidth_bytes_per_second);
+    smf_json_integer(out, "tensor_flops_per_second", smf_device_tensor_flops(&device));
+    smf_json_string(out, "assumed", described.assumed);
     return SMF_OK;
 }
 

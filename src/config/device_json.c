@@ -142,33 +142,14 @@ static smf_status check_essentials(const smf_node *properties, smf_error *error)
     return SMF_OK;
 }
 
-static void set_architecture_limits(smf_device_properties *gpu) {
-    gpu->warp_size = 32;
-    gpu->max_threads_per_block = 1024;
-    gpu->shared_memory_per_block_bytes = 48 * 1024;
-    const smf_architecture *architecture = smf_architecture_serving(smf_device_cc(gpu));
-    if (!architecture)
-        return;
-    gpu->is_integrated = architecture->is_tegra;
-    gpu->shared_memory_optin_bytes = (uint32_t)architecture->shared_optin_per_block;
-    gpu->shared_memory_per_sm_bytes = (uint32_t)architecture->shared_per_sm;
-    gpu->registers_per_sm = architecture->registers_per_sm;
-    gpu->max_threads_per_sm = architecture->max_threads_per_sm;
-    gpu->max_blocks_per_sm = architecture->max_blocks_per_sm;
-}
-
 /* Each step needs what the file says, and the file has the last word; so it is read again after each. */
-smf_status smf_gpu_from_properties(const smf_node *properties, smf_device_properties *gpu, smf_error *error) {
-    static const smf_gpu_traits lone_server_gpu = {.managed_memory = true,
-                                                   .unified_addressing = true,
-                                                   .cooperative_launch = true,
-                                                   .cluster_launch = true};
+static smf_status read_properties(const smf_node *properties, smf_device_properties *gpu, smf_error *error) {
     *gpu = (smf_device_properties){.struct_size = sizeof *gpu};
     SMF_TRY(read_fields(properties, smf_properties_fields, gpu, error));
     SMF_TRY(check_essentials(properties, error));
-    set_architecture_limits(gpu);
+    smf_gpu_assume_limits(gpu);
     SMF_TRY(read_fields(properties, smf_properties_fields, gpu, error));
-    smf_gpu_derive(gpu, &lone_server_gpu);
+    smf_gpu_derive(gpu, &smf_lone_server_gpu);
     return read_fields(properties, smf_properties_fields, gpu, error);
 }
 
@@ -190,7 +171,7 @@ static smf_status read_gpu(const smf_node *device, smf_device_properties *gpu, s
     SMF_TRY(smf_node_find_once(device, "capabilities", &capabilities, error));
     SMF_TRY(smf_node_find_once(device, "flags", &flags, error));
     SMF_TRY(find_required(device, "properties", &properties, error));
-    SMF_TRY(smf_gpu_from_properties(properties, gpu, error));
+    SMF_TRY(read_properties(properties, gpu, error));
     int version = 0;
     if (gpu->driver_version[0])
         SMF_TRY(smf_locate(smf_node_find(properties, "driver_version")->at,

@@ -1,13 +1,10 @@
-/* Devices in JSON: saved probes, and the catalogue's entries. */
+/* Saved probes. */
 #ifndef SMF_CONFIG_DEVICE_JSON_H
 #define SMF_CONFIG_DEVICE_JSON_H
 
 #include "config/document/document.h"
 
 #include <smforge/device.h>
-
-/* A GPU from an object of properties. What that leaves out comes from the architecture table. */
-smf_status smf_gpu_from_properties(const smf_node *properties, smf_device_properties *gpu, smf_error *error);
 
 /* The GPUs in a file that `smforge probe --json` wrote. There is at least one. */
 typedef struct smf_saved_probe {

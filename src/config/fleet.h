@@ -1,9 +1,25 @@
-/* A fleet's devices, for callers that have checked the index. */
+/* Adding single devices to a fleet, and reading them without a copy. */
 #ifndef SMF_CONFIG_FLEET_H
 #define SMF_CONFIG_FLEET_H
 
+#include "target/cards/card.h"
+
 #include <smforge/fleet.h>
 
+typedef struct smf_fleet_entry {
+    const char *name;           /* a card, a target, a saved probe or "cpu" */
+    const char *driver;         /* NULL, or its own, which goes into its label */
+    const char *default_driver; /* NULL, or the one for entries without their own */
+    smf_card_hint hint;         /* a compute capability here lets the name be an unknown card's */
+    bool expects_driver;        /* so that having none is worth a note */
+    bool skips_repeats;
+} smf_fleet_entry;
+
+smf_status smf_fleet_add_entry(smf_fleet *fleet, const smf_fleet_entry *entry, smf_error *error);
+/* Drops the devices after the first count. */
+void smf_fleet_truncate(smf_fleet *fleet, size_t count);
+
+/* These are for callers that have checked the index. */
 const smf_device_properties *smf_fleet_at(const smf_fleet *fleet, size_t index);
 /* The label without its driver: the name that smf_device_describe takes. */
 const char *smf_fleet_name(const smf_fleet *fleet, size_t index);

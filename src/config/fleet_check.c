@@ -1,38 +1,102 @@
 /* The JSON document of `smforge check`. */
 #include "base/error.h"
 #include "config/fleet.h"
+#include "config/fleet_types.h"
 #include "config/json_writer.h"
+#include "engine/engine.h"
 #include "target/spelling.h"
 
-static void write_device(smf_json out, const smf_device_properties *device, const smf_binding *binding,
-                         const smf_error *refusal) {
-    bool runs = refusal->status == SMF_OK;
+/* The device whose types the others' are held against, and how each plan differs from its plan. */
+typedef struct type_comparison {
+    smf_arena arena;
+    const smf_target_plan *reference;
+    const char *label;
+    struct {
+        const smf_target_plan *plan;
+        const char *difference;
+    } known[SMF_MAX_ARCHITECTURES + 1];
+    size_t known_count;
+} type_comparison;
+
+static const char *difference_from_reference(type_comparison *types, const smf_target_plan *plan) {
+    for (size_t i = 0; i < types->known_count; i++)
+        if (types->known[i].plan == plan)
+            return types->known[i].difference;
+    const char *difference = smf_differing_types(plan, types->reference, &types->arena);
+    if (types->known_count <= SMF_MAX_ARCHITECTURES) {
+        types->known[types->known_count].plan = plan;
+        types->known[types->known_count++].difference = difference;
+    }
+    return difference;
+}
+
+/* The first device with the profile's base types, which the CPU's plan has; else the first that runs. */
+static void choose_reference(const smf_fleet *fleet, const smf_engine *engine, type_comparison *types) {
+    const smf_target_plan *chosen = NULL;
+    types->reference = smf_engine_target(engine, SMF_CC_NONE);
+    for (size_t i = 0; i < smf_fleet_count(fleet); i++) {
+        smf_binding binding = {.struct_size = sizeof binding};
+        if (smf_engine_check(engine, smf_fleet_at(fleet, i), NULL, &binding, NULL) != SMF_OK)
+            continue;
+        const smf_target_plan *plan = smf_engine_target(engine, binding.target);
+        bool has_base_types = !difference_from_reference(types, plan);
+        if (!chosen || has_base_types) {
+            chosen = plan;
+            types->label = smf_fleet_label(fleet, i);
+        }
+        if (has_base_types)
+            break;
+    }
+    types->reference = chosen;
+    types->known_count = 0;
+}
+
+static void write_remark(smf_json list, const char *remark) {
+    if (*remark)
+        smf_json_string(list, NULL, remark);
+}
+
+static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, const smf_engine *engine,
+                         type_comparison *types) {
+    const smf_device_properties *device = smf_fleet_at(fleet, index);
+    smf_binding binding = {.struct_size = sizeof binding};
+    smf_error refusal = {0};
+    bool runs = smf_engine_check(engine, device, NULL, &binding, &refusal) == SMF_OK;
+    smf_json_string(out, "device", smf_fleet_label(fleet, index));
     smf_json_string(out, "device_name", device->name);
     smf_json_string(out, "driver_version", device->driver_version);
     smf_json_bool(out, "runs", runs);
-    smf_json_string(out, "target", runs ? smf_target_name(binding->target).text : "");
-    smf_json_string(out, "via", runs ? smf_code_form_name(binding->via) : "");
-    smf_json_string(out, "reason", refusal->message);
-    smf_json_bool(out, "prefix_continuation_bit_exact", binding->prefix_continuation_bit_exact);
+    smf_json_string(out, "target", runs ? smf_target_name(binding.target).text : "");
+    smf_json_string(out, "via", runs ? smf_code_form_name(binding.via) : "");
+    smf_json_string(out, "reason", refusal.message);
+    smf_json_bool(out, "prefix_continuation_bit_exact", binding.prefix_continuation_bit_exact);
+    write_remark(smf_json_array(out, "notes"), smf_fleet_note(fleet, index));
     smf_json warnings = smf_json_array(out, "warnings");
-    if (binding->warning[0])
-        smf_json_string(warnings, NULL, binding->warning);
+    write_remark(warnings, binding.warning);
+    write_remark(warnings, smf_fleet_warning(fleet, index));
+    const char *difference =
+        runs ? difference_from_reference(types, smf_engine_target(engine, binding.target)) : NULL;
+    if (difference)
+        write_remark(warnings, smf_arena_printf(
+                                   &types->arena,
+                                   "its operand types differ from those on %s (%s); rebuild with one dtype "
+                                   "for both, or pass each its own types and check them separately",
+                                   types->label, difference));
+    return runs;
 }
 
 smf_status smf_fleet_check(const smf_fleet *fleet, const smf_engine *engine, char **json, smf_error *error) {
     if (smf_fleet_count(fleet) == 0 || !engine || !json)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_fleet_check needs a fleet with a device, an engine and a place for the text");
+    type_comparison types = {0};
+    choose_reference(fleet, engine, &types);
     bool failed = false, passed = true;
     smf_json root = smf_json_report(&failed), devices = smf_json_array(root, "devices");
-    for (size_t i = 0; i < smf_fleet_count(fleet); i++) {
-        smf_binding binding = {.struct_size = sizeof binding};
-        smf_error refusal = {0};
-        passed &= smf_engine_check(engine, smf_fleet_at(fleet, i), NULL, &binding, &refusal) == SMF_OK;
-        smf_json out = smf_json_object(devices, NULL);
-        smf_json_string(out, "device", smf_fleet_label(fleet, i));
-        write_device(out, smf_fleet_at(fleet, i), &binding, &refusal);
-    }
+    for (size_t i = 0; i < smf_fleet_count(fleet); i++)
+        passed &= write_device(smf_json_object(devices, NULL), fleet, i, engine, &types);
     smf_json_bool(root, "passed", passed);
+    failed |= types.arena.failed;
+    smf_arena_release(&types.arena);
     return smf_json_to_text(smf_json_finish(root), json, error);
 }

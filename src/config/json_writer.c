@@ -103,13 +103,7 @@ void smf_json_number(smf_json parent, const char *key, double value) {
         if (strtod(digits, NULL) == value)
             break;
     }
-    /* The locale's decimal point may be anything, and of several bytes. */
-    char *point = digits + strspn(digits, "-0123456789");
-    if (*point && *point != 'e') {
-        const char *fraction = point + strcspn(point, "0123456789");
-        *point = '.';
-        memmove(point + 1, fraction, strlen(fraction) + 1);
-    }
+    smf_use_decimal_point(digits);
     smf_json_add(parent, key, json_object_new_double_s(value, digits));
 }
 

@@ -13,6 +13,9 @@ enum {
     SMF_LIMIT_NAME_BYTES = 127,
     SMF_LIMIT_LIST_ITEMS = 256, /* targets, exclude, require and tokens.opt */
     SMF_LIMIT_PROBE_DEVICES = 1024,
+    SMF_LIMIT_INVENTORY_BYTES = 8 << 20,
+    SMF_LIMIT_INVENTORY_LINE_BYTES = 16 << 10,
+    SMF_LIMIT_INVENTORY_DEVICES = 4096, /* distinct pairs of a card and a driver */
     SMF_LIMIT_OPS = 1024,
     SMF_LIMIT_TOKENS = 1 << 20,
     SMF_LIMIT_CONTEXT = 1 << 24,

@@ -3,9 +3,8 @@
 #include "config/config.h"
 #include "config/digest.h"
 #include "config/op.h"
+#include "config/settle_device.h"
 #include "config/spec.h"
-#include "device/probe.h"
-#include "target/cuda_version.h"
 
 #include <string.h>
 
@@ -193,66 +192,6 @@ static smf_status settle_target(const settler *in, smf_compute_capability cc, sm
     return settle_ops(in, &settings, target);
 }
 
-/* The cost model divides by these, and some devices report none; a plan's kernels must also fit the target.
- */
-static void complete_device(smf_device_properties *device, const smf_device_properties *typical) {
-#define FILL(field) device->field = device->field > 0 ? device->field : typical->field
-#define LIMIT(field)                                                                                         \
-    device->field = device->field > 0 ? smf_min(device->field, typical->field) : typical->field
-    FILL(clock_khz);
-    FILL(l2_cache_bytes);
-    FILL(memory_bandwidth_bytes_per_second);
-    LIMIT(shared_memory_optin_bytes);
-    LIMIT(shared_memory_per_sm_bytes);
-    LIMIT(registers_per_sm);
-    LIMIT(max_threads_per_block);
-    LIMIT(max_threads_per_sm);
-    LIMIT(max_blocks_per_sm);
-#undef FILL
-#undef LIMIT
-}
-
-static smf_status settle_device(const settler *in, const smf_target *listed, smf_target_spec *target) {
-    const smf_architecture *architecture = smf_architecture_find(listed->cc);
-    smf_device_properties typical = {.struct_size = sizeof typical};
-    SMF_TRY(smf_device_describe(architecture->typical_device, &typical, in->error));
-    target->names_device = listed->has_device;
-    target->device = listed->has_device ? listed->device : typical;
-    complete_device(&target->device, &typical);
-    if (target->min_driver == 0 && target->device.driver_version[0]) /* a saved probe's */
-        SMF_TRY(smf_cuda_version_parse(target->device.driver_version, &target->min_driver, in->error));
-    const smf_override *override = smf_overrides_find(&in->config->overrides_from_profile, listed->cc);
-    if (override && override->device_name && strcmp(override->device_name, target->device.name) != 0)
-        smf_strings_add(&target->warnings, in->arena,
-                        "the override for %s applies to all of %s, and so to this plan for %s; if that is "
-                        "meant, name it %s",
-                        override->device_name, architecture->name, target->device.name, architecture->name);
-    if (smf_device_cc(&target->device) != listed->cc)
-        smf_strings_add(&target->warnings, in->arena,
-                        "%s is sm_%d, which this release does not know; it is served by %s code",
-                        target->device.name, (int)smf_device_cc(&target->device), architecture->name);
-    return SMF_OK;
-}
-
-static smf_status resolve_current(smf_driver *driver, smf_targets *targets, smf_error *error) {
-    smf_device_properties device;
-    smf_selection_request any = smf_selection_request_any();
-    SMF_TRY(smf_probe_current(driver, &device, error));
-    SMF_TRY(smf_selection_request_check(&any, &device, error));
-    *targets = (smf_targets){0};
-    return smf_targets_add_device(targets, &device, error);
-}
-
-/* An engine for the current device must load on the driver that is there, whatever else the profile allows.
- */
-static smf_status require_current_driver(smf_target_spec *target, smf_error *error) {
-    int installed = 0;
-    SMF_TRY(smf_cuda_version_parse(target->device.driver_version, &installed, error));
-    if (target->min_driver == 0 || target->min_driver > installed)
-        target->min_driver = installed;
-    return SMF_OK;
-}
-
 static bool has_gpu_target(const smf_config *config) {
     return config->targets.is_current || config->targets.count > 0;
 }
@@ -301,16 +240,16 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
 
     smf_targets targets = config->targets;
     if (targets.is_current)
-        SMF_TRY(resolve_current(driver, &targets, error));
+        SMF_TRY(smf_resolve_current(driver, &targets, error));
     spec->targets = smf_arena_alloc(arena, targets.count, sizeof *spec->targets);
     if (!spec->targets)
         return SMF_FAIL_MEMORY(error);
     spec->target_count = targets.count;
     for (size_t i = 0; i < targets.count; i++) {
         SMF_TRY(settle_target(&in, targets.items[i].cc, &spec->targets[i]));
-        SMF_TRY(settle_device(&in, &targets.items[i], &spec->targets[i]));
+        SMF_TRY(smf_settle_device(config, &targets.items[i], arena, &spec->targets[i], error));
     }
     if (config->targets.is_current)
-        SMF_TRY(require_current_driver(&spec->targets[0], error));
+        SMF_TRY(smf_settle_current(driver, arena, &spec->targets[0], error));
     return smf_arena_status(arena, error);
 }

@@ -10,6 +10,7 @@ typedef struct smf_target_spec {
     smf_compute_capability cc; /* a known target; SMF_CC_NONE for the CPU */
     smf_device_properties device;
     bool names_device; /* else the typical card stands in */
+    bool is_optional;  /* a build leaves it out if no NVRTC knows it */
     smf_op_desc *ops;  /* every field settled */
     size_t op_count;
     bool bit_exact;
@@ -22,6 +23,7 @@ typedef struct smf_target_spec {
     int32_t min_driver;       /* 0, or a CUDA version: 12080 is 12.8 */
     const char *timings_path; /* or NULL */
     smf_strings warnings;
+    smf_strings notes; /* what was assumed about the card */
 } smf_target_spec;
 
 typedef struct smf_build_spec {

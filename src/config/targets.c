@@ -1,11 +1,13 @@
 #include "config/targets.h"
 
+#include "base/arithmetic.h"
 #include "base/text.h"
 #include "config/catalogue.h"
 #include "config/document/document.h"
 #include "config/limits.h"
 #include "target/cuda_version.h"
 #include "target/derive.h"
+#include "target/fields.h"
 #include "target/spelling.h"
 
 #include <limits.h>
@@ -13,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_NAME_WORDS = 8 /* of a name that shares a piece of a list with others */
+    MAX_NAME_WORDS = 12 /* of a name that shares a piece of a list with others */
 };
 
 typedef struct list_reader {
@@ -31,7 +33,8 @@ const smf_target *smf_targets_find(const smf_targets *targets, smf_compute_capab
 
 static smf_status current_stands_alone(smf_error *error) {
     return SMF_FAIL(error, SMF_ERROR_INPUT,
-                    "'current' stands alone in a list of targets; remove it or the others");
+                    "'current' stands alone in a list of targets; remove the others, or write its GPU's name "
+                    "or target in its place");
 }
 
 /* The list's entry for a known target, added if it is new. */
@@ -47,6 +50,7 @@ static smf_status find_or_insert(smf_targets *targets, smf_compute_capability cc
         memmove(*target + 1, *target, (targets->count++ - index) * sizeof **target);
         **target = (smf_target){.cc = cc};
     }
+    (*target)->is_optional = false;
     return SMF_OK;
 }
 
@@ -70,8 +74,40 @@ static int driver_of(const smf_device_properties *device) {
     return version;
 }
 
-smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
-                                  smf_error *error) {
+/* Which card to plan for, whatever their order in the list. A plan without tensor cores suits a card that has
+ * them better than the reverse. Otherwise the larger card does more of the work. */
+static bool outranks(const smf_device_properties *a, const smf_device_properties *b) {
+    if (a->has_tensor_cores != b->has_tensor_cores)
+        return !a->has_tensor_cores;
+    if (a->sm_count != b->sm_count)
+        return a->sm_count > b->sm_count;
+    if (a->memory_bandwidth_bytes_per_second != b->memory_bandwidth_bytes_per_second)
+        return a->memory_bandwidth_bytes_per_second > b->memory_bandwidth_bytes_per_second;
+    return strcmp(a->name, b->name) < 0;
+}
+
+/* The plan must fit and load on both, and a requirement must hold for both. */
+static void keep_what_both_have(smf_device_properties *planned, const smf_device_properties *other) {
+#define LOWER(field)                                                                                         \
+    planned->field = other->field > 0 ? smf_min(planned->field, other->field) : planned->field
+    LOWER(shared_memory_optin_bytes);
+    LOWER(shared_memory_per_sm_bytes);
+    LOWER(registers_per_sm);
+    LOWER(max_threads_per_block);
+    LOWER(max_threads_per_sm);
+    LOWER(max_blocks_per_sm);
+#undef LOWER
+    planned->flags &= other->flags;
+    for (const smf_field *field = smf_capabilities_fields; field->name; field++)
+        smf_field_set_number(field, &planned->capabilities,
+                             smf_min(smf_field_number(field, &planned->capabilities),
+                                     smf_field_number(field, &other->capabilities)));
+    if (driver_of(other) < driver_of(planned))
+        memcpy(planned->driver_version, other->driver_version, sizeof other->driver_version);
+}
+
+static smf_status add_device(smf_targets *targets, const smf_device_properties *device, const char *assumed,
+                             smf_error *error) {
     const smf_architecture *architecture = smf_architecture_serving(smf_device_cc(device));
     if (!architecture) {
         smf_device_properties unserved = *device;
@@ -80,20 +116,22 @@ smf_status smf_targets_add_device(smf_targets *targets, const smf_device_propert
     }
     smf_target *target = NULL;
     SMF_TRY(find_or_insert(targets, architecture->cc, &target, error));
-    if (!target->has_device) {
-        target->has_device = true;
+    smf_device_properties other = target->has_device ? target->device : *device;
+    target->is_shared |= strcmp(other.name, device->name) != 0 || other.sm_count != device->sm_count;
+    if (!target->has_device || outranks(device, &other)) {
         target->device = *device;
+        smf_format(target->assumed, sizeof target->assumed, "%s", assumed);
+    } else {
+        other = *device;
     }
-    if (strcmp(target->device.name, device->name) != 0 || target->device.sm_count != device->sm_count)
-        return SMF_FAIL(
-            error, SMF_ERROR_INPUT,
-            "%s (%d SMs) and %s (%d SMs) are both %s, and an engine holds one plan for each compute "
-            "capability; name one of them, or build two engines",
-            target->device.name, target->device.sm_count, device->name, device->sm_count, architecture->name);
-    /* The plan is to serve every machine with this card. */
-    if (driver_of(device) < driver_of(&target->device))
-        memcpy(target->device.driver_version, device->driver_version, sizeof device->driver_version);
+    target->has_device = true;
+    keep_what_both_have(&target->device, &other);
     return SMF_OK;
+}
+
+smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
+                                  smf_error *error) {
+    return add_device(targets, device, "", error);
 }
 
 /* As in PyTorch, a family leaves out its Tegra parts. "all" has them. */
@@ -122,7 +160,37 @@ static void resolve_path(const list_reader *in, const char *name, char path[PATH
     smf_format(path, PATH_MAX, "%s%s", name[0] == '/' ? "" : in->folder, name);
 }
 
-/* entry = "cpu" | family | compute capability | catalogue name | path */
+static smf_status add_family(list_reader *in, const smf_compute_capability *members, size_t count,
+                             bool is_all) {
+    for (size_t i = 0; i < count; i++) {
+        const smf_target *earlier = smf_targets_find(in->targets, members[i]);
+        bool is_optional = is_all && (!earlier || earlier->is_optional);
+        smf_target *target = NULL;
+        SMF_TRY(find_or_insert(in->targets, members[i], &target, in->error));
+        target->is_optional = is_optional;
+    }
+    return SMF_OK;
+}
+
+static smf_status add_compute_capability(list_reader *in, const char *name) {
+    smf_compute_capability cc = SMF_CC_NONE;
+    SMF_TRY(smf_compute_capability_parse(name, &cc, in->error));
+    if (cc == SMF_CC_CURRENT)
+        return smf_targets_add(in->targets, cc, in->error);
+    smf_target *target = NULL;
+    SMF_TRY(find_or_insert(in->targets, cc, &target, in->error));
+    if (!target->absent_suffix)
+        target->absent_suffix = smf_absent_suffix(name, cc);
+    return SMF_OK;
+}
+
+/* In a list, "a100 ampere" is a card and then a family. */
+static bool names_one_card(const char *text) {
+    smf_card card;
+    return smf_card_find(text, (smf_card_hint){0}, &card) != SMF_CARD_UNKNOWN && !card.has_added_family;
+}
+
+/* entry = "cpu" | family | compute capability | card | path */
 static smf_status add_entry(list_reader *in, const char *name) {
     if (++in->targets->entries_read > SMF_LIMIT_LIST_ITEMS)
         return SMF_FAIL(in->error, SMF_ERROR_INPUT, "more than the limit of %d targets; remove the repeats",
@@ -133,19 +201,17 @@ static smf_status add_entry(list_reader *in, const char *name) {
     }
     smf_compute_capability members[SMF_MAX_ARCHITECTURES];
     size_t count = family_members(name, members);
-    bool is_path = smf_is_probe_path(name);
-    if (count == 0 && !is_path && smf_spells_compute_capability(name))
-        SMF_TRY(smf_compute_capability_parse(name, &members[count++], in->error));
-    for (size_t i = 0; i < count; i++)
-        SMF_TRY(smf_targets_add(in->targets, members[i], in->error));
     if (count > 0)
-        return SMF_OK;
+        return add_family(in, members, count, smf_compute_capability_at(count) == SMF_CC_NONE);
+    bool is_path = smf_is_probe_path(name);
+    if (!is_path && smf_spells_compute_capability(name) && !names_one_card(name))
+        return add_compute_capability(in, name);
 
     char path[PATH_MAX];
     resolve_path(in, name, path);
-    smf_device_properties device = {.struct_size = sizeof device};
-    SMF_TRY(smf_device_describe(is_path ? path : name, &device, in->error));
-    return smf_targets_add_device(in->targets, &device, in->error);
+    smf_described described;
+    SMF_TRY(smf_describe(is_path ? path : name, (smf_card_hint){0}, &described, in->error));
+    return add_device(in->targets, &described.device, described.assumed, in->error);
 }
 
 /* Spaces and commas separate entries, but not inside "RTX 4090" or the name of a file that exists. */
@@ -156,7 +222,7 @@ static bool is_one_entry(const list_reader *in, const char *text) {
     if (ordinal && access(path, F_OK) != 0)
         *ordinal = '\0';
     smf_compute_capability members[SMF_MAX_ARCHITECTURES];
-    return smf_catalogue_find(text) || family_members(text, members) > 0 ||
+    return names_one_card(text) || family_members(text, members) > 0 ||
            (smf_is_probe_path(text) && access(path, F_OK) == 0);
 }
 
@@ -184,7 +250,7 @@ static smf_status add_piece(list_reader *in, const char *piece) {
     const char *rest = piece;
     for (char entry[PATH_MAX]; status == SMF_OK && next_entry(in, &rest, entry);)
         status = add_entry(in, entry);
-    /* The word at fault may be part of a name, as in "RTX 3090 Ti". */
+    /* The word at fault may be part of a name, as in "RTX 4090 Ti". */
     if (status == SMF_ERROR_INPUT && strchr(piece, ' '))
         smf_error_prefix(in->error, "in '%s': ", smf_shown(piece).text);
     return status;

@@ -3,11 +3,16 @@
 #define SMF_CONFIG_TARGETS_H
 
 #include "target/architecture.h"
+#include "target/cards/card.h"
 
 typedef struct smf_target {
     smf_compute_capability cc; /* a known target */
     bool has_device;           /* one was named; else the typical card stands in */
     smf_device_properties device;
+    char assumed[SMF_CARD_REMARK_BYTES]; /* about that device, or empty */
+    bool is_shared;     /* other cards were named too, and the device has only what they all have */
+    bool is_optional;   /* only `all` named it, so a build may leave it out */
+    char absent_suffix; /* as in 8.0a, or NUL */
 } smf_target;
 
 /* Ascending and without repeats. A zeroed one is empty. */

@@ -1,7 +1,9 @@
 /* Which of an engine's code runs on a device, and what to change if none does. */
+#include "base/arithmetic.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "device/requirements.h"
+#include "engine/cure.h"
 #include "engine/engine.h"
 #include "target/cuda_version.h"
 
@@ -49,11 +51,6 @@ static target_code code_of(const smf_target_plan *target) {
     return code;
 }
 
-static bool is_tegra(smf_compute_capability cc) {
-    const smf_architecture *architecture = smf_architecture_find(cc);
-    return architecture && architecture->is_tegra;
-}
-
 static bool architecture_fits(const question *q, smf_compute_capability cc, const target_code *code,
                               smf_text *why) {
     int64_t allowed = q->device->shared_memory_optin_bytes;
@@ -95,7 +92,7 @@ static const char *cubin_obstacle(const question *q, smf_compute_capability cc, 
         return NULL;
     if (cc / 10 != q->cc / 10)
         return "its cubins are for another major architecture";
-    if (is_tegra(cc) || is_tegra(q->cc))
+    if (!smf_cubin_carries_over(cc, q->cc))
         return "cubins do not carry over between Tegra and other cards";
     return q->options.forbid_compatible_cubin ? "the bind options forbid a compatible cubin" : NULL;
 }
@@ -106,79 +103,68 @@ static const char *ptx_obstacle(const question *q, const target_code *code) {
     return code->has_ptx ? NULL : "it has no PTX (ptx: false)";
 }
 
-/* Where only the driver's age is in the way, lowers *driver_needed to the version that would do. */
+/* Notes in the refusal what would let this target run. */
 static match match_target(const question *q, const smf_target_plan *target, smf_text *why,
-                          int *driver_needed) {
+                          smf_refusal *refusal) {
     target_code code = code_of(target);
     if (!architecture_fits(q, target->cc, &code, why) || !meets_requirements(q, target, why))
         return NO_MATCH;
     const char *no_cubin = cubin_obstacle(q, target->cc, &code), *no_ptx = ptx_obstacle(q, &code);
     if (no_cubin && no_ptx) {
         smf_text_append(why, "%s, and %s", no_cubin, no_ptx);
+        refusal->is_forbidden |=
+            code.has_ptx || (code.has_cubins && smf_cubin_carries_over(target->cc, q->cc));
         return NO_MATCH;
     }
     /* A cubin needs the major version of the NVRTC that made it, and PTX the minor version too. */
     int needed = no_cubin ? target->nvrtc_version : target->nvrtc_version / 1000 * 1000;
+    needed = (int)smf_max(needed, smf_oldest_driver_for(q->cc));
     if (q->driver == 0 || q->driver >= needed)
         return no_cubin ? BY_PTX : target->cc == q->cc ? BY_EXACT_CUBIN : BY_COMPATIBLE_CUBIN;
     smf_text_append(why, "its %s from NVRTC %s, and the driver has CUDA %s",
                     no_cubin ? "PTX comes" : "cubins come", smf_cuda_version_text(target->nvrtc_version).text,
                     smf_cuda_version_text(q->driver).text);
-    if (*driver_needed == 0 || needed < *driver_needed)
-        *driver_needed = needed;
+    if (refusal->driver_needed == 0 || needed < refusal->driver_needed)
+        refusal->driver_needed = needed;
+    refusal->has_cubins |= !no_cubin;
     return NO_MATCH;
 }
 
-static void append_driver_update(smf_text *text, int version) {
-    smf_text_append(text, "update the driver to CUDA %s", smf_cuda_version_text(version).text);
-    if (smf_driver_release(version))
-        smf_text_append(text, " (release %d)", smf_driver_release(version));
-    smf_text_append(text, " or later");
-}
-
-static void append_cure(smf_text *text, const smf_engine *engine, const question *q, int driver_needed) {
-    smf_compute_capability serving = smf_architecture_serving(q->cc)->cc;
-    bool has_own_target = smf_engine_target(engine, serving) != NULL;
-    if (driver_needed) {
-        append_driver_update(text, driver_needed);
-        if (q->driver >= SMF_OLDEST_DRIVER)
-            smf_text_append(text, ", or rebuild with min_driver: %s", smf_cuda_version_text(q->driver).text);
-    } else if (!has_own_target) {
-        smf_text_append(text, "add sm_%d to targets and rebuild", (int)serving);
-    } else if (q->options.target != SMF_CC_NONE && q->options.target != serving) {
-        smf_text_append(text, "bind the target sm_%d instead", (int)serving);
-    } else {
-        smf_text_append(text,
-                        "rebuild with PTX and with this card, saved by `smforge probe --json`, in targets");
-    }
-}
-
 /* The cure stands before the reasons, which may be cut short. */
+static smf_status refuse(const smf_plan *plan, const question *q, const smf_refusal *refusal,
+                         const char *reasons, smf_error *error) {
+    if (!error)
+        return SMF_ERROR_UNSUPPORTED;
+    char cure[sizeof error->message];
+    smf_text cure_text = smf_text_over(cure, sizeof cure);
+    smf_append_cure(&cure_text, plan, refusal);
+    if (q->driver && q->driver < smf_architecture_serving(q->cc)->min_driver)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "a driver with CUDA %s is too old for %s (sm_%d); %s",
+                        smf_cuda_version_text(q->driver).text, q->device->name, (int)q->cc, cure);
+    return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "the engine has no code that runs on %s (sm_%d); %s (%s)",
+                    q->device->name, (int)q->cc, cure, *reasons ? reasons : "it has no GPU target");
+}
+
 static smf_status choose_target(const smf_engine *engine, const question *q, smf_binding *binding,
                                 smf_error *error) {
     const smf_plan *plan = smf_engine_plan(engine);
-    char reasons[sizeof error->message], cure[256];
+    char reasons[sizeof error->message];
     smf_text why = smf_text_over(reasons, sizeof reasons);
     match best = NO_MATCH;
-    int driver_needed = 0;
+    smf_refusal refusal = {.device = q->device, .driver = q->driver, .options = &q->options};
     for (size_t i = 0; i < plan->target_count; i++) {
         const smf_target_plan *target = &plan->targets[i];
         if (q->options.target != SMF_CC_NONE && q->options.target != target->cc)
             continue;
         smf_text_append(&why, "%ssm_%d: ", why.length ? "; " : "", (int)target->cc);
-        match found = match_target(q, target, &why, &driver_needed);
+        match found = match_target(q, target, &why, &refusal);
         if (found != NO_MATCH && found >= best) { /* of equals, the later is the nearer architecture */
             best = found;
             binding->target = target->cc;
             binding->via = found == BY_PTX ? SMF_CODE_PTX : SMF_CODE_CUBIN;
         }
     }
-    if (best != NO_MATCH)
-        return SMF_OK;
-    smf_text cure_text = smf_text_over(cure, sizeof cure);
-    append_cure(&cure_text, engine, q, driver_needed);
-    return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "the engine has no code that runs on %s (sm_%d); %s (%s)",
-                    q->device->name, (int)q->cc, cure, why.length ? reasons : "it has no GPU target");
+    return best != NO_MATCH ? SMF_OK : refuse(plan, q, &refusal, reasons, error);
 }
 
 static bool uses_tensor_cores(const smf_target_plan *target) {
@@ -214,26 +200,14 @@ static void write_warning(const question *q, const smf_target_plan *target, smf_
             cc, serving);
 }
 
-static smf_status check_card_and_driver(const question *q, smf_error *error) {
-    const smf_architecture *serving = smf_architecture_serving(q->cc);
-    if (!serving)
-        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
-                        "no target serves %s (sm_%d); use a card of sm_%d or later, or the CPU backend",
-                        q->device->name, (int)q->cc, (int)smf_compute_capability_at(0));
-    if (q->driver == 0 || q->driver >= serving->min_driver)
-        return SMF_OK;
-    char cure[128];
-    smf_text cure_text = smf_text_over(cure, sizeof cure);
-    append_driver_update(&cure_text, serving->min_driver);
-    return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "a driver with CUDA %s is too old for %s (sm_%d); %s",
-                    smf_cuda_version_text(q->driver).text, q->device->name, (int)q->cc, cure);
-}
-
 static smf_status check_gpu(const smf_engine *engine, question *q, smf_binding *binding, smf_error *error) {
     q->cc = smf_device_cc(q->device);
     if (q->device->driver_version[0])
         SMF_TRY(smf_cuda_version_parse(q->device->driver_version, &q->driver, error));
-    SMF_TRY(check_card_and_driver(q, error));
+    if (!smf_architecture_serving(q->cc))
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "no target serves %s (sm_%d); use a card of sm_%d or later, or the CPU backend",
+                        q->device->name, (int)q->cc, (int)smf_compute_capability_at(0));
     if (q->options.target == SMF_CC_CURRENT)
         q->options.target = q->cc;
     if (q->options.target != SMF_CC_NONE && !smf_engine_target(engine, q->options.target))

@@ -141,6 +141,12 @@ typedef struct smf_op_plan {
     size_t rejection_count;
 } smf_op_plan;
 
+/* What the cost model took a card to have. */
+typedef struct smf_card_rates {
+    int32_t sm_count;
+    int64_t bytes_per_second, tensor_flops_per_second;
+} smf_card_rates;
+
 typedef struct smf_target_plan {
     smf_compute_capability cc; /* SMF_CC_NONE for the CPU */
     const char *device_name;   /* what the cost model planned for */
@@ -151,6 +157,11 @@ typedef struct smf_target_plan {
     smf_kernel *kernels;
     size_t kernel_count;
     smf_strings warnings;
+
+    /* Set by the planner, and not stored. */
+    bool is_optional;  /* the build leaves it out if no NVRTC knows it */
+    smf_strings notes; /* what was assumed about the card */
+    smf_card_rates rates;
 
     /* Set by the build. */
     int32_t nvrtc_version;

@@ -7,6 +7,7 @@
 #include "plan/problem.h"
 #include "plan/ranking.h"
 #include "plan/warnings.h"
+#include "target/cards/card.h"
 
 #include <smforge/builder.h>
 
@@ -28,7 +29,11 @@ static smf_status start_target(const smf_target_spec *spec, smf_arena *arena, sm
         .min_driver = spec->min_driver,
         .ops = smf_arena_alloc(arena, spec->op_count, sizeof *target->ops),
         .op_count = spec->op_count,
+        .is_optional = spec->is_optional,
+        .rates = {spec->device.sm_count, (int64_t)spec->device.memory_bandwidth_bytes_per_second,
+                  smf_device_tensor_flops(&spec->device)},
     };
+    smf_strings_add_all(&target->notes, arena, &spec->notes);
     if (!target->ops)
         return SMF_FAIL_MEMORY(error);
     for (size_t i = 0; i < spec->op_count; i++) {

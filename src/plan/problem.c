@@ -2,7 +2,10 @@
 
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
+#include "base/text.h"
+#include "target/cards/card.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 static const smf_variant_table *const variants[SMF_OP_KIND_END] = {
@@ -39,6 +42,18 @@ const char *smf_tensor_core_rule(const smf_problem *problem, smf_arena *arena) {
                             shape.m, shape.n, shape.k, rule_holds(problem) ? "true" : "false");
 }
 
+/* Attention's default scale follows head_dim, so padding alone would change its outputs. */
+static const char *padding_cure(const smf_problem *problem, smf_mma_shape shape) {
+    const char *cure = smf_arena_printf(problem->arena, "pad %s to %" PRId64 " with zeros", shape.k_name,
+                                        smf_round_up(shape.k, SMF_MMA_TILE));
+    if (problem->op->kind != SMF_OP_ATTENTION)
+        return cure;
+    char scale[32];
+    smf_format(scale, sizeof scale, "%.*g", FLT_DECIMAL_DIG, (double)(float)problem->op->scale);
+    smf_use_decimal_point(scale);
+    return smf_arena_printf(problem->arena, "%s, and keep scale: %s", cure, scale);
+}
+
 smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
     smf_arena *arena = problem->arena;
     const char *target = problem->architecture->name;
@@ -52,11 +67,12 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
         smf_mma_shape shape = shape_as_run(problem->op);
         return (smf_obstacle){smf_arena_printf(arena, "%s = %" PRId64 " is not a multiple of %d",
                                                shape.k_name, shape.k, SMF_MMA_TILE),
-                              smf_arena_printf(arena, "pad %s to %" PRId64 " with zeros", shape.k_name,
-                                               smf_round_up(shape.k, SMF_MMA_TILE))};
+                              padding_cure(problem, shape)};
     }
     if (dtype == SMF_DTYPE_F32)
-        return (smf_obstacle){"tensor cores do not multiply f32", "set dtype to f16 or bf16"};
+        return (smf_obstacle){"tensor cores do not multiply f32", features & SMF_FEATURE_BF16_MMA
+                                                                      ? "set dtype to f16 or bf16"
+                                                                      : "set dtype to f16"};
     if ((dtype == SMF_DTYPE_BF16 && !(features & SMF_FEATURE_BF16_MMA)) ||
         (dtype == SMF_DTYPE_FP8_E4M3 && !(features & SMF_FEATURE_FP8_MMA)))
         return (smf_obstacle){
@@ -75,6 +91,7 @@ smf_problem smf_problem_of(const smf_target_spec *target, const smf_op_desc *op,
                            .architecture = smf_architecture_find(target->cc),
                            .arena = arena};
     problem.sm = smf_sm_limits_of(problem.device, problem.architecture);
+    problem.mma_flops_per_sm_clock = smf_device_mma_flops(problem.device);
     problem.tensor_cores = smf_kind_has_tensor_cores(op->kind) && !smf_tensor_core_obstacle(&problem).cause;
     return problem;
 }

@@ -19,6 +19,7 @@ typedef struct smf_problem {
     const smf_device_properties *device;
     const smf_architecture *architecture;
     smf_sm_limits sm;
+    int mma_flops_per_sm_clock; /* of the card's tensor cores: dense, 16-bit, with f32 sums */
     bool tensor_cores; /* smf_can_use_tensor_cores agrees, and the target has an MMA for the input type */
     smf_arena *arena;  /* for text that a route keeps */
 } smf_problem;

@@ -41,7 +41,8 @@ static void warn_about_plain_routes(const smf_target_spec *spec, smf_arena *aren
         char buffer[256];
         smf_text names = smf_text_over(buffer, sizeof buffer);
         for (size_t j = i; j < target->op_count; j++) {
-            if (obstacles[j].cause && strcmp(obstacles[j].cause, obstacle.cause) == 0) {
+            if (obstacles[j].cause && strcmp(obstacles[j].cause, obstacle.cause) == 0 &&
+                strcmp(obstacles[j].cure, obstacle.cure) == 0) {
                 smf_text_append_item(&names, ", ", target->ops[j].desc.name);
                 obstacles[j].cause = NULL;
             }

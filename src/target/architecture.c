@@ -6,6 +6,7 @@
 
 enum {
     KIB = 1024,
+    THOR_BEFORE_CUDA_13 = 101,
 
     TURING_SET = SMF_FEATURE_FP16 | SMF_FEATURE_TENSOR_CORES,
     AMPERE_SET = TURING_SET | SMF_FEATURE_CP_ASYNC | SMF_FEATURE_MMA_K16 | SMF_FEATURE_BF16_MMA |
@@ -27,10 +28,12 @@ static const smf_architecture architectures[] = {
     {TARGET(80),  "Ampere",    "a100",     false, AMPERE_SET,         2048, 32,   64 * KIB,  164 * KIB, 163 * KIB, KIB,      12000, 11000,  {8, 24},  {0, 0},   2048},
     {TARGET(86),  "Ampere",    "rtx-3090", false, AMPERE_SET | RT,    1536, 16,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12000, 11010,  {8, 24},  {0, 0},   512},
     {TARGET(87),  "Ampere",    "orin",     true,  AMPERE_SET,         1536, 16,   64 * KIB,  164 * KIB, 163 * KIB, KIB,      12000, 11040,  {8, 24},  {0, 0},   2048},
+    {TARGET(88),  "Ampere",    "t239",     true,  AMPERE_SET,         1536, 16,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      13000, 13000,  {8, 24},  {0, 0},   1024},
     {TARGET(89),  "Ada",       "rtx-4090", false, ADA_SET | RT,       1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12000, 11080,  {8, 24},  {16, 13}, 512},
     {TARGET(90),  "Hopper",    "h100",     false, HOPPER_SET | WGMMA, 2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12000, 11080,  {16, 25}, {32, 13}, 4096},
     {TARGET(100), "Blackwell", "b200",     false, HOPPER_SET | TC5,   2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12080, 12080,  {16, 25}, {0, 0},   8192},
     {TARGET(103), "Blackwell", "b300",     false, HOPPER_SET | TC5,   2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12090, 12090,  {16, 25}, {0, 0},   8192},
+    {TARGET(107), "Rubin",     "vr200",    false, HOPPER_SET | TC5,   1024, 16,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13040, 13040,  {16, 25}, {0, 0},   8192},
     {TARGET(110), "Blackwell", "thor",     true,  HOPPER_SET | TC5,   1536, 24,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13000, 13000,  {16, 25}, {0, 0},   8192},
     {TARGET(120), "Blackwell", "rtx-5090", false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12080, 12080,  {16, 25}, {32, 25}, 512},
     {TARGET(121), "Blackwell", "gb10",     false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12090, 12090,  {16, 25}, {32, 25}, 1024},
@@ -73,9 +76,23 @@ const smf_architecture *smf_architecture_serving(smf_compute_capability cc) {
     return serving;
 }
 
+int smf_architecture_renumbered(int cc) {
+    return cc == THOR_BEFORE_CUDA_13 ? SMF_CC_SM110 : cc;
+}
+
+bool smf_is_tegra(smf_compute_capability cc) {
+    const smf_architecture *architecture =
+        smf_architecture_find((smf_compute_capability)smf_architecture_renumbered((int)cc));
+    return architecture && architecture->is_tegra;
+}
+
+bool smf_cubin_carries_over(smf_compute_capability from, smf_compute_capability to) {
+    return from == to || (from < to && from / 10 == to / 10 && !smf_is_tegra(from) && !smf_is_tegra(to));
+}
+
 /* TU116 and TU117 chips report 7.5 like the rest of Turing, so only the product's name tells. */
 static bool is_turing_without_tensor_cores(const char *name) {
-    if (strstr(name, "GTX 16") || strstr(name, "CMP 30HX"))
+    if (strstr(name, "GTX 16") || strstr(name, "CMP 30HX") || strstr(name, "DGX Display"))
         return true;
     for (const char *word = name; *word; word += strspn(word, " ")) {
         size_t letters = strncmp(word, "MX", 2) == 0 ? 2 : word[0] == 'T';

@@ -42,7 +42,7 @@ typedef struct smf_architecture {
     int min_nvrtc, min_driver;
     smf_mma_rounding rounding_16bit;
     smf_mma_rounding rounding_fp8; /* of the native instruction; zeros if there is none or it is unknown */
-    int mma_flops_per_sm_clock;    /* dense 16-bit with fp32 sums, on the typical device */
+    int mma_flops_per_sm_clock;    /* dense 16-bit with fp32 sums, for a card of unknown name */
 } smf_architecture;
 
 /* NULL if no target serves it. */
@@ -50,6 +50,11 @@ const smf_architecture *smf_architecture_find(smf_compute_capability cc);
 /* The architecture itself; for one that is newer than the table, the highest whose PTX it runs. NULL for one
  * that is older than every target. */
 const smf_architecture *smf_architecture_serving(smf_compute_capability cc);
+/* Today's number for a compute capability: CUDA 13 renamed Thor from 101 to 110. */
+int smf_architecture_renumbered(int cc);
+bool smf_is_tegra(smf_compute_capability cc);
+/* Whether a cubin without architecture-specific instructions runs on another compute capability. */
+bool smf_cubin_carries_over(smf_compute_capability from, smf_compute_capability to);
 /* The smf_feature bits of any device, served or not. */
 unsigned smf_device_features(const smf_device_properties *device);
 /* "cp.async", "wgmma" and so on. */

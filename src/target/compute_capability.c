@@ -72,6 +72,13 @@ bool smf_spells_compute_capability(const char *text) {
     return find_word(text, &cc) || is_digit(*skip_prefix(text));
 }
 
+char smf_absent_suffix(const char *text, smf_compute_capability cc) {
+    const char *digits = skip_prefix(text), *suffix = digits + strspn(digits, "0123456789.");
+    if (suffix > digits && (*suffix == 'a' || *suffix == 'A') && cc < SMF_CC_SM90)
+        return 'a';
+    return suffix > digits && (*suffix == 'f' || *suffix == 'F') && cc < SMF_CC_SM100 ? 'f' : '\0';
+}
+
 static smf_status refuse(int number, const char *text, smf_error *error) {
     const smf_architecture *oldest = smf_architecture_find(smf_compute_capability_at(0));
     if (number < (int)oldest->cc)
@@ -114,6 +121,7 @@ smf_status smf_compute_capability_parse(const char *text, smf_compute_capability
         return SMF_FAIL(error, SMF_ERROR_INPUT,
                         "'%.64s' is ambiguous; give the minor version too, as in %d.0 or sm_%d0", text,
                         number, number);
+    number = smf_architecture_renumbered(number);
     if (!smf_architecture_find((smf_compute_capability)number))
         return refuse(number, text, error);
     *cc = (smf_compute_capability)number;

@@ -7,7 +7,11 @@
 #include <string.h>
 
 enum {
-    IMPLAUSIBLE_MAJOR = 30 /* 86 is more likely a target than CUDA 86 */
+    IMPLAUSIBLE_MAJOR = 30, /* 86 is more likely a target than CUDA 86 */
+    BRANCH_WIDTH = 5,       /* Windows numbers a branch's drivers upwards from it: 620 has 621.01 */
+    JETPACK_6 = 540,        /* Jetson's own branch, which had CUDA 12.2 until 540.4 */
+    JETPACK_6_1_MINOR = 4,
+    JETPACK_6_1_CUDA = 12060,
 };
 
 static const struct {
@@ -16,7 +20,15 @@ static const struct {
     {410, 10000}, {418, 10010}, {440, 10020}, {450, 11000}, {455, 11010}, {460, 11020}, {465, 11030},
     {470, 11040}, {495, 11050}, {510, 11060}, {515, 11070}, {520, 11080}, {525, 12000}, {530, 12010},
     {535, 12020}, {545, 12030}, {550, 12040}, {555, 12050}, {560, 12060}, {565, 12070}, {570, 12080},
-    {575, 12090}, {580, 13000}, {590, 13010}, {595, 13020},
+    {575, 12090}, {580, 13000}, {590, 13010}, {595, 13020}, {610, 13030}, {615, 13040}, {620, 13050},
+};
+
+/* The branches that each cuda-compat package runs on, as NVIDIA's container images list them. */
+static const struct {
+    int version, branches[5];
+} compat_packages[] = {
+    {13000, {535, 550, 565, 570, 575}},
+    {13020, {535, 570, 580, 590}},
 };
 
 smf_version_text smf_cuda_version_text(int version) {
@@ -32,8 +44,22 @@ int smf_driver_release(int version) {
     return 0;
 }
 
+int smf_newest_driver(void) {
+    return releases[SMF_COUNT_OF(releases) - 1].version;
+}
+
+int smf_compat_package(int installed, int needed) {
+    int branch = smf_driver_release(installed);
+    for (size_t i = 0; branch && i < SMF_COUNT_OF(compat_packages); i++)
+        for (size_t j = 0; j < SMF_COUNT_OF(compat_packages[i].branches); j++)
+            if (compat_packages[i].version >= needed && compat_packages[i].branches[j] == branch)
+                return compat_packages[i].version;
+    return 0;
+}
+
 /* Up to three numbers with dots between; those that are left out stay as they are. */
 static bool read_dotted(const char *text, int numbers[3]) {
+    text += *text == 'R' || *text == 'r';
     for (int i = 0; i < 3; i++) {
         size_t length = strspn(text, "0123456789");
         if (length == 0 || length > 3)
@@ -46,11 +72,21 @@ static bool read_dotted(const char *text, int numbers[3]) {
     return false;
 }
 
+bool smf_driver_is_past_table(const char *text) {
+    int numbers[3] = {0};
+    return read_dotted(text, numbers) &&
+           numbers[0] >= releases[SMF_COUNT_OF(releases) - 1].release + BRANCH_WIDTH;
+}
+
 smf_status smf_cuda_version_parse(const char *text, int *version, smf_error *error) {
     int numbers[3] = {0};
-    bool is_valid = read_dotted(text + (*text == 'R' || *text == 'r'), numbers);
+    bool is_valid = read_dotted(text, numbers);
     if (is_valid && numbers[0] >= 10 && numbers[0] < IMPLAUSIBLE_MAJOR && numbers[1] < 100) {
         *version = 1000 * numbers[0] + 10 * numbers[1];
+        return SMF_OK;
+    }
+    if (is_valid && numbers[0] == JETPACK_6 && (numbers[1] >= JETPACK_6_1_MINOR || !strchr(text, '.'))) {
+        *version = JETPACK_6_1_CUDA;
         return SMF_OK;
     }
     for (size_t i = SMF_COUNT_OF(releases); is_valid && i-- > 0;) {

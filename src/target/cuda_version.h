@@ -16,6 +16,12 @@ typedef struct smf_version_text {
 smf_version_text smf_cuda_version_text(int version);
 /* Reads a CUDA version (12.8, 13) or a driver's number (570, R570, 535.183.01). */
 smf_status smf_cuda_version_parse(const char *text, int *version, smf_error *error);
+/* Whether the text is a driver's number that is newer than every known one. It is read as the newest. */
+bool smf_driver_is_past_table(const char *text);
+/* The CUDA version of the newest known driver. */
+int smf_newest_driver(void);
+/* The version of a cuda-compat package that lifts the installed driver to the needed one or later, or 0. */
+int smf_compat_package(int installed, int needed);
 /* The first driver release with this CUDA version, such as 570 for 12080; 0 if it is not known. */
 int smf_driver_release(int version);
 

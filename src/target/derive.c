@@ -4,6 +4,39 @@
 #include "target/architecture.h"
 #include "target/cuda_version.h"
 
+enum {
+    KIB = 1024,
+    VOLTA = 70,
+};
+
+const smf_gpu_traits smf_lone_server_gpu = {
+    .managed_memory = true, .unified_addressing = true, .cooperative_launch = true, .cluster_launch = true};
+
+/* No target serves these cards, so their limits are only shown. */
+static smf_architecture retired_limits(int cc) {
+    bool has_more_shared = cc == 52 || cc == 61 || cc >= VOLTA;
+    return (smf_architecture){.shared_optin_per_block = (cc >= VOLTA ? 96 : 48) * KIB,
+                              .shared_per_sm = (has_more_shared ? 96 : 64) * KIB,
+                              .registers_per_sm = 64 * KIB,
+                              .max_threads_per_sm = 2048,
+                              .max_blocks_per_sm = 32};
+}
+
+void smf_gpu_assume_limits(smf_device_properties *gpu) {
+    smf_compute_capability cc = smf_device_cc(gpu);
+    const smf_architecture *serving = smf_architecture_serving(cc);
+    smf_architecture limits = serving ? *serving : retired_limits((int)cc);
+    gpu->warp_size = 32;
+    gpu->max_threads_per_block = 1024;
+    gpu->shared_memory_per_block_bytes = 48 * KIB;
+    gpu->is_integrated = smf_is_tegra(cc);
+    gpu->shared_memory_optin_bytes = (uint32_t)limits.shared_optin_per_block;
+    gpu->shared_memory_per_sm_bytes = (uint32_t)limits.shared_per_sm;
+    gpu->registers_per_sm = limits.registers_per_sm;
+    gpu->max_threads_per_sm = limits.max_threads_per_sm;
+    gpu->max_blocks_per_sm = limits.max_blocks_per_sm;
+}
+
 static smf_capability_flags derive_flags(const smf_device_properties *device, const smf_gpu_traits *traits,
                                          unsigned features) {
     const bool has[SMF_FLAG_COUNT] = {

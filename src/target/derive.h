@@ -17,6 +17,11 @@ typedef struct smf_gpu_traits {
     int driver_version; /* 0 if there is no driver to ask */
 } smf_gpu_traits;
 
+/* What a card is taken to have where no driver can be asked. */
+extern const smf_gpu_traits smf_lone_server_gpu;
+
+/* Sets the limits that follow from the compute capability alone. */
+void smf_gpu_assume_limits(smf_device_properties *gpu);
 /* Fills in kind, supported types, capabilities, flags, unavailable_reason and, unless it is set, bandwidth.
  */
 void smf_gpu_derive(smf_device_properties *device, const smf_gpu_traits *traits);

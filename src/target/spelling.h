@@ -16,6 +16,9 @@ bool smf_lists_word(const char *words, const char *wanted);
 /* Whether smf_compute_capability_parse knows what is meant, even if that is no valid target. */
 bool smf_spells_compute_capability(const char *text);
 
+/* The 'a' or 'f' of a spelling of cc such as 8.0a, if CUDA has no such variant of it; else NUL. */
+char smf_absent_suffix(const char *text, smf_compute_capability cc);
+
 typedef struct smf_target_text {
     char text[16];
 } smf_target_text;

@@ -63,6 +63,16 @@ Test(toolchain, a_mismatch_names_the_cure) {
         "min_driver 12.2 (driver 535), raised to 12.8 (driver 570) since no older one knows sm_120,");
 }
 
+Test(toolchain, the_cure_for_an_old_nvrtc_upgrades_it_and_leaves_min_driver_alone) {
+    ASSERT_FAILS(choose(stand_in("13.0"), SMF_CC_SM107, 13000, NULL), SMF_ERROR_COMPILER,
+                 "drop the target, or install one (`pip install 'nvidia-cuda-nvrtc>=13.4'`");
+    ASSERT_FAILS(choose(stand_in("12.4"), SMF_CC_SM120, 12080, NULL), SMF_ERROR_COMPILER,
+                 "drop the target, or install one (`pip install 'nvidia-cuda-nvrtc-cu12>=12.8'`");
+    ASSERT_FAILS(choose(stand_in("13.0"), SMF_CC_SM86, 12040, NULL), SMF_ERROR_COMPILER,
+                 "raise min_driver to 13.0");
+    cr_assert_eq(version_for(stand_in("13.0"), SMF_CC_SM86, 13000), 13000);
+}
+
 Test(toolchain, a_wrong_path_is_not_passed_over) {
     ASSERT_FAILS(choose(scratch_path("absent.so"), SMF_CC_SM80, 0, NULL), SMF_ERROR_COMPILER,
                  "cannot load NVRTC from");

@@ -21,13 +21,12 @@ static void assert_reported(const table_row *row, const char *column, int64_t ou
         cr_assert_eq(ours, table_number(row, column) * unit, "%s of %s", column, table_cell(row, "name"));
 }
 
-Test(catalogue, every_card_is_as_a_real_one_reported) {
-    for (size_t i = 0; smf_catalogue_name(i); i++) {
-        smf_device_properties card = described(smf_catalogue_name(i));
-        table_row row = table_open("data/devices.tsv");
-        do
-            cr_assert(table_next(&row), "no report of %s", card.name);
-        while (strcmp(table_cell(&row, "name"), card.name) != 0);
+Test(catalogue, a_card_is_as_a_real_one_reported) {
+    for (table_row row = table_open("data/devices.tsv"); table_next(&row);) {
+        smf_device_properties card = described(table_cell(&row, "name"));
+        cr_assert_str_eq(card.name, table_cell(&row, "name"));
+        if (card.is_integrated && card.sm_count != table_number(&row, "sm_count"))
+            continue; /* another module of that name */
         cr_assert_str_eq(test_text("%d.%d", card.compute_capability_major, card.compute_capability_minor),
                          table_cell(&row, "cc"));
         assert_reported(&row, "sm_count", card.sm_count, 1);
@@ -50,7 +49,6 @@ Test(catalogue, names_ignore_case_spacing_and_brand) {
     smf_device_properties device = smf_device_properties_default();
     ASSERT_FAILS(smf_device_describe("rtx-4009", &device, &error), SMF_ERROR_INPUT,
                  "did you mean 'rtx-4090'");
-    ASSERT_FAILS(smf_device_describe("a10g", &device, &error), SMF_ERROR_INPUT, "did you mean 'a10'");
     ASSERT_FAILS(smf_device_describe("current", &device, &error), SMF_ERROR_INPUT, "no fixed device");
 }
 
@@ -180,17 +178,72 @@ Test(targets, the_longest_run_of_words_that_is_a_name_counts) {
     cr_assert_str_eq(targets_by_call("RTX 3090 sm_90 Ada Lovelace  t4"), "sm_75 sm_86 sm_89 sm_90");
     cr_assert_str_eq(settled("targets: 75 NVIDIA H100 PCIe 80\n" ONE_OP).targets[2].device.name,
                      "NVIDIA H100 PCIe");
-    assert_refused("targets: RTX 3090 Ti\n", "in 'RTX 3090 Ti': unknown target or device 'Ti'");
+    assert_refused("targets: RTX 4090 Ti\n", "in 'RTX 4090 Ti': unknown target or device 'Ti'");
 }
 
 Test(targets, a_card_may_be_named_as_its_driver_reports_it) {
     for (size_t i = 0; smf_catalogue_name(i); i++) {
         smf_device_properties card = described(smf_catalogue_name(i));
-        cr_assert_str_eq(described(card.name).name, card.name);
+        smf_device_properties again = described(card.name);
+        cr_assert(smf_device_cc(&again) == smf_device_cc(&card) &&
+                      again.has_tensor_cores == card.has_tensor_cores,
+                  "%s", card.name);
         if (card.compute_capability_major >= 8)
             cr_assert_str_eq(settled(test_text("targets: %s 75\n" ONE_OP, card.name)).targets[1].device.name,
-                             card.name);
+                             again.name);
     }
+}
+
+Test(targets, a_card_beside_a_family_or_a_number_stays_two_entries) {
+    cr_assert_str_eq(targets_by_call("a100 ampere"), "sm_80 sm_86");
+    cr_assert_str_eq(targets_by_call("h100 80"), "sm_80 sm_90");
+    cr_assert_str_eq(targets_by_call("90 90"), "sm_90");
+    cr_assert_str_eq(targets_by_call("4090 t4 t4"), "sm_75 sm_89");
+}
+
+Test(targets, sm_88_joins_no_family_and_thor_has_two_numbers) {
+    cr_assert_str_eq(targets_by_call("Ampere"), "sm_80 sm_86");
+    cr_assert_str_eq(targets_by_call("sm_88\nsm_107"), "sm_88 sm_107");
+    cr_assert_str_eq(targets_by_call("Rubin"), "sm_107");
+    cr_assert_str_eq(targets_by_call("10.0;10.1;12.0"), "sm_100 sm_110 sm_120");
+}
+
+Test(targets, only_a_suffix_that_cuda_lacks_gives_a_warning) {
+    ASSERT_CONTAINS(joined(&settled("targets: 8.0a\n" ONE_OP).targets->warnings), "there is no sm_80a");
+    ASSERT_CONTAINS(joined(&settled("targets: sm_90f\n" ONE_OP).targets->warnings), "there is no sm_90f");
+    smf_build_spec spec = settled("targets: 8.0+PTX 9.0a 100f 12.0a\n" ONE_OP);
+    for (size_t i = 0; i < spec.target_count; i++)
+        cr_assert_eq(spec.targets[i].warnings.count, 0);
+}
+
+Test(targets, cards_of_one_compute_capability_share_a_plan_in_any_order) {
+    smf_build_spec spec = settled("targets: [l4, l40s]\n" ONE_OP),
+                   reversed = settled("targets: l40s,l4\n" ONE_OP);
+    cr_assert(spec.target_count == 1 && spec.targets->warnings.count == 0);
+    cr_assert_str_eq(spec.targets->device.name, "NVIDIA L40S");
+    cr_assert(smf_device_properties_equal(&spec.targets->device, &reversed.targets->device));
+    cr_assert_not(settled("targets: [t4, gtx-1650]\n" ONE_OP).targets->device.capabilities.tensor_cores);
+
+    smf_device_properties small = described("l4");
+    small.shared_memory_optin_bytes = 65536;
+    smf_format(small.driver_version, sizeof small.driver_version, "12.4");
+    save("small.json", &small, 1, 0);
+    spec = settled("targets: [l40s, small.json]\n" ONE_OP);
+    cr_assert(spec.targets->device.shared_memory_optin_bytes == 65536 && spec.targets->min_driver == 12040);
+}
+
+Test(targets, a_probe_takes_what_it_lacks_or_misreports_from_its_name) {
+    scratch_file("h20.json", PROBE("\"name\": \"NVIDIA H20\", \"compute_capability_major\": 9, "
+                                   "\"compute_capability_minor\": 0, \"sm_count\": 78"));
+    smf_device_properties h20 = settled("targets: h20.json\n" ONE_OP).targets->device;
+    cr_assert_eq(h20.memory_bandwidth_bytes_per_second / 100000000000, 40);
+    cr_assert_eq(smf_device_mma_flops(&h20), 1024);
+
+    smf_device_properties orin = described("Jetson AGX Orin 64GB");
+    orin.memory_bandwidth_bytes_per_second = 83200000000;
+    save("orin.json", &orin, 1, 0);
+    cr_assert_eq(settled("targets: orin.json\n" ONE_OP).targets->device.memory_bandwidth_bytes_per_second,
+                 204800000000);
 }
 
 Test(targets, a_family_may_end_in_ptx) {
@@ -208,7 +261,6 @@ Test(targets, a_path_is_relative_to_the_profile_and_may_hold_spaces_and_commas) 
 
 Test(targets, mistakes_name_the_entry_and_its_place) {
     assert_refused("targets: [sm_86, banana]\n", "profile.yaml:1:18: unknown target or device 'banana'");
-    assert_refused("targets: [l4, rtx-4090]\n", "NVIDIA L4 (58 SMs) and NVIDIA GeForce RTX 4090 (128 SMs)");
     assert_refused("targets: [sm_86, current]\n", "stands alone");
     assert_refused("targets: [current, t4]\n", "stands alone");
     assert_refused("targets: gone.json\n", "cannot open the saved probe");

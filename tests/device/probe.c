@@ -91,13 +91,22 @@ Test(probe, each_device_has_its_own_answers) {
     cr_assert(smf_capability_flags_has(h100.flags, SMF_FLAG_MULTI_GPU));
 }
 
+static smf_device_properties probe_alone(const char *card) {
+    smf_sim_control sim;
+    smf_sim_settings settings;
+    if (!driver)
+        open_simulator(card);
+    cr_assert(smf_sim_control_load(driver->library, &sim));
+    sim.get_settings(&settings);
+    settings.devices = card;
+    cr_assert(sim.configure(&settings));
+    return probe(0);
+}
+
 Test(probe, every_catalogue_card_is_probed_as_it_is_described) {
-    const char *list = smf_catalogue_name(0);
-    for (size_t i = 1; smf_catalogue_name(i); i++)
-        list = test_text("%s,%s", list, smf_catalogue_name(i));
-    open_simulator(list);
-    for (int i = 0; smf_catalogue_name(i); i++) {
-        smf_device_properties probed = probe(i), described = smf_device_properties_default();
+    for (size_t i = 0; smf_catalogue_name(i); i++) {
+        smf_device_properties probed = probe_alone(smf_catalogue_name(i)),
+                              described = smf_device_properties_default();
         ASSERT_OK(smf_device_describe(smf_catalogue_name(i), &described, &error));
         cr_assert_str_eq(probed.name, described.name);
         cr_assert_eq(smf_device_cc(&probed), smf_device_cc(&described));

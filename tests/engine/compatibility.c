@@ -113,7 +113,8 @@ Test(compatibility, cubins_need_the_major_version_and_ptx_the_minor_too) {
     ASSERT_FAILS(check(plan, "h100", "12.8"), SMF_ERROR_UNSUPPORTED, "its PTX comes from NVRTC 12.9");
     ASSERT_OK(check(plan, "h100", "12.9"));
     ASSERT_OK(check(plan, "h100", ""));
-    ASSERT_FAILS(check(plan, "rtx-5090", "12.4"), SMF_ERROR_UNSUPPORTED, "update the driver to CUDA 12.8");
+    ASSERT_FAILS(check(plan, "rtx-5090", "12.4"), SMF_ERROR_UNSUPPORTED, "update the driver to CUDA 12.9");
+    ASSERT_OK(check(plan, "rtx-5090", "12.9"));
 }
 
 Test(compatibility, options_forbid_fallbacks_or_force_a_target) {

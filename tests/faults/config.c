@@ -236,6 +236,21 @@ Test(config, adding_to_a_fleet) {
     sweep(add_to_fleet, KIND(ALLOCATION) | READING);
 }
 
+static smf_status add_inventory(smf_error *error) {
+    smf_fleet *fleet = NULL;
+    SMF_TRY(smf_fleet_create(&fleet, error));
+    smf_status status = UNDER_FAULTS(smf_fleet_add_file(fleet, "fleet.csv", NULL, error));
+    for (size_t i = 0; i < smf_fleet_count(fleet); i++)
+        observe_text(smf_fleet_label(fleet, i));
+    smf_fleet_destroy(fleet);
+    return status;
+}
+
+Test(config, reading_an_inventory) {
+    scratch_file("fleet.csv", "GPU;Driver\nL4;591,74\n");
+    sweep(add_inventory, KIND(ALLOCATION) | READING);
+}
+
 static const char *described;
 
 static smf_status describe(smf_error *error) {
@@ -246,8 +261,6 @@ static smf_status describe(smf_error *error) {
 }
 
 Test(config, describing_devices) {
-    described = "l4";
-    sweep(describe, KIND(ALLOCATION));
     save_probe("l4", described = "saved.json");
     sweep(describe, KIND(ALLOCATION) | READING);
 }

@@ -24,7 +24,6 @@ Test(architecture, the_table_agrees_with_nvidias_documents) {
     for (table_row row = table_open("data/architectures.tsv"); table_next(&row); index++) {
         smf_compute_capability cc;
         ASSERT_OK(smf_compute_capability_parse(table_cell(&row, "cc"), &cc, &error));
-        cr_assert_eq(cc, smf_compute_capability_at(index));
         const smf_architecture *ours = smf_architecture_find(cc);
         cr_assert_eq(ours->max_threads_per_sm, table_number(&row, "max_threads_per_sm"));
         cr_assert_eq(ours->max_blocks_per_sm, table_number(&row, "max_blocks_per_sm"));
@@ -37,7 +36,17 @@ Test(architecture, the_table_agrees_with_nvidias_documents) {
                          strcmp(table_cell(&row, features[i].column), "no") != 0, "%s on %s",
                          smf_feature_name(features[i].feature), ours->name);
     }
-    cr_assert_eq(smf_compute_capability_at(index), SMF_CC_NONE);
+    cr_assert_eq(smf_compute_capability_at(index + 2), SMF_CC_NONE, "that table lacks only sm_88 and sm_107");
+}
+
+/* The figures are those of cuda::arch_traits in CCCL, as CUDA 13.5 ships it. */
+Test(architecture, sm_88_and_sm_107_have_nvidias_limits) {
+    const smf_architecture *sm88 = smf_architecture_find(SMF_CC_SM88),
+                           *sm107 = smf_architecture_find(SMF_CC_SM107);
+    cr_assert(sm88->max_threads_per_sm == 1536 && sm88->max_blocks_per_sm == 16);
+    cr_assert_eq(sm88->shared_optin_per_block, 101376);
+    cr_assert(sm107->max_threads_per_sm == 1024 && sm107->max_blocks_per_sm == 16);
+    cr_assert_eq(sm107->shared_optin_per_block, 232448);
 }
 
 Test(architecture, each_typical_card_is_of_its_target) {
@@ -55,7 +64,7 @@ Test(architecture, each_typical_card_is_of_its_target) {
 Test(architecture, an_unknown_one_is_served_by_portable_code_below_it) {
     cr_assert_null(smf_architecture_serving(70));
     cr_assert_eq(smf_architecture_serving(87)->cc, SMF_CC_SM87);
-    cr_assert_eq(smf_architecture_serving(88)->cc, SMF_CC_SM86, "Tegra code is not for other cards");
+    cr_assert_eq(smf_architecture_serving(111)->cc, SMF_CC_SM107, "Tegra code is not for other cards");
     cr_assert_eq(smf_architecture_serving(91)->cc, SMF_CC_SM89, "sm_90a code runs nowhere else");
     cr_assert_eq(smf_architecture_serving(130)->cc, SMF_CC_SM121);
 }
@@ -93,8 +102,9 @@ Test(cuda_version, drivers_are_named_by_cuda_version_or_by_number) {
         const char *text;
         int version;
     } cases[] = {
-        {"13.0", 13000}, {"13", 13000},   {"12.4", 12040},       {"12.4.1", 12040}, {"12.10", 12100},
-        {"580", 13000},  {"R570", 12080}, {"535.183.01", 12020}, {"552.22", 12040},
+        {"13.0", 13000},    {"13", 13000},     {"12.4", 12040},       {"12.4.1", 12040}, {"12.10", 12100},
+        {"580", 13000},     {"R570", 12080},   {"535.183.01", 12020}, {"552.22", 12040}, {"540.4.0", 12060},
+        {"540.3.0", 12020}, {"539.19", 12020}, {"610.47", 13030},     {"616.92", 13040}, {"620.70.06", 13050},
     };
     int version = 0;
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
@@ -105,4 +115,14 @@ Test(cuda_version, drivers_are_named_by_cuda_version_or_by_number) {
     for (size_t i = 0; i < SMF_COUNT_OF(wrong); i++)
         ASSERT_FAILS(smf_cuda_version_parse(wrong[i], &version, &error), SMF_ERROR_INPUT, "such as 12.8");
     cr_assert_str_eq(smf_cuda_version_text(12080).text, "12.8");
+}
+
+Test(cuda_version, agrees_with_the_outside_table) {
+    for (table_row row = table_open("fleet/drivers.tsv"); table_next(&row);) {
+        const char *driver = table_cell(&row, "driver");
+        int version = 0;
+        ASSERT_OK(smf_cuda_version_parse(driver, &version, &error));
+        cr_assert_str_eq(smf_cuda_version_text(version).text, table_cell(&row, "cuda"), "%s", driver);
+        cr_assert_not(smf_driver_is_past_table(driver), "%s", driver);
+    }
 }

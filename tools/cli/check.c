@@ -39,13 +39,17 @@ static void print_text(json_object *report) {
         CLI_EACH(warning, cli_member(device, "warnings")) {
             printf("\n%s: warning: %s\n", cli_string(device, "device"), json_object_get_string(warning));
         }
+        CLI_EACH(note, cli_member(device, "notes")) {
+            printf("\n%s: note: %s\n", cli_string(device, "device"), json_object_get_string(note));
+        }
     }
 }
 
 static smf_status run(const cli_call *call, smf_error *error) {
-    if (!cli_value(call, "device"))
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                        "no device was given; add --device, as in --device t4,l4@550,prod.json");
+    if (!cli_value(call, "device") && !cli_value(call, "fleet"))
+        return SMF_FAIL(
+            error, SMF_ERROR_ARGUMENT,
+            "no device was given; add --device, as in --device t4,l4@550,prod.json, or --fleet FILE");
     SMF_TRY(cli_check_output(call, "junit", error));
     char *json = NULL;
     if (check(call, &json, error) != SMF_OK)
@@ -83,6 +87,6 @@ const cli_command cli_check_command = {
     .opens_no_driver = true,
     .summary = "Say whether an engine runs on each device and driver, and if not, what to change.",
     .details = "It needs no GPU, and applies the rules that the runtime binds with.",
-    .options = {CLI_DEVICE_OPTION, CLI_DRIVER_OPTION, CLI_JUNIT_OPTION, CLI_STRICT_OPTION},
+    .options = {CLI_DEVICE_OPTION, CLI_FLEET_OPTION, CLI_DRIVER_OPTION, CLI_JUNIT_OPTION, CLI_STRICT_OPTION},
     .run = run,
 };

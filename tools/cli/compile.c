@@ -21,6 +21,11 @@ static void show_warning(const char *message, void *count) {
     ++*(size_t *)count;
 }
 
+static void show_note(const char *message, void *user) {
+    (void)user;
+    cli_note("smforge: note: %s", message);
+}
+
 smf_status cli_compile(const cli_call *call, const smf_plan *plan, smf_engine **engine, smf_error *error) {
     int64_t jobs = 0;
     size_t warnings = 0;
@@ -31,7 +36,8 @@ smf_status cli_compile(const cli_call *call, const smf_plan *plan, smf_engine **
                                  .no_cache = cli_value(call, "no-cache") != NULL,
                                  .on_progress = show_progress,
                                  .on_warning = show_warning,
-                                 .user = &warnings};
+                                 .user = &warnings,
+                                 .on_note = show_note};
     if (options.cache_folder && options.no_cache)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--cache and --no-cache contradict each other; drop one");
     smf_status status = smf_build(plan, &options, engine, error);

@@ -14,6 +14,8 @@ static smf_status compare(const cli_call *call, smf_diff_summary *summary, char 
     smf_fleet *fleet = NULL;
     smf_engine *engines[2] = {0};
     smf_status status = cli_read_fleet(call, cli_value(call, "device"), &fleet, error);
+    if (status == SMF_OK)
+        cli_remark_on_fleet(fleet);
     for (size_t i = 0; i < 2 && status == SMF_OK; i++)
         status = smf_engine_open(call->operands[i], &engines[i], error);
     if (status == SMF_OK)
@@ -48,8 +50,9 @@ const cli_command cli_diff_command = {
     .max_operands = 2,
     .opens_no_driver = true,
     .summary = "Show what changed between two engines, and whether outputs will.",
-    .details = "It judges every known card on every driver; with --device, only those devices.",
+    .details = "It judges every known card on every driver; with --device or --fleet, only those devices.",
     .options = {CLI_DEVICE_OPTION,
+                CLI_FLEET_OPTION,
                 CLI_DRIVER_OPTION,
                 {.name = "fail-on",
                  .value = "LIST",

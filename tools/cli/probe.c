@@ -5,6 +5,7 @@
 #include "harness/gpu.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 static smf_status read_request(const cli_call *call, smf_selection_request *request, smf_error *error) {
     static const smf_backend backends[] = {SMF_BACKEND_CUDA, SMF_BACKEND_CPU};
@@ -78,6 +79,9 @@ static void print_text(json_object *report) {
     CLI_EACH(device, cli_member(report, "devices")) {
         print_device(device, device_index, cli_int(report, "selected") == (long long)device_index);
     }
+    CLI_EACH(note, cli_member(report, "notes")) {
+        printf("note: %s\n", json_object_get_string(note));
+    }
 }
 
 static void write_request(smf_json out, const smf_selection_request *request) {
@@ -97,6 +101,21 @@ static void write_request(smf_json out, const smf_selection_request *request) {
             smf_json_string(flags, NULL, smf_capability_flag_name((smf_capability_flag)flag));
 }
 
+/* What the simulator assumed about the cards that it was given by name. */
+static void write_notes(smf_json notes, const char *simulated) {
+    smf_arena arena = {0};
+    smf_strings names = {0};
+    if (simulated && smf_strings_split(&names, &arena, simulated, NULL) == SMF_OK) {
+        for (size_t i = 0; i < names.count; i++) {
+            char assumed[512];
+            if (smf_device_assumptions(names.items[i], assumed, sizeof assumed) > 0)
+                smf_json_string(notes, NULL, smf_arena_printf(&arena, "%s: %s", names.items[i], assumed));
+        }
+    }
+    *notes.failed |= arena.failed;
+    smf_arena_release(&arena);
+}
+
 /* The report is worth most when nothing qualifies, so it is printed then too. */
 static smf_status select_and_print(const cli_call *call, const smf_survey *found,
                                    const smf_selection_request *request, smf_error *error) {
@@ -110,6 +129,8 @@ static smf_status select_and_print(const cli_call *call, const smf_survey *found
     write_request(smf_json_object(report, "request"), request);
     smf_json_string(report, "reason", selection == SMF_OK ? "" : error->message);
     smf_json_bool(report, "simulated", harness_is_simulator(found->driver));
+    write_notes(smf_json_array(report, "notes"),
+                harness_is_simulator(found->driver) ? getenv("SMFORGE_SIM_DEVICES") : NULL);
     smf_json_string(report, "driver_problem", found->driver_problem.message);
     SMF_TRY(cli_print_report(call, smf_json_finish(report), print_text, error));
     return selection;

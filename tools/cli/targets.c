@@ -19,12 +19,17 @@ static void print_text(json_object *report) {
     }
     cli_table_print(&table, "");
     putchar('\n');
-    cli_table_row(&table, "device\tname\ttarget\tSMs\ttensor cores");
+    cli_table_row(&table, "device\tname\ttarget\tSMs\tGiB\tGB/s\ttensor TFLOP/s\tfigures");
     CLI_EACH(device, cli_member(report, "devices")) {
         const char *target = cli_string(device, "target");
-        cli_table_row(&table, "%s\t%s\t%s\t%lld\t%s", cli_string(device, "device"),
+        char rate[32] = "none";
+        if (cli_bool(device, "has_tensor_cores"))
+            smf_format(rate, sizeof rate, "%.0f", cli_number(device, "tensor_flops_per_second") / 1e12);
+        cli_table_row(&table, "%s\t%s\t%s\t%lld\t%.0f\t%.0f\t%s\t%s", cli_string(device, "device"),
                       cli_string(device, "device_name"), *target ? target : "none",
-                      cli_int(device, "sm_count"), cli_bool(device, "has_tensor_cores") ? "yes" : "no");
+                      cli_int(device, "sm_count"), cli_number(device, "total_memory_bytes") / (1 << 30),
+                      cli_number(device, "memory_bandwidth_bytes_per_second") / 1e9, rate,
+                      *cli_string(device, "assumed") ? "partly assumed" : "");
     }
     cli_table_print(&table, "");
 }

@@ -25,7 +25,7 @@ static double score_clocks(const smf_attention_kernel *kernel, const smf_problem
     double flops = 4.0 * problem->op->head_dim;
     if (kernel->unit == SMF_ATTENTION_PLAIN)
         return flops / PLAIN_FLOPS_PER_CLOCK;
-    double at_peak = flops / architecture->mma_flops_per_sm_clock;
+    double at_peak = flops / problem->mma_flops_per_sm_clock;
     if (kernel->unit == SMF_ATTENTION_WGMMA) /* more warpgroups hide more of the softmax */
         return fmax(at_peak / WGMMA_SHARE, SOFTMAX_CLOCKS + SOFTMAX_WARP_CLOCKS / kernel->warps);
     double multiplying =

@@ -88,7 +88,7 @@ static double flops_rate(const work *w) {
     const smf_architecture *architecture = w->problem->architecture;
     if (w->tile->kernel == SMF_GEMM_PLAIN)
         return plain_flops_rate;
-    double rate = architecture->mma_flops_per_sm_clock * (smf_gemm_is_fp8(w->problem) ? 2 * fp8_share : 1);
+    double rate = w->problem->mma_flops_per_sm_clock * (smf_gemm_is_fp8(w->problem) ? 2 * fp8_share : 1);
     if (!(architecture->features & SMF_FEATURE_WGMMA))
         return rate;
     return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);

@@ -67,7 +67,7 @@ bool fuzz_timings(const uint8_t *bytes, size_t size) {
                            bytes, size);
 }
 
-/* The same text is also read as a list of devices with their drivers, as `check` takes it. */
+/* The same text is also read as a list of devices with their drivers, and as a fleet file. */
 bool fuzz_targets(const uint8_t *bytes, size_t size) {
     static const smf_op_desc op = {.struct_size = sizeof op, .name = "n", .kind = SMF_OP_NORM, .width = 64};
     smf_error error;
@@ -80,6 +80,7 @@ bool fuzz_targets(const uint8_t *bytes, size_t size) {
     bool accepted = ACCEPTS(smf_config_set_targets(config, list, &error)) && plans(config);
     REQUIRE_OK(smf_fleet_create(&fleet, &error));
     ACCEPTS(smf_fleet_add(fleet, list, NULL, &error));
+    ACCEPTS(smf_fleet_add_file(fleet, fuzz_sandbox_write("fleet.csv", bytes, size), NULL, &error));
     smf_fleet_destroy(fleet);
     fuzz_sandbox_leave();
     smf_config_destroy(config);

@@ -16,7 +16,7 @@ typedef struct request {
     long long max_tokens, context, tensor_parallel;
     int bit_exact; /* -1 leaves it to the profile */
     smf_build_options options;
-    PyObject *on_progress, *on_warning;
+    PyObject *on_progress, *on_warning, *on_note;
 } request;
 
 /* From a compiler's thread, so an exception has nowhere to go. */
@@ -43,6 +43,10 @@ static void report_progress(const smf_build_progress *progress, void *user) {
 
 static void report_warning(const char *message, void *user) {
     call_back(((const request *)user)->on_warning, "(y)", message);
+}
+
+static void report_note(const char *message, void *user) {
+    call_back(((const request *)user)->on_note, "(y)", message);
 }
 
 static smf_status read_documents(const request *asked, smf_config **config, smf_error *error) {
@@ -90,22 +94,23 @@ static smf_status build_engine(const request *asked, smf_engine **engine, smf_er
 }
 
 static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
-    static char *names[] = {"profile_path", "profile_text", "model_path", "model_text",   "targets",
-                            "dtype",        "min_driver",   "max_tokens", "context",      "tensor_parallel",
-                            "bit_exact",    "jobs",         "nvrtc",      "cache_folder", "no_cache",
-                            "on_progress",  "on_warning",   NULL};
+    static char *names[] = {
+        "profile_path", "profile_text", "model_path",      "model_text", "targets", "dtype", "min_driver",
+        "max_tokens",   "context",      "tensor_parallel", "bit_exact",  "jobs",    "nvrtc", "cache_folder",
+        "no_cache",     "on_progress",  "on_warning",      "on_note",    NULL};
     PyObject *nvrtc = NULL, *cache = NULL;
     int no_cache = 0;
     request asked = {.options = {.struct_size = sizeof asked.options,
                                  .on_progress = report_progress,
-                                 .on_warning = report_warning}};
+                                 .on_warning = report_warning,
+                                 .on_note = report_note}};
     document *profile = &asked.profile, *model = &asked.model;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOO:build", names, py_optional_path, &profile->path,
+            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOOO:build", names, py_optional_path, &profile->path,
             &profile->text, &profile->size, py_optional_path, &model->path, &model->text, &model->size,
             &asked.targets, &asked.dtype, &asked.min_driver, &asked.max_tokens, &asked.context,
             &asked.tensor_parallel, &asked.bit_exact, &asked.options.jobs, py_optional_path, &nvrtc,
-            py_optional_path, &cache, &no_cache, &asked.on_progress, &asked.on_warning))
+            py_optional_path, &cache, &no_cache, &asked.on_progress, &asked.on_warning, &asked.on_note))
         return NULL;
     asked.options.nvrtc_path = py_path(nvrtc);
     asked.options.cache_folder = py_path(cache);

@@ -1,5 +1,6 @@
 """From a profile, or from arguments alone, to an engine."""
 
+import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -44,6 +45,11 @@ class _Listener:
 
     def on_warning(self, message: bytes) -> None:
         self.warnings.append(message.decode(errors="replace"))
+
+
+def _log_note(message: bytes) -> None:
+    """A note is no EngineWarning, which a caller may have made an error. This level is shown by default."""
+    logging.getLogger("smforge").warning("note: %s", message.decode(errors="replace"))
 
 
 def _profile_text(profile: StrPath | Mapping[str, Any] | None, **lists: object) -> ProfileText | None:
@@ -108,6 +114,7 @@ def build(
             no_cache=cache is False,
             on_progress=listener.on_progress,
             on_warning=listener.on_warning,
+            on_note=_log_note,
         )
     except Error as error:
         if text:

@@ -54,9 +54,21 @@ class Engine:
     def to_bytes(self) -> bytes:
         return _native.to_bytes(self._handle)
 
-    def check(self, devices: str | Sequence[str], *, driver: str | int | None = None) -> dict[str, Any]:
-        """Would it run on these, such as "t4@535, l4"? Gives what `smforge check --json` prints."""
-        return dict(json.loads(_native.check_json(self._handle, comma_list(devices), optional_text(driver))))
+    def check(
+        self,
+        devices: str | Sequence[str] | None = None,
+        *,
+        fleet: StrPath | None = None,
+        driver: str | int | None = None,
+    ) -> dict[str, Any]:
+        """Would it run on these, such as "t4@535, l4", and on the cards of an inventory file?
+
+        Gives what `smforge check --json` prints.
+        """
+        if devices is None and fleet is None:
+            raise ArgumentError('no device was given; give devices, such as "t4@535, l4", or a fleet file')
+        text = _native.check_json(self._handle, comma_list(devices), optional_text(driver), fleet)
+        return dict(json.loads(text))
 
     def bind(
         self,
@@ -110,10 +122,11 @@ def diff(
     after: Engine,
     *,
     devices: str | Sequence[str] | None = None,
+    fleet: StrPath | None = None,
     driver: str | int | None = None,
 ) -> dict[str, Any]:
     """What changed, on these devices or on every target. Gives what `smforge diff --json` prints."""
-    if driver is not None and devices is None:
+    if driver is not None and devices is None and fleet is None:
         raise ArgumentError("a driver is that of some devices; give devices too")
-    text = _native.diff_json(before._handle, after._handle, comma_list(devices), optional_text(driver))
+    text = _native.diff_json(before._handle, after._handle, comma_list(devices), optional_text(driver), fleet)
     return dict(json.loads(text))

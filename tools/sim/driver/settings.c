@@ -1,6 +1,7 @@
 // The settings of control.h, from the environment or from a call. No other file reads the environment.
 #include "driver/state.h"
 
+#include "target/architecture.h"
 #include "target/cuda_version.h"
 
 #include <errno.h>
@@ -143,6 +144,18 @@ static CUresult replace_lists(const char *device_text, const char *failure_text,
     return CUDA_SUCCESS;
 }
 
+// A card that came after the default driver gets the newest one.
+static uint32_t default_driver(void) {
+    for (size_t i = 0; i < sim.devices.count; i++) {
+        const smf_architecture *serving =
+            smf_architecture_serving(smf_device_cc(&sim.devices.items[i].properties));
+        if (serving && serving->min_driver > DEFAULT_DRIVER) {
+            return (uint32_t)smf_newest_driver();
+        }
+    }
+    return DEFAULT_DRIVER;
+}
+
 static bool apply_settings(const smf_sim_settings *settings) {
     char *devices = strdup(settings->devices ? settings->devices : "");
     char *failures = strdup(settings->failures ? settings->failures : "");
@@ -159,7 +172,7 @@ static bool apply_settings(const smf_sim_settings *settings) {
     sim.settings.seed = settings->seed;
     sim.settings.threads = settings->threads;
     sim.settings.quiet = settings->quiet;
-    sim.settings.driver_version = settings->driver_version ? settings->driver_version : DEFAULT_DRIVER;
+    sim.settings.driver_version = settings->driver_version ? settings->driver_version : default_driver();
     sim.bad_environment.code = CUDA_SUCCESS;
     return true;
 }

@@ -1,0 +1,32 @@
+/* Finding the card and its driver in a row of an inventory, by the header or else by their looks. */
+#ifndef SMF_CONFIG_INVENTORY_COLUMNS_H
+#define SMF_CONFIG_INVENTORY_COLUMNS_H
+
+#include "config/inventory/cells.h"
+#include "config/inventory/sheet.h"
+#include "target/cards/card.h"
+
+enum {
+    SMF_MAX_HEADINGS = 512 /* later columns count as unheaded */
+};
+
+/* A zeroed one stands for no header. */
+typedef struct smf_columns {
+    smf_heading items[SMF_MAX_HEADINGS];
+    size_t count;
+} smf_columns;
+
+/* Replaces the header if the row is one. Concatenated outputs each bring their own. */
+bool smf_columns_read(smf_columns *header, const smf_row *row);
+bool smf_row_has_card(const smf_row *row);
+
+/* Text lives as long as the row. */
+typedef struct smf_listing {
+    smf_card_cell card; /* its name is NULL if the row lists none; its driver may come from another cell */
+    smf_card_hint hint;
+} smf_listing;
+
+smf_status smf_row_listing(const smf_columns *header, const smf_row *row, smf_listing *listing,
+                           smf_error *error);
+
+#endif

@@ -138,7 +138,9 @@ struct Softmax {
         if (rescale.needed) {
             rescale.factors[0] = rows[0].follow(call, max_over<kRowLanes>(largest[0]));
             rescale.factors[1] = rows[1].follow(call, max_over<kRowLanes>(largest[1]));
-            centre(scores, call);
+            if (any_lane(rows[0].is_large(call) | rows[1].is_large(call))) {
+                centre(scores, call);
+            }
         }
         weigh(scores, call);
         rows[0].add(reduce_block<Sum>(scores, 0));

@@ -4,6 +4,7 @@
 #include "config/fleet_types.h"
 #include "config/json_writer.h"
 #include "engine/engine.h"
+#include "engine/known_faults.h"
 #include "target/spelling.h"
 
 /* The device whose types the others' are held against, and how each plan differs from its plan. */
@@ -56,6 +57,15 @@ static void write_remark(smf_json list, const char *remark) {
         smf_json_string(list, NULL, remark);
 }
 
+static void write_known_faults(smf_json warnings, const smf_target_plan *target) {
+    smf_arena arena = {0};
+    smf_strings faults = smf_known_faults(target, &arena);
+    for (size_t i = 0; i < faults.count; i++)
+        smf_json_string(warnings, NULL, faults.items[i]);
+    *warnings.failed |= arena.failed;
+    smf_arena_release(&arena);
+}
+
 static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, const smf_engine *engine,
                          type_comparison *types) {
     const smf_device_properties *device = smf_fleet_at(fleet, index);
@@ -74,6 +84,8 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
     smf_json warnings = smf_json_array(out, "warnings");
     write_remark(warnings, binding.warning);
     write_remark(warnings, smf_fleet_warning(fleet, index));
+    if (runs)
+        write_known_faults(warnings, smf_engine_target(engine, binding.target));
     const char *difference =
         runs ? difference_from_reference(types, smf_engine_target(engine, binding.target)) : NULL;
     if (difference)

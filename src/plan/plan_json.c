@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
-#include "engine/plan.h"
+#include "engine/known_faults.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 
@@ -157,6 +157,14 @@ static void write_notes(smf_json notes, smf_compute_capability cc) {
             "served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores");
 }
 
+static void write_known_faults(smf_json out, const smf_target_plan *target) {
+    smf_arena arena = {0};
+    smf_strings faults = smf_known_faults(target, &arena);
+    smf_json_strings(out, "known_faults", &faults);
+    *out.failed |= arena.failed;
+    smf_arena_release(&arena);
+}
+
 static void write_gpu_settings(smf_json out, const smf_target_plan *target) {
     smf_json_string(out, "device_name", target->device_name);
     smf_json_bool(out, "ptx", target->keep_ptx);
@@ -174,6 +182,7 @@ static void write_target(smf_json out, const smf_target_plan *target) {
         write_gpu_settings(out, target);
     smf_json_bool(out, "prefix_continuation_bit_exact", smf_target_plan_is_bit_exact(target, target->cc));
     smf_json_strings(out, "warnings", &target->warnings);
+    write_known_faults(out, target);
     write_notes(smf_json_array(out, "notes"), target->cc);
     smf_json ops = smf_json_array(out, "ops"), kernels = smf_json_array(out, "kernels");
     for (size_t i = 0; i < target->op_count; i++)

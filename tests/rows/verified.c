@@ -38,6 +38,8 @@ static const struct {
     {NORM,
      {"a dropped barrier", "*", "rows/team.cuh", "__syncthreads\\(\\);", "", "execution",
       "race|never written|uninitiali"}},
+    {"dtype: bf16, norm: {width: 64}",
+     {"sums that overflow", "*", "rows/norm.cu", "kMayOverflow &&", "false &&", "accuracy", "not"}},
     {NORM, {"no epsilon", "*", "rows/norm.cu", "variance, epsilon", "variance, 1e-30f", "accuracy", "not"}},
     {NORM,
      {"a second pass that forgets the residual", "*", "rows/norm.cu", "x\\.start = updated;", "", "accuracy",

@@ -98,6 +98,8 @@ Test(faults, attention_on_mma_sync) {
          "__fmaf_rn\\(segment, segment_factor, __fmul_rn\\(total, total_factor\\)\\)",
          "__fmaf_rn(total, total_factor, __fmul_rn(segment, segment_factor))", "prefill_decode_bits",
          OTHER_BITS},
+        {"large scores that are not centred", "*_decode_*", "attention/decode.cu",
+         "softmax\\.centre\\([^;]*;", "", "accuracy", WRONG_VALUE},
         {"a dropped barrier", "*_decode_*", PTX, "(bar|barrier)(\\.cta)?\\.sync[^;]*;", "", "execution",
          "race"},
     };
@@ -125,6 +127,15 @@ Test(slow_faults, attention_with_a_window) {
     };
     EXPECT_CAUGHT("targets: sm_75\ndtype: f16\n" SMALL_ATTENTION(", window: 300, softcap: 20"),
                   "attention_mma_*", faults);
+}
+
+Test(slow_faults, attention_with_a_large_cap) {
+    static const fault faults[] = {
+        {"a tanh whose error is absolute", "*_decode_*", "attention/softmax.cuh", "near_zero : elsewhere",
+         "elsewhere : elsewhere", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_86\ndtype: f16\n" SMALL_ATTENTION(", softcap: 1e6"), "attention_mma_*",
+                  faults);
 }
 
 Test(slow_faults, attention_on_wgmma) {

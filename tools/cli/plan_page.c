@@ -140,6 +140,13 @@ static void write_target(cli_markup *page, json_object *target) {
     }
 }
 
+static void write_warnings(cli_markup *page, json_object *target, const char *key) {
+    CLI_EACH(warning, cli_member(target, key)) {
+        cli_markup_write(page, "<p class=\"warning\"><b>{}</b>: {}</p>\n", cli_string(target, "target"),
+                         json_object_get_string(warning));
+    }
+}
+
 smf_status cli_save_plan_page(json_object *report, const char *path, smf_error *error) {
     if (!report)
         return SMF_FAIL_MEMORY(error);
@@ -153,10 +160,8 @@ smf_status cli_save_plan_page(json_object *report, const char *path, smf_error *
     cli_markup_write(&page, style);
     cli_markup_write(&page, "</style></head><body>\n<h1>{}</h1>\n", cli_string(report, "name"));
     CLI_EACH_TARGET(target, report) {
-        CLI_EACH(warning, cli_member(target, "warnings")) {
-            cli_markup_write(&page, "<p class=\"warning\"><b>{}</b>: {}</p>\n", cli_string(target, "target"),
-                             json_object_get_string(warning));
-        }
+        write_warnings(&page, target, "known_faults");
+        write_warnings(&page, target, "warnings");
     }
     write_map(&page, report);
     CLI_EACH_TARGET(target, report) {

@@ -94,6 +94,9 @@ static void print_warnings(json_object *target) {
     CLI_EACH(note, cli_member(target, "notes")) {
         printf("  note: %s\n", json_object_get_string(note));
     }
+    CLI_EACH(fault, cli_member(target, "known_faults")) {
+        printf("  warning: %s\n", json_object_get_string(fault));
+    }
     CLI_EACH(warning, cli_member(target, "warnings")) {
         printf("  warning: %s\n", json_object_get_string(warning));
     }

@@ -55,6 +55,23 @@ def test_a_graph_replays_with_other_lengths(bind, own_workspace):
         assert torch.equal(live, context.attention("attend", *on_gpu(*call), out_dtype="f32"))
 
 
+def test_a_replay_reports_a_bad_page_once_and_spares_the_other_sequences(bind):
+    context, call = bind("cuda:0"), batch()
+    tensors = type(call)(*on_gpu(*call))
+    expected = context.attention("attend", *tensors)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = context.attention("attend", *tensors)
+    tensors.block_table[0, 0] = len(call.k)
+    graph.replay()
+    with pytest.raises(smforge.ArgumentError, match="gave sequence 0 the page"):
+        context.synchronize()
+    context.synchronize()
+    bad_rows = call.query_starts[1]
+    assert out[:bad_rows].isnan().all()
+    assert torch.equal(out[bad_rows:], expected[bad_rows:])
+
+
 def test_tensors_on_the_wrong_side(bind):
     x, w = on_gpu(values(5, K), values(N, K))
     with pytest.raises(smforge.ArgumentError, match="w is on the host, and must be on cuda:0"):

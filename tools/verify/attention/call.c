@@ -34,8 +34,11 @@ verify_window verify_attention_value(const verify_trial *trial, int64_t sequence
 }
 
 /* Queries take turns at four strengths. At 0 every weight is exactly 1, so that even one key in thousands
- * shows if it is masked wrongly; at the last the running maximum jumps, and scores reach a soft cap. */
+ * shows if it is masked wrongly; at the last the running maximum jumps, and scores reach a soft cap. One
+ * in sixteen is so strong that its scores are in the thousands, where the softmax takes another path. */
 static float query_factor(const smf_op_desc *desc, int64_t turn) {
+    if (turn % 16 == 15)
+        return 4096;
     double deviations[] = {0, 0.5, 1.5, fmax(5, desc->softcap / 2)};
     double unscaled = fabs(desc->scale) * sqrt(desc->head_dim) * VERIFY_WIDE_RMS * VERIFY_WIDE_RMS;
     return (float)fmin(deviations[turn % 4] / unscaled, 32);

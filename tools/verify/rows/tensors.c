@@ -2,11 +2,16 @@
 #include "verify/rows/rows.h"
 
 #include "base/arithmetic.h"
+#include "engine/known_faults.h"
 
 #include <smforge/memory.h>
 
 #include <math.h>
 #include <stdlib.h>
+
+enum {
+    HUGE_TOKEN = 5
+};
 
 /* A token's values are the pool's times a factor, plus an offset, cut off at a limit. */
 static const struct {
@@ -60,11 +65,20 @@ verify_piece verify_rows_run(verify_piece piece, int64_t done, int64_t width) {
                           smf_min(smf_min(VERIFY_ROW_RUN, piece.count - done), width - first % width)};
 }
 
+/* One of a norm's tokens is so large that its sum of squares overflows. f16 has no such values, and an engine
+ * that is known to get them wrong is reported as that. */
+static float extra_factor(const verify_trial *trial, int64_t token) {
+    const smf_op_plan *op = trial->run->cases.op;
+    bool is_huge = token == HUGE_TOKEN && op->desc.kind == SMF_OP_NORM &&
+                   op->desc.input_dtype != SMF_DTYPE_F16 && !smf_has_known_fault(op);
+    return is_huge ? 0x1p70F : 1;
+}
+
 /* Writes the run in the input type. */
 static void make_run(const verify_trial *trial, int number, verify_piece run, unsigned char *bytes) {
     const verify_row_input *input = &trial->rows.inputs[number];
     int64_t token = input->is_constant ? 0 : verify_rows_token(trial, run.row);
-    float values[VERIFY_ROW_RUN], limit = token_styles[token].limit;
+    float values[VERIFY_ROW_RUN], limit = token_styles[token].limit, extra = extra_factor(trial, token);
     for (int64_t done = 0; done < run.count;) {
         int64_t part = (run.first + done) / input->width, column = (run.first + done) % input->width;
         uint64_t stream = (uint64_t)(number + column / VERIFY_ROW_WINDOW * VERIFY_ROW_INPUTS);
@@ -72,7 +86,7 @@ static void make_run(const verify_trial *trial, int number, verify_piece run, un
         int64_t start = column % VERIFY_ROW_WINDOW;
         int64_t end = smf_min(start + smf_min(run.count - done, input->width - column), VERIFY_ROW_WINDOW);
         for (int64_t i = start; i < end; i++) {
-            float value = drawn[i] * token_styles[token].factor + token_styles[token].offset;
+            float value = (drawn[i] * token_styles[token].factor + token_styles[token].offset) * extra;
             values[done++] = fabsf(value) > limit ? copysignf(limit, value) : value;
         }
     }

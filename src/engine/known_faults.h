@@ -1,0 +1,12 @@
+/* The faults of kernels that earlier releases stored in engines. Such an engine keeps its code, and so its
+ * bits and its faults, until it is built again. */
+#ifndef SMF_ENGINE_KNOWN_FAULTS_H
+#define SMF_ENGINE_KNOWN_FAULTS_H
+
+#include "engine/plan.h"
+
+bool smf_has_known_fault(const smf_op_plan *op);
+/* One message for each fault in the target's code, with the operations that it affects and the cure. */
+smf_strings smf_known_faults(const smf_target_plan *target, smf_arena *arena);
+
+#endif

@@ -3,6 +3,7 @@
 
 #include "base/arithmetic.h"
 #include "base/op_kind.h"
+#include "config/json_sharing.h"
 #include "engine/known_faults.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
@@ -97,16 +98,17 @@ void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
     write_shape[desc->kind](out, desc);
 }
 
-static void write_rejections(smf_json out, const smf_rejection *rejections, size_t count) {
+static void write_rejections(smf_json out, smf_json seen, const smf_rejection *rejections, size_t count) {
     smf_json rejected = smf_json_array(out, "rejected");
     for (size_t i = 0; i < count; i++) {
         smf_json rejection = smf_json_object(rejected, NULL);
         smf_json_string(rejection, "variant", rejections[i].variant);
         smf_json_string(rejection, "reason", rejections[i].reason);
+        smf_json_share_last(rejected, seen);
     }
 }
 
-static void write_op(smf_json out, const smf_target_plan *target, const smf_op_plan *op) {
+static void write_op(smf_json out, smf_json seen, const smf_target_plan *target, const smf_op_plan *op) {
     smf_op_desc_write(out, &op->desc);
     smf_json_integer(out, "max_tokens", op->max_tokens);
     smf_json_integer(out, "max_context", op->max_context);
@@ -114,22 +116,24 @@ static void write_op(smf_json out, const smf_target_plan *target, const smf_op_p
     smf_json_bool(out, "prefix_continuation_bit_exact", smf_op_plan_is_bit_exact(op, target->cc));
     smf_json_string(out, "tensor_core_rule", op->tensor_core_rule);
     smf_json routes = smf_json_array(out, "routes");
-    for (size_t i = 0; i < op->route_count; i++)
+    for (size_t i = 0; i < op->route_count; i++) {
         write_route(smf_json_object(routes, NULL), target, op, &op->routes[i]);
-    write_rejections(out, op->rejections, op->rejection_count);
+        smf_json_share_last(routes, seen);
+    }
+    write_rejections(out, seen, op->rejections, op->rejection_count);
 }
 
-static void write_custom_part(smf_json out, const smf_kernel *kernel) {
+static void write_custom_part(smf_json out, smf_json seen, const smf_kernel *kernel) {
     smf_json_integer(out, "alternative", kernel->custom.alternative);
     smf_json_string(out, "entry", kernel->custom.entry);
     smf_json requirements = smf_json_array(out, "require");
     const char *names = kernel->custom.require ? kernel->custom.require : "";
     for (char word[64]; smf_next_word(&names, word, sizeof word);)
         smf_json_string(requirements, NULL, word);
-    write_rejections(out, kernel->custom.rejections, kernel->custom.rejection_count);
+    write_rejections(out, seen, kernel->custom.rejections, kernel->custom.rejection_count);
 }
 
-static void write_kernel(smf_json out, const smf_kernel *kernel) {
+static void write_kernel(smf_json out, smf_json seen, const smf_kernel *kernel) {
     smf_json_string(out, "name", kernel->name);
     smf_json_string(out, "source", kernel->source);
     smf_json_strings(out, "defines", &kernel->defines);
@@ -138,7 +142,7 @@ static void write_kernel(smf_json out, const smf_kernel *kernel) {
     smf_json_integer(out, "shared_bytes", smf_kernel_shared_bytes(kernel));
     smf_json_integer(out, "register_budget", kernel->register_budget);
     if (smf_kernel_is_custom(kernel))
-        write_custom_part(smf_json_object(out, "custom"), kernel);
+        write_custom_part(smf_json_object(out, "custom"), seen, kernel);
     if (!kernel->cubin.bytes)
         return;
     smf_json_integer(out, "registers", kernel->registers);
@@ -176,7 +180,7 @@ static void write_gpu_settings(smf_json out, const smf_target_plan *target) {
     }
 }
 
-static void write_target(smf_json out, const smf_target_plan *target) {
+static void write_target(smf_json out, smf_json seen, const smf_target_plan *target) {
     smf_json_string(out, "target", smf_target_name(target->cc).text);
     if (target->cc != SMF_CC_NONE)
         write_gpu_settings(out, target);
@@ -186,22 +190,28 @@ static void write_target(smf_json out, const smf_target_plan *target) {
     write_notes(smf_json_array(out, "notes"), target->cc);
     smf_json ops = smf_json_array(out, "ops"), kernels = smf_json_array(out, "kernels");
     for (size_t i = 0; i < target->op_count; i++)
-        write_op(smf_json_object(ops, NULL), target, &target->ops[i]);
+        write_op(smf_json_object(ops, NULL), seen, target, &target->ops[i]);
     for (size_t i = 0; i < target->kernel_count; i++)
-        write_kernel(smf_json_object(kernels, NULL), &target->kernels[i]);
+        write_kernel(smf_json_object(kernels, NULL), seen, &target->kernels[i]);
+}
+
+json_object *smf_plan_document(const smf_plan *plan) {
+    bool failed = false;
+    smf_json root = smf_json_report(&failed), seen = {json_object_new_object(), &failed};
+    failed |= !seen.node;
+    smf_json_string(root, "name", plan->name);
+    smf_json_strings(root, "unsupported", &plan->unsupported);
+    smf_json targets = smf_json_array(root, "targets");
+    for (size_t i = 0; i < plan->target_count; i++)
+        write_target(smf_json_object(targets, NULL), seen, &plan->targets[i]);
+    write_target(smf_json_object(root, "cpu"), seen, &plan->cpu);
+    json_object_put(seen.node);
+    return smf_json_finish(root);
 }
 
 smf_status smf_plan_to_json(const smf_plan *plan, char **json, smf_error *error) {
     if (!plan || !json)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_plan_to_json needs a plan and a place for the text, not NULL");
-    bool failed = false;
-    smf_json root = smf_json_report(&failed);
-    smf_json_string(root, "name", plan->name);
-    smf_json_strings(root, "unsupported", &plan->unsupported);
-    smf_json targets = smf_json_array(root, "targets");
-    for (size_t i = 0; i < plan->target_count; i++)
-        write_target(smf_json_object(targets, NULL), &plan->targets[i]);
-    write_target(smf_json_object(root, "cpu"), &plan->cpu);
-    return smf_json_to_text(smf_json_finish(root), json, error);
+    return smf_json_to_text(smf_plan_document(plan), json, error);
 }

@@ -3,13 +3,13 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "cli/report.h"
+#include "plan/plan_json.h"
 
 #include <stdio.h>
 #include <string.h>
 
 json_object *cli_plan_report(const smf_plan *plan) {
-    char *json = NULL;
-    return smf_plan_to_json(plan, &json, NULL) == SMF_OK ? cli_parse_report(json) : NULL;
+    return smf_plan_document(plan);
 }
 
 json_object *cli_target_at(json_object *report, size_t index) {

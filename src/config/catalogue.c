@@ -59,27 +59,30 @@ static smf_status find_typical(const char *target, smf_card *card, smf_error *er
     return SMF_OK;
 }
 
-/* Likeness says nothing about numbers, so it is used only among names without one, and for sm_N. */
+/* Likeness says nothing about numbers, so it serves only for names without one, and for a misspelt "sm_". */
 static const char *nearest_word(const char *name) {
     static const char digits[] = "0123456789";
-    bool has_number = strpbrk(name, digits) != NULL;
-    if (has_number && !strchr("sS", name[0]))
-        return NULL;
+    const char *number = strpbrk(name, digits);
     smf_suggestion suggestion = {.word = name};
-    smf_suggestion_offer(&suggestion, "current");
-    for (size_t i = 0; !has_number && i < smf_product_count; i++)
+    for (size_t i = 0; !number && i < smf_product_count; i++)
         if (!strpbrk(smf_products[i].key, digits))
             smf_suggestion_offer(&suggestion, smf_products[i].key);
-    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
-        const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
-        const char *number = architecture->name + strlen("sm_");
-        if (!has_number || strcmp(strpbrk(name, digits), number) == 0)
-            smf_suggestion_offer(&suggestion, has_number ? architecture->name : architecture->family);
+    for (size_t i = 0; number && strchr("sS", name[0]) && smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
+        const char *target = smf_architecture_find(smf_compute_capability_at(i))->name;
+        if (strcmp(number, strpbrk(target, digits)) == 0)
+            smf_suggestion_offer(&suggestion, target);
     }
     return suggestion.best;
 }
 
 static smf_status refuse_name(const char *name, smf_error *error) {
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
+        const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
+        if (smf_same_name(name, architecture->family))
+            return SMF_FAIL(error, SMF_ERROR_INPUT,
+                            "%s is a family, not one device; name a card or a target, such as %s",
+                            architecture->family, architecture->name);
+    }
     const char *meant = smf_card_suggestion(name);
     meant = meant ? meant : nearest_word(name);
     smf_error_set(error, SMF_ERROR_INPUT, "unknown target or device '%s'; ", smf_shown(name).text);

@@ -190,6 +190,19 @@ static bool names_one_card(const char *text) {
     return smf_card_find(text, (smf_card_hint){0}, &card) != SMF_CARD_UNKNOWN && !card.has_added_family;
 }
 
+/* These words are targets, but no devices, so only a list of targets may suggest them. */
+static smf_status refuse_misspelt_word(const char *name, smf_error *error) {
+    smf_suggestion suggestion = {.word = name};
+    smf_suggestion_offer(&suggestion, "current");
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++)
+        smf_suggestion_offer(&suggestion, smf_architecture_find(smf_compute_capability_at(i))->family);
+    if (!suggestion.best || strpbrk(name, "0123456789") || names_one_card(name))
+        return SMF_OK;
+    return SMF_FAIL(error, SMF_ERROR_INPUT,
+                    "unknown target or device '%s'; did you mean '%s'? `smforge targets` lists the names",
+                    smf_shown(name).text, suggestion.best);
+}
+
 /* entry = "cpu" | family | compute capability | card | path */
 static smf_status add_entry(list_reader *in, const char *name) {
     if (++in->targets->entries_read > SMF_LIMIT_LIST_ITEMS)
@@ -206,6 +219,8 @@ static smf_status add_entry(list_reader *in, const char *name) {
     bool is_path = smf_is_probe_path(name);
     if (!is_path && smf_spells_compute_capability(name) && !names_one_card(name))
         return add_compute_capability(in, name);
+    if (!is_path)
+        SMF_TRY(refuse_misspelt_word(name, in->error));
 
     char path[PATH_MAX];
     resolve_path(in, name, path);

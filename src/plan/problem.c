@@ -62,7 +62,8 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
     if (!problem->device->capabilities.tensor_cores)
         return (smf_obstacle){
             smf_arena_printf(arena, "%s has no tensor cores", problem->device->name),
-            smf_arena_printf(arena, "if the engine is for other cards, target %s instead", target)};
+            smf_arena_printf(arena, "if the engine is for other cards, write %s in its place in targets",
+                             target)};
     if (!rule_holds(problem)) {
         smf_mma_shape shape = shape_as_run(problem->op);
         return (smf_obstacle){smf_arena_printf(arena, "%s = %" PRId64 " is not a multiple of %d",

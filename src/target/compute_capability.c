@@ -94,6 +94,17 @@ static smf_status refuse(int number, const char *text, smf_error *error) {
                     "'%.64s' is no architecture that smforge knows; the nearest is sm_%d", text, nearest);
 }
 
+static smf_status refuse_bare_major(int major, const char *text, smf_error *error) {
+    for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
+        int cc = (int)smf_compute_capability_at(i);
+        if (cc / 10 == major)
+            return SMF_FAIL(error, SMF_ERROR_INPUT,
+                            "'%.64s' is ambiguous; give the minor version too, as in %d.%d or sm_%d", text,
+                            major, cc % 10, cc);
+    }
+    return refuse(10 * major, text, error);
+}
+
 /* spelling = word | [prefix] digits ["." digit] suffix */
 smf_status smf_compute_capability_parse(const char *text, smf_compute_capability *cc, smf_error *error) {
     if (!text || !cc)
@@ -118,9 +129,7 @@ smf_status smf_compute_capability_parse(const char *text, smf_compute_capability
     if (has_minor)
         number = 10 * number + (rest[1] - '0');
     else if (number > 0 && number < 20)
-        return SMF_FAIL(error, SMF_ERROR_INPUT,
-                        "'%.64s' is ambiguous; give the minor version too, as in %d.0 or sm_%d0", text,
-                        number, number);
+        return refuse_bare_major(number, text, error);
     number = smf_architecture_renumbered(number);
     if (!smf_architecture_find((smf_compute_capability)number))
         return refuse(number, text, error);

@@ -73,3 +73,45 @@ Test(advice, a_suggested_or_fuller_name_is_accepted) {
     const char *nearest = run_command("smforge plan small.yaml --target sm_106").err;
     output_of(test_text("smforge plan small.yaml --target %s", word_after(nearest, "the nearest is ")));
 }
+
+Test(advice, a_name_is_suggested_only_where_it_is_accepted) {
+    static const char *const cases[][3] = {
+        {"plan small.yaml --target", "Hoper", "did you mean '"},
+        {"plan small.yaml --target", "7", "as in "},
+        {"plan small.yaml --target", "13", "the nearest is "},
+        {"plan small.yaml --target", "smm_86", "did you mean '"},
+        {"check e --device", "Hopper", "such as "},
+        {"check e --device", "rtx-490", "did you mean '"},
+    };
+    output_of("smforge build small.yaml -o e");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        const char *refusal = run_command("smforge %s %s", cases[i][0], cases[i][1]).err;
+        output_of(test_text("smforge %s %s", cases[i][0], word_after(refusal, cases[i][2])));
+    }
+    cr_assert_null(strstr(run_command("smforge check e --device Hoper").err, "did you mean"));
+}
+
+Test(advice, a_warning_of_check_goes_once_its_target_is_added) {
+    output_of("smforge build small.yaml -o e");
+    const char *target = word_after(output_of("smforge check e --device H200"), "; add ");
+    output_of(test_text(
+        "smforge build small.yaml --target 89,%s -o e && smforge check e --device H200 --strict", target));
+}
+
+Test(advice, the_flag_that_a_refusal_names_works) {
+    static const char *const cases[][3] = {
+        {"verify e --target l4", "give it to --device", "verify e --device l4"},
+        {"verify e --target cpu", "use --on cpu", "verify e --on cpu"},
+        {"verify e --device cpu", "with --on cpu", "verify e --on cpu"},
+        {"--sim l4 bench e", "add --check-only", "--sim l4 bench e --check-only"},
+        {"check e --fleet saved.json", "(--device)", "check e --device saved.json"},
+        {"check e --driver 580", "add --device", "check e --driver 580 --device l4"},
+        {"plan small.yaml --target 8.0a --strict", "drop the a", "plan small.yaml --target 8.0 --strict"},
+        {"plan e", "smforge inspect", "inspect e"},
+    };
+    output_of("smforge build small.yaml -o e && smforge --sim l4 probe --json >saved.json");
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        ASSERT_CONTAINS(run_command("smforge %s", cases[i][0]).err, cases[i][1]);
+        output_of(test_text("smforge %s", cases[i][2]));
+    }
+}

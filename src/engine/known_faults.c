@@ -46,17 +46,18 @@ static const struct known_fault {
     {SMF_OP_ROTARY, trusts_indices, "a position past the table gives NaN, unreported"},
 };
 
-/* NULL if no route has the fault. The CPU's routes launch no kernel, and so have none. */
-static const smf_route *faulty_route(const struct known_fault *fault, const smf_op_plan *op) {
+/* The first launch of a route with the fault, or NULL. The CPU's routes launch no kernel, and so have none.
+ */
+static const smf_launch *faulty_launch(const struct known_fault *fault, const smf_op_plan *op) {
     for (size_t i = 0; op->desc.kind == fault->kind && i < op->route_count; i++)
         if (op->routes[i].launch_count > 0 && fault->affects(&op->desc, &op->routes[i]))
-            return &op->routes[i];
+            return op->routes[i].launches;
     return NULL;
 }
 
 bool smf_has_known_fault(const smf_op_plan *op) {
     for (size_t i = 0; i < SMF_COUNT_OF(known_faults); i++)
-        if (faulty_route(&known_faults[i], op))
+        if (faulty_launch(&known_faults[i], op))
             return true;
     return false;
 }
@@ -66,18 +67,18 @@ smf_strings smf_known_faults(const smf_target_plan *target, smf_arena *arena) {
     for (size_t i = 0; i < SMF_COUNT_OF(known_faults); i++) {
         char names[NAMES_BYTES];
         smf_text ops = smf_text_over(names, sizeof names);
-        const smf_route *example = NULL;
+        const smf_launch *example = NULL;
         for (size_t j = 0; j < target->op_count; j++) {
-            const smf_route *route = faulty_route(&known_faults[i], &target->ops[j]);
-            if (route)
+            const smf_launch *launch = faulty_launch(&known_faults[i], &target->ops[j]);
+            if (launch)
                 smf_text_append_item(&ops, ", ", target->ops[j].desc.name);
-            example = example ? example : route;
+            example = example ? example : launch;
         }
         if (example)
             smf_strings_add(
                 &messages, arena,
                 "%s: kernels such as %s have a known fault: %s; rebuild the engine with this release", names,
-                target->kernels[example->launches->kernel].name, known_faults[i].effect);
+                target->kernels[example->kernel].name, known_faults[i].effect);
     }
     return messages;
 }

@@ -56,7 +56,7 @@ Test(inventory, every_way_to_save_one_fleet_gives_that_fleet) {
         "GPU,Price,Treiber\nL4,499.99,550.120\nT4,449.00,580.95.05\n",
         "Rechner;Grafikkarte;Treiber\na;L4;550,120\nb;T4;580.95.05\n",
         "#,GPU,Driver\n#1,L4,550\n#2,T4,580\n",
-        "# ours\nl4@550.120  # since March, 2025\n\n  NVIDIA-L4 @ 550.120\nt4@13.0\n",
+        "# ours\nl4@550.120\xC2\xA0# since March, 2025\n\n  NVIDIA-L4 @ 550.120\nt4@13.0\n",
         "NAME     GPU.PRODUCT   CUDA.DRIVER-VERSION.FULL\nn-1      NVIDIA-L4     550.120\nn-2      <none>    "
         "    "
         "<none>\nn-3      Tesla-T4      580.95.05\n",

@@ -1,6 +1,5 @@
 #include "config/inventory/columns.h"
 
-#include "base/arithmetic.h"
 #include "base/text.h"
 #include "target/architecture.h"
 
@@ -29,7 +28,7 @@ bool smf_columns_read(smf_columns *header, const smf_row *row) {
     for (size_t i = 0; i < row->cells.count; i++)
         if (likeness_of(row, i) != SMF_NO_DRIVER)
             return false;
-    smf_columns read = {.count = (size_t)smf_min((int64_t)row->cells.count, SMF_MAX_HEADINGS)};
+    smf_columns read = {.count = row->cells.count};
     size_t known = 0;
     bool heads_cards = false, is_in_place = false, has_number = false;
     for (size_t i = 0; i < read.count; i++) {

@@ -4,15 +4,12 @@
 
 #include "config/inventory/cells.h"
 #include "config/inventory/sheet.h"
+#include "config/limits.h"
 #include "target/cards/card.h"
-
-enum {
-    SMF_MAX_HEADINGS = 512 /* later columns count as unheaded */
-};
 
 /* A zeroed one stands for no header. */
 typedef struct smf_columns {
-    smf_heading items[SMF_MAX_HEADINGS];
+    smf_heading items[SMF_LIMIT_INVENTORY_COLUMNS];
     size_t count;
 } smf_columns;
 

@@ -9,19 +9,25 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 enum {
-    SURVEYED_LINES = 200
+    SURVEYED_LINES = 200,
+    SURVEYED_CELLS = 2048,
+    REMEMBERED_ROWS = 1024,
 };
 
 /* What the first lines look like with one separator. */
 typedef struct survey {
-    size_t understood; /* cells */
-    int header_line;   /* of the first header, or 0 */
+    size_t cells, understood;
+    int header_line; /* of the first header, or 0 */
 } survey;
 
 static smf_status survey_row(const smf_row *row, void *user, smf_error *error) {
     survey *found = user;
+    if (found->cells > SURVEYED_CELLS)
+        return SMF_OK;
+    found->cells += row->cells.count;
     smf_columns header = {0};
     bool is_header = smf_columns_read(&header, row);
     if (is_header && !found->header_line)
@@ -60,6 +66,9 @@ typedef struct inventory {
     const char *path, *driver;
     int header_line;
     smf_columns header;
+    uint64_t header_digest;
+    uint64_t
+        seen[REMEMBERED_ROWS]; /* digests of rows, with their header's: nvidia-smi repeats one for each GPU */
     size_t rows, cards;
     char last_card[96]; /* `nvidia-smi -L` lists MIG slices below their card, without its name */
 } inventory;
@@ -97,18 +106,32 @@ static smf_status add_listing(inventory *in, const smf_row *row, smf_error *erro
                              .driver = listing.card.driver,
                              .default_driver = in->driver,
                              .hint = listing.hint,
-                             .expects_driver = row->cells.count > 1 && in->header.count > 1,
+                             .expects_driver = in->header.count > 1,
                              .skips_repeats = true};
     SMF_TRY(smf_arena_status(row->arena, error));
     in->cards++;
     return smf_fleet_add_entry(in->fleet, &entry, error);
 }
 
+static uint64_t digest_of(const smf_row *row, uint64_t digest) {
+    for (size_t i = 0; i < row->cells.count; i++)
+        digest = XXH3_64bits_withSeed(row->cells.items[i], strlen(row->cells.items[i]), digest);
+    return digest;
+}
+
 static smf_status read_row(const smf_row *row, void *user, smf_error *error) {
     inventory *in = user;
+    uint64_t digest = digest_of(row, in->header_digest), *seen = &in->seen[digest % REMEMBERED_ROWS];
+    /* A line of `nvidia-smi -L` also says whose slices follow. */
+    if (*seen == digest && !strstr(row->cells.items[0], "UUID"))
+        return SMF_OK;
     smf_status status = SMF_OK;
-    if (!smf_columns_read(&in->header, row) && !is_preamble(in, row))
+    if (smf_columns_read(&in->header, row)) {
+        in->header_digest = digest_of(row, 0);
+    } else if (!is_preamble(in, row)) {
         status = smf_locate(row->at, add_listing(in, row, error), error);
+        *seen = digest;
+    }
     in->rows++;
     return row->arena->failed ? SMF_FAIL_MEMORY(error) : status;
 }

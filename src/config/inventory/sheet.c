@@ -16,24 +16,32 @@ typedef struct reading {
     struct csv_parser parser;
     smf_arena arena;
     smf_row row;
+    size_t empty_cells; /* since the last one that was added */
     bool is_in_row, numbers_rows;
 } reading;
 
-/* The bytes of the space that the text starts with, or 0. */
-static size_t space_at(const char *text) {
-    return *text && strchr(" \t\r\n", *text) ? 1 : strncmp(text, NO_BREAK_SPACE, 2) == 0 ? 2 : 0;
-}
-
 static void on_cell(void *bytes, size_t size, void *user) {
+    static const char spaces[] = " \t\r\n";
     reading *in = user;
-    const char *start = size ? bytes : "", *end = NULL;
-    while (space_at(start))
-        start += space_at(start);
-    for (const char *at = end = start; *at;) {
-        size_t space = space_at(at);
-        at += space ? space : 1;
-        end = space ? end : at;
+    char *text = bytes; /* the parser's own copy */
+    for (char *wide = text; size && (wide = strstr(wide, NO_BREAK_SPACE));)
+        memset(wide, ' ', strlen(NO_BREAK_SPACE));
+    const char *start = size ? text + strspn(text, spaces) : "", *end = start + strlen(start);
+    while (end > start && strchr(spaces, end[-1]))
+        end--;
+    /* A spreadsheet pads its rows, so empty cells count only once something follows them. */
+    if (end == start) {
+        in->empty_cells++;
+        return;
     }
+    if (in->row.cells.count + in->empty_cells >= SMF_LIMIT_INVENTORY_COLUMNS) {
+        in->status = SMF_FAIL_AT(in->error, in->row.at,
+                                 "more than the limit of %d columns; keep those for the card and its driver",
+                                 SMF_LIMIT_INVENTORY_COLUMNS);
+        return;
+    }
+    for (; in->empty_cells > 0; in->empty_cells--)
+        smf_strings_add(&in->row.cells, &in->arena, "%s", "");
     smf_strings_add(&in->row.cells, &in->arena, "%.*s", (int)(end - start), start);
 }
 
@@ -47,6 +55,7 @@ static void on_row(int terminator, void *user) {
         in->status = in->handle(&in->row, in->user, in->error);
     }
     in->row.cells = (smf_strings){0};
+    in->empty_cells = 0;
     in->is_in_row = false;
     smf_arena_release(&in->arena);
 }

@@ -6,7 +6,7 @@
 
 /* It lives until its handler returns. */
 typedef struct smf_row {
-    smf_strings cells; /* without the spaces around them */
+    smf_strings cells; /* without the spaces around them, or empty ones at the end; never none */
     smf_location at;
     smf_arena *arena; /* for the handler's own use */
 } smf_row;

@@ -23,7 +23,8 @@ SMF_API smf_status smf_config_set_compute_capabilities(smf_config *config,
                                                        const smf_compute_capability *targets, size_t count,
                                                        smf_error *error);
 /* A list as people write it, such as "8.0;8.6+PTX", "Ampere", "l4, devices/prod.json" or "current". "cpu"
- * gives an engine without GPU code, which builds without NVRTC. */
+ * gives an engine without GPU code, which builds without NVRTC. With either call, a target for which the
+ * profile names a card is planned for that card, unless the list names another. */
 SMF_API smf_status smf_config_set_targets(smf_config *config, const char *list, smf_error *error);
 /* A Hugging Face config.json, or its folder. */
 SMF_API smf_status smf_config_set_model(smf_config *config, const char *path, smf_error *error);
@@ -84,6 +85,14 @@ typedef struct smf_custom_kernel_desc {
  * takes the first that suits it. */
 SMF_API smf_status smf_config_add_custom_kernel(smf_config *config, const smf_custom_kernel_desc *kernel,
                                                 smf_error *error);
+
+/* Those of the caller's kernels, by name, that `smforge verify --strict` may leave unchecked. */
+SMF_API smf_status smf_config_set_unchecked_kernels(smf_config *config, const char *const *names,
+                                                    size_t count, smf_error *error);
+
+/* Sets one key of the metadata that the engine records, such as "commit"; a NULL value removes it. */
+SMF_API smf_status smf_config_set_metadata(smf_config *config, const char *key, const char *value,
+                                           smf_error *error);
 
 /* Reads f16, half, float16, bf16, bfloat16 and the like. */
 SMF_API smf_status smf_dtype_parse(const char *text, smf_dtype *dtype, smf_error *error);

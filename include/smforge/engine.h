@@ -21,17 +21,40 @@ SMF_API smf_status smf_engine_to_memory(const smf_engine *engine, void **bytes, 
 SMF_API void smf_engine_close(smf_engine *engine);
 /* The profile's name. It lives as long as the engine. */
 SMF_API const char *smf_engine_name(const smf_engine *engine);
+/* Sixteen hexadecimal digits that stand for the profile and the files that it names, but for its targets and
+ * metadata; empty in an engine of release 0.1.0. These three texts live as long as the engine. */
+SMF_API const char *smf_engine_profile_digest(const smf_engine *engine);
+/* The value of a key of the metadata, or NULL if there is none. */
+SMF_API const char *smf_engine_metadata(const smf_engine *engine, const char *key);
+/* The index-th key in ascending order, or NULL past the last. */
+SMF_API const char *smf_engine_metadata_key(const smf_engine *engine, size_t index);
 /* The index-th GPU target in ascending order, or SMF_CC_NONE past the last. */
 SMF_API smf_compute_capability smf_engine_target_at(const smf_engine *engine, size_t index);
 /* Lives as long as the engine. */
 SMF_API const smf_plan *smf_engine_plan(const smf_engine *engine);
 /* Do they have the same bytes? */
 SMF_API bool smf_engine_equal(const smf_engine *a, const smf_engine *b);
-/* Joins engines that one profile gave for different targets into the engine that one build would give. */
-SMF_API smf_status smf_engine_merge(const smf_engine *const *parts, size_t count, smf_engine **engine,
-                                    smf_error *error);
 /* Writes FOLDER/TARGET/KERNEL.cubin and .ptx. */
 SMF_API smf_status smf_engine_extract(const smf_engine *engine, const char *folder, smf_error *error);
+
+typedef struct smf_merge_options {
+    size_t struct_size;
+    /* What the parts must hold, in place of the profile's targets. With a count of 0, nothing is required. */
+    const smf_compute_capability *targets;
+    size_t target_count;
+    const char *const *metadata; /* KEY=VALUE; these win over the parts' */
+    size_t metadata_count;
+} smf_merge_options;
+
+/* Joins engines that one profile gave for different targets into the engine that one build would give. Fails
+ * if a target of the profile is missing, if the NVRTCs differ without need, or if a key of the metadata has
+ * two values. */
+SMF_API smf_status smf_engine_merge(const smf_engine *const *parts, size_t count, smf_engine **engine,
+                                    smf_error *error);
+/* The same with options, which may be NULL. */
+SMF_API smf_status smf_engine_merge_with_options(const smf_engine *const *parts, size_t count,
+                                                 const smf_merge_options *options, smf_engine **engine,
+                                                 smf_error *error);
 
 /* Which of an engine's code a device may run. By default: the exact cubin, a compatible one, then PTX. */
 typedef struct smf_bind_options {

@@ -128,3 +128,10 @@ smf_status smf_strings_split(smf_strings *items, smf_arena *arena, const char *l
     }
     return smf_arena_status(arena, error);
 }
+
+bool smf_strings_contain(const smf_strings *list, const char *text) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}

@@ -41,6 +41,7 @@ typedef struct smf_strings {
 /* Appends a copy. The list must have been built by this call alone. */
 void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) SMF_PRINTF(3);
 void smf_strings_add_all(smf_strings *list, smf_arena *arena, const smf_strings *more);
+bool smf_strings_contain(const smf_strings *list, const char *text);
 /* Appends the items of a list with commas, without the spaces around them. An empty one is an error. */
 smf_status smf_strings_split(smf_strings *items, smf_arena *arena, const char *list, smf_error *error);
 

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "target/architecture.h"
 #include "target/cuda_version.h"
+#include "target/nvrtc_fit.h"
 
 smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_nvrtc_need *need,
                              smf_error *error) {
@@ -109,12 +110,12 @@ smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *
         smf_nvrtc *candidate = &toolchain->loaded[i];
         if (candidate->version < need->min_version)
             continue;
-        if (!need->min_driver || candidate->version <= need->min_driver) {
+        smf_nvrtc_fit fit = smf_nvrtc_fit_for(need->target, need->min_driver, candidate->version);
+        if (fit == SMF_NVRTC_FITS) {
             *nvrtc = candidate;
             return SMF_OK;
         }
-        /* Second best: the driver loads cubins of its own major version, but not newer PTX. */
-        if (!found && candidate->version / 1000 == need->min_driver / 1000) {
+        if (!found && fit == SMF_NVRTC_FITS_CUBINS) {
             *nvrtc = candidate;
             found = true;
         }

@@ -7,6 +7,7 @@
 #include "config/document/document.h"
 #include "config/model/model.h"
 #include "config/targets.h"
+#include "engine/provenance.h"
 
 #include <smforge/config.h>
 
@@ -69,6 +70,8 @@ struct smf_config {
     smf_location at;   /* of the profile, if there is one */
     const char *name;
     smf_targets targets;
+    smf_targets profile_targets; /* as the profile lists them, even after a call has chosen others */
+    smf_metadata metadata;
 
     bool has_model;
     smf_model model;
@@ -77,6 +80,8 @@ struct smf_config {
     smf_listed_op *ops;
     size_t op_count;
     smf_alternatives custom_kernels;
+    smf_strings unchecked_kernels;
+    smf_location unchecked_kernels_at;
 
     /* The layers, lowest first. */
     smf_settings from_profile;

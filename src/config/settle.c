@@ -1,8 +1,10 @@
 /* From a configuration to the planner's input: layers joined, defaults filled in, devices looked up. */
 #include "base/arithmetic.h"
 #include "config/config.h"
+#include "config/custom/unchecked.h"
 #include "config/digest.h"
 #include "config/op.h"
+#include "config/parts.h"
 #include "config/settle_device.h"
 #include "config/spec.h"
 
@@ -212,15 +214,24 @@ static smf_status check_complete(const smf_config *config, smf_error *error) {
     return SMF_OK;
 }
 
-static uint64_t digest_of(const smf_config *config) {
-    uint64_t digest = 0;
+/* Covers every target, built or not, so that choosing some of them changes nothing. A target with the base
+ * settings adds nothing, so neither does a release's new one. */
+static void settle_digest(const smf_config *config, smf_arena *arena, smf_build_spec *spec) {
+    smf_settings base = settings_for(config, SMF_CC_NONE);
+    uint64_t base_digest = smf_settings_digest(0, &base), digest = base_digest;
     for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
-        smf_settings settings = settings_for(config, smf_compute_capability_at(i));
-        digest = smf_settings_digest(digest, &settings);
+        const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
+        smf_settings settings = settings_for(config, architecture->cc);
+        const char *timings = settings.timings_path.value, *base_timings = base.timings_path.value;
+        if (smf_settings_digest(0, &settings) != base_digest ||
+            (timings && base_timings && strcmp(timings, base_timings) != 0))
+            digest = smf_settings_digest(smf_text_digest(digest, architecture->name), &settings);
+        if (timings && !smf_strings_contain(&spec->timing_files, timings))
+            smf_strings_add(&spec->timing_files, arena, "%s", timings);
     }
     for (size_t i = 0; i < config->custom_kernels.count; i++)
         digest = smf_alternative_digest(digest, &config->custom_kernels.items[i]);
-    return digest >> 1; /* engine files hold no negative integers */
+    spec->profile_digest = digest;
 }
 
 smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_arena *arena,
@@ -228,7 +239,10 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
     SMF_TRY(check_complete(config, error));
     /* No file's name is a default: an engine's bytes must not depend on where its profile lies. */
     const char *name = config->name ? config->name : config->has_model ? config->model.type : "engine";
-    *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name), .profile_digest = digest_of(config)};
+    *spec = (smf_build_spec){.name = smf_arena_strdup(arena, name)};
+    settle_digest(config, arena, spec);
+    SMF_TRY(smf_metadata_set_all(&spec->provenance.metadata, arena, &config->metadata, error));
+    SMF_TRY(smf_settle_unchecked_kernels(config, arena, &spec->unchecked_kernels, error));
     spec->custom_kernels = smf_alternatives_copy(&config->custom_kernels, arena);
     settler in = {config, arena, error};
     smf_settings base = settings_for(config, SMF_CC_NONE);
@@ -241,6 +255,8 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
     smf_targets targets = config->targets;
     if (targets.is_current)
         SMF_TRY(smf_resolve_current(driver, &targets, error));
+    smf_keep_profile_cards(&targets, &config->profile_targets);
+    SMF_TRY(smf_list_absent_targets(&targets, &config->profile_targets, arena, &spec->provenance, error));
     spec->targets = smf_arena_alloc(arena, targets.count, sizeof *spec->targets);
     if (!spec->targets)
         return SMF_FAIL_MEMORY(error);

@@ -3,6 +3,7 @@
 #define SMF_CONFIG_SPEC_H
 
 #include "config/custom/kernel.h"
+#include "engine/provenance.h"
 
 #include <smforge/config.h>
 
@@ -28,12 +29,15 @@ typedef struct smf_target_spec {
 
 typedef struct smf_build_spec {
     const char *name;
-    uint64_t profile_digest;
-    smf_target_spec *targets; /* in ascending order */
+    uint64_t profile_digest;   /* so far of the settings and the user's kernels; the planner adds the rest */
+    smf_provenance provenance; /* without the digests */
+    smf_strings timing_files;  /* of every target, built or not */
+    smf_target_spec *targets;  /* in ascending order */
     size_t target_count;
     smf_target_spec cpu;     /* in the profile's base types; its device is unset */
     smf_strings unsupported; /* what the model needs and no kernel computes, each with the cure */
     smf_alternatives custom_kernels;
+    smf_strings unchecked_kernels;
 } smf_build_spec;
 
 /* The result lives in the arena and does not refer to config. Only SMF_CC_CURRENT uses the driver. */

@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/embedded.h"
 #include "base/inputs.h"
+#include "engine/provenance.h"
 #include "target/architecture.h"
 
 #include <smforge/engine.h>
@@ -171,12 +172,13 @@ typedef struct smf_target_plan {
 struct smf_plan {
     smf_arena arena; /* owns everything below */
     const char *name;
-    uint64_t profile_digest;  /* of the settings for every target, built or not */
     smf_target_plan *targets; /* in ascending order */
     size_t target_count;
     smf_target_plan cpu;
-    smf_strings unsupported; /* what would be computed wrongly; smf_build refuses a plan with any */
-    smf_inputs inputs;       /* the files that it was made from; no engine file holds them */
+    smf_provenance provenance;
+    smf_strings unchecked_kernels; /* the user's kernels that verify --strict lets pass */
+    smf_strings unsupported;       /* what would be computed wrongly; smf_build refuses a plan with any */
+    smf_inputs inputs;             /* the files that it was made from; no engine file holds them */
 };
 
 /* NULL if the target has no kernel of that name. */

@@ -162,12 +162,35 @@ static const smf_stored_field target_fields[] = {
 };
 #undef OWNER
 
+#define OWNER smf_metadata_entry
+static const smf_stored_field metadata_fields[] = {
+    ONE(1, REQUIRED_TEXT, key),
+    ONE(2, REQUIRED_TEXT, value),
+    {0},
+};
+#undef OWNER
+
+#define OWNER smf_absent_target
+static const smf_stored_field absent_target_fields[] = {
+    ONE(1, INTEGER, cc),
+    ONE(2, TEXT, device_name),
+    ONE(3, INTEGER, is_optional),
+    {0},
+};
+#undef OWNER
+
 #define OWNER smf_plan
 const smf_stored_field smf_plan_fields[] = {
     ONE(1, REQUIRED_TEXT, name),
     LIST(2, RECORD, targets, target_count, target_fields, MAX_TARGETS),
     RECORD(3, RECORD, cpu, target_fields, smf_target_plan),
-    ONE(4, INTEGER, profile_digest),
+    ONE(4, INTEGER, provenance.merge_key),
+    ONE(5, TEXT, provenance.profile_digest),
+    LIST(6, RECORD, provenance.metadata.items, provenance.metadata.count, metadata_fields,
+         SMF_MAX_METADATA_ENTRIES),
+    LIST(7, RECORD, provenance.absent_targets, provenance.absent_target_count, absent_target_fields,
+         MAX_TARGETS),
+    TEXTS(8, unchecked_kernels),
     {0},
 };
 #undef OWNER

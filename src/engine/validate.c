@@ -210,6 +210,7 @@ static smf_status check_plan(const smf_plan *plan, smf_error *error) {
         REQUIRE_RANGE(target, cc, i == 0 ? MIN_CC : target[-1].cc + 1, MAX_CC);
         SMF_TRY(check_named_target(target, error));
     }
+    SMF_TRY(smf_provenance_check(&plan->provenance, error));
     REQUIRE_RANGE(plan, cpu.cc, SMF_CC_NONE, SMF_CC_NONE);
     return check_named_target(&plan->cpu, error);
 }

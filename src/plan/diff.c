@@ -1,6 +1,7 @@
 /* Comparing two engines: which of their plans to hold against each other. */
 #include "base/sized.h"
 #include "config/fleet.h"
+#include "engine/compare.h"
 #include "engine/engine.h"
 #include "plan/card_groups.h"
 #include "plan/changes.h"
@@ -97,6 +98,15 @@ static void compare_on_group(comparison *pair, const smf_card_group *group) {
     }
 }
 
+static void compare_exemptions(smf_changes *changes, const smf_strings *before, const smf_strings *after) {
+    for (size_t i = 0; i < before->count; i++)
+        if (!smf_strings_contain(after, before->items[i]))
+            smf_add_change(changes, (smf_change){.what = "unchecked_kernels", .before = before->items[i]});
+    for (size_t i = 0; i < after->count; i++)
+        if (!smf_strings_contain(before, after->items[i]))
+            smf_add_change(changes, (smf_change){.what = "unchecked_kernels", .after = after->items[i]});
+}
+
 static smf_status compare_everywhere(comparison *pair, smf_error *error) {
     const smf_plan *before = smf_engine_plan(pair->before), *after = smf_engine_plan(pair->after);
     smf_changes *changes = &pair->changes;
@@ -115,9 +125,37 @@ static smf_status compare_everywhere(comparison *pair, smf_error *error) {
     changes->target = changes->device = NULL;
     if (strcmp(before->name, after->name) != 0)
         smf_add_change(changes, (smf_change){.what = "name", .before = before->name, .after = after->name});
+    compare_exemptions(changes, &before->unchecked_kernels, &after->unchecked_kernels);
+    bool is_alike = true;
     if (changes->count == 0)
+        SMF_TRY(smf_engines_compare_without_provenance(pair->before, pair->after, &is_alike, error));
+    if (!is_alike)
         smf_add_change(changes, (smf_change){.what = "other"});
     return SMF_OK;
+}
+
+static void add_provenance_change(smf_json list, const char *what, const char *key, const char *before,
+                                  const char *after) {
+    if (before && after && strcmp(before, after) == 0)
+        return;
+    smf_json out = smf_json_object(list, NULL);
+    smf_json_string(out, "what", what);
+    smf_json_string(out, "key", key);
+    smf_json_string(out, "before", before);
+    smf_json_string(out, "after", after);
+}
+
+/* These are listed apart, since every build in CI may differ in them. */
+static void compare_provenance(smf_json list, const smf_engine *before, const smf_engine *after) {
+    add_provenance_change(list, "profile_digest", NULL, smf_engine_profile_digest(before),
+                          smf_engine_profile_digest(after));
+    const char *key = NULL;
+    for (size_t i = 0; (key = smf_engine_metadata_key(before, i)); i++)
+        add_provenance_change(list, "metadata", key, smf_engine_metadata(before, key),
+                              smf_engine_metadata(after, key));
+    for (size_t i = 0; (key = smf_engine_metadata_key(after, i)); i++)
+        if (!smf_engine_metadata(before, key))
+            add_provenance_change(list, "metadata", key, NULL, smf_engine_metadata(after, key));
 }
 
 static smf_status compare(comparison *pair, const smf_fleet *fleet, smf_error *error) {
@@ -141,6 +179,7 @@ smf_status smf_engine_diff(const smf_engine *before, const smf_engine *after, co
                        .after = after,
                        .changes = {.arena = &arena, .list = smf_json_array(root, "changes")}};
     pair.groups = smf_json_array(root, "groups");
+    compare_provenance(smf_json_array(root, "provenance"), before, after);
     smf_status status = compare(&pair, fleet, error);
     smf_changes_release(&pair.changes);
     smf_arena_release(&arena);

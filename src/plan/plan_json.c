@@ -195,11 +195,22 @@ static void write_target(smf_json out, smf_json seen, const smf_target_plan *tar
         write_kernel(smf_json_object(kernels, NULL), seen, &target->kernels[i]);
 }
 
+static void write_provenance(smf_json out, const smf_provenance *provenance) {
+    smf_json_string(out, "profile_digest", provenance->profile_digest);
+    smf_json metadata = smf_json_object(out, "metadata"), absent = smf_json_array(out, "absent_targets");
+    for (size_t i = 0; i < provenance->metadata.count; i++)
+        smf_json_string(metadata, provenance->metadata.items[i].key, provenance->metadata.items[i].value);
+    for (size_t i = 0; i < provenance->absent_target_count; i++)
+        smf_json_string(absent, NULL, smf_target_name(provenance->absent_targets[i].cc).text);
+}
+
 json_object *smf_plan_document(const smf_plan *plan) {
     bool failed = false;
     smf_json root = smf_json_report(&failed), seen = {json_object_new_object(), &failed};
     failed |= !seen.node;
     smf_json_string(root, "name", plan->name);
+    write_provenance(root, &plan->provenance);
+    smf_json_strings(root, "unchecked_kernels", &plan->unchecked_kernels);
     smf_json_strings(root, "unsupported", &plan->unsupported);
     smf_json targets = smf_json_array(root, "targets");
     for (size_t i = 0; i < plan->target_count; i++)

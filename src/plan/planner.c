@@ -5,6 +5,7 @@
 #include "cpu/cpu.h"
 #include "plan/custom.h"
 #include "plan/problem.h"
+#include "plan/provenance.h"
 #include "plan/ranking.h"
 #include "plan/warnings.h"
 #include "target/cards/card.h"
@@ -141,14 +142,14 @@ static smf_status fill_plan(const smf_build_spec *spec, smf_plan_mode mode, smf_
                             smf_error *error) {
     smf_arena *arena = &plan->arena;
     plan->name = smf_arena_strdup(arena, spec->name);
-    plan->profile_digest = spec->profile_digest;
+    smf_strings_add_all(&plan->unchecked_kernels, arena, &spec->unchecked_kernels);
     smf_strings_add_all(&plan->unsupported, arena, &spec->unsupported);
     plan->targets = smf_arena_alloc(arena, spec->target_count, sizeof *plan->targets);
     if (!plan->targets)
         return SMF_FAIL_MEMORY(error);
     plan->target_count = spec->target_count;
     smf_timing_file timing_file = {0};
-    smf_status status = SMF_OK;
+    smf_status status = smf_plan_provenance(spec, mode, &timing_file, plan, error);
     for (size_t i = 0; status == SMF_OK && i < spec->target_count; i++)
         status = plan_gpu(&spec->targets[i], mode, &timing_file, arena, &plan->targets[i], error);
     smf_arena_release(&timing_file.arena);

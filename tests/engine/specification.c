@@ -28,10 +28,11 @@ static size_t count_rows(const char *table) {
 
 /* Such as "\n| 3–5 | grid | ". */
 static const char *row_start(const smf_stored_field *field) {
-    const char *name = strcmp(field->name, "defines.items") == 0    ? "defines"
-                       : strcmp(field->name, "warnings.items") == 0 ? "warnings"
-                       : strchr(field->name, '.')                   ? strchr(field->name, '.') + 1
-                                                                    : field->name;
+    const char *name = test_text("%s", field->name), *list_suffix = strstr(name, ".items");
+    if (list_suffix)
+        name = test_text("%.*s", (int)(list_suffix - name), name);
+    if (strchr(name, '.'))
+        name = strchr(name, '.') + 1;
     const char *bold = field->type == SMF_STORED_REQUIRED_TEXT ? "**" : "";
     const char *range = field->tag_count > 1 ? test_text("–%d", field->tag + field->tag_count - 1) : "";
     return test_text("\n| %d%s | %s%s%s | ", field->tag, range, bold, name, bold);

@@ -82,6 +82,11 @@ static smf_status store_option(const cli_option *option, const char *value, cli_
         call->quiet = true;
     } else if (option == &common_options[HELP] || option == &common_options[VERSION]) {
         *request = option == &common_options[HELP] ? CLI_HELP : CLI_VERSION;
+    } else if (option->repeats) {
+        if (call->repeated_count == CLI_MAX_REPEATS)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--%s is given more than the limit of %d times",
+                            option->name, CLI_MAX_REPEATS);
+        call->repeated[call->repeated_count++] = value;
     } else {
         const char **slot =
             option == &common_options[SIM] ? &call->sim : &call->values[option - call->command->options];

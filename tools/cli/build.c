@@ -1,6 +1,7 @@
 #include "base/system.h"
 #include "cli/compile.h"
 #include "cli/messages.h"
+#include "cli/metadata.h"
 #include "cli/output.h"
 #include "cli/plan_view.h"
 #include "cli/profile.h"
@@ -40,6 +41,7 @@ const cli_command cli_build_command = {
                 CLI_COMPILE_OPTIONS,
                 {.name = "every-variant",
                  .help = "keep every eligible variant, unranked: an engine for verify, not for serving"},
+                CLI_METADATA_OPTION,
                 CLI_STRICT_OPTION,
                 CLI_PROFILE_OPTIONS},
     .run = run,

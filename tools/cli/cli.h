@@ -10,7 +10,8 @@
 
 enum {
     CLI_MAX_OPTIONS = 16,
-    CLI_MAX_OPERANDS = 64
+    CLI_MAX_OPERANDS = 64,
+    CLI_MAX_REPEATS = 256
 };
 
 /* Short text that needs no freeing. */
@@ -23,7 +24,8 @@ typedef struct cli_option {
     const char *value;   /* what the help calls its value; NULL for a switch */
     const char *choices; /* "gpu|cpu", where the value, or each item of a list, is one of few words */
     const char *help;
-    char letter; /* or 0 */
+    char letter;  /* or 0 */
+    bool repeats; /* its values may hold commas, so it is given once for each; one such option a command */
 } cli_option;
 
 typedef struct cli_call cli_call;
@@ -48,6 +50,8 @@ struct cli_call {
     const char *operands[CLI_MAX_OPERANDS];
     size_t operand_count;
     const char *values[CLI_MAX_OPTIONS];
+    const char *repeated[CLI_MAX_REPEATS]; /* the values of the option that repeats */
+    size_t repeated_count;
     bool json, quiet;
     const char *sim; /* the list given to --sim, or NULL */
 };

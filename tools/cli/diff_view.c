@@ -199,6 +199,16 @@ static void print_changes(json_object *report, const char *heading, change_filte
     smf_arena_release(&blocks.arena);
 }
 
+static void print_provenance(json_object *report) {
+    cli_table table = {0};
+    CLI_EACH(change, cli_member(report, "provenance"))
+        cli_table_row(&table, "%s\t%s\t%s", cli_string(change, "what"), cli_string(change, "key"),
+                      values_of(change, &table.arena));
+    if (table.rows.count > 0)
+        puts("\nProvenance, which --fail-on ignores:");
+    cli_table_print(&table, "  ");
+}
+
 void cli_print_diff(json_object *report) {
     puts(cli_bool(report, "identical") ? "The engines are identical."
          : cli_bool(report, "numerics_changed")
@@ -214,4 +224,5 @@ void cli_print_diff(json_object *report) {
     print_changes(report, "Changes to numerics", changes_numerics);
     print_changes(report, "Breaking changes", only_breaks);
     print_changes(report, "Other changes", is_harmless);
+    print_provenance(report);
 }

@@ -1,8 +1,19 @@
+#include "cli/metadata.h"
 #include "cli/output.h"
 #include "cli/plan_filter.h"
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"
+
+static void print_engine(json_object *report) {
+    cli_print_origin(report);
+    cli_print_routes(report);
+}
+
+static void print_explained_engine(json_object *report) {
+    cli_print_origin(report);
+    cli_print_explained_routes(report);
+}
 
 static smf_status run(const cli_call *call, smf_error *error) {
     smf_engine *engine = NULL;
@@ -17,8 +28,8 @@ static smf_status run(const cli_call *call, smf_error *error) {
     if (status == SMF_OK && page)
         status = cli_save_plan_page(report, page, error);
     if (status == SMF_OK)
-        return cli_print_report(
-            call, report, cli_value(call, "explain") ? cli_print_explained_routes : cli_print_routes, error);
+        return cli_print_report(call, report,
+                                cli_value(call, "explain") ? print_explained_engine : print_engine, error);
     json_object_put(report);
     return status;
 }

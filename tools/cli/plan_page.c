@@ -147,6 +147,19 @@ static void write_warnings(cli_markup *page, json_object *target, const char *ke
     }
 }
 
+static void write_origin(cli_markup *page, json_object *report) {
+    const char *digest = cli_string(report, "profile_digest");
+    cli_markup_write(page, "<table><tr><th>Profile digest</th><td><code>{}</code></td></tr>\n",
+                     *digest ? digest : "not recorded");
+    json_object *metadata = cli_member(report, "metadata");
+    struct json_object_iterator end = json_object_iter_end(metadata);
+    for (struct json_object_iterator at = json_object_iter_begin(metadata);
+         !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
+        cli_markup_write(page, "<tr><th>{}</th><td>{}</td></tr>\n", json_object_iter_peek_name(&at),
+                         json_object_get_string(json_object_iter_peek_value(&at)));
+    cli_markup_write(page, "</table>\n");
+}
+
 smf_status cli_save_plan_page(json_object *report, const char *path, smf_error *error) {
     if (!report)
         return SMF_FAIL_MEMORY(error);
@@ -159,6 +172,7 @@ smf_status cli_save_plan_page(json_object *report, const char *path, smf_error *
                      cli_string(report, "name"));
     cli_markup_write(&page, style);
     cli_markup_write(&page, "</style></head><body>\n<h1>{}</h1>\n", cli_string(report, "name"));
+    write_origin(&page, report);
     CLI_EACH_TARGET(target, report) {
         write_warnings(&page, target, "known_faults");
         write_warnings(&page, target, "warnings");

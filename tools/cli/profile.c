@@ -1,5 +1,6 @@
 #include "cli/profile.h"
 
+#include "cli/metadata.h"
 #include "cli/values.h"
 #include "plan/planner.h"
 
@@ -19,7 +20,7 @@ static smf_status apply_options(const cli_call *call, smf_config *config, smf_er
         SMF_TRY(cli_naming_option("dtype", smf_dtype_parse(type, &dtype, error), error));
         SMF_TRY(smf_config_set_dtype(config, dtype, error));
     }
-    return SMF_OK;
+    return cli_set_metadata(call, config, error);
 }
 
 smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error *error) {

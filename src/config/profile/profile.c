@@ -65,7 +65,10 @@ static const smf_key profile_keys[] = {
     {"trust_model_type", read_trust_model_type, "trust_remote_code"},
     {"ops", smf_read_ops, "operations operators"},
     {"kernels", smf_read_kernels, "custom_kernels plugins sources"},
+    {"unchecked_kernels", smf_read_unchecked_kernels,
+     "unchecked unverified unverified_kernels skip_verify exempt"},
     {"overrides", smf_read_overrides, NULL},
+    {"metadata", smf_read_metadata, "meta labels annotations tags"},
     {0},
 };
 
@@ -97,6 +100,7 @@ static smf_status read_profile(smf_config *config, smf_source source, const char
     smf_profile_reader in = {
         .config = config, .folder = folder, .settings = &config->from_profile, .error = error};
     SMF_TRY(smf_read_keys(&in, &root, profile_keys, smf_setting_keys));
+    config->profile_targets = config->targets;
     smf_warn_about_idle_overrides(config);
     return smf_arena_status(&config->arena, error);
 }

@@ -37,6 +37,8 @@ smf_status smf_read_short_text(const smf_profile_reader *in, const smf_node *ite
 smf_status smf_read_dtype(const smf_profile_reader *in, const smf_node *value, smf_dtype *dtype);
 smf_status smf_read_ops(const smf_profile_reader *in, const smf_node *list);
 smf_status smf_read_kernels(const smf_profile_reader *in, const smf_node *list);
+smf_status smf_read_unchecked_kernels(const smf_profile_reader *in, const smf_node *list);
+smf_status smf_read_metadata(const smf_profile_reader *in, const smf_node *map);
 smf_status smf_read_overrides(const smf_profile_reader *in, const smf_node *map);
 /* For the end, when the profile's targets are known too. */
 void smf_warn_about_idle_overrides(smf_config *config);

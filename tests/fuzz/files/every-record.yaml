@@ -1,6 +1,8 @@
 # A small engine with every kind of record: tensor maps, a user's kernel, and each kind of operation.
 name: every-record
 targets: [sm_80, sm_90]
+metadata: {commit: 9f2c1e0, note: ""}
+unchecked_kernels: argmax
 dtype: f16
 tokens: {max: 32}
 context: 2048

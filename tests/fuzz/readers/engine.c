@@ -65,7 +65,10 @@ static void require_round_trip(const smf_engine *engine) {
     require_same_report(engine, rewritten);
     require_no_change(engine, rewritten);
     const smf_engine *parts[] = {engine, rewritten};
-    REQUIRE(ACCEPTS(smf_engine_merge(parts, 2, &merged, &error)) == smf_engine_equal(engine, rewritten));
+    smf_merge_options any_targets = {.struct_size = sizeof any_targets,
+                                     .targets = &(smf_compute_capability){0}};
+    REQUIRE(ACCEPTS(smf_engine_merge_with_options(parts, 2, &any_targets, &merged, &error)) ==
+            smf_engine_equal(engine, rewritten));
     REQUIRE(!merged || smf_engine_equal(merged, engine));
     smf_engine_close(merged);
     smf_engine_close(rewritten);

@@ -31,6 +31,27 @@ def test_a_profile_and_arguments_give_the_same_engine(engine, tmp_path):
     assert built.to_bytes() == engine.to_bytes()
 
 
+def test_metadata_is_recorded_and_changes_nothing_else():
+    plain = smforge.build(**PLAIN)
+    stamped = smforge.build({"metadata": {"team": "é", "build": 0}}, metadata={"build": 17, "a": ""}, **PLAIN)
+    assert smforge.load(stamped.to_bytes()).metadata == {"a": "", "build": "17", "team": "é"}
+    assert plain.metadata == {} and len(plain.profile_digest) == 16
+    assert stamped.profile_digest == plain.profile_digest
+    assert smforge.build(**PLAIN | {"max_tokens": 2}).profile_digest != plain.profile_digest
+    assert smforge.diff(plain, stamped)["changes"] == []
+
+
+@pytest.mark.parametrize("metadata", ["a=b", {"a": None}, {1: "a"}, {"a": "b\0c"}, {"": "a"}, {"a": "\udcff"}])
+def test_metadata_that_is_not_text_is_refused(metadata):
+    with pytest.raises((smforge.ArgumentError, smforge.InputError), match="metadata"):
+        smforge.build(metadata=metadata, **PLAIN)
+
+
+def test_diff_judges_every_card_without_being_told():
+    report = smforge.diff(smforge.build(**PLAIN), smforge.build({"ptx": False}, **PLAIN))
+    assert report["breaking"] and any("h100" in group["devices"] for group in report["groups"])
+
+
 def test_save_load_and_pickle(engine, tmp_path):
     engine.save(tmp_path / "a.engine")
     data = (tmp_path / "a.engine").read_bytes()

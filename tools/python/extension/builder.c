@@ -3,6 +3,8 @@
 
 #include "base/error.h"
 
+#include <string.h>
+
 /* A profile or a model's config: a file, or text in memory. Neither is set if there is none. */
 typedef struct document {
     PyObject *path;
@@ -14,7 +16,9 @@ typedef struct request {
     document profile, model;
     const char *targets, *dtype, *min_driver;
     long long max_tokens, context, tensor_parallel;
-    int bit_exact; /* -1 leaves it to the profile */
+    int bit_exact;        /* -1 leaves it to the profile */
+    const char *metadata; /* keys and values in turn, each ended by a zero byte */
+    Py_ssize_t metadata_bytes;
     smf_build_options options;
     PyObject *on_progress, *on_warning, *on_note;
 } request;
@@ -62,8 +66,18 @@ static smf_status read_documents(const request *asked, smf_config **config, smf_
     return model->text ? smf_config_set_model_json(*config, model->text, (size_t)model->size, error) : SMF_OK;
 }
 
+static smf_status set_metadata(const request *asked, smf_config *config, smf_error *error) {
+    for (const char *key = asked->metadata, *end = key + asked->metadata_bytes; key < end;) {
+        const char *value = key + strlen(key) + 1;
+        SMF_TRY(smf_config_set_metadata(config, key, value, error));
+        key = value + strlen(value) + 1;
+    }
+    return SMF_OK;
+}
+
 static smf_status configure(const request *asked, smf_config **config, smf_error *error) {
     SMF_TRY(read_documents(asked, config, error));
+    SMF_TRY(set_metadata(asked, *config, error));
     if (asked->tensor_parallel)
         SMF_TRY(smf_config_set_tensor_parallel(*config, asked->tensor_parallel, error));
     if (asked->min_driver)
@@ -94,10 +108,10 @@ static smf_status build_engine(const request *asked, smf_engine **engine, smf_er
 }
 
 static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
-    static char *names[] = {
-        "profile_path", "profile_text", "model_path",      "model_text", "targets", "dtype", "min_driver",
-        "max_tokens",   "context",      "tensor_parallel", "bit_exact",  "jobs",    "nvrtc", "cache_folder",
-        "no_cache",     "on_progress",  "on_warning",      "on_note",    NULL};
+    static char *names[] = {"profile_path", "profile_text", "model_path", "model_text",   "targets",
+                            "dtype",        "min_driver",   "max_tokens", "context",      "tensor_parallel",
+                            "bit_exact",    "jobs",         "nvrtc",      "cache_folder", "no_cache",
+                            "on_progress",  "on_warning",   "on_note",    "metadata",     NULL};
     PyObject *nvrtc = NULL, *cache = NULL;
     int no_cache = 0;
     request asked = {.options = {.struct_size = sizeof asked.options,
@@ -106,11 +120,12 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args, PyObject *ke
                                  .on_note = report_note}};
     document *profile = &asked.profile, *model = &asked.model;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOOO:build", names, py_optional_path, &profile->path,
+            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOOOy#:build", names, py_optional_path, &profile->path,
             &profile->text, &profile->size, py_optional_path, &model->path, &model->text, &model->size,
             &asked.targets, &asked.dtype, &asked.min_driver, &asked.max_tokens, &asked.context,
             &asked.tensor_parallel, &asked.bit_exact, &asked.options.jobs, py_optional_path, &nvrtc,
-            py_optional_path, &cache, &no_cache, &asked.on_progress, &asked.on_warning, &asked.on_note))
+            py_optional_path, &cache, &no_cache, &asked.on_progress, &asked.on_warning, &asked.on_note,
+            &asked.metadata, &asked.metadata_bytes))
         return NULL;
     asked.options.nvrtc_path = py_path(nvrtc);
     asked.options.cache_folder = py_path(cache);

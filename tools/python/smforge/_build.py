@@ -64,6 +64,21 @@ def _profile_text(profile: StrPath | Mapping[str, Any] | None, **lists: object) 
     return None
 
 
+def _packed_metadata(metadata: Mapping[str, str | int] | None) -> bytes:
+    """Keys and values in turn, each ended by a zero byte."""
+    if metadata is not None and not isinstance(metadata, Mapping):
+        raise ArgumentError(f"metadata is {metadata!r}, and must be a mapping, such as {{'commit': '9f2c1e0'}}")
+    packed = b""
+    for key, value in (metadata or {}).items():
+        if not isinstance(key, str) or not isinstance(value, str | int) or "\0" in f"{key}{value}":
+            raise ArgumentError(
+                f"the metadata {key!r} is {value!r}; give text without a zero byte, or a whole number"
+            )
+        text = str(value).lower() if isinstance(value, bool) else value
+        packed += f"{key}\0{text}\0".encode(errors="surrogatepass")
+    return packed
+
+
 def _planner_warnings(engine: Engine) -> list[str]:
     plan = engine.plan
     targets = {each["target"]: each for each in plan["targets"]} or {"cpu": plan["cpu"]}
@@ -83,6 +98,7 @@ def build(
     context: int | None = None,
     tensor_parallel: int | None = None,
     min_driver: str | int | None = None,
+    metadata: Mapping[str, str | int] | None = None,
     jobs: int | None = None,
     nvrtc: StrPath | None = None,
     cache: StrPath | bool = True,
@@ -114,6 +130,7 @@ def build(
             no_cache=cache is False,
             on_progress=listener.on_progress,
             on_warning=listener.on_warning,
+            metadata=_packed_metadata(metadata),
             on_note=_log_note,
         )
     except Error as error:

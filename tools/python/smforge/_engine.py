@@ -47,6 +47,16 @@ class Engine:
         """The GPU targets, such as "sm_86"."""
         return [target["target"] for target in self.plan["targets"]]
 
+    @property
+    def profile_digest(self) -> str:
+        """Stands for the profile, but for its targets and metadata. Empty in an engine of release 0.1.0."""
+        return str(self.plan["profile_digest"])
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """A new copy of what the profile and the build recorded, such as a commit."""
+        return dict(self.plan["metadata"])
+
     def save(self, path: StrPath) -> None:
         """Replaces the file atomically: after any failure an existing one is as it was."""
         _native.save(self._handle, path)
@@ -125,7 +135,7 @@ def diff(
     fleet: StrPath | None = None,
     driver: str | int | None = None,
 ) -> dict[str, Any]:
-    """What changed, on these devices or on every target. Gives what `smforge diff --json` prints."""
+    """What changed, on these devices or on every card and driver. As `smforge diff --json` prints it."""
     if driver is not None and devices is None and fleet is None:
         raise ArgumentError("a driver is that of some devices; give devices too")
     text = _native.diff_json(before._handle, after._handle, comma_list(devices), optional_text(driver), fleet)

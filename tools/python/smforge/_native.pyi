@@ -29,6 +29,7 @@ def build(
     no_cache: bool,
     on_progress: Callable[[int, int, str, str, int], object],
     on_warning: Callable[[bytes], object],
+    metadata: bytes,
     on_note: Callable[[bytes], object],
 ) -> object: ...
 def probe_json() -> str: ...

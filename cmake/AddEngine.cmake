@@ -1,7 +1,8 @@
 # smforge_add_engine(NAME PROFILE file [OUTPUT file] [TARGETS target...] [OPTIONS option...] [VERIFY])
 #
 # Adds the target NAME, which builds OUTPUT (by default NAME.engine in the current binary folder) and holds its
-# path in the property SMFORGE_ENGINE. OPTIONS go to `smforge build`. VERIFY adds the test NAME-verify.
+# path in the property SMFORGE_ENGINE. OPTIONS go to `smforge build`. VERIFY adds the test NAME-verify, which
+# is strict if the build is.
 function(smforge_add_engine name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "VERIFY" "PROFILE;OUTPUT" "TARGETS;OPTIONS")
   if(NOT ARG_PROFILE OR ARG_UNPARSED_ARGUMENTS)
@@ -29,6 +30,7 @@ function(smforge_add_engine name)
     VERBATIM)
   set_target_properties(${name} PROPERTIES SMFORGE_ENGINE "${engine}")
   if(ARG_VERIFY)
-    add_test(NAME ${name}-verify COMMAND smforge::cli verify "${engine}")
+    list(FILTER ARG_OPTIONS INCLUDE REGEX "^--strict$")
+    add_test(NAME ${name}-verify COMMAND smforge::cli verify "${engine}" ${ARG_OPTIONS})
   endif()
 endfunction()

@@ -173,9 +173,35 @@ Test(custom_build, verify_passes_and_says_what_it_did_not_check) {
     output_of("smforge build p.yaml -o e");
     ASSERT_CONTAINS(output_of("smforge inspect e"),
                     "fill: custom kernel, alternative 1 (fill in src/fill.cu)");
-    ASSERT_CONTAINS(output_of("smforge verify e --strict --junit report.xml"), "sm_90: fill was not checked");
+    ASSERT_CONTAINS(output_of("smforge verify e --junit report.xml"), "sm_90: fill was not checked");
     ASSERT_CONTAINS(read_text_file(scratch_path("report.xml")), "<skipped");
     cr_assert_str_eq(
         json_at(output_of("smforge verify e --on cpu --json"), "/targets/0/coverage/unchecked_kernels/0"),
         "fill");
+}
+
+Test(custom_build, strict_verify_fails_on_a_kernel_unless_the_profile_exempts_it) {
+    scratch_file("k.cu", "extern \"C\" __global__ void k() { __trap(); }\n");
+    const char *profile = "targets: [75, 86]\nkernels: [{name: one, entry: k, source: k.cu}, {name: two, "
+                          "entry: k, source: k.cu}]\n";
+    scratch_file("p.yaml", test_text("%sunchecked_kernels: one\n", profile));
+    output_of("smforge build p.yaml -o some");
+    assert_refused("smforge verify some --strict --junit report.xml", 1, "under unchecked_kernels");
+    ASSERT_CONTAINS(read_text_file(scratch_path("report.xml")), "name=\"one\"><skipped");
+    ASSERT_CONTAINS(read_text_file(scratch_path("report.xml")), "name=\"two\"><failure");
+    cr_assert_str_eq(json_at(output_of("smforge verify some --json"), "/targets/1/coverage/exempt_kernels"),
+                     "[ \"one\" ]");
+
+    scratch_file("p.yaml", test_text("%sunchecked_kernels: [two, one]\n", profile));
+    output_of(
+        "smforge build p.yaml --target 75 -o a && smforge build p.yaml --target 86 -o b && rm p.yaml && "
+        "smforge merge a b -o all");
+    ASSERT_CONTAINS(output_of("smforge verify all --strict"), "the profile exempts it");
+    ASSERT_CONTAINS(output_of("smforge diff some all --fail-on numerics,breaking"),
+                    "unchecked_kernels  added: two");
+
+    scratch_file("p.yaml", test_text("%sunchecked_kernels: [twa]\n", profile));
+    assert_refused("smforge plan p.yaml", 2, "p.yaml:3:20: unchecked_kernels has 'twa'");
+    scratch_file("p.yaml", test_text("%sunchecked_kernels: '*'\n", profile));
+    assert_refused("smforge plan p.yaml", 2, "not the name of one of your kernels");
 }

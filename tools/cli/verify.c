@@ -125,6 +125,18 @@ static bool has_only_the_cpu(const cli_call *call, const smf_engine *engine) {
            !cli_value(call, "target") && !cli_value(call, "device") && !call->sim;
 }
 
+static smf_status check_strict(const cli_call *call, cli_verification_gaps gaps, smf_error *error) {
+    if (cli_value(call, "strict") && gaps.unchecked_kernels > 0)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "--strict fails on a kernel that was not checked; list each that the report names "
+                        "under unchecked_kernels in the profile and rebuild, or drop --strict");
+    if (cli_value(call, "strict") && gaps.skipped_targets > 0)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "--strict fails on a target that was not run; give --target those that this device "
+                        "can load, or drop --strict");
+    return cli_check_strict(call, gaps.warnings, error);
+}
+
 static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(cli_check_output(call, "junit", error));
     smf_arena arena = {0};
@@ -146,11 +158,11 @@ static smf_status run(const cli_call *call, smf_error *error) {
 
     bool passed = cli_bool(report, "passed");
     cli_junit junit = {0};
-    size_t warnings = cli_list_verification(report, call, &junit);
+    cli_verification_gaps gaps = cli_list_verification(report, call, &junit);
     smf_status written = cli_junit_finish(&junit, call, error);
     SMF_TRY(cli_print_report(call, report, cli_print_verification, error));
     SMF_TRY(written);
-    return passed ? cli_check_strict(call, warnings, error)
+    return passed ? check_strict(call, gaps, error)
                   : SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s did not pass; the report says why",
                              call->operand);
 }
@@ -179,7 +191,7 @@ const cli_command cli_verify_command = {
              .value = "N",
              .help = "of the inputs, the pages and the order of warps (default: 0)"},
             CLI_JUNIT_OPTION,
-            CLI_STRICT_OPTION,
+            {.name = "strict", .help = "fail, with exit status 1, on any warning or unchecked kernel"},
         },
     .run = run,
 };

@@ -1,10 +1,24 @@
 #include "cli/verify_view.h"
 
 #include "cli/report.h"
+#include "cli/values.h"
 
 #include <stdio.h>
 
 #define UNCHECKED "not checked: it is a custom kernel, for which verify has no reference"
+
+static bool is_exempt(json_object *target, json_object *kernel) {
+    CLI_EACH(exempt, cli_member(cli_member(target, "coverage"), "exempt_kernels"))
+        if (json_object_equal(exempt, kernel))
+            return true;
+    return false;
+}
+
+static const char *why_unchecked(json_object *target, json_object *kernel) {
+    return is_exempt(target, kernel) ? UNCHECKED "; the profile exempts it"
+                                     : UNCHECKED "; test it yourself, list it under unchecked_kernels in the "
+                                                 "profile, and rebuild";
+}
 
 static void print_findings(json_object *target) {
     const char *name = cli_string(target, "target");
@@ -24,7 +38,7 @@ static void print_findings(json_object *target) {
             printf("%s: %s did not run, since no call within the engine's limits launches it\n", name,
                    cli_string(kernel, "kernel"));
     CLI_EACH(kernel, cli_member(cli_member(target, "coverage"), "unchecked_kernels"))
-        printf("%s: %s was " UNCHECKED "\n", name, json_object_get_string(kernel));
+        printf("%s: %s was %s\n", name, json_object_get_string(kernel), why_unchecked(target, kernel));
     CLI_EACH(warning, cli_member(target, "warnings"))
         printf("%s: warning: %s\n", name, json_object_get_string(warning));
 }
@@ -67,8 +81,9 @@ void cli_print_verification(json_object *report) {
            cli_bool(report, "simulated") ? " (simulated)" : "");
 }
 
-size_t cli_list_verification(json_object *report, const cli_call *call, cli_junit *junit) {
-    size_t warnings = 0;
+cli_verification_gaps cli_list_verification(json_object *report, const cli_call *call, cli_junit *junit) {
+    cli_verification_gaps gaps = {.skipped_targets = cli_length(cli_member(report, "skipped"))};
+    cli_outcome gap = cli_value(call, "strict") ? CLI_FAILED : CLI_SKIPPED;
     CLI_EACH(target, cli_member(report, "targets")) {
         const char *group = smf_arena_printf(&junit->arena, "%s on %s%s", cli_string(target, "target"),
                                              cli_bool(target, "simulated") ? "simulated " : "",
@@ -87,18 +102,20 @@ size_t cli_list_verification(json_object *report, const cli_call *call, cli_juni
                                                                      cli_string(check, "repeat"))});
         }
         CLI_EACH(kernel, cli_member(cli_member(target, "coverage"), "unchecked_kernels")) {
-            cli_junit_add(junit, (cli_junit_case){
-                                     group, smf_arena_strdup(&junit->arena, json_object_get_string(kernel)),
-                                     CLI_SKIPPED, UNCHECKED});
+            gaps.unchecked_kernels += !is_exempt(target, kernel);
+            cli_junit_add(junit,
+                          (cli_junit_case){
+                              group, smf_arena_strdup(&junit->arena, json_object_get_string(kernel)),
+                              is_exempt(target, kernel) ? CLI_SKIPPED : gap, why_unchecked(target, kernel)});
         }
         CLI_EACH(warning, cli_member(target, "warnings")) {
-            warnings++;
+            gaps.warnings++;
             cli_junit_add_warning(junit, call, group, "verify", json_object_get_string(warning));
         }
     }
     CLI_EACH(skipped, cli_member(report, "skipped")) {
-        cli_junit_add(junit, (cli_junit_case){cli_string(skipped, "target"), "verify", CLI_SKIPPED,
+        cli_junit_add(junit, (cli_junit_case){cli_string(skipped, "target"), "verify", gap,
                                               cli_string(skipped, "reason")});
     }
-    return warnings;
+    return gaps;
 }

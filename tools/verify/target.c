@@ -141,10 +141,17 @@ static smf_status run_operations(verify_target_run *run, verify_results *results
 }
 
 /* Only their authors know what they should compute. */
-static void list_custom_kernels(const smf_target_plan *target, smf_json names) {
-    for (size_t i = 0; target && i < target->kernel_count; i++)
-        if (smf_kernel_is_custom(&target->kernels[i]))
-            smf_json_string(names, NULL, target->kernels[i].name);
+static void list_custom_kernels(const smf_plan *plan, const smf_target_plan *target, smf_json coverage) {
+    smf_json unchecked = smf_json_array(coverage, "unchecked_kernels"),
+             exempt = smf_json_array(coverage, "exempt_kernels");
+    for (size_t i = 0; target && i < target->kernel_count; i++) {
+        const char *name = target->kernels[i].name;
+        if (!smf_kernel_is_custom(&target->kernels[i]))
+            continue;
+        smf_json_string(unchecked, NULL, name);
+        if (smf_strings_contain(&plan->unchecked_kernels, name))
+            smf_json_string(exempt, NULL, name);
+    }
 }
 
 smf_status verify_target(const verify_subject *subject, smf_json targets, bool *passed, smf_error *error) {
@@ -160,8 +167,9 @@ smf_status verify_target(const verify_subject *subject, smf_json targets, bool *
     smf_json coverage = smf_json_object(out, "coverage"), kernels = smf_json_array(coverage, "kernels");
     run.op_coverage = smf_json_array(coverage, "ops");
     const smf_plan *plan = smf_engine_plan(subject->engine);
-    list_custom_kernels(subject->target == &plan->cpu && plan->target_count ? plan->targets : subject->target,
-                        smf_json_array(coverage, "unchecked_kernels"));
+    list_custom_kernels(plan,
+                        subject->target == &plan->cpu && plan->target_count ? plan->targets : subject->target,
+                        coverage);
     run.launches = smf_json_array(out, "launches");
     smf_status status = is_bound ? run_operations(&run, &results, kernels, error) : SMF_OK;
     verify_target_report(&run, &results, NULL);

@@ -1,8 +1,11 @@
 /* Which targets are verified on which machines. */
 #include "verify/target.h"
 
+#include "config/catalogue.h"
 #include "engine/engine.h"
 #include "target/spelling.h"
+
+#include <string.h>
 
 typedef struct verification {
     const smf_engine *engine;
@@ -117,6 +120,15 @@ static smf_status run_on_simulated_device(verification *run, const verify_device
     return status;
 }
 
+/* The card that the target was planned for if the catalogue has it, else the target's typical one. */
+static const char *card_to_simulate(const smf_target_plan *target, const char *target_name) {
+    const char *name = target->device_name;
+    smf_device_properties card = smf_device_properties_default();
+    bool is_known = name && !smf_is_probe_path(name) && !strchr(name, ',') &&
+                    smf_device_describe(name, &card, NULL) == SMF_OK && smf_device_cc(&card) == target->cc;
+    return is_known ? name : target_name;
+}
+
 /* Missing PTX is refused before any long work. */
 static smf_status run_on_simulator(verification *run, smf_error *error) {
     const smf_target_plan *first = run->plan->targets, *end = first + run->plan->target_count;
@@ -129,8 +141,9 @@ static smf_status run_on_simulator(verification *run, smf_error *error) {
             SMF_TRY(check_ptx(target, error));
     for (const smf_target_plan *target = first; target < end; target++)
         if (is_selected(run->options, target))
-            SMF_TRY(run_on_simulated_device(run, &(verify_device){.name = smf_target_name(target->cc).text},
-                                            target, error));
+            SMF_TRY(run_on_simulated_device(
+                run, &(verify_device){.name = card_to_simulate(target, smf_target_name(target->cc).text)},
+                target, error));
     return SMF_OK;
 }
 

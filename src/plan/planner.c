@@ -54,11 +54,11 @@ static smf_status keep_rejections(const smf_candidates *candidates, smf_arena *a
     op->rejections = smf_arena_alloc(arena, candidates->count, sizeof *op->rejections);
     if (!op->rejections)
         return SMF_FAIL_MEMORY(error);
-    for (size_t i = 0; i < candidates->count; i++)
-        if (candidates->items[i].rejection)
+    for (const smf_candidate *lost = candidates->items; lost < candidates->items + candidates->count; lost++)
+        if (lost->rejection)
             op->rejections[op->rejection_count++] =
-                (smf_rejection){smf_arena_strdup(arena, candidates->items[i].name),
-                                smf_arena_strdup(arena, candidates->items[i].rejection)};
+                (smf_rejection){smf_arena_share(arena, lost->name, strlen(lost->name)),
+                                smf_arena_share(arena, lost->rejection, strlen(lost->rejection))};
     return SMF_OK;
 }
 
@@ -71,6 +71,9 @@ static smf_status plan_op(const smf_problem *problem, smf_plan_mode mode, const 
     SMF_TRY(mode == SMF_PLAN_BEST
                 ? smf_route_best(problem, &candidates, table->is_tuned ? timings : NULL, list, error)
                 : smf_route_all(problem, &candidates, list, error));
+    op->routes = smf_arena_copy(list->arena, op->routes, op->route_count, sizeof *op->routes);
+    if (!op->routes)
+        return SMF_FAIL_MEMORY(error);
     op->tensor_core_rule = smf_tensor_core_rule(problem, list->arena);
     /* Not from the routes, so that costs and timings never change which calls are valid. */
     if (table->alignment)

@@ -92,11 +92,11 @@ smf_status smf_route_list_add(const smf_route_list *list, const smf_problem *pro
                               const smf_candidate *candidate, int64_t min_rows, int64_t max_rows,
                               smf_error *error) {
     smf_arena *arena = list->arena;
-    SMF_TRY(smf_arena_status(problem->arena, error));
     smf_route route = keep_route(arena, &candidate->draft);
     route.min_rows = min_rows;
     route.max_rows = max_rows;
-    smf_route *routes = smf_arena_grow(arena, list->op->routes, list->op->route_count, sizeof route);
+    smf_route *routes = smf_arena_grow(problem->arena, list->op->routes, list->op->route_count, sizeof route);
+    SMF_TRY(smf_arena_status(problem->arena, error));
     SMF_TRY(smf_arena_status(arena, error));
     for (size_t i = 0; i < route.launch_count; i++)
         SMF_TRY(add_kernel(list, &candidate->draft.kernels[i], &route.launches[i].kernel, error));

@@ -8,7 +8,8 @@
 typedef struct smf_route_list {
     smf_arena *arena; /* the plan's, which outlives the problem's */
     smf_target_plan *target;
-    smf_op_plan *op;
+    smf_op_plan
+        *op; /* its array of routes grows in the problem's arena, for the planner to copy at the end */
 } smf_route_list;
 
 smf_status smf_route_list_add(const smf_route_list *list, const smf_problem *problem,

@@ -41,7 +41,9 @@ def test_metadata_is_recorded_and_changes_nothing_else():
     assert smforge.diff(plain, stamped)["changes"] == []
 
 
-@pytest.mark.parametrize("metadata", ["a=b", {"a": None}, {1: "a"}, {"a": "b\0c"}, {"": "a"}, {"a": "\udcff"}])
+@pytest.mark.parametrize(
+    "metadata", ["a=b", {"a": None}, {1: "a"}, {"a": "b\0c"}, {"": "a"}, {"a": "\udcff"}]
+)
 def test_metadata_that_is_not_text_is_refused(metadata):
     with pytest.raises((smforge.ArgumentError, smforge.InputError), match="metadata"):
         smforge.build(metadata=metadata, **PLAIN)

@@ -67,7 +67,9 @@ def _profile_text(profile: StrPath | Mapping[str, Any] | None, **lists: object) 
 def _packed_metadata(metadata: Mapping[str, str | int] | None) -> bytes:
     """Keys and values in turn, each ended by a zero byte."""
     if metadata is not None and not isinstance(metadata, Mapping):
-        raise ArgumentError(f"metadata is {metadata!r}, and must be a mapping, such as {{'commit': '9f2c1e0'}}")
+        raise ArgumentError(
+            f"metadata is {metadata!r}, and must be a mapping, such as {{'commit': '9f2c1e0'}}"
+        )
     packed = b""
     for key, value in (metadata or {}).items():
         if not isinstance(key, str) or not isinstance(value, str | int) or "\0" in f"{key}{value}":

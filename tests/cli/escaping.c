@@ -1,6 +1,8 @@
 /* Text from outside stays text in all that the program prints. */
 #include "cli/commands.h"
 
+#include "engine/engine.h"
+
 #define ODD "odd\033[2J\x7F\xC2\x9B\xE2\x80\xAE\xE2\x80\xAC\r\n  forged\n::error::hi ##[error]"
 #define ODD_IN_JSON "odd\\u001b[2J\\u007f\\u009b\\u202e\\u202c\\r\\n  forged\\n::error::hi ##[error]"
 #define CARD "'" ODD ".json'"
@@ -62,6 +64,32 @@ Test(escaping, every_command_escapes_the_names_of_cards_and_files) {
     }
     assert_is_text("pages", output_of("smforge inspect " ENGINE " -q --html page && smforge check " ENGINE
                                       " -q --device card.json --junit xml && cat page xml"));
+}
+
+Test(escaping, text_that_an_engine_stores_is_escaped) {
+    smf_error error;
+    smf_engine *plain = NULL, *odd = NULL;
+    write_small_profile();
+    output_of("smforge build small.yaml -o plain");
+    ASSERT_OK(smf_engine_open(scratch_path("plain"), &plain, &error));
+    smf_plan plan = *smf_engine_plan(plain);
+    smf_target_plan target = plan.targets[0];
+    smf_op_plan op = target.ops[0];
+    op.tensor_core_rule = ODD;
+    op.rejections = &(smf_rejection){ODD, ODD};
+    op.rejection_count = 1;
+    target.ops = &op;
+    target.warnings = (smf_strings){(const char *[]){ODD}, 1};
+    plan.targets = &target;
+    plan.name = ODD;
+    ASSERT_OK(smf_engine_from_plan(&plan, &odd, &error));
+    ASSERT_OK(smf_engine_save(odd, scratch_path("e"), &error));
+    smf_engine_close(odd);
+    smf_engine_close(plain);
+    assert_escapes("inspect e --explain", 0);
+    assert_escapes("inspect e --quiet", 0);
+    assert_escapes("inspect e --html /dev/stdout", 0);
+    assert_escapes("merge e -o merged", 0);
 }
 
 Test(escaping, json_keeps_every_value) {

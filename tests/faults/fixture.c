@@ -42,8 +42,10 @@ const char *installed_nvrtc(void) {
 
 const char *write_kernel_profile(const char *name, const char *targets) {
     scratch_file("value.cuh", "#define VALUE (HALF * 2)\n");
-    scratch_file("fill.cu",
-                 "#include \"value.cuh\"\nextern \"C\" __global__ void fill(float *p) { *p = VALUE; }\n");
+    scratch_file(
+        "fill.cu",
+        "#define H \"value.cuh\"\n#if __has_include(H) && !__has_include(<absent.h>)\n#include H\n#endif\n"
+        "extern \"C\" __global__ void fill(float *p) { *p = VALUE; }\n");
     return scratch_file(
         name,
         test_text("targets: [%s]\nkernels: [{name: fill, source: fill.cu, defines: {HALF: 21}}]\n", targets));

@@ -44,6 +44,10 @@ Test(outputs, reports_replace_no_input_even_after_an_error) {
     assert_keeps("card", "smforge verify e --device ./card --junit card", "would overwrite an input");
     assert_keeps("card", "smforge --sim ./card verify e --junit card", "would overwrite an input");
     assert_keeps("card", "smforge check e --device ./absent,./card@550 --junit card", "absent");
+    scratch_file("fleet", "l4\n./saved\n");
+    output_of("cp card saved");
+    assert_keeps("fleet", "smforge check e --fleet fleet --junit fleet", "would overwrite an input");
+    assert_keeps("saved", "smforge check e --fleet fleet --junit saved", "would overwrite an input");
     assert_keeps("e", "smforge inspect e --html /dev/stdout >>e", "would overwrite an input");
     output_of("cp \"$(command -v smforge)\" own");
     assert_keeps("own", "./own merge e -o own", "this program");

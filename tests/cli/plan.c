@@ -66,7 +66,7 @@ Test(plan, opens_with_a_summary_that_fits_a_screen) {
         "engine: 1 operation for 1 GPU target and the\n"
         " target types kernels tensor cores bit-exact planned for\n"
         " sm_75 f16 1 0 of 1 yes NVIDIA\n"
-        " cpu f16 - - yes\n"
+        " cpu f16 - yes\n"
         "1 warning on 1 target, below; --strict fails on\n");
 }
 

@@ -32,6 +32,11 @@ Test(quiet, warnings_failures_and_changed_bits_still_show) {
     cr_assert_str_eq(output_of("smforge diff e other -q"), output_of("smforge diff e other"));
 }
 
+Test(quiet, a_known_fault_of_a_stored_engine_still_shows) {
+    assert_refused("smforge inspect -q '" SMF_SOURCE_DIR "/tests/release/0.1.0/stored.engine'", 0,
+                   "smforge: warning: ");
+}
+
 static command_result run_unread(const char *command, const char *redirection) {
     return run_command("rm -f pipe; mkfifo pipe; exec 3<>pipe 4>pipe 3<&-; smforge %s %s || exit $?", command,
                        redirection);

@@ -21,7 +21,8 @@ static cli_label types_of(json_object *target, smf_arena *arena) {
     return label;
 }
 
-/* Of the operations that multiply matrices, those that use them for their largest calls. */
+/* Of the operations that multiply matrices, those that use them for their largest calls. Empty if there is
+ * none. */
 static cli_label tensor_core_share(json_object *target) {
     size_t able = 0, using_them = 0;
     CLI_EACH(op, cli_member(target, "ops")) {
@@ -29,7 +30,7 @@ static cli_label tensor_core_share(json_object *target) {
         able += *cli_string(op, "tensor_core_rule") != '\0';
         using_them += cli_bool(json_object_array_get_idx(routes, cli_length(routes) - 1), "tensor_cores");
     }
-    cli_label label = {"-"};
+    cli_label label = {""};
     if (able > 0)
         smf_format(label.text, sizeof label.text, "%zu of %zu", using_them, able);
     return label;
@@ -73,14 +74,14 @@ static void print_verdict(json_object *report) {
     if (warnings > 0)
         printf("%zu warning%s on %zu target%s, below; --strict fails on any.\n", warnings, plural(warnings),
                targets, plural(targets));
-    else
-        puts("No warnings.");
 }
 
 void cli_print_overview_of_plan(json_object *report) {
     print_title(report);
     cli_table table = {0};
-    cli_table_row(&table, "target\ttypes\tkernels\ttensor cores\tbit-exact\tplanned for");
+    bool multiplies = *tensor_core_share(cli_target_at(report, 0)).text;
+    cli_table_row(&table, "target\ttypes\tkernels\t%s\tbit-exact\tplanned for",
+                  multiplies ? "tensor cores" : "");
     CLI_EACH(target, cli_member(report, "targets"))
         add_row(&table, target);
     add_row(&table, cli_member(report, "cpu"));

@@ -171,8 +171,12 @@ smf_status cli_print_report(const cli_call *call, json_object *report, cli_view 
 /* Any part of a report may list warnings, which are about its device or else its target. */
 static void print_warnings(json_object *part) {
     const char *device = cli_string(part, "device"), *subject = *device ? device : cli_string(part, "target");
-    CLI_EACH(warning, cli_member(part, "warnings"))
-        cli_warn("%s%s%s", subject, *subject ? ": " : "", json_object_get_string(warning));
+    static const char *const lists[] = {"warnings", "known_faults"};
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        CLI_EACH(warning, cli_member(part, lists[i]))
+            cli_warn("%s%s%s", subject, *subject ? ": " : "", json_object_get_string(warning));
+    CLI_EACH(skipped, cli_member(part, "skipped"))
+        cli_warn("%s was not run: %s", cli_string(skipped, "target"), cli_string(skipped, "reason"));
     if (json_object_is_type(part, json_type_object)) {
         json_object_iter member;
         json_object_object_foreachC(part, member) {

@@ -153,8 +153,10 @@ static void write_kernel(smf_json out, smf_json seen, const smf_kernel *kernel) 
 }
 
 /* Unlike a warning, a note has no cure, and so never fails --strict. */
-static void write_notes(smf_json notes, smf_compute_capability cc) {
-    const smf_architecture *architecture = smf_architecture_find(cc);
+static void write_notes(smf_json notes, const smf_target_plan *target) {
+    const smf_architecture *architecture = smf_architecture_find(target->cc);
+    for (size_t i = 0; i < target->notes.count; i++)
+        smf_json_string(notes, NULL, target->notes.items[i]);
     if (architecture && (architecture->features & SMF_FEATURE_TCGEN05))
         smf_json_string(
             notes, NULL,
@@ -174,6 +176,11 @@ static void write_gpu_settings(smf_json out, const smf_target_plan *target) {
     smf_json_bool(out, "ptx", target->keep_ptx);
     smf_json_string(out, "min_driver",
                     target->min_driver ? smf_cuda_version_text(target->min_driver).text : "");
+    if (target->rates.sm_count) {
+        smf_json_integer(out, "sm_count", target->rates.sm_count);
+        smf_json_integer(out, "memory_bandwidth_bytes_per_second", target->rates.bytes_per_second);
+        smf_json_integer(out, "tensor_flops_per_second", target->rates.tensor_flops_per_second);
+    }
     if (target->nvrtc_version) {
         smf_json_string(out, "nvrtc_version", smf_cuda_version_text(target->nvrtc_version).text);
         smf_json_string(out, "nvrtc_build_id", target->nvrtc_build_id);
@@ -187,7 +194,7 @@ static void write_target(smf_json out, smf_json seen, const smf_target_plan *tar
     smf_json_bool(out, "prefix_continuation_bit_exact", smf_target_plan_is_bit_exact(target, target->cc));
     smf_json_strings(out, "warnings", &target->warnings);
     write_known_faults(out, target);
-    write_notes(smf_json_array(out, "notes"), target->cc);
+    write_notes(smf_json_array(out, "notes"), target);
     smf_json ops = smf_json_array(out, "ops"), kernels = smf_json_array(out, "kernels");
     for (size_t i = 0; i < target->op_count; i++)
         write_op(smf_json_object(ops, NULL), seen, target, &target->ops[i]);

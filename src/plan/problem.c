@@ -62,7 +62,7 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
     if (!problem->device->capabilities.tensor_cores)
         return (smf_obstacle){
             smf_arena_printf(arena, "%s has no tensor cores", problem->device->name),
-            smf_arena_printf(arena, "if the engine is for other cards, write %s in its place in targets",
+            smf_arena_printf(arena, "if the engine is for other cards, target %s in place of this card",
                              target)};
     if (!rule_holds(problem)) {
         smf_mma_shape shape = shape_as_run(problem->op);

@@ -62,3 +62,18 @@ Test(fleet, all_leaves_out_what_nvrtc_lacks_but_a_named_target_fails) {
     cr_assert_eq(run_command("smforge build q.yaml --target all,sm_107 -o named").status == 0, has_rubin);
     ASSERT_CONTAINS(output_of("smforge plan q.yaml --target all --json"), "\"sm_107\"");
 }
+
+Test(fleet, a_saved_probe_is_costed_by_its_name) {
+    scratch_file("g.yaml", "ops: [{name: g, gemm: {n: 64, k: 64}}]\n");
+    output_of("smforge --sim l40s probe --json >l40s.json && sed s/L40S/L40/ l40s.json >l40.json && "
+              "sed s/L40S/Prototype/ l40s.json >other.json");
+    ASSERT_CONTAINS(output_of("smforge plan g.yaml --target l40s.json --explain"), "864 GB/s and 362 dense");
+    const char *named = output_of("smforge plan g.yaml --target l40s --json"),
+               *saved = output_of("smforge plan g.yaml --target l40s.json --json"),
+               *renamed = output_of("smforge plan g.yaml --target l40.json --json");
+    cr_assert_str_eq(json_at(named, "/targets/0/ops"), json_at(saved, "/targets/0/ops"));
+    cr_assert_str_neq(json_at(named, "/targets/0/ops/0/routes"), json_at(renamed, "/targets/0/ops/0/routes"));
+    ASSERT_CONTAINS(output_of("smforge plan g.yaml --target other.json --strict"),
+                    "no known card is named NVIDIA Prototype");
+    ASSERT_CONTAINS(output_of("smforge plan g.yaml --target Orin --strict"), "8 SMs are assumed");
+}

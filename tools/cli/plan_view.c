@@ -170,6 +170,10 @@ static void print_cpu_briefly(json_object *cpu) {
 static void print_routes(json_object *report, bool explain) {
     CLI_EACH_TARGET(target, report) {
         print_heading(target);
+        if (explain && cli_member(target, "sm_count"))
+            printf("  the cost model takes %lld SMs, %.0f GB/s and %.0f dense 16-bit tensor TFLOP/s\n",
+                   cli_int(target, "sm_count"), cli_number(target, "memory_bandwidth_bytes_per_second") / 1e9,
+                   cli_number(target, "tensor_flops_per_second") / 1e12);
         CLI_EACH(op, cli_member(target, "ops")) {
             print_op(op, explain);
         }

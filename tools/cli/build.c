@@ -21,6 +21,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
         status = cli_check_strict_plan(call, plan, error);
     if (status == SMF_OK)
         status = cli_compile(call, plan, &engine, error);
+    smf_plan_destroy(plan); /* the report can use its memory */
     if (status == SMF_OK)
         status = smf_engine_save(engine, path, error);
     if (status == SMF_OK) {
@@ -28,7 +29,6 @@ static smf_status run(const cli_call *call, smf_error *error) {
         status = cli_print_report(call, cli_plan_report(smf_engine_plan(engine)), cli_print_summary, error);
     }
     smf_engine_close(engine);
-    smf_plan_destroy(plan);
     return status;
 }
 

@@ -1,10 +1,13 @@
 /* The JSON document of `smforge check`. */
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "config/fleet.h"
 #include "config/fleet_types.h"
 #include "config/json_writer.h"
+#include "engine/cure.h"
 #include "engine/engine.h"
 #include "engine/known_faults.h"
+#include "target/cuda_version.h"
 #include "target/spelling.h"
 
 /* The device whose types the others' are held against, and how each plan differs from its plan. */
@@ -66,6 +69,15 @@ static void write_known_faults(smf_json warnings, const smf_target_plan *target)
     smf_arena_release(&arena);
 }
 
+/* Empty where no code or no driver is involved. */
+static smf_version_text oldest_driver(const smf_engine *engine, const smf_device_properties *device,
+                                      const smf_binding *binding) {
+    if (binding->via != SMF_CODE_CUBIN && binding->via != SMF_CODE_PTX)
+        return (smf_version_text){""};
+    int for_code = smf_driver_needed(smf_engine_target(engine, binding->target), binding->via);
+    return smf_cuda_version_text((int)smf_max(for_code, smf_oldest_driver_for(smf_device_cc(device))));
+}
+
 static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, const smf_engine *engine,
                          type_comparison *types) {
     const smf_device_properties *device = smf_fleet_at(fleet, index);
@@ -75,6 +87,7 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
     smf_json_string(out, "device", smf_fleet_label(fleet, index));
     smf_json_string(out, "device_name", device->name);
     smf_json_string(out, "driver_version", device->driver_version);
+    smf_json_string(out, "min_driver", runs ? oldest_driver(engine, device, &binding).text : "");
     smf_json_bool(out, "runs", runs);
     smf_json_string(out, "target", runs ? smf_target_name(binding.target).text : "");
     smf_json_string(out, "via", runs ? smf_code_form_name(binding.via) : "");

@@ -36,6 +36,10 @@ const char *smf_code_form_name(smf_code_form form) {
     return (unsigned)form <= SMF_CODE_CPU ? names[form] : "unknown";
 }
 
+int smf_driver_needed(const smf_target_plan *target, smf_code_form via) {
+    return via == SMF_CODE_PTX ? target->nvrtc_version : target->nvrtc_version / 1000 * 1000;
+}
+
 static target_code code_of(const smf_target_plan *target) {
     target_code code = {.has_cubins = true, .has_ptx = true};
     for (size_t i = 0; i < target->kernel_count; i++) {
@@ -116,9 +120,8 @@ static match match_target(const question *q, const smf_target_plan *target, smf_
             code.has_ptx || (code.has_cubins && smf_cubin_carries_over(target->cc, q->cc));
         return NO_MATCH;
     }
-    /* A cubin needs the major version of the NVRTC that made it, and PTX the minor version too. */
-    int needed = no_cubin ? target->nvrtc_version : target->nvrtc_version / 1000 * 1000;
-    needed = (int)smf_max(needed, smf_oldest_driver_for(q->cc));
+    int needed = (int)smf_max(smf_driver_needed(target, no_cubin ? SMF_CODE_PTX : SMF_CODE_CUBIN),
+                              smf_oldest_driver_for(q->cc));
     if (q->driver == 0 || q->driver >= needed)
         return no_cubin ? BY_PTX : target->cc == q->cc ? BY_EXACT_CUBIN : BY_COMPATIBLE_CUBIN;
     smf_text_append(why, "its %s from NVRTC %s, and the driver has CUDA %s",

@@ -1,5 +1,6 @@
 #include "engine/merge_rules.h"
 
+#include "engine/cure.h"
 #include "engine/engine.h"
 #include "target/cuda_version.h"
 #include "target/nvrtc_fit.h"
@@ -10,10 +11,15 @@ static const char *build_id(const smf_target_plan *target) {
     return target->nvrtc_build_id ? target->nvrtc_build_id : "";
 }
 
+static smf_nvrtc_fit fit_of(const smf_target_plan *target, int nvrtc_version) {
+    if (nvrtc_version < smf_target_oldest_nvrtc(target))
+        return SMF_NVRTC_UNFIT;
+    return smf_nvrtc_fit_for(target->cc, target->min_driver, nvrtc_version);
+}
+
 /* Above 0 if the target's own NVRTC suits it better than the other's, and below 0 if worse. */
 static int preference(const smf_target_plan *target, const smf_target_plan *other) {
-    return (int)smf_nvrtc_fit_for(target->cc, target->min_driver, target->nvrtc_version) -
-           (int)smf_nvrtc_fit_for(target->cc, target->min_driver, other->nvrtc_version);
+    return (int)fit_of(target, target->nvrtc_version) - (int)fit_of(target, other->nvrtc_version);
 }
 
 /* With both installed, a target that likes them equally takes whichever is found first. So one build mixes

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "engine/cure.h"
 #include "engine/engine.h"
 #include "target/cuda_version.h"
 #include "target/derive.h"
@@ -65,9 +66,8 @@ static smf_status start_survey(survey *in, smf_error *error) {
     for (size_t p = 0; p < SMF_COUNT_OF(plans); p++) {
         for (size_t t = 0; t < plans[p]->target_count; t++) {
             const smf_target_plan *target = &plans[p]->targets[t];
-            /* A cubin needs the major version of the NVRTC that made it, and PTX the minor version too. */
-            add_driver(in, target->nvrtc_version / 1000 * 1000);
-            add_driver(in, target->nvrtc_version);
+            add_driver(in, smf_driver_needed(target, SMF_CODE_CUBIN));
+            add_driver(in, smf_driver_needed(target, SMF_CODE_PTX));
             for (size_t k = 0; k < target->kernel_count; k++)
                 in->has_requirements |= target->kernels[k].custom.require != NULL;
         }
@@ -80,15 +80,11 @@ static smf_driver_span bind_both(const survey *in, const smf_device_properties *
                              .after = smf_code_loaded_by(in->engines[1], card)};
 }
 
-static int oldest_driver(const smf_device_properties *card) {
-    return (int)smf_max(SMF_OLDEST_DRIVER, smf_architecture_serving(smf_device_cc(card))->min_driver);
-}
-
 /* Gives how many spans cover the drivers that know the card. */
 static size_t find_spans(const survey *in, smf_device_properties card, smf_driver_span *spans) {
     size_t count = 0;
     for (size_t i = 0; i < in->driver_count; i++) {
-        if (in->drivers[i] < oldest_driver(&card))
+        if (in->drivers[i] < smf_oldest_driver_for(smf_device_cc(&card)))
             continue;
         smf_format(card.driver_version, sizeof card.driver_version, "%s",
                    smf_cuda_version_text(in->drivers[i]).text);
@@ -141,7 +137,7 @@ static void add_spans(survey *in, const char *name, const smf_device_properties 
         smf_strings_add(&group->cards, in->arena, "%s", name);
         if (group->example && !is_typical)
             continue;
-        int driver = (int)smf_max(span->first_driver, oldest_driver(card));
+        int driver = (int)smf_max(span->first_driver, smf_oldest_driver_for(cc));
         group->example = span->end_driver
                              ? smf_arena_printf(in->arena, "%s@%s", name, smf_cuda_version_text(driver).text)
                              : name;

@@ -1,5 +1,7 @@
 #include "cli/commands.h"
 
+#include <stdlib.h>
+
 static void build_small_engine(void) {
     write_small_profile();
     output_of("smforge build small.yaml -o e");
@@ -78,4 +80,17 @@ Test(check, an_error_replaces_the_last_junit_report) {
     output_of("smforge check e --device l4 --junit out.xml");
     assert_refused("smforge verify absent --junit out.xml", 2, "absent");
     cr_assert_str_eq(junit_cases(), "'smforge verify absent' 1\nabsent True\n");
+}
+
+Test(assumed_driver, check_says_which_driver_its_yes_needs) {
+    write_small_profile();
+    output_of("smforge build small.yaml -o e");
+    const char *report = output_of("smforge check e --device l4,cpu --json"),
+               *needed = json_at(report, "/devices/0/min_driver");
+    cr_assert_str_eq(json_at(report, "/devices/1/min_driver"), "");
+    ASSERT_CONTAINS(output_of("smforge check e --device l4"),
+                    test_text("this assumes CUDA %s (release", needed));
+    cr_assert_null(strstr(output_of(test_text("smforge check e --device l4@%s", needed)), "assumes"));
+    assert_refused(test_text("smforge check e --device l4@%ld.9", strtol(needed, NULL, 10) - 1), 1,
+                   "does not run");
 }

@@ -1,9 +1,11 @@
+#include "base/arithmetic.h"
 #include "cli/fleet.h"
 #include "cli/junit.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/strict.h"
 #include "cli/values.h"
+#include "target/cuda_version.h"
 
 #include <stdio.h>
 
@@ -20,6 +22,23 @@ static smf_status check(const cli_call *call, char **json, smf_error *error) {
     return status;
 }
 
+/* A yes for a device without a driver holds only from some driver on, and the newest of those serves all. */
+static void print_assumed_driver(json_object *report) {
+    int newest = 0;
+    CLI_EACH(device, cli_member(report, "devices")) {
+        int version = 0;
+        if (!*cli_string(device, "driver_version") &&
+            smf_cuda_version_parse(cli_string(device, "min_driver"), &version, NULL) == SMF_OK)
+            newest = (int)smf_max(newest, version);
+    }
+    if (newest == 0)
+        return;
+    printf("\nWhere no driver was given, this assumes CUDA %s", smf_cuda_version_text(newest).text);
+    if (smf_driver_release(newest))
+        printf(" (release %d)", smf_driver_release(newest));
+    puts(" or later; --driver checks another.");
+}
+
 static void print_text(json_object *report) {
     cli_table table = {0};
     cli_table_row(&table, "device\tdriver\truns\ttarget\tvia\tbit-exact");
@@ -33,6 +52,7 @@ static void print_text(json_object *report) {
                                                                           : "no");
     }
     cli_table_print(&table, "");
+    print_assumed_driver(report);
     CLI_EACH(device, cli_member(report, "devices")) {
         if (!cli_bool(device, "runs"))
             printf("\n%s: %s\n", cli_string(device, "device"), cli_string(device, "reason"));

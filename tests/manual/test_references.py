@@ -50,7 +50,7 @@ def test_links_names_and_paths_lead_somewhere(path):
 
 def test_the_readme_leads_to_every_page():
     linked = {urlsplit(link).path for link in pages.read(pages.PATHS[0]).links}
-    assert {f"docs/{path.name}" for path in pages.PATHS[1:]} - linked == set()
+    assert {str(path.relative_to(pages.ROOT)) for path in pages.PATHS[1:]} - linked == set()
 
 
 def test_wrong_references_are_found():

@@ -9,7 +9,8 @@
 #include <string.h>
 
 /* A product with one of these contradicts what was said, rather than leaving a part unsaid. */
-static const unsigned CONTRADICTIONS = SMF_MISFIT_CC | SMF_MISFIT_MEMORY | SMF_MISFIT_SLICE;
+static const unsigned CONTRADICTIONS =
+    SMF_MISFIT_CC | SMF_MISFIT_MEMORY | SMF_MISFIT_SLICE | SMF_MISFIT_UNSAID_LETTER;
 static const unsigned HINTS = SMF_MISFIT_HINTED_SM_COUNT | SMF_MISFIT_HINTED_MEMORY;
 
 #define EACH_MATCH(match, matches)                                                                           \

@@ -50,7 +50,11 @@ const smf_product *smf_product_spelt(const char *name) {
     char squeezed[SQUEEZED_BYTES];
     if (!squeeze(name, squeezed))
         return NULL;
-    const char *unbranded = squeezed + (strncmp(squeezed, "nvidia", 6) == 0 ? 6 : 0);
+    static const char *const brands[] = {"nvidia", "geforce", "tesla", "jetson"};
+    const char *unbranded = squeezed;
+    for (size_t i = 0; i < SMF_COUNT_OF(brands); i++)
+        if (strncmp(unbranded, brands[i], strlen(brands[i])) == 0)
+            unbranded += strlen(brands[i]);
     for (size_t i = 0; i < smf_product_count; i++)
         if (strcmp(unbranded, normalised[i].squeezed_key) == 0 ||
             strcmp(squeezed, normalised[i].squeezed_name) == 0)
@@ -131,7 +135,7 @@ static unsigned misfit_of(const smf_card_words *words, smf_card_hint hint, const
         misfit |= SMF_MISFIT_HINTED_MEMORY;
     for (const smf_card_word *word = known->key.items; word < known->key.items + known->key.count; word++)
         if (word->kind == SMF_WORD_VARIANT && !smf_card_words_have(words, word->text))
-            misfit += SMF_MISFIT_UNSAID_VARIANT;
+            misfit = word->text[1] ? misfit + SMF_MISFIT_UNSAID_VARIANT : misfit | SMF_MISFIT_UNSAID_LETTER;
     return misfit;
 }
 

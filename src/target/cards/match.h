@@ -13,9 +13,10 @@ typedef struct smf_card_hint {
 
 /* The ways in which a product falls short of a name, gravest first. A lower value is a better fit. */
 typedef enum smf_misfit {
-    SMF_MISFIT_CC = 1 << 10,
-    SMF_MISFIT_MEMORY = 1 << 9,
-    SMF_MISFIT_SLICE = 1 << 8,
+    SMF_MISFIT_CC = 1 << 11,
+    SMF_MISFIT_MEMORY = 1 << 10,
+    SMF_MISFIT_SLICE = 1 << 9,
+    SMF_MISFIT_UNSAID_LETTER = 1 << 8, /* it is an L40S, and the name is L40 */
     SMF_MISFIT_VGPU_BOARD = 1 << 7,
     SMF_MISFIT_INEXACT = 1 << 6, /* the words are neither its key's nor its reported name's */
     SMF_MISFIT_HINTED_SM_COUNT = 1 << 5,
@@ -37,7 +38,7 @@ typedef struct smf_product_matches {
 
 /* The products that every word is true of, in the table's order. */
 smf_product_matches smf_products_matching(const smf_card_words *words, smf_card_hint hint);
-/* The product whose key or reported name this is but for case and separators, or NULL. */
+/* The product whose key or reported name this is but for case, separators and brand, or NULL. */
 const smf_product *smf_product_spelt(const char *name);
 
 #endif

@@ -17,6 +17,7 @@ enum {
 const smf_product smf_products[] = {
     /* Before Turing. No target serves these, and check says so by name. */
     {"k80",            "Tesla K80",                   37, 13,  824,     GIB(12), 1536,  384, 2506, .mma_flops = 0, .traits = DC},
+    {"gtx-titan",      "NVIDIA GeForce GTX TITAN",    35, 14,  876,      GIB(6), 1536,  384, 3004, .mma_flops = 0},
     {"m10",            "Tesla M10",                   50,  5, 1306,      GIB(8), 2048,  128, 2600, .mma_flops = 0, .traits = DC},
     {"m40",            "Tesla M40",                   52, 24, 1112,     GIB(12), 3072,  384, 3004, .mma_flops = 0, .traits = DC},
     {"m60",            "Tesla M60",                   52, 16, 1178,      GIB(8), 2048,  256, 2506, .mma_flops = 0, .traits = DC},
@@ -221,7 +222,7 @@ const smf_product smf_products[] = {
     {"l40",                   "NVIDIA L40",                                  89, 142, 2490,     GIB(48), 98304, 384,  9000, .mma_flops = 512, .traits = DC, .words = "pcie"},
     {"l40g",                  "NVIDIA L40G",                                 89, 142, 2475,     GIB(24), 49152, 384,  9000, .mma_flops = 512, .traits = DC | EST, .words = "pcie"},
     {"l40s",                  "NVIDIA L40S",                                 89, 142, 2520, 47576711168, 98304, 384,  9001, .mma_flops = 1012, .traits = DC, .words = "pcie"},
-    {"rtx-2000-ada",          "NVIDIA RTX 2000 Ada Generation",              89,  22, 2130,     GIB(16), 24576, 128,  7000, .mma_flops = 1024, .words = "quadro"},
+    {"rtx-2000-ada",          "NVIDIA RTX 2000 Ada Generation",              89,  22, 2130,     GIB(16), 24576, 128,  7000, .mma_flops = 1024},
     {"rtx-2000e-ada",         "NVIDIA RTX 2000E Ada Generation",             89,  22, 1580,     GIB(16), 24576, 128,  7000, .mma_flops = 1024, .traits = EST},
     {"rtx-4000-ada",          "NVIDIA RTX 4000 Ada Generation",              89,  48, 2175,     GIB(20), 49152, 160,  9000, .mma_flops = 1024, .words = "quadro"},
     {"rtx-4000-sff-ada",      "NVIDIA RTX 4000 SFF Ada Generation",          89,  48, 1560,     GIB(20), 49152, 160,  7000, .mma_flops = 1024, .words = "quadro"},

@@ -38,7 +38,7 @@ static const term vocabulary[] = {
     NOISE("gpu"), NOISE("vgpu"), NOISE("graphics card"), NOISE("tensor core"), NOISE("generation"),
     NOISE("edition"), NOISE("founders"), NOISE("with"), NOISE("design"), NOISE("developer kit"), NOISE("dev kit"),
     NOISE("module"), NOISE("passive"), NOISE("lite hash rate"), NOISE("lhr"), NOISE("desktop"), NOISE("vram"),
-    NOISE("engineering reference"), NOISE("shared"), NOISE("mega"), NOISE("vws"), NOISE("(r)"), NOISE("(tm)"),
+    NOISE("engineering reference"), NOISE("fe"), NOISE("oc"), NOISE("shared"), NOISE("mega"), NOISE("vws"), NOISE("(r)"), NOISE("(tm)"),
     {.text = "hbm", .kind = SMF_WORD_NOISE, .has_revisions = true},
     {.text = "gddr", .kind = SMF_WORD_NOISE, .has_revisions = true},
     {.text = "gen", .kind = SMF_WORD_NOISE, .has_revisions = true},

@@ -175,6 +175,7 @@ Test(cards, no_card_of_another_compute_capability_is_suggested) {
     ASSERT_CONTAINS(refusal_of("rxt-4060"), "did you mean 'rtx-4060'");
     ASSERT_CONTAINS(refusal_of("GTX 3060"), "did you mean 'rtx-3060'");
     ASSERT_CONTAINS(refusal_of("rtx-390"), "did you mean 'rtx-3090'");
+    ASSERT_CONTAINS(refusal_of("rtx-3091"), "did you mean 'rtx-3090'");
     ASSERT_CONTAINS(refusal_of("bg200"), "did you mean 'gb200'");
     ASSERT_CONTAINS(refusal_of("orim"), "did you mean 'orin'");
 }

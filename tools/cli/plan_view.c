@@ -167,13 +167,19 @@ static void print_cpu_briefly(json_object *cpu) {
     cli_table_print(&table, "  ");
 }
 
+static void print_card_rates(json_object *target) {
+    printf("  the cost model takes %lld SMs, %.0f GB/s", cli_int(target, "sm_count"),
+           cli_number(target, "memory_bandwidth_bytes_per_second") / 1e9);
+    if (cli_int(target, "tensor_flops_per_second") > 0)
+        printf(" and %.0f dense 16-bit tensor TFLOP/s", cli_number(target, "tensor_flops_per_second") / 1e12);
+    putchar('\n');
+}
+
 static void print_routes(json_object *report, bool explain) {
     CLI_EACH_TARGET(target, report) {
         print_heading(target);
         if (explain && cli_member(target, "sm_count"))
-            printf("  the cost model takes %lld SMs, %.0f GB/s and %.0f dense 16-bit tensor TFLOP/s\n",
-                   cli_int(target, "sm_count"), cli_number(target, "memory_bandwidth_bytes_per_second") / 1e9,
-                   cli_number(target, "tensor_flops_per_second") / 1e12);
+            print_card_rates(target);
         CLI_EACH(op, cli_member(target, "ops")) {
             print_op(op, explain);
         }

@@ -261,8 +261,16 @@ static void offer_mended_models(suggestion *found, const smf_card_words *given, 
     }
 }
 
-/* A slip is a wrong word beside a known model, or else a model that lacks a zero or has two neighbours
- * swapped. */
+/* Four-digit models end in a zero, and their last digit says nothing about the generation. */
+static void offer_rounded_model(suggestion *found, smf_card_words words) {
+    for (smf_card_word *word = words.items; word < words.items + words.count; word++)
+        if (strlen(word->text) == 4 && strspn(word->text, "0123456789") == 4)
+            word->text[3] = '0';
+    offer(found, &words);
+}
+
+/* A slip is a wrong word beside a known model, or else a model with a zero missing or mistyped, or with two
+ * neighbours swapped. */
 const char *smf_card_suggestion(const char *name) {
     smf_card_words given, essential = {0};
     smf_card_words_read(name, &given);
@@ -275,5 +283,7 @@ const char *smf_card_suggestion(const char *name) {
     for (size_t i = 0; !has_known_model && i < given.count; i++)
         if (given.items[i].kind == SMF_WORD_MODEL)
             offer_mended_models(&found, &given, i);
+    if (!found.product)
+        offer_rounded_model(&found, given);
     return found.product && !found.is_doubtful ? found.product->key : NULL;
 }

@@ -9,6 +9,7 @@ enum {
     MAX_OPS = 4096,
     MAX_ROUTES = 1024,
     MAX_KERNELS = 8192,
+    MAX_UNCHECKED_KERNELS = 1024,
     MAX_ITEMS = 65536, /* texts or rejections */
 };
 
@@ -190,7 +191,7 @@ const smf_stored_field smf_plan_fields[] = {
          SMF_MAX_METADATA_ENTRIES),
     LIST(7, RECORD, provenance.absent_targets, provenance.absent_target_count, absent_target_fields,
          MAX_TARGETS),
-    TEXTS(8, unchecked_kernels),
+    LIST(8, TEXT, unchecked_kernels.items, unchecked_kernels.count, NULL, MAX_UNCHECKED_KERNELS),
     {0},
 };
 #undef OWNER

@@ -131,6 +131,15 @@ Test(slow_commands, inspect_and_merge) {
     sweep_command("merge 80.engine 90.engine -o out/file", KIND(ALLOCATION));
 }
 
+Test(slow_commands, metadata) {
+    cr_assert_eq(run_command("smforge merge 80.engine -o stamped.engine --metadata commit=9f2c1e0").status,
+                 0);
+    sweep_command("merge stamped.engine 90.engine --target 80,90 --metadata build=17 -o out/file --json",
+                  KIND(ALLOCATION));
+    sweep_command("diff 80.engine stamped.engine", KIND(ALLOCATION));
+    sweep_command("inspect stamped.engine", KIND(ALLOCATION));
+}
+
 Test(slow_commands, check_and_diff) {
     sweep_command("check 80.engine --device a100@580,cpu --junit out/file", KIND(ALLOCATION) | WRITING);
     sweep_command("diff 80.engine 90.engine", KIND(ALLOCATION) | READING);

@@ -55,6 +55,7 @@ Test(config, a_profile_with_anchors_merge_keys_and_overrides) {
                   "require: [tensor_cores]\n"
                   "exclude: ['gemm_plain*']\n"
                   "min_driver: 580\n"
+                  "metadata: {commit: 9f2c1e0, build: 17}\n"
                   "overrides:\n"
                   "  sm_80: {<<: *common, dtype: f16}\n" ONE_NORM);
 }

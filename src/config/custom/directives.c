@@ -168,8 +168,10 @@ static void take_operand(scanner *in, bool expects_header) {
 static bool read_directive(scanner *in, smf_arena *arena, smf_directive *directive) {
     while (take_blank(in))
         continue;
+    if (ends_line(peek(in)))
+        return false;
     smf_directive_kind kind = 0;
-    while (kind < SMF_DIRECTIVE_KIND_COUNT && !skip_word(in, names[kind]))
+    while (kind < SMF_DIRECTIVE_KIND_COUNT && (*in->at != names[kind][0] || !skip_word(in, names[kind])))
         kind++;
     bool includes = kind == SMF_DIRECTIVE_INCLUDE || kind == SMF_DIRECTIVE_INCLUDE_NEXT;
     scanner again = *in;

@@ -76,6 +76,9 @@ static const char *bare_heading(const char *text, smf_arena *arena) {
 }
 
 smf_heading smf_cell_heading(const char *cell, smf_arena *arena) {
+    /* A saved probe may have a name such as ./gpu. */
+    if (cell[0] == '/' || cell[0] == '.')
+        return (smf_heading){SMF_COLUMN_UNKNOWN, 0};
     /* pdsh puts the host before each line. */
     const char *bare = bare_heading(after_last(cell, ": "), arena);
     for (size_t i = 0; i < SMF_COUNT_OF(headings); i++) {

@@ -58,9 +58,9 @@ struct RowState {
         sum = __fadd_rn(sum, weights);
     }
 
-    // A row that saw no key gets an output of 0 and a log-sum-exp of minus infinity.
+    // Every row sees a key, so a sum of 0 means that its scores overflowed. The output is then NaN.
     SMF_DEVICE float inverse_sum() const {
-        return sum == 0.0f ? 0.0f : reciprocal_approx(sum);
+        return reciprocal_approx(sum);
     }
 
     SMF_DEVICE float log_sum_exp(const Call &call) const {

@@ -45,11 +45,16 @@ struct Moments {
 
 SMF_DEVICE Moments moments_of(const Team &team, const HeldRow &row, float width, bool subtracts_mean,
                               float factor, float epsilon) {
-    __shared__ float exchanges[2][kWarps];
+    __shared__ float exchanges[3][kWarps];
     Moments moments = {factor};
     if (subtracts_mean) {
         moments.mean = mean_of(team, row, width, exchanges[0],
                                [&](float sum, float value) { return __fmaf_rn(value, factor, sum); });
+        // Where the spread is far below the mean, the first sum's rounding would pass for deviations.
+        const float error = mean_of(team, row, width, exchanges[2], [&](float sum, float value) {
+            return __fadd_rn(sum, moments.deviation(value));
+        });
+        moments.mean = __fadd_rn(moments.mean, error);
     }
     const float variance = mean_of(team, row, width, exchanges[1], [&](float sum, float value) {
         return __fmaf_rn(moments.deviation(value), moments.deviation(value), sum);

@@ -32,6 +32,10 @@ static bool overflows_its_sums(const smf_op_desc *op, const smf_route *route) {
     return is_first_revision(route) && op->input_dtype != SMF_DTYPE_F16;
 }
 
+static bool rounds_its_mean(const smf_op_desc *op, const smf_route *route) {
+    return is_first_revision(route) && op->norm == SMF_NORM_LAYER && op->input_dtype == SMF_DTYPE_F32;
+}
+
 static const struct known_fault {
     smf_op_kind kind;
     bool (*affects)(const smf_op_desc *op, const smf_route *route);
@@ -42,6 +46,7 @@ static const struct known_fault {
     {SMF_OP_ATTENTION, scales_its_reference, "very large finite scores give 0, Inf or NaN"},
     {SMF_OP_ATTENTION, has_coarse_cap, "a large softcap makes every score inaccurate"},
     {SMF_OP_NORM, overflows_its_sums, "a row whose sum of squares passes 3e38 gives 0"},
+    {SMF_OP_NORM, rounds_its_mean, "a row whose values are large and nearly equal gives noise"},
     {SMF_OP_CACHE_WRITE, trusts_indices, "a slot past the cache is dropped, unreported"},
     {SMF_OP_ROTARY, trusts_indices, "a position past the table gives NaN, unreported"},
 };

@@ -57,6 +57,23 @@ Test(slow_extremes, scores_next_to_the_largest_float) {
     check_large_scores("h100", ", scale: 1", "bf16", (const float[]){0x1.ep62F, 0});
 }
 
+static void make_products_overflow(inputs *in) {
+    for (size_t i = 0; i < in->q_count; i++)
+        in->q[i] = 3e18F;
+    for (size_t i = 0; i < in->cache_count; i++)
+        in->k[i] = -3e18F;
+}
+
+Test(extremes, a_product_past_the_range_of_fp32_gives_no_plausible_value) {
+    rig on = rig_open("l4", SM_COUNT, "heads: 2, kv_heads: 1, head_dim: 64", "dtype: bf16", SMF_PLAN_BEST);
+    batch work = chunk_then_decode;
+    work.edit = make_products_overflow;
+    result got = run_batch(&on, &work);
+    for (size_t row = 0; row < got.rows; row++)
+        cr_assert(isnan(got.out[row * HEAD_DIM]), "row %zu", row);
+    rig_close(&on);
+}
+
 static void check_cap(const char *device, const char *dtype, const char *cap, double tolerance) {
     rig on = rig_open(device, SM_COUNT, test_text("heads: 2, kv_heads: 1, head_dim: 64, %s", cap),
                       test_text("dtype: %s", dtype), SMF_PLAN_BEST);

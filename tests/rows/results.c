@@ -43,6 +43,8 @@ static void check_large_rows(const char *device, smf_dtype dtype, bool is_layer,
         {{2, -2, 2, -2}, {1, -1, 1, -1}, {1, -1, 1, -1}},
         {{3e38F, 3e38F, 3e38F, -3e38F}, {1, 1, 1, -1}, {0.57735F, 0.57735F, 0.57735F, -1.73205F}},
         {{0x1p127F, 0x1p127F, 0x1p127F, 0x1p127F}, {1, 1, 1, 1}, {0, 0, 0, 0}},
+        {{1.234567e20F, 1.234567e20F, 1.234567e20F, 1.234567e20F}, {1, 1, 1, 1}, {0, 0, 0, 0}},
+        {{12345.678F, 12345.678F, 12345.678F, 12345.678F}, {1, 1, 1, 1}, {0, 0, 0, 0}},
         {{0, 0, 0, 0}, {0, 0, 0, 0}, {0, 0, 0, 0}},
         {{1e30F, 0, 0, 0}, {2, 0, 0, 0}, {1.73205F, -0.57735F, -0.57735F, -0.57735F}},
     };
@@ -64,7 +66,7 @@ static void check_large_rows(const char *device, smf_dtype dtype, bool is_layer,
 }
 
 Test(results, a_norm_of_large_finite_values_does_not_overflow) {
-    static const size_t widths[] = {12, 64, 1024, 9000};
+    static const size_t widths[] = {12, 64, 768, 9000};
     ON_EACH_BACKEND {
         for (size_t i = 0; i < 2 * SMF_COUNT_OF(widths); i++) {
             check_large_rows(device, SMF_DTYPE_BF16, i % 2, widths[i / 2]);

@@ -81,7 +81,7 @@ typedef struct smf_binding {
     smf_compute_capability target; /* SMF_CC_NONE on the CPU */
     smf_code_form via;
     bool prefix_continuation_bit_exact; /* of the chosen plan's arithmetic on this device */
-    char warning[512];                  /* empty, or why another target would serve the device better */
+    char warning[512]; /* empty, or why another target or a rebuild would serve the device better */
 } smf_binding;
 
 /* Could the engine run on a device like this? If not, fails with SMF_ERROR_UNSUPPORTED and says what to

@@ -19,6 +19,9 @@ SMF_API smf_status smf_memory_download(const smf_context *context, void *to_host
 /* Waits for every launch, and reports a kernel's fault. If a launch since the last such call met a bad index
  * in device memory, it fails once with SMF_ERROR_ARGUMENT, and the context stays usable. */
 SMF_API smf_status smf_context_synchronize(const smf_context *context, smf_error *error);
+/* Reports a bad index in the same way, for a caller that has waited for its own stream or event. Like a copy,
+ * it does not wait for non-blocking streams. */
+SMF_API smf_status smf_context_check_indices(const smf_context *context, smf_error *error);
 
 /* Host arrays between float and a data type, rounding to nearest even. fp8 saturates at +-448. */
 SMF_API void smf_convert_from_f32(smf_dtype dtype, void *to, const float *from, size_t count);

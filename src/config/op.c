@@ -105,11 +105,14 @@ smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *er
     SMF_TRY(check_fields(op, failure, error));
     SMF_TRY(check_heads(op, failure, error));
     if (!is_zero_or_positive_float(op->epsilon))
-        return SMF_FAIL(error, failure, "%s: epsilon must be positive and within the range of fp32",
+        return SMF_FAIL(error, failure,
+                        "%s: epsilon must be positive and within the range of fp32, from 1.2e-38 to 8.5e37",
                         op->name);
     if (!is_zero_or_positive_float(op->scale) || !is_zero_or_positive_float(op->softcap))
-        return SMF_FAIL(error, failure, "%s: scale and softcap must be positive and within the range of fp32",
-                        op->name);
+        return SMF_FAIL(
+            error, failure,
+            "%s: scale and softcap must be positive and within the range of fp32, from 1.2e-38 to 8.5e37",
+            op->name);
     return check_types(op, failure, error);
 }
 

@@ -5,6 +5,7 @@
 #include "base/system.h"
 #include "base/text.h"
 #include "engine/engine.h"
+#include "engine/known_faults.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,20 @@ static smf_status start_backend(smf_context *context, smf_driver *driver, const 
                           error);
 }
 
+/* Whoever serves an old engine may never run check or inspect on it. */
+static void warn_of_known_faults(smf_context *context) {
+    for (size_t i = 0; i < context->target->op_count; i++) {
+        if (smf_has_known_fault(&context->target->ops[i])) {
+            char *warning = context->binding.warning;
+            size_t used = strlen(warning);
+            smf_format(warning + used, sizeof context->binding.warning - used,
+                       "%sthe engine has kernels with known faults, which smforge inspect lists; rebuild it",
+                       used ? "; " : "");
+            return;
+        }
+    }
+}
+
 static smf_status bind_to_device(smf_context *context, smf_driver *driver,
                                  const smf_device_properties *device, const smf_bind_options *given,
                                  smf_error *error) {
@@ -29,6 +44,7 @@ static smf_status bind_to_device(smf_context *context, smf_driver *driver,
     SMF_TRY(smf_engine_check(context->engine, &context->device, &options, &context->binding, error));
     context->device.prefix_continuation_bit_exact = context->binding.prefix_continuation_bit_exact;
     context->target = smf_engine_target(context->engine, context->binding.target);
+    warn_of_known_faults(context);
     context->checks_pointers = options.check_pointers && context->binding.via != SMF_CODE_CPU;
     SMF_TRY(start_backend(context, driver, &options, error));
 

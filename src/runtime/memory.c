@@ -120,3 +120,11 @@ smf_status smf_context_synchronize(const smf_context *context, smf_error *error)
         return SMF_OK;
     RETURN_DRIVER_CALL(context, error, synchronize_gpu(context, error));
 }
+
+smf_status smf_context_check_indices(const smf_context *context, smf_error *error) {
+    if (!context)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_context_check_indices needs a context");
+    if (context->cpu)
+        return SMF_OK;
+    RETURN_DRIVER_CALL(context, error, smf_index_reports_take(context, error));
+}

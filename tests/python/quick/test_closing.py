@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from layer import HEAD_DIM, KV_HEADS, PAGE_SIZE, K, N, assert_close, batch, product, values
+from layer import K, N, assert_close, batch, product, values
 from producer import Tensor
 
 import smforge
@@ -102,11 +102,10 @@ def test_a_call_may_close_its_own_context(fresh):
     fresh.close()
 
 
-def test_it_raises_a_bad_index_that_nobody_was_told_of(engine):
-    token, cache = values(1, KV_HEADS, HEAD_DIM), values(1, PAGE_SIZE, KV_HEADS, HEAD_DIM)
-    with pytest.raises(smforge.ArgumentError, match="slot"), engine.bind("sim") as context:
-        context.cache_write("store", token, token, np.int64([PAGE_SIZE]), cache, cache.copy())
-        has_returned = True
-    assert has_returned
+def test_it_raises_a_fault_of_the_driver_once(engine, monkeypatch):
+    monkeypatch.setenv("SMFORGE_SIM_FAIL", "cuCtxSynchronize=700")
+    with pytest.raises(smforge.DriverError), engine.bind("sim") as context:
+        pass
     assert context.closed
-    context.close()
+    with engine.bind("sim") as context, pytest.raises(smforge.DriverError):
+        context.synchronize()

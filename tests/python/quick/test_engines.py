@@ -7,6 +7,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -230,3 +231,12 @@ def test_the_stubs_match_the_extension(cpu):
         assert names == list(inspect.signature(getattr(cpu, method.name)).parameters)
         with pytest.raises(TypeError, match="needs the argument 'op'"):
             getattr(cpu, method.name)(**dict.fromkeys(names))
+
+
+def test_binding_warns_of_known_faults_only_where_the_kernels_run():
+    stored = smforge.load(Path(__file__).parents[2] / "release/0.1.0/stored.engine")
+    with pytest.warns(smforge.EngineWarning, match="known faults.*rebuild"):
+        stored.bind("sim:h100")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        stored.bind("cpu")

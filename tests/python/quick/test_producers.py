@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from layer import K, N, assert_close, product, values
+from layer import HEAD_DIM, KV_HEADS, K, N, assert_close, product, values
 from producer import CUDA, IS_COPIED, MANAGED, Legacy, Tensor, with_table
 
 import smforge
@@ -56,6 +56,36 @@ def call(gpu):
         "workspace": np.zeros(gpu.context.workspace_bytes("deep"), np.uint8),
     }
     return {name: gpu.upload(array) for name, array in arrays.items()}
+
+
+@pytest.fixture
+def with_a_bad_slot(gpu, engine, simulator_as_driver, monkeypatch):
+    """Makes a context that has launched a cache write past the end."""
+    for name, value in simulator_as_driver.items():
+        monkeypatch.setenv(name, value)
+
+    def make():
+        context = engine.bind("cuda:1")
+        token, cache = values(1, KV_HEADS, HEAD_DIM), values(1, 8, KV_HEADS, HEAD_DIM)
+        context.cache_write("store", *map(gpu.upload, (token, token, np.int64([8]), cache, cache)))
+        return context
+
+    return make
+
+
+@pytest.mark.parametrize("method", ["synchronize", "check_indices", "close"])
+def test_a_bad_index_on_a_gpu_is_raised_later_and_once(with_a_bad_slot, method):
+    context = with_a_bad_slot()
+    with pytest.raises(smforge.ArgumentError, match=r"slots\[0\] was 8"):
+        getattr(context, method)()
+    context.close()
+
+
+def test_a_bad_index_that_cannot_be_raised_is_a_warning(with_a_bad_slot):
+    with pytest.warns(RuntimeWarning, match="slots"):
+        with_a_bad_slot()
+    with pytest.warns(RuntimeWarning, match="slots"), pytest.raises(KeyError), with_a_bad_slot():
+        raise KeyError
 
 
 def test_cuda_alone_is_the_current_device(gpu):

@@ -172,3 +172,11 @@ def test_no_call_keeps_a_reference(context):
         context.gemm("linear", x, w, bias=x)
     assert [sys.getrefcount(x), sys.getrefcount(w)] == before
     assert len(set(map(sys.getrefcount, results))) == 1
+
+
+def test_a_bad_slot_is_raised_by_its_call_where_that_has_finished(context):
+    token, cache = values(1, KV_HEADS, HEAD_DIM), values(1, 8, KV_HEADS, HEAD_DIM)
+    with refused("slots[0]"):
+        context.cache_write("store", token, token, np.int64([8]), cache, cache.copy())
+    context.cache_write("store", token, token, np.int64([-1]), cache, cache.copy())
+    context.synchronize()

@@ -102,7 +102,28 @@ static void free_device(py_context *self) {
     self->context = NULL;
 }
 
+/* Waits for every launch, and keeps a failure that nobody has been told of. */
+static void find_unreported(py_context *self) {
+    smf_status status = PY_WITHOUT_GIL(smf_context_synchronize(self->context, &self->unreported));
+    if (status == SMF_OK || (status == SMF_ERROR_DRIVER && self->has_raised_fault))
+        self->unreported.status = SMF_OK;
+}
+
+/* A destructor cannot raise. A driver's fault is left out, since a forked child's context has one too. */
+static void warn_of_bad_index(py_context *self) {
+    find_unreported(self);
+    if (self->unreported.status != SMF_ERROR_ARGUMENT)
+        return;
+    PyObject *type = NULL, *value = NULL, *traceback = NULL;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (PyErr_WarnEx(PyExc_RuntimeWarning, self->unreported.message, 1) < 0)
+        PyErr_WriteUnraisable(NULL);
+    PyErr_Restore(type, value, traceback);
+}
+
 static void destroy(py_context *self) {
+    if (self->context)
+        warn_of_bad_index(self);
 #define RELEASE(member, value) Py_XDECREF(self->member);
     REFERENCES(RELEASE)
 #undef RELEASE
@@ -141,7 +162,8 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
     return NULL;
 }
 
-PyObject *py_context_raise(const py_context *context, smf_error *error) {
+PyObject *py_context_raise(py_context *context, smf_error *error) {
+    context->has_raised_fault |= error->status == SMF_ERROR_DRIVER;
     py_simulator_explain(&context->simulator, error);
     return py_raise(error);
 }
@@ -207,6 +229,12 @@ static PyObject *synchronize(py_context *self, PyObject *Py_UNUSED(args)) {
     return status == SMF_OK ? Py_NewRef(Py_None) : py_context_raise(self, &error);
 }
 
+static PyObject *check_indices(py_context *self, PyObject *Py_UNUSED(args)) {
+    smf_error error;
+    smf_status status = PY_WITHOUT_GIL(smf_context_check_indices(self->context, &error));
+    return status == SMF_OK ? Py_NewRef(Py_None) : py_context_raise(self, &error);
+}
+
 static PyObject *probe_json(py_context *self, PyObject *Py_UNUSED(args)) {
     char *json = NULL;
     smf_error error;
@@ -225,8 +253,7 @@ static PyObject *binding(py_context *self, PyObject *Py_UNUSED(args)) {
 static _Thread_local size_t methods_on_this_thread;
 
 static void finish_closing(py_context *self) {
-    if (PY_WITHOUT_GIL(smf_context_synchronize(self->context, &self->unreported)) == SMF_OK)
-        self->unreported.status = SMF_OK;
+    find_unreported(self);
     free_device(self);
     PyThread_release_lock(self->unfreed);
 }
@@ -260,8 +287,7 @@ static PyObject *close_context(py_context *self, PyObject *Py_UNUSED(args)) {
     PyThread_acquire_lock(self->unfreed, WAIT_LOCK);
     PyThread_release_lock(self->unfreed);
     PyEval_RestoreThread(released);
-    /* A kernel's fault is left out: it sticks, so it has been raised or will be by the next use of CUDA. */
-    if (self->unreported.status != SMF_ERROR_ARGUMENT)
+    if (self->unreported.status == SMF_OK)
         Py_RETURN_NONE;
     py_raise(&self->unreported);
     self->unreported.status = SMF_OK;
@@ -290,6 +316,7 @@ LAUNCH_WHILE_OPEN(activation)
 LAUNCH_WHILE_OPEN(cache_write)
 LAUNCH_WHILE_OPEN(quantize)
 WHILE_OPEN(synchronize)
+WHILE_OPEN(check_indices)
 WHILE_OPEN(prefill_rows)
 WHILE_OPEN(workspace_bytes)
 WHILE_OPEN(route)
@@ -324,7 +351,10 @@ static PyMethodDef methods[] = {
     LAUNCH(quantize, "x, *, out_dtype=None, out=None, scale=None",
            "Gives the x and the x_scale of an fp8 GEMM."),
     {"synchronize", PY_METHOD(open_synchronize), METH_NOARGS,
-     "synchronize($self)\n--\n\nWaits for every launch, and raises a kernel's fault."},
+     "synchronize($self)\n--\n\nWaits for every launch, and raises a kernel's fault or a bad index."},
+    {"check_indices", PY_METHOD(open_check_indices), METH_NOARGS,
+     "check_indices($self)\n--\n\nRaises a bad index of a finished launch, without waiting for non-blocking "
+     "streams."},
     {"prefill_rows", PY_METHOD(open_prefill_rows), METH_VARARGS,
      "prefill_rows($self, prompt_length, /)\n--\n\n"
      "How many of a prompt's tokens to prefill so that a repeated prompt gives the same bits."},

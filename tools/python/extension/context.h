@@ -18,7 +18,8 @@ typedef struct py_context {
     bool is_closed;
     size_t running_methods;
     PyThread_type_lock unfreed;
-    smf_error unreported; /* what the last synchronisation said */
+    smf_error unreported;  /* what the last synchronisation said */
+    bool has_raised_fault; /* a kernel's fault sticks, and closing does not raise it again */
     py_op *ops;
     PyObject *op_indices; /* by name */
     PyObject *exchanges;  /* by tensor type: the capsule of its table, or None */
@@ -35,7 +36,7 @@ static inline bool py_stages_tensors(const py_context *context) {
 }
 
 /* Raises the error, with all that a simulator knows of it. Gives NULL. */
-PyObject *py_context_raise(const py_context *context, smf_error *error);
+PyObject *py_context_raise(py_context *context, smf_error *error);
 /* Raises and gives NULL if there is none of that name. */
 const py_op *py_find_op(const py_context *context, PyObject *name);
 

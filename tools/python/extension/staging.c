@@ -113,6 +113,9 @@ smf_status py_staging_end(py_context *context, const py_tensor *tensors, size_t 
     for (const py_tensor *tensor = tensors; status == SMF_OK && tensor < tensors + count; tensor++)
         if (tensor->is_written)
             status = download(context->context, tensor, error);
+    /* Under the lock, so that each thread gets its own call's report. */
+    if (status == SMF_OK)
+        status = smf_context_check_indices(context->context, error);
     PyThread_release_lock(context->simulator.in_use);
     return status;
 }

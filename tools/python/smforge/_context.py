@@ -1,6 +1,7 @@
 """An engine bound to a device. The launches are inherited, so that no Python code runs on their way."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import Any
 
 from . import _native
 from ._arguments import count, optional_count
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Error
 from ._kernels import Kernel, dimensions, values_for
 from ._properties import DeviceProperties, read_devices
 
@@ -36,8 +37,14 @@ class Context(_native.Context):
         self._binding()  # raises if it is closed
         return self
 
-    def __exit__(self, *_exception: object) -> None:
-        self.close()
+    def __exit__(self, raised: object, *_details: object) -> None:
+        try:
+            self.close()
+        except Error as unreported:
+            if raised is None:
+                raise
+            # The block's own exception goes on, for its handler to see.
+            warnings.warn(str(unreported), RuntimeWarning, stacklevel=2)
 
     def close(self) -> None:
         """Waits for calls on other threads and for every launch, and frees the kernels, threads or simulator.

@@ -94,13 +94,23 @@ smf_overlap smf_regions_overlap(const smf_region *a, const smf_region *b) {
     return all.steps_left < 0 ? SMF_UNDECIDED : SMF_APART;
 }
 
+static smf_overlap overlap_in_a_call(const smf_region *a, const smf_region *b) {
+    const int pages = SMF_MAX_AXES - 1;
+    if (a->access != SMF_WRITTEN_BY_PAGE || b->access != SMF_WRITTEN_BY_PAGE ||
+        a->axes[pages].stride_bytes != b->axes[pages].stride_bytes)
+        return smf_regions_overlap(a, b);
+    smf_region page_of_a = *a, page_of_b = *b;
+    page_of_a.axes[pages].count = page_of_b.axes[pages].count = 1;
+    return smf_regions_overlap(&page_of_a, &page_of_b);
+}
+
 /* For two regions whose ranges of addresses meet. */
 static __attribute__((noinline)) smf_status check_pair(const smf_op *op, const smf_region *a,
                                                        const smf_region *b, smf_error *error) {
     const smf_region *written = a->access == SMF_READ ? b : a, *other = written == a ? b : a;
     if (written->access == SMF_READ || (a->group && a->group == b->group && a->data == b->data))
         return SMF_OK;
-    switch (smf_regions_overlap(written, other)) {
+    switch (overlap_in_a_call(written, other)) {
     case SMF_APART: return SMF_OK;
     case SMF_OVERLAPPING:
         return SMF_REFUSE(op, error, "%s overlaps %s, and this call writes to it; give it its own memory",

@@ -15,9 +15,12 @@ enum {
 typedef enum smf_access {
     SMF_READ = 0,
     SMF_WRITTEN,
+    /* A cache, whose last axis counts pages. A call writes only some, so K and V may be two views of one pool
+     * of pages, as long as the K and the V of each page are apart. */
+    SMF_WRITTEN_BY_PAGE,
 } smf_access;
 
-/* Rows of packed bytes, along up to three axes. */
+/* Rows of packed bytes, along up to three axes from the inside out. */
 typedef struct smf_region {
     const char *name;
     const void *data; /* NULL if the call has no such tensor */

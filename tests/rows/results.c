@@ -215,6 +215,19 @@ Test(results, slots_outside_the_cache_write_nothing) {
     assert_values(SMF_DTYPE_F16, args.k_cache, 0, FLOATS(2, 9, 1, 1));
 }
 
+Test(results, the_caches_may_be_two_views_of_one_pool) {
+    ON_EACH_BACKEND {
+        const smf_op *op = bind_op(device, ONE_VALUE_A_SLOT);
+        smf_cache_write_args args = three_tokens(SMF_DTYPE_F16, INDICES(int64_t, 0, 5, -1));
+        uint16_t *pool = on_device(SMF_DTYPE_F16, FLOATS(9, 9, 9, 9, 9, 9, 9, 9));
+        args.pages = 3, args.k_cache = pool, args.v_cache = pool + 1;
+        ASSERT_FAILS(smf_cache_write(op, &args, &error), SMF_ERROR_ARGUMENT, "k_cache overlaps v_cache");
+        args.v_cache = pool + 2;
+        ASSERT_OK(smf_cache_write(op, &args, &error));
+        assert_values(SMF_DTYPE_F16, pool, 0, FLOATS(1, 9, 4, 9, 9, 2, 9, 5));
+    }
+}
+
 Test(results, a_cache_may_span_more_than_2_to_the_31_elements) {
     const size_t page_stride = ((size_t)1 << 30) + 8;
     ON_EACH_BACKEND {

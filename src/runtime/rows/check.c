@@ -180,7 +180,8 @@ smf_status smf_cache_write_settle(const smf_op *op, smf_cache_write_args *args, 
     SMF_TRY(settle_output(op, &k_cache, error));
     SMF_TRY(settle_output(op, &v_cache, error));
     return CHECK_REGIONS(op, error, region_of(&k, SMF_READ, APART), region_of(&v, SMF_READ, APART),
-                         region_of(&k_cache, SMF_WRITTEN, APART), region_of(&v_cache, SMF_WRITTEN, APART),
+                         region_of(&k_cache, SMF_WRITTEN_BY_PAGE, APART),
+                         region_of(&v_cache, SMF_WRITTEN_BY_PAGE, APART),
                          smf_vector_region("slots", args->slots, SMF_READ, args->tokens, sizeof(int64_t)));
 }
 

@@ -194,6 +194,8 @@ bool py_is_ready(py_call *call) {
     for (int i = 0; i < call->tensor_count; i++) {
         regions[i] = py_tensor_region(&call->tensors[i]);
         regions[i].group = smf_is_row_kind(call->desc->kind);
+        if (call->desc->kind == SMF_OP_CACHE_WRITE && call->tensors[i].is_written)
+            regions[i].access = SMF_WRITTEN_BY_PAGE;
     }
     size_t count = (size_t)call->tensor_count;
     /* The output may be either half of an x that holds the gate and up. */

@@ -231,8 +231,9 @@ smf_region py_tensor_region(const py_tensor *tensor) {
     region.data = tensor->data;
     region.row_bytes = tensor->shape[tensor->rank - 1] * tensor->element_bytes;
     for (int axis = 0; axis < tensor->rank - 1; axis++) {
-        region.axes[axis].count = tensor->shape[axis];
-        region.axes[axis].stride_bytes = tensor->strides[axis] * tensor->element_bytes;
+        int outwards = tensor->rank - 2 - axis;
+        region.axes[outwards].count = tensor->shape[axis];
+        region.axes[outwards].stride_bytes = tensor->strides[axis] * tensor->element_bytes;
     }
     return region;
 }

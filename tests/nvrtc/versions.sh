@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # usage: versions.sh SMFORGE FOLDER
-# Builds with the real NVRTC releases that .ci/run puts in FOLDER: wheel-12, wheel-13 and conda-12.
+# Builds with the real NVRTC releases that .ci/run puts in FOLDER: wheel-12, wheel-13, wheel-newest and conda-12.
 set -euo pipefail
 smforge=$1 installs=$2
-for install in wheel-12 wheel-13 conda-12; do
+for install in wheel-12 wheel-13 wheel-newest conda-12; do
     if [[ ! -d $installs/$install ]]; then
         echo "$installs/$install is absent; .ci/run installs it"
         exit 77
@@ -44,6 +44,13 @@ test "$(SMFORGE_NVRTC=$installs/conda-12 build base.yaml --target 86)" = 12.4
 "$smforge" verify e
 test "$(SMFORGE_NVRTC=$installs/wheel-13 build small.yaml --target 86)" = 13.0
 if "$smforge" check e --device a10@550; then exit 1; fi
+
+# sm_107 needs the newest, whose PTX only the newest drivers load.
+test "$(SMFORGE_NVRTC=$installs/wheel-newest build base.yaml --target 88,107)" = "13.5 13.5"
+"$smforge" verify e
+test "$(SMFORGE_NVRTC=$installs/wheel-newest build small.yaml --target 80)" = 13.5
+"$smforge" check e --device h100@620.70.06
+if "$smforge" check e --device h100@580; then exit 1; fi
 
 # min_driver chooses among the installs that are found, target by target.
 export PYTHONPATH=$installs/wheel-12:$installs/wheel-13 CONDA_PREFIX=$installs/conda-12

@@ -6,6 +6,7 @@
 
 #include <smforge/builder.h>
 
+#include <cuda.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,10 +14,16 @@
 static const sample_bounds up_to_the_limits = {SMF_LIMIT_WIDTH,  SMF_LIMIT_HEADS,   SMF_LIMIT_HEAD_DIM,
                                                SMF_LIMIT_TOKENS, SMF_LIMIT_CONTEXT, .ops = 4,
                                                .models = true};
-static const sample_bounds one_op = {SMF_LIMIT_WIDTH,  SMF_LIMIT_HEADS,   SMF_LIMIT_HEAD_DIM,
-                                     SMF_LIMIT_TOKENS, SMF_LIMIT_CONTEXT, .ops = 1};
-static const sample_bounds simulated = {
-    .width = 4096, .heads = 80, .head_dim = 320, .tokens = 400, .context = 1500, .ops = 1};
+static const sample_bounds one_op = {SMF_LIMIT_WIDTH,      SMF_LIMIT_HEADS,   SMF_LIMIT_HEAD_DIM,
+                                     SMF_LIMIT_TOKENS,     SMF_LIMIT_CONTEXT, .ops = 1,
+                                     .nvrtc = CUDA_VERSION};
+static const sample_bounds simulated = {.width = 4096,
+                                        .heads = 80,
+                                        .head_dim = 320,
+                                        .tokens = 400,
+                                        .context = 1500,
+                                        .ops = 1,
+                                        .nvrtc = CUDA_VERSION};
 
 /* Lists of laws end with NULL. */
 static plan_law *const of_plans[] = {routes_cover_each_row_count_once,

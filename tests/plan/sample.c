@@ -249,8 +249,12 @@ sample sample_draw(uint64_t seed, const sample_bounds *bounds) {
     smf_error error;
     dice random = {.seed = seed};
     sample drawn = {.seed = seed, .device = smf_device_properties_default()};
-    drawn.target = one_in(&random, 2) ? draw_card(&random) : draw_probe(&random, &drawn);
-    ASSERT_OK(smf_device_describe(drawn.target, &drawn.device, &error));
+    do {
+        drawn.is_cramped = false;
+        drawn.target = one_in(&random, 2) ? draw_card(&random) : draw_probe(&random, &drawn);
+        ASSERT_OK(smf_device_describe(drawn.target, &drawn.device, &error));
+    } while (bounds->nvrtc &&
+             smf_architecture_serving(smf_device_cc(&drawn.device))->min_nvrtc > bounds->nvrtc);
     drawn.bit_exact = !one_in(&random, 3);
     drawn.work = test_text("dtype: %s\n", ROLL_ITEM(&random, dtypes));
     ADD(drawn.work, (bounds->models && one_in(&random, 10) ? draw_model : draw_ops)(&random, bounds));

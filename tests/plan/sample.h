@@ -11,6 +11,7 @@ typedef struct sample_bounds {
     int64_t width, heads, head_dim, tokens, context;
     int ops;
     bool models;
+    int nvrtc; /* if not 0, only targets that this version compiles */
 } sample_bounds;
 
 enum {

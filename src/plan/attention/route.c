@@ -11,7 +11,8 @@ enum {
     NAME_BYTES = 128,
     ALIGNMENT = 256,
     FOLD_REGISTERS = 255,
-    AUDITORS_PER_SM = 2,
+    MOST_AUDITORS = 256, /* blocks */
+    MOST_SHARES = 32768, /* which leaves the auditors room in the grid's y */
     /* Room for the partial results of decode. A sequence that finds none is not cut, with the same bits. */
     MAX_PARTIAL_BYTES = 32 << 20,
     TMA_SWIZZLE_BYTES = 128,
@@ -206,8 +207,8 @@ static void launch_fold(const route_plan *plan) {
     launch->grid[0] =
         SMF_DRAFT_TEXT(plan->draft, "ceil_div(heads * %d, %d)",
                        (int)smf_ceil_div(op->head_dim, SMF_ATTENTION_FOLD_COLUMNS), kernel.threads);
-    launch->grid[1] = SMF_DRAFT_TEXT(plan->draft, "%s + ceil_div(min(sequences, sm_count * %d), %s)",
-                                     plan->fold_rows, AUDITORS_PER_SM, launch->grid[0]);
+    launch->grid[1] = SMF_DRAFT_TEXT(plan->draft, "%s + ceil_div(min(sequences, %d), %s)", plan->fold_rows,
+                                     MOST_AUDITORS, launch->grid[0]);
 }
 
 /* Grids follow the device, not the length bound. Where the bounds leave no room for a short sequence among
@@ -222,7 +223,8 @@ static void plan_grids(route_plan *plan) {
     plan->prefill_blocks =
         SMF_DRAFT_TEXT(draft, "min(sm_count * %d, (tokens * %d / %d + sequences) * (heads / %d))",
                        prefill->blocks_per_sm, prefill->packed_heads, prefill->rows, prefill->packed_heads);
-    plan->shares = SMF_DRAFT_TEXT(draft, "max(sm_count * %d / kv_heads, 1)", decode->blocks_per_sm);
+    plan->shares = SMF_DRAFT_TEXT(draft, "min(max(sm_count * %d / kv_heads, 1), %d)", decode->blocks_per_sm,
+                                  MOST_SHARES);
     plan->fold_rows = SMF_DRAFT_TEXT(draft, "%s * %s", plan->decodes, plan->shares);
 }
 

@@ -18,7 +18,11 @@ const char *smf_catalogue_name(size_t index) {
 }
 
 bool smf_is_probe_path(const char *name) {
-    return strchr(name, '/') || strcasestr(name, ".json");
+    if (strcasestr(name, ".json"))
+        return true;
+    smf_card card; /* A100/40GB is one, unless a file has that name */
+    return strchr(name, '/') &&
+           (access(name, F_OK) == 0 || smf_card_find(name, (smf_card_hint){0}, &card) == SMF_CARD_UNKNOWN);
 }
 
 /* An ordinal of -1 means the selected one. */

@@ -5,6 +5,7 @@
 #include "device/driver.h"
 #include "device/probe.h"
 #include "target/cuda_version.h"
+#include "target/derive.h"
 #include "target/spelling.h"
 
 #include <string.h>
@@ -16,19 +17,6 @@ static void fill_rates(smf_device_properties *device, const smf_device_propertie
     FILL(l2_cache_bytes);
     FILL(memory_bandwidth_bytes_per_second);
 #undef FILL
-}
-
-/* A plan's kernels must fit the target as well as the card. */
-static void limit_to_target(smf_device_properties *device, const smf_device_properties *typical) {
-#define LIMIT(field)                                                                                         \
-    device->field = device->field > 0 ? smf_min(device->field, typical->field) : typical->field
-    LIMIT(shared_memory_optin_bytes);
-    LIMIT(shared_memory_per_sm_bytes);
-    LIMIT(registers_per_sm);
-    LIMIT(max_threads_per_block);
-    LIMIT(max_threads_per_sm);
-    LIMIT(max_blocks_per_sm);
-#undef LIMIT
 }
 
 /* A probe's gaps are filled from the product of its name. False if there is none. */
@@ -81,7 +69,7 @@ smf_status smf_settle_device(const smf_config *config, const smf_target *listed,
                         "no known card is named %s, so the tensor-core rate of an SM of %s is assumed",
                         device->name, architecture->typical_device);
     fill_rates(device, &typical);
-    limit_to_target(device, &typical);
+    smf_gpu_lower_limits(device, &typical); /* a plan's kernels must fit the target as well as the card */
     if (listed->assumed[0])
         smf_strings_add(&target->notes, arena, "%s: %s", device->name, listed->assumed);
     if (listed->is_shared)

@@ -88,15 +88,7 @@ static bool outranks(const smf_device_properties *a, const smf_device_properties
 
 /* The plan must fit and load on both, and a requirement must hold for both. */
 static void keep_what_both_have(smf_device_properties *planned, const smf_device_properties *other) {
-#define LOWER(field)                                                                                         \
-    planned->field = other->field > 0 ? smf_min(planned->field, other->field) : planned->field
-    LOWER(shared_memory_optin_bytes);
-    LOWER(shared_memory_per_sm_bytes);
-    LOWER(registers_per_sm);
-    LOWER(max_threads_per_block);
-    LOWER(max_threads_per_sm);
-    LOWER(max_blocks_per_sm);
-#undef LOWER
+    smf_gpu_lower_limits(planned, other);
     planned->flags &= other->flags;
     for (const smf_field *field = smf_capabilities_fields; field->name; field++)
         smf_field_set_number(field, &planned->capabilities,
@@ -216,14 +208,14 @@ static smf_status add_entry(list_reader *in, const char *name) {
     size_t count = family_members(name, members);
     if (count > 0)
         return add_family(in, members, count, smf_compute_capability_at(count) == SMF_CC_NONE);
-    bool is_path = smf_is_probe_path(name);
+    char path[PATH_MAX];
+    resolve_path(in, name, path);
+    bool is_path = smf_is_probe_path(name) || (strchr(name, '/') && access(path, F_OK) == 0);
     if (!is_path && smf_spells_compute_capability(name) && !names_one_card(name))
         return add_compute_capability(in, name);
     if (!is_path)
         SMF_TRY(refuse_misspelt_word(name, in->error));
 
-    char path[PATH_MAX];
-    resolve_path(in, name, path);
     smf_described described;
     SMF_TRY(smf_describe(is_path ? path : name, (smf_card_hint){0}, &described, in->error));
     return add_device(in->targets, &described.device, described.assumed, in->error);

@@ -92,6 +92,19 @@ static void derive_unavailable_reason(smf_device_properties *device, const smf_g
                         device->name);
 }
 
+void smf_gpu_lower_limits(smf_device_properties *gpu, const smf_device_properties *other) {
+#define LOWER(field)                                                                                         \
+    gpu->field =                                                                                             \
+        gpu->field > 0 && (other->field <= 0 || gpu->field < other->field) ? gpu->field : other->field
+    LOWER(shared_memory_optin_bytes);
+    LOWER(shared_memory_per_sm_bytes);
+    LOWER(registers_per_sm);
+    LOWER(max_threads_per_block);
+    LOWER(max_threads_per_sm);
+    LOWER(max_blocks_per_sm);
+#undef LOWER
+}
+
 void smf_gpu_derive(smf_device_properties *device, const smf_gpu_traits *traits) {
     unsigned features = smf_device_features(device);
     device->backend = SMF_BACKEND_CUDA;

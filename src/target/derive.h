@@ -22,6 +22,8 @@ extern const smf_gpu_traits smf_lone_server_gpu;
 
 /* Sets the limits that follow from the compute capability alone. */
 void smf_gpu_assume_limits(smf_device_properties *gpu);
+/* Lowers each limit on a kernel's launch to the other device's. A limit of 0 is unknown, and yields. */
+void smf_gpu_lower_limits(smf_device_properties *gpu, const smf_device_properties *other);
 /* Fills in kind, supported types, capabilities, flags, unavailable_reason and, unless it is set, bandwidth.
  */
 void smf_gpu_derive(smf_device_properties *device, const smf_gpu_traits *traits);

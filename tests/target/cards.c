@@ -48,6 +48,11 @@ Test(cards, each_key_means_its_own_row_and_each_probe_finds_its_rate) {
     }
 }
 
+Test(cards, each_reported_name_has_its_compute_capability) {
+    for (const smf_product *product = smf_products; product < smf_products + smf_product_count; product++)
+        cr_assert_eq(found(product->name).product->cc, product->cc, "%s", product->name);
+}
+
 Test(cards, spellings_of_one_product_agree) {
     static const char *const cases[][2] = {
         {"NVIDIA-H100-PCIe-SHARED", "h100-pcie"},
@@ -84,6 +89,26 @@ Test(cards, spellings_of_one_product_agree) {
         {"Jetson Nano 4GB", "jetson-nano"},
         {"NVIDIA Jetson Orin Nano Developer Kit", "orin-nano-8gb"},
         {"Jetson AGX Thor", "thor"},
+        {"gpu:a100:4(S:0-1)", "a100"},
+        {"gres:gpu:h100:8(IDX:0,2-7)", "h100"},
+        {"H100x8", "h100"},
+        {"L40Sx4", "l40s"},
+        {"H100 NVL \xC3\x97 2", "h100-nvl"},
+        {"A100X 80GB", "a100x"},
+        {"8GB Jetson TX2", "jetson-tx2"},
+        {"RTX A6000 Ada", "rtx-6000-ada"},
+        {"A4000 Ada", "rtx-4000-ada"},
+        {"A100/40GB", "a100"},
+        {"A100/PCIe/80GB", "a100-80gb-pcie"},
+        {"4070S", "rtx-4070-super"},
+        {"4070TiS", "rtx-4070-ti-super"},
+        {"RTX 4090M", "rtx-4090-laptop"},
+        {"H100 80GB HBM2e", "h100-pcie"},
+        {"H100 HBM2e", "h100-pcie"},
+        {"H100 PCIe HBM3", "h100-pcie"},
+        {"GH200 HBM3e", "gh200-144gb"},
+        {"RTX 6000 96GB", "rtx-pro-6000"},
+        {"Quadro RTX 5000 16GB", "quadro-rtx-5000"},
         {"GRID RTX6000P-24Q", "quadro-rtx-6000"},
         {"GRID RTX6000-4Q", "quadro-rtx-6000"},
         {"NVIDIA RTX6000-Ada-48Q", "rtx-6000-ada"},
@@ -154,24 +179,39 @@ Test(cards, what_a_name_leaves_open_is_said) {
     ASSERT_CONTAINS(found("RTX 4090 48GB").remark, "no version with 48 GB");
     ASSERT_CONTAINS(found("NVIDIA A10-24Q").remark, "vGPU");
     ASSERT_CONTAINS(found("NVIDIA H20 MIG 1g.12gb").remark, "assumed");
-    static const char *const clear[] = {"Jetson AGX Orin 64GB", "RTX 3080 10GB", "h100", "NVIDIA L4"};
+    ASSERT_CONTAINS(found("H100 80GB").remark, "114 to 132");
+    ASSERT_CONTAINS(found("H200 HBM2e").remark, "type of memory");
+    static const char *const clear[] = {
+        "Jetson AGX Orin 64GB",  "RTX 3080 10GB",   "h100",         "NVIDIA L4",
+        "NVIDIA H100 80GB HBM3", "H100 80GB HBM2e", "H100 SXM 80GB"};
     for (size_t i = 0; i < SMF_COUNT_OF(clear); i++)
         cr_assert_str_empty(found(clear[i]).remark, "%s", clear[i]);
 }
 
 Test(cards, a_name_of_several_generations_is_not_guessed) {
-    ASSERT_CONTAINS(refusal_of("RTX 6000"),
-                    "quadro-rtx-6000 (sm_75), rtx-6000-ada (sm_89), rtx-pro-6000 (sm_120)");
+    ASSERT_CONTAINS(
+        refusal_of("RTX 6000"),
+        "quadro-rtx-6000 (sm_75), rtx-a6000 (sm_86), rtx-6000-ada (sm_89), rtx-pro-6000 (sm_120)");
+    ASSERT_CONTAINS(refusal_of("RTX 6000 48GB"), "rtx-a6000 (sm_86), rtx-6000-ada (sm_89)");
+    ASSERT_CONTAINS(refusal_of("NVIDIA RTX6000-48Q"), "rtx-a6000 (sm_86), rtx-6000-ada (sm_89)");
+    ASSERT_CONTAINS(refusal_of("RTX 4000 16GB"), "rtx-a4000 (sm_86)");
+    ASSERT_CONTAINS(refusal_of("RTX 5000 24GB"), "rtx-a5000 (sm_86)");
     smf_card card;
     cr_assert_eq(smf_card_find("RTX 6000", (smf_card_hint){.cc = 89}, &card), SMF_CARD_FOUND);
     cr_assert_str_eq(card.product->key, "rtx-6000-ada");
+    cr_assert_eq(smf_card_find("RTX 6000 48GB", (smf_card_hint){.cc = 86}, &card), SMF_CARD_FOUND);
+    cr_assert_str_eq(card.product->key, "rtx-a6000");
 }
 
 Test(cards, no_card_of_another_compute_capability_is_suggested) {
-    static const char *const unknown[] = {"rtx-6090", "rtx-4040", "gb400", "h300",           "gb100",
-                                          "l50",      "rtx-450",  "t5",    "RTX 4000 Rubin", "RTX A4000 Ada"};
+    static const char *const unknown[] = {
+        "rtx-6090", "rtx-4040",       "gb400",         "h300",     "gb100",  "l50",        "rtx-450",
+        "t5",       "RTX 4000 Rubin", "RTX A5500 Ada", "RTX 5800", "RTX 40", "Quadro 2000"};
     for (size_t i = 0; i < SMF_COUNT_OF(unknown); i++)
         cr_assert_null(strstr(refusal_of(unknown[i]), "did you mean"), "%s", error.message);
+    ASSERT_CONTAINS(refusal_of("Jetson Nano Super"), "did you mean 'orin-nano-super'");
+    ASSERT_CONTAINS(refusal_of("Jetson Nano 8GB"), "did you mean 'orin-nano-8gb'");
+    ASSERT_CONTAINS(refusal_of("RTX 5500"), "did you mean 'rtx-a5500'");
     ASSERT_CONTAINS(refusal_of("rxt-4060"), "did you mean 'rtx-4060'");
     ASSERT_CONTAINS(refusal_of("GTX 3060"), "did you mean 'rtx-3060'");
     ASSERT_CONTAINS(refusal_of("rtx-390"), "did you mean 'rtx-3090'");

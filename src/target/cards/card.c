@@ -10,7 +10,7 @@
 
 /* A product with one of these contradicts what was said, rather than leaving a part unsaid. */
 static const unsigned CONTRADICTIONS =
-    SMF_MISFIT_CC | SMF_MISFIT_MEMORY | SMF_MISFIT_SLICE | SMF_MISFIT_UNSAID_LETTER;
+    SMF_MISFIT_CC | SMF_MISFIT_MEMORY | SMF_MISFIT_MEMORY_TYPE | SMF_MISFIT_SLICE | SMF_MISFIT_UNSAID_LETTER;
 static const unsigned HINTS = SMF_MISFIT_HINTED_SM_COUNT | SMF_MISFIT_HINTED_MEMORY;
 
 #define EACH_MATCH(match, matches)                                                                           \
@@ -72,9 +72,11 @@ static void remark_on_rivals(const smf_product_matches *matches, const smf_produ
                              smf_text *remark) {
     const smf_product *taken = best->product, *other = NULL;
     int fewest = taken->sm_count, most = taken->sm_count;
+    bool is_loose = (best->misfit & SMF_MISFIT_INEXACT) || best->has_added_size;
     EACH_MATCH(match, matches) {
         const smf_product *rival = match->product;
-        bool is_tie = match->misfit == best->misfit && (best->misfit & SMF_MISFIT_INEXACT);
+        bool is_tie = (match->misfit | SMF_MISFIT_INEXACT) == (best->misfit | SMF_MISFIT_INEXACT) &&
+                      is_loose && rival->cc == taken->cc;
         bool is_namesake = strcmp(rival->name, taken->name) == 0 &&
                            !((match->misfit ^ best->misfit) & (CONTRADICTIONS | HINTS));
         if (!is_tie && !is_namesake)
@@ -138,22 +140,30 @@ static void take_product(const smf_product *product, smf_card *card) {
     smf_format(card->name, sizeof card->name, "%s", product->name);
 }
 
-static smf_card_result take_best(const smf_card_words *words, const smf_product_matches *matches,
-                                 smf_card *card, smf_text *remark) {
+static smf_card_result take_best(const smf_card_words *words, smf_card_hint hint,
+                                 const smf_product_matches *matches, smf_card *card, smf_text *remark) {
     const smf_product_match *best = best_of(matches);
     card->has_added_family = best->has_added_family;
     /* The vGPU profiles of the RTX 6000's successors name their generation, and its own do not. */
-    if ((best->misfit & SMF_MISFIT_INEXACT) && !words->vgpu_gb && is_ambiguous(matches, best, remark))
+    bool is_first_vgpu = words->vgpu_gb && best == matches->items;
+    if ((best->misfit & SMF_MISFIT_INEXACT) && !is_first_vgpu && is_ambiguous(matches, best, remark))
         return SMF_CARD_UNCLEAR;
+    if ((best->misfit & SMF_MISFIT_NICKNAME) && hint.cc != best->product->cc)
+        return SMF_CARD_UNKNOWN;
     if (best->misfit & SMF_MISFIT_SLICE) {
         list_slices(best->product, remark);
         return SMF_CARD_UNCLEAR;
     }
     take_product(best->product, card);
     if (best->misfit & SMF_MISFIT_MEMORY) {
-        card->memory_bytes = (uint64_t)words->memory_gb << 30;
-        smf_text_append(remark, "no version with %d GB is known, so the figures of %s are assumed",
-                        words->memory_gb, best->product->key);
+        int gigabytes = words->vgpu_gb ? words->vgpu_gb : words->memory_gb;
+        card->memory_bytes = (uint64_t)gigabytes << 30;
+        smf_text_append(remark, "no version with %d GB is known, so the figures of %s are assumed", gigabytes,
+                        best->product->key);
+    } else if (best->misfit & SMF_MISFIT_MEMORY_TYPE) {
+        smf_text_append(remark,
+                        "no version with that type of memory is known, so the figures of %s are assumed",
+                        best->product->key);
     } else if (!words->vgpu_gb) {
         remark_on_rivals(matches, best, remark);
     }
@@ -175,12 +185,13 @@ smf_card_result smf_card_find(const char *name, smf_card_hint hint, smf_card *ca
         matches = smf_products_matching(&words, hint);
     /* A slice with a row of its own, and a name whose numbers run together, are found by their spelling. */
     const smf_product *spelt = matches.count == 0 || words.is_slice ? smf_product_spelt(name) : NULL;
+    smf_card_result result = spelt ? SMF_CARD_FOUND : SMF_CARD_UNKNOWN;
     if (spelt)
         take_product(spelt, card);
-    else if (matches.count == 0)
-        return SMF_CARD_UNKNOWN;
-    else if (take_best(&words, &matches, card, &remark) != SMF_CARD_FOUND)
-        return SMF_CARD_UNCLEAR;
+    else if (matches.count > 0)
+        result = take_best(&words, hint, &matches, card, &remark);
+    if (result != SMF_CARD_FOUND)
+        return result;
     if (card->product->traits & SMF_PRODUCT_ESTIMATED) {
         start_remark(&remark);
         smf_text_append(&remark, "the figures of %s are assumed, as no report of one confirms them all",
@@ -235,7 +246,7 @@ smf_device_properties smf_card_properties(const smf_card *card) {
 
 typedef struct suggestion {
     const smf_product *product;
-    bool is_doubtful; /* cards of several compute capabilities were offered */
+    bool is_doubtful; /* cards of several compute capabilities were offered, or one by its nickname */
 } suggestion;
 
 static void offer(suggestion *found, const smf_card_words *words) {
@@ -243,7 +254,8 @@ static void offer(suggestion *found, const smf_card_words *words) {
     if (matches.count > 0 && !found->product)
         found->product = best_of(&matches)->product;
     for (size_t i = 0; i < matches.count; i++)
-        found->is_doubtful |= matches.items[i].product->cc != found->product->cc;
+        found->is_doubtful |= matches.items[i].product->cc != found->product->cc ||
+                              (matches.items[i].misfit & SMF_MISFIT_NICKNAME);
 }
 
 static void offer_mended_models(suggestion *found, const smf_card_words *given, size_t index) {
@@ -255,6 +267,9 @@ static void offer_mended_models(suggestion *found, const smf_card_words *given, 
         offer(found, &words);
         if (!model[at])
             break;
+        /* A round number is meant: the RTX 5800 is no 5080. */
+        if (strcmp(model + at, "00") == 0)
+            continue;
         smf_format(mended, SMF_CARD_WORD_BYTES, "%.*s%c%c%s", at - 1, model, model[at], model[at - 1],
                    model + at + 1);
         offer(found, &words);
@@ -269,11 +284,20 @@ static void offer_rounded_model(suggestion *found, smf_card_words words) {
     offer(found, &words);
 }
 
-/* A slip is a wrong word beside a known model, or else a model with a zero missing or mistyped, or with two
- * neighbours swapped. */
+/* The product that the name is a nickname of, or NULL. A Quadro without RTX is older than any of those. */
+static const smf_product *nicknamed(const smf_card_words *words) {
+    smf_product_matches matches = smf_products_matching(words, (smf_card_hint){0});
+    bool is_older = smf_card_words_have(words, "quadro") && !smf_card_words_have(words, "rtx");
+    return matches.count > 0 && !is_older ? best_of(&matches)->product : NULL;
+}
+
+/* A slip is a nickname, a wrong word beside a known model, or else a model with a zero missing or mistyped,
+ * or with two neighbours swapped. */
 const char *smf_card_suggestion(const char *name) {
     smf_card_words given, essential = {0};
-    smf_card_words_read(name, &given);
+    const smf_product *meant = smf_card_words_read(name, &given) ? nicknamed(&given) : NULL;
+    if (meant)
+        return meant->key;
     for (size_t i = 0; i < given.count; i++)
         if (given.items[i].kind == SMF_WORD_MODEL || given.items[i].kind == SMF_WORD_FAMILY)
             essential.items[essential.count++] = given.items[i];

@@ -11,6 +11,8 @@
 enum {
     SQUEEZED_BYTES = 64,
     LONE_MODEL_DIGITS = 4,
+    MAX_HBM2_MHZ = 2000,
+    MAX_HBM3_MHZ = 3000,
 };
 
 /* Cards report less memory than they are sold with, and a slice's name rounds its size. */
@@ -76,8 +78,16 @@ static bool names_model(const smf_card_words *words, const normalised_product *k
     return smf_card_words_have(words, smf_card_words_model(&known->key));
 }
 
+/* What people shorten the product's model to, or "". */
+static const char *nickname_of(const normalised_product *known) {
+    const char *model = smf_card_words_model(&known->key);
+    if (model[0] == 'a' && smf_card_words_have(&known->key, "rtx"))
+        return model + 1;
+    return smf_card_words_have(&known->key, "nano") ? "nano" : "";
+}
+
 static bool is_true_of(const smf_card_word *word, const normalised_product *known, smf_product_match *match) {
-    if (has_word(known, word->text))
+    if (has_word(known, word->text) || strcmp(word->text, nickname_of(known)) == 0)
         return true;
     /* Since Ampere, a Max-Q laptop has the same product as any other. */
     if (strcmp(word->text, "maxq") == 0)
@@ -111,6 +121,12 @@ static const smf_slice *find_slice(const smf_card_words *words, const smf_produc
     return NULL;
 }
 
+static smf_hbm hbm_of(const smf_product *product) {
+    return product->memory_mhz <= MAX_HBM2_MHZ   ? SMF_HBM2
+           : product->memory_mhz <= MAX_HBM3_MHZ ? SMF_HBM3
+                                                 : SMF_HBM3E;
+}
+
 static unsigned misfit_of(const smf_card_words *words, smf_card_hint hint, const normalised_product *known,
                           const smf_product_match *match) {
     const smf_product *product = match->product;
@@ -121,12 +137,20 @@ static unsigned misfit_of(const smf_card_words *words, smf_card_hint hint, const
     if (gigabytes && gigabytes != known->key.memory_gb && gigabytes != known->name.memory_gb &&
         !is_near(gigabytes, product->memory_bytes, MEMORY_TOLERANCE))
         misfit |= SMF_MISFIT_MEMORY;
+    if (words->vgpu_gb * (1 - SLICE_TOLERANCE) > (double)product->memory_bytes / (1 << 30))
+        misfit |= SMF_MISFIT_MEMORY;
+    /* Shops write HBM3 for every Hopper card, so that rules none out. */
+    if (words->hbm && words->hbm != SMF_HBM3 && words->hbm != hbm_of(product))
+        misfit |= SMF_MISFIT_MEMORY_TYPE;
+    if (!names_model(words, known))
+        misfit |= SMF_MISFIT_NICKNAME;
     if (words->is_slice && !match->slice)
         misfit |= SMF_MISFIT_SLICE;
     /* The profiles of an SXM board have a code letter, so H100-80C is the PCIe card. */
     if (words->vgpu_gb && has_word(known, "sxm"))
         misfit |= SMF_MISFIT_VGPU_BOARD;
-    if (words->vgpu_gb || (!are_same_words(words, &known->key) && !are_same_words(words, &known->name)))
+    if (words->vgpu_gb || words->hbm == SMF_HBM2 ||
+        (!are_same_words(words, &known->key) && !are_same_words(words, &known->name)))
         misfit |= SMF_MISFIT_INEXACT;
     if (hint.sm_count && hint.sm_count != product->sm_count)
         misfit |= SMF_MISFIT_HINTED_SM_COUNT;
@@ -153,12 +177,14 @@ smf_product_matches smf_products_matching(const smf_card_words *words, smf_card_
     for (size_t i = 0; i < smf_product_count && matches.count < SMF_COUNT_OF(matches.items); i++) {
         const normalised_product *known = &normalised[i];
         smf_product_match match = {.product = &smf_products[i]};
-        bool fits = !known->key.is_slice && names_model(words, known);
+        bool fits = !known->key.is_slice &&
+                    (names_model(words, known) || smf_card_words_have(words, nickname_of(known)));
         for (size_t w = 0; fits && w < words->count; w++)
             fits = is_true_of(&words->items[w], known, &match);
         if (!fits)
             continue;
         match.slice = words->is_slice ? find_slice(words, match.product) : NULL;
+        match.has_added_size = words->memory_gb && words->memory_gb != known->key.memory_gb && !words->hbm;
         match.misfit = misfit_of(words, hint, known, &match);
         matches.items[matches.count++] = match;
     }

@@ -13,10 +13,12 @@ typedef struct smf_card_hint {
 
 /* The ways in which a product falls short of a name, gravest first. A lower value is a better fit. */
 typedef enum smf_misfit {
-    SMF_MISFIT_CC = 1 << 11,
-    SMF_MISFIT_MEMORY = 1 << 10,
-    SMF_MISFIT_SLICE = 1 << 9,
-    SMF_MISFIT_UNSAID_LETTER = 1 << 8, /* it is an L40S, and the name is L40 */
+    SMF_MISFIT_CC = 1 << 13,
+    SMF_MISFIT_MEMORY = 1 << 12,
+    SMF_MISFIT_MEMORY_TYPE = 1 << 11,
+    SMF_MISFIT_SLICE = 1 << 10,
+    SMF_MISFIT_UNSAID_LETTER = 1 << 9, /* it is an L40S, and the name is L40 */
+    SMF_MISFIT_NICKNAME = 1 << 8,      /* it is an RTX A6000 or Orin Nano, and the name lacks the A or Orin */
     SMF_MISFIT_VGPU_BOARD = 1 << 7,
     SMF_MISFIT_INEXACT = 1 << 6, /* the words are neither its key's nor its reported name's */
     SMF_MISFIT_HINTED_SM_COUNT = 1 << 5,
@@ -29,10 +31,11 @@ typedef struct smf_product_match {
     const smf_slice *slice; /* the one that the name gives, or NULL */
     unsigned misfit;
     bool has_added_family; /* as in "A100 Ampere", where the product's own name has no such word */
+    bool has_added_size;   /* as in "H100 80GB", which is no longer the key h100 */
 } smf_product_match;
 
 typedef struct smf_product_matches {
-    smf_product_match items[16];
+    smf_product_match items[24];
     size_t count;
 } smf_product_matches;
 

@@ -1,4 +1,4 @@
-/* The table of products. docs/devices.md says where the figures come from. */
+/* The table of products. docs/cards.md says where the figures come from. */
 #include "target/cards/products.h"
 
 #include "base/arithmetic.h"

@@ -14,13 +14,14 @@ enum {
     MAX_MODEL_PREFIX = 2, /* letters, as in GH200 */
     MAX_SIZE_DIGITS = 3,
     MAX_COUNT_DIGITS = 2,
+    WORKSTATION_DIGITS = 4, /* as in A6000 */
 };
 
 typedef struct term {
     const char *text; /* a space stands for any separator, or none */
     smf_word_kind kind;
     const char *means;  /* NULL for itself */
-    bool has_revisions; /* SXM4 is SXM, and HBM3e is HBM */
+    bool has_revisions; /* SXM4 is SXM, and GDDR6X is GDDR */
 } term;
 
 #define NOISE(word)                                                                                          \
@@ -38,7 +39,7 @@ static const term vocabulary[] = {
     NOISE("gpu"), NOISE("vgpu"), NOISE("graphics card"), NOISE("tensor core"), NOISE("generation"),
     NOISE("edition"), NOISE("founders"), NOISE("with"), NOISE("design"), NOISE("developer kit"), NOISE("dev kit"),
     NOISE("module"), NOISE("passive"), NOISE("lite hash rate"), NOISE("lhr"), NOISE("desktop"), NOISE("vram"),
-    NOISE("engineering reference"), NOISE("fe"), NOISE("oc"), NOISE("shared"), NOISE("mega"), NOISE("vws"), NOISE("(r)"), NOISE("(tm)"),
+    NOISE("engineering reference"), NOISE("fe"), NOISE("oc"), NOISE("gres"), NOISE("shared"), NOISE("mega"), NOISE("vws"), NOISE("(r)"), NOISE("(tm)"),
     {.text = "hbm", .kind = SMF_WORD_NOISE, .has_revisions = true},
     {.text = "gddr", .kind = SMF_WORD_NOISE, .has_revisions = true},
     {.text = "gen", .kind = SMF_WORD_NOISE, .has_revisions = true},
@@ -124,21 +125,30 @@ static void keep(reader *in, smf_word_kind kind, const char *start, const char *
     in->has_model |= kind == SMF_WORD_MODEL;
 }
 
-static bool read_term(reader *in) {
+/* The longest term that the text starts with, or NULL. */
+static const term *term_at(const char *at) {
     const term *found = NULL;
-    const char *end = in->at;
+    const char *end = at;
     for (const term *row = vocabulary; row < vocabulary + SMF_COUNT_OF(vocabulary); row++) {
-        const char *after = past(in->at, row->text);
+        const char *after = past(at, row->text);
         if (after && after > end) {
             found = row;
             end = after;
         }
     }
+    return found;
+}
+
+static bool read_term(reader *in) {
+    const term *found = term_at(in->at);
     if (!found)
         return false;
-    const char *revised = end + strspn(end, DIGITS);
-    if (found->has_revisions && revised > end && *revised != 'g')
+    const char *end = past(in->at, found->text), *revised = end + strspn(end, DIGITS);
+    if (found->has_revisions && revised > end && *revised != 'g') {
+        if (strcmp(found->text, "hbm") == 0)
+            in->words->hbm = *end < '3' ? SMF_HBM2 : *end == '3' && *revised != 'e' ? SMF_HBM3 : SMF_HBM3E;
         end = revised + is_in(*revised, "ex");
+    }
     const char *word = found->means ? found->means : found->text;
     if (found->kind != SMF_WORD_NOISE)
         keep(in, found->kind, word, word + strlen(word));
@@ -205,6 +215,39 @@ static bool read_size(reader *in) {
     return true;
 }
 
+/* A slash may lead to the size or the form factor, as in A100/40GB. Any other belongs to a path or a list. */
+static bool skip_slash(reader *in) {
+    if (*in->at != '/' || !in->has_model)
+        return false;
+    const char *next = in->at + 1 + strspn(in->at + 1, " ");
+    const term *word = term_at(next);
+    int gigabytes = 0;
+    bool is_detail = word ? word->kind == SMF_WORD_TRAIT || word->kind == SMF_WORD_VARIANT
+                          : !in->words->memory_gb && past_size(next, &gigabytes);
+    in->at = is_detail ? next : in->at;
+    return is_detail;
+}
+
+/* Slurm adds the sockets or indices of a node's cards, as in gpu:a100:4(S:0-1). */
+static bool skip_placement(reader *in) {
+    const char *list = past(in->at, "(s:") ? past(in->at, "(s:") : past(in->at, "(idx:");
+    if (list)
+        in->at = list + strspn(list, DIGITS ",-");
+    return list != NULL;
+}
+
+/* Blanks a count that is joined to a word, as in L40Sx8, before that is read. The Jetson TX2 has none. */
+static void blank_joined_counts(char *text) {
+    for (char *at = text + strcspn(text, DIGITS); *at; at++) {
+        bool is_joined = *at == 'x' && !is_separator(at[-1]) && at[-1] != 't';
+        int count = 0;
+        const char *digits = is_joined ? at + 1 : past(at, "\xC3\x97 "),
+                   *end = digits ? past_number(digits, MAX_COUNT_DIGITS, &count) : NULL;
+        if (end && !is_in(*end, LETTERS))
+            memset(at, ' ', (size_t)(end - at));
+    }
+}
+
 /* count = number "x" before the model, or ("x" | ":" | "*") number after it */
 static bool skip_count(reader *in) {
     int count = 0;
@@ -256,7 +299,20 @@ static void read_other(reader *in) {
         return;
     }
     bool is_revision = in->has_model && *start == 'v';
-    keep(in, is_numbered && !is_revision ? SMF_WORD_MODEL : SMF_WORD_VARIANT, start, in->at);
+    bool follows_geforce = in->at == start + 1 && is_in(*smf_card_words_model(in->words), DIGITS);
+    /* A 4070S is a Super, and a 4090M a mobile one. */
+    const char *word = !follows_geforce ? NULL : *start == 's' ? "super" : *start == 'm' ? "laptop" : NULL;
+    if (word)
+        keep(in, SMF_WORD_VARIANT, word, word + strlen(word));
+    else
+        keep(in, is_numbered && !is_revision ? SMF_WORD_MODEL : SMF_WORD_VARIANT, start, in->at);
+}
+
+/* Shops and clouds give the RTX 6000 Ada and its kin the letter of their Ampere forerunners. */
+static void drop_ampere_letter(smf_card_words *words) {
+    for (smf_card_word *word = words->items; word < words->items + words->count; word++)
+        if (word->text[0] == 'a' && strspn(word->text + 1, DIGITS) == WORKSTATION_DIGITS)
+            memmove(word->text, word->text + 1, strlen(word->text));
 }
 
 bool smf_card_words_read(const char *name, smf_card_words *words) {
@@ -266,14 +322,17 @@ bool smf_card_words_read(const char *name, smf_card_words *words) {
         return false;
     for (char *c = text; *c; c++)
         *c = (char)(*c >= 'A' && *c <= 'Z' ? *c - 'A' + 'a' : *c);
+    blank_joined_counts(text);
     reader in = {.at = text, .words = words, .is_valid = true};
     while (in.is_valid && *in.at) {
-        if (read_term(&in))
+        if (read_term(&in) || skip_slash(&in) || skip_placement(&in))
             continue;
         if (is_separator(*in.at))
             in.at++;
         else if (!read_slice(&in) && !read_size(&in) && !skip_count(&in) && !read_profile(&in))
             read_other(&in);
     }
+    if (smf_card_words_have(words, "ada"))
+        drop_ampere_letter(words);
     return in.is_valid;
 }

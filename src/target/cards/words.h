@@ -22,11 +22,19 @@ typedef struct smf_card_word {
     smf_word_kind kind;
 } smf_card_word;
 
+typedef enum smf_hbm {
+    SMF_HBM_UNSAID,
+    SMF_HBM2, /* and HBM2e */
+    SMF_HBM3,
+    SMF_HBM3E, /* and later */
+} smf_hbm;
+
 /* Numbers that the name does not give are 0. */
 typedef struct smf_card_words {
     smf_card_word items[SMF_MAX_CARD_WORDS];
     size_t count;
     int memory_gb;
+    smf_hbm hbm;
     bool is_slice;
     int slice_units, slice_compute_units, slice_gb; /* 3, 1 and 40 in 1c.3g.40gb */
     int vgpu_gb;

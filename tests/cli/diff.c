@@ -66,7 +66,10 @@ Test(diff, a_new_target_is_judged_by_what_its_cards_ran_before) {
 }
 
 Test(diff, a_device_that_neither_engine_serves_is_not_passed_over) {
-    ASSERT_CONTAINS(output_of("smforge diff old old --device t4"), "DOES NOT RUN on t4");
+    const char *text = output_of("smforge diff old old --device t4");
+    ASSERT_CONTAINS(text, "DOES NOT RUN on t4");
+    cr_assert_null(strstr(text, "changes"), "%s", text);
+    assert_refused("smforge diff old old --device t4 --fail-on any", 1, "do not run on every device");
 }
 
 Test(diff, what_the_old_engine_served_and_the_new_does_not_is_breaking) {

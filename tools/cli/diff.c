@@ -36,10 +36,11 @@ static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(compare(call, &summary, &json, error));
     SMF_TRY(cli_print_report(call, cli_parse_report(json), cli_print_diff, error));
 
+    const char *any = summary.identical ? "the engines do not run on every device" : "the engines differ";
     const char *failure =
         (fail_on & ON_NUMERICS) && summary.numerics_changed ? "the engines differ in their numerics"
         : (fail_on & ON_BREAKING) && summary.breaking       ? "the new engine has breaking changes"
-        : (fail_on & ON_ANY) && summary.change_count > 0    ? "the engines differ"
+        : (fail_on & ON_ANY) && summary.change_count > 0    ? any
                                                             : NULL;
     return failure ? SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s; the report says how", failure) : SMF_OK;
 }

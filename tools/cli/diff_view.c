@@ -39,12 +39,14 @@ static bool only_breaks(json_object *change) {
     return cli_bool(change, "breaking") && !changes_numerics(change);
 }
 
-static bool is_harmless(json_object *change) {
-    return !cli_bool(change, "breaking") && !changes_numerics(change);
-}
-
 static bool leaves_no_code(json_object *change) {
     return is_about(change, "binding") && !*cli_string(change, "after");
+}
+
+/* A device that neither engine serves has its own line, and is no change. */
+static bool is_harmless(json_object *change) {
+    bool never_ran = leaves_no_code(change) && !*cli_string(change, "before");
+    return !cli_bool(change, "breaking") && !changes_numerics(change) && !never_ran;
 }
 
 bool cli_change_is_on_devices(json_object *change) {

@@ -71,8 +71,14 @@ static smf_status store(smf_fleet *fleet, const member *added, uint64_t identity
     return SMF_OK;
 }
 
-static const char *driver_warning(const char *driver, smf_arena *arena) {
+static const char *driver_warning(const char *driver, int version, smf_arena *arena) {
     int newest = smf_newest_driver();
+    if (driver && !smf_cuda_version_is_plausible(version))
+        return smf_arena_printf(
+            arena,
+            "driver %s is read as CUDA %s, which no driver is known to have (the newest has %s); "
+            "give the driver's number or the CUDA version that nvidia-smi shows",
+            driver, smf_cuda_version_text(version).text, smf_cuda_version_text(newest).text);
     if (!driver || !smf_driver_is_past_table(driver))
         return "";
     return smf_arena_printf(
@@ -106,8 +112,9 @@ static smf_status append(smf_fleet *fleet, const smf_fleet_entry *given, smf_dev
                                   given->driver ? given->driver : ""),
         .name = smf_arena_strdup(arena, given->name),
         .note = smf_arena_printf(arena, "%s%s%s", assumed, *assumed && lacks_driver ? "; " : "",
-                                 lacks_driver ? "its row gives no driver, so a recent one is assumed" : ""),
-        .warning = driver_warning(driver, arena),
+                                 lacks_driver ? "no driver was found in its row, so a recent one is assumed"
+                                              : ""),
+        .warning = driver_warning(driver, version, arena),
         .device = device,
     };
     return store(fleet, &added, identity, error);

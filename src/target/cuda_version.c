@@ -48,6 +48,11 @@ int smf_newest_driver(void) {
     return releases[SMF_COUNT_OF(releases) - 1].version;
 }
 
+bool smf_cuda_version_is_plausible(int version) {
+    int newest = smf_newest_driver();
+    return version > newest ? version / 1000 <= newest / 1000 + 1 : smf_driver_release(version) != 0;
+}
+
 int smf_compat_package(int installed, int needed) {
     int branch = smf_driver_release(installed);
     for (size_t i = 0; branch && i < SMF_COUNT_OF(compat_packages); i++)

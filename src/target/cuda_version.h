@@ -18,6 +18,8 @@ smf_version_text smf_cuda_version_text(int version);
 smf_status smf_cuda_version_parse(const char *text, int *version, smf_error *error);
 /* Whether the text is a driver's number that is newer than every known one. It is read as the newest. */
 bool smf_driver_is_past_table(const char *text);
+/* Whether a driver can have this CUDA version: a known one, or a later one up to the next major version. */
+bool smf_cuda_version_is_plausible(int version);
 /* The CUDA version of the newest known driver. */
 int smf_newest_driver(void);
 /* The version of a cuda-compat package that lifts the installed driver to the needed one or later, or 0. */

@@ -28,6 +28,20 @@ Test(fleet, an_assumption_is_a_note_and_an_unknown_driver_a_warning) {
     ASSERT_CONTAINS(output_of("smforge check e --device l4@999"), "newer than any that smforge");
     assert_refused("smforge check e --device l4 --driver 630.12 --strict", 1, "--strict");
     output_of("smforge check e --device l4@621.01,l4@14.0 --strict");
+    ASSERT_CONTAINS(output_of("smforge check e --device l4@24.10"), "which no driver is known to have");
+    assert_refused("smforge check e --device l4 --driver 15.0 --strict", 1, "--strict");
+}
+
+Test(fleet, a_name_with_a_slash_is_a_card_unless_it_is_a_file) {
+    cr_assert_str_eq(
+        json_at(output_of("smforge plan small.yaml --target A100/40GB --json"), "/targets/0/target"),
+        "sm_80");
+    output_of("smforge check e --device L4/24GB@580");
+    output_of(
+        "mkdir -p site/A100 && smforge --sim l4 probe --json >site/A100/40GB && "
+        "sed s,sm_89,A100/40GB, small.yaml >site/p.yaml && cd site && smforge check ../e --device A100/40GB");
+    cr_assert_str_eq(json_at(output_of("smforge plan site/p.yaml --json"), "/targets/0/target"), "sm_89");
+    assert_refused("smforge check e --device l4/gpu", 2, "saved probe");
 }
 
 Test(fleet, check_names_the_types_that_differ_between_its_devices) {

@@ -94,6 +94,86 @@ Test(inventory, a_default_driver_serves_only_rows_without_one) {
     cr_assert_str_eq(devices_at(path, "550"), "NVIDIA L4/58/12.4 Tesla T4/40/13.0");
 }
 
+Test(inventory, every_column_of_cards_is_read) {
+    static const char *const headers[] = {
+        "GPU,GPU 2",    "GPU,GPU",         "GPU,Second GPU",   "GPU 0,GPU 1", "Primary GPU,Secondary GPU",
+        "Card,Card #2", "GPU,Accelerator", "GPU name,2nd GPU", "GPU,",        "GPU,Display GPU",
+        "Model,Model 2"};
+    for (size_t i = 0; i < SMF_COUNT_OF(headers); i++) {
+        const char *header = test_text("Host,%s,Driver\n", headers[i]);
+        const char *read =
+            devices_in(test_text("%sgpu01,L4,T4,580\n%sgpu02,,L4,550\ngpu03,L4,,580\n", header, header));
+        cr_assert_str_eq(read, "NVIDIA L4/58/13.0 Tesla T4/40/13.0 NVIDIA L4/58/12.4", "%s: %s", header,
+                         read);
+        ASSERT_CONTAINS(devices_in(test_text("%sn1,L4,Quadro P620,580\n", header)), "'Quadro P620'");
+    }
+    cr_assert_str_eq(devices_in("GPU,compute_cap\nL4,8.9,T4\n"), "NVIDIA L4/58/ Tesla T4/40/");
+    cr_assert_str_eq(devices_in("GPU node,Model,GPU,GPU vendor,GPU count,Network card,Rack,Driver\n"
+                                "thor,T550,L4,NVIDIA,2,ConnectX-7,A2,580\n"),
+                     "NVIDIA L4/58/13.0");
+}
+
+Test(inventory, only_the_installed_driver_is_taken) {
+    static const char *const cases[][2] = {
+        {"GPU,OFED driver,NVIDIA driver\nL4,23.10,535.183.01\n", "/12.2"},
+        {"GPU,Target driver,Driver\nL4,580.95.05,535.183.01\n", "/12.2"},
+        {"GPU,Target driver version,Driver\nL4,580.95.05,\n", "/12.4"},
+        {"GPU,Driver,Driver version\nL4,535,535.183.01\n", "/12.2"},
+        {"GPU,Driver in use\nL4,535\n", "/12.2"},
+        {"GPU,OFED driver\nL4,23.10\n", "/12.4"},
+        {"GPU,OFED driver,CUDA\nL4,23.10,12.2\n", "/12.2"},
+        {"GPU,Driver,CUDA\nL4,,12.2\n", "/12.2"},
+        {"GPU,TDP,Arch\nRTX 5090,575,12.0\n", "/12.4"},
+        {"n1,L4,Ubuntu,22.04\n", "/12.4"},
+        {"n1,L4,Debian,12.5,535\n", "/12.2"},
+        {"n1,L4,prod,CUDA 12.2\n", "/12.2"},
+        {"n1,L4,8,12.2\n", "/12.2"},
+        {"GPU,Driver,Driver\nL4,580,535\n", "both 580 and 535 may be the driver"},
+        {"GPU,New driver,Old driver\nL4,580,535\n", "both 580 and 535 may be the driver"},
+        {"GPU,Target driver,CUDA\nL4,580,12.2\n", "both 580 and 12.2 may be the driver"},
+        {"L4,580.95.05,537.70\n", "both 580.95.05 and 537.70 may be the driver"},
+        {"n1,L4,Debian,12.5\n", "12.5 may be the driver"},
+        {"Host,GPU,Version\nn1,L4,535\n", "535 may be the driver; if so, head its column with Driver"},
+        {"Host,GPU,Version,Driver\nn1,L4,535,\n", "/12.4"},
+    };
+    for (size_t i = 0; i < SMF_COUNT_OF(cases); i++)
+        ASSERT_CONTAINS(devices_at(scratch_file("fleet.csv", cases[i][0]), "550"), cases[i][1]);
+}
+
+Test(inventory, a_machine_that_failed_to_list_its_cards_is_an_error) {
+    static const char *const failures[] = {
+        "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
+        "Failed to initialize NVML: Driver/library version mismatch",
+        "n3: No devices were found",
+        "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error",
+        "bash: nvidia-smi: command not found",
+    };
+    static const char table[] = "index, name, driver_version\n0, NVIDIA L4, 580.95.05\n";
+    for (size_t i = 0; i < SMF_COUNT_OF(failures); i++) {
+        ASSERT_CONTAINS(devices_in(test_text("%s\n%s", failures[i], table)),
+                        "fleet.csv:1:1: a machine gave an error");
+        ASSERT_CONTAINS(devices_in(test_text("%s%s\n", table, failures[i])),
+                        "fleet.csv:3:1: a machine gave an error");
+    }
+    ASSERT_CONTAINS(devices_in(test_text("%sConnection closed by remote host\n", table)), "fleet.csv:3:1:");
+    cr_assert_str_eq(devices_in("GPU,Notes\nL4,No devices were found in May\n"), "NVIDIA L4/58/");
+}
+
+Test(inventory, a_row_with_a_driver_or_compute_capability_is_no_title) {
+    static const char *const cases[][2] = {
+        {"Quadro P620, 6.1, 535.183.01", "Quadro P620/"},
+        {"Quadro P620, 6.1", "Quadro P620/"},
+        {"Quadro P620, 535", "unknown target or device 'Quadro P620'"},
+        {"Quadro P620@535.183.01", "unknown target or device 'Quadro P620'"},
+        {"Quadro P620;535.183.01", "fleet.csv:1:1:"},
+        {"GPU 0: Quadro P620 (UUID: GPU-1a)", "fleet.csv:1:1:"},
+    };
+    for (size_t i = 0; i < SMF_COUNT_OF(cases); i++)
+        ASSERT_CONTAINS(devices_in(test_text("%s\nname, driver_version\nL4, 580.95.05\n", cases[i][0])),
+                        cases[i][1]);
+    cr_assert_str_eq(devices_in("Our fleet,2025\nVersion,1.2\nGPU,Driver\nL4,580\n"), "NVIDIA L4/58/13.0");
+}
+
 Test(inventory, a_saved_probe_lies_beside_the_file) {
     ASSERT_OK(smf_folder_create(scratch_path("site"), &error));
     scratch_file("site/a.json",

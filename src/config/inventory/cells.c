@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "target/architecture.h"
 #include "target/cards/card.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
@@ -43,10 +44,18 @@ static const struct {
     {SMF_COLUMN_FIGURE, "driver model", true},
     {SMF_COLUMN_FIGURE, "date", true},
     {SMF_COLUMN_FIGURE, "minor", true},
-    {SMF_COLUMN_DRIVER, "driver version", true},
-    {SMF_COLUMN_DRIVER, "driver", true},
-    {SMF_COLUMN_DRIVER, "cuda version", false},
-    {SMF_COLUMN_DRIVER, "cuda", false},
+    {SMF_COLUMN_DRIVER, "driver", false},
+    {SMF_COLUMN_DRIVER, "driver version", false},
+    {SMF_COLUMN_DRIVER, "nvidia driver", false},
+    {SMF_COLUMN_DRIVER, "nvidia driver version", false},
+    {SMF_COLUMN_DRIVER, "gpu driver", false},
+    {SMF_COLUMN_DRIVER, "gpu driver version", false},
+    {SMF_COLUMN_DRIVER, "installed driver", false},
+    {SMF_COLUMN_DRIVER, "current driver", false},
+    {SMF_COLUMN_DRIVER, "cuda driver version full", true},
+    {SMF_COLUMN_SOME_DRIVER, "driver", true},
+    {SMF_COLUMN_CUDA, "cuda version", false},
+    {SMF_COLUMN_CUDA, "cuda", false},
     {SMF_COLUMN_CC, "compute cap", true},
     {SMF_COLUMN_CC, "cc", false},
     {SMF_COLUMN_MEMORY, "memory total", false},
@@ -57,6 +66,15 @@ static const struct {
     {SMF_COLUMN_FIGURE, "clock", true},
     {SMF_COLUMN_FIGURE, "price", true},
     {SMF_COLUMN_FIGURE, "cost", true},
+    {SMF_COLUMN_FIGURE, "tdp", true},
+    {SMF_COLUMN_FIGURE, "watt", true},
+    {SMF_COLUMN_FIGURE, "count", true},
+    {SMF_COLUMN_FIGURE, "host", true},
+    {SMF_COLUMN_FIGURE, "node", true},
+    {SMF_COLUMN_SOME_CARD, "gpu", true},
+    {SMF_COLUMN_SOME_CARD, "card", true},
+    {SMF_COLUMN_SOME_CARD, "graphics", true},
+    {SMF_COLUMN_SOME_CARD, "accelerator", true},
 };
 
 static const char *after_last(const char *text, const char *mark) {
@@ -84,19 +102,76 @@ smf_heading smf_cell_heading(const char *cell, smf_arena *arena) {
     for (size_t i = 0; i < SMF_COUNT_OF(headings); i++) {
         if (headings[i].is_part ? strstr(bare, bare_heading(headings[i].text, arena)) != NULL
                                 : smf_same_name(bare, headings[i].text))
-            return (smf_heading){headings[i].column, (int)i};
+            return (smf_heading){.column = headings[i].column, .rank = (int)i};
     }
-    return (smf_heading){SMF_COLUMN_UNKNOWN, 0};
+    return (smf_heading){.column = SMF_COLUMN_UNKNOWN};
+}
+
+smf_heading smf_cell_numbered_heading(const char *cell, smf_arena *arena) {
+    static const char *const ordinals[] = {"first",  "primary", "secondary", "second",     "third",
+                                           "fourth", "other",   "extra",     "additional", "1st",
+                                           "2nd",    "3rd",     "4th"};
+    const char *bare = bare_heading(after_last(cell, ": "), arena), *rest = bare;
+    for (size_t i = 0; rest == bare && i < SMF_COUNT_OF(ordinals); i++)
+        if (strncmp(bare, ordinals[i], strlen(ordinals[i])) == 0)
+            rest += strlen(ordinals[i]);
+    const char *number = rest + strcspn(rest, DIGITS);
+    if (rest == bare && !*number)
+        return smf_cell_heading(cell, arena);
+    smf_heading heading = smf_cell_heading(
+        smf_arena_printf(arena, "%.*s%s", (int)(number - rest), rest, number + strspn(number, DIGITS)),
+        arena);
+    heading.is_numbered = true;
+    return heading;
+}
+
+bool smf_heading_is_explicit(smf_heading heading) {
+    const char *text = headings[heading.rank].text;
+    return strstr(text, "gpu") || strstr(text, "card") || strstr(text, "accelerator");
 }
 
 bool smf_cell_is_blank(const char *cell) {
-    static const char *const words[] = {"N/A",          "[N/A]",       "#N/A",   "NA",
-                                        "none",         "null",        "<none>", "[Not Supported]",
-                                        "\xE2\x80\x93", "\xE2\x80\x94"};
+    static const char *const words[] = {
+        "N/A",    "[N/A]",           "#N/A",         "NA",          "none", "null", "<none>",
+        "(null)", "[Not Supported]", "\xE2\x80\x93", "\xE2\x80\x94"};
     for (size_t i = 0; i < SMF_COUNT_OF(words); i++)
         if (smf_equal_ignoring_case(cell, words[i]))
             return true;
     return !cell[strspn(cell, "-: ")];
+}
+
+static bool has_any(const char *cell, const char *const *parts, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (strcasestr(cell, parts[i]))
+            return true;
+    return false;
+}
+
+bool smf_cell_is_failure(const char *cell) {
+    static const char *const phrases[] = {
+        "NVIDIA-SMI has failed",
+        "NVIDIA-SMI couldn't find",
+        "Failed to initialize NVML",
+        "No devices were found",
+        "No devices found",
+        "Unable to determine the device handle",
+        "is not a valid field to query",
+        "GPU is lost",
+        "command not found",
+        "nvidia-smi: not found",
+        "'nvidia-smi' not found",
+        "'nvidia-smi' is not recognized",
+        "No such file or directory",
+        "Permission denied",
+        "ssh: ",
+        "ssh exited",
+    };
+    return has_any(cell, phrases, SMF_COUNT_OF(phrases));
+}
+
+bool smf_cell_is_branded(const char *cell) {
+    static const char *const brands[] = {"NVIDIA ", "GeForce", "Quadro", "Tesla", "RTX", "GTX"};
+    return strpbrk(cell, DIGITS) && has_any(cell, brands, SMF_COUNT_OF(brands));
 }
 
 const char *smf_cell_comment(const char *cell) {
@@ -143,6 +218,13 @@ smf_card_cell smf_cell_card(const char *cell, smf_arena *arena) {
     return read;
 }
 
+bool smf_cell_has_cc(const smf_card_cell *cell, int cc) {
+    smf_card card;
+    cc = smf_architecture_renumbered(cc);
+    return smf_card_find(cell->name, (smf_card_hint){.cc = cc}, &card) == SMF_CARD_FOUND &&
+           card.product->cc == cc;
+}
+
 const char *smf_cell_version(const char *cell, smf_arena *arena) {
     static const char *const labels[] = {" ", "'", "cuda", "CUDA", " ", "v", "V"};
     for (size_t i = 0; i < SMF_COUNT_OF(labels); i++)
@@ -160,7 +242,7 @@ smf_driver_likeness smf_version_likeness(const char *version) {
         return SMF_NO_DRIVER;
     const char *number = version + strspn(version, "Rr"), *point = strchr(number, '.');
     if (strspn(number, DIGITS) < 3)
-        return point ? SMF_LIKE_CUDA_VERSION : SMF_NO_DRIVER;
+        return point && smf_driver_release(cuda) ? SMF_LIKE_CUDA_VERSION : SMF_NO_DRIVER;
     if (!point)
         return smf_driver_release(cuda) == strtol(number, NULL, 10) ? SMF_LIKE_RELEASE : SMF_NO_DRIVER;
     return strchr(point + 1, '.') ? SMF_LIKE_THREE_NUMBERS : SMF_LIKE_TWO_NUMBERS;

@@ -1,4 +1,4 @@
-/* Finding the card and its driver in a row of an inventory, by the header or else by their looks. */
+/* Finding the cards in a row of an inventory, by the header or else by their looks. */
 #ifndef SMF_CONFIG_INVENTORY_COLUMNS_H
 #define SMF_CONFIG_INVENTORY_COLUMNS_H
 
@@ -16,14 +16,21 @@ typedef struct smf_columns {
 /* Replaces the header if the row is one. Concatenated outputs each bring their own. */
 bool smf_columns_read(smf_columns *header, const smf_row *row);
 bool smf_row_has_card(const smf_row *row);
+smf_column smf_column_at(const smf_columns *header, size_t index);
 
 /* Text lives as long as the row. */
 typedef struct smf_listing {
-    smf_card_cell card; /* its name is NULL if the row lists none; its driver may come from another cell */
+    smf_card_cell card; /* its driver may come from another cell */
     smf_card_hint hint;
 } smf_listing;
 
-smf_status smf_row_listing(const smf_columns *header, const smf_row *row, smf_listing *listing,
-                           smf_error *error);
+typedef struct smf_listings {
+    smf_listing *items; /* in the row's arena */
+    size_t count;
+    bool has_details; /* the row or its header has cells besides the card's */
+} smf_listings;
+
+smf_status smf_row_listings(const smf_columns *header, const smf_row *row, smf_listings *listings,
+                            smf_error *error);
 
 #endif

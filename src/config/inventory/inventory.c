@@ -15,6 +15,7 @@ enum {
     SURVEYED_LINES = 200,
     SURVEYED_CELLS = 2048,
     REMEMBERED_ROWS = 1024,
+    OLDEST_CC = 30, /* a lower one in a title is the version of the sheet */
 };
 
 /* What the first lines look like with one separator. */
@@ -73,6 +74,24 @@ typedef struct inventory {
     char last_card[96]; /* `nvidia-smi -L` lists MIG slices below their card, without its name */
 } inventory;
 
+/* Whether a card that smforge does not know may be in it, whichever separator the row has. */
+static bool has_card_details(const smf_row *row) {
+    static const char gaps[] = " \t,;|@";
+    for (size_t i = 0; i < row->cells.count; i++) {
+        const char *cell = row->cells.items[i];
+        if (smf_cell_cc(cell, false) >= OLDEST_CC || strstr(cell, "(UUID") ||
+            smf_version_likeness(smf_cell_version(cell, row->arena)) != SMF_NO_DRIVER)
+            return true;
+        for (size_t length; *(cell += strspn(cell, gaps)); cell += length) {
+            length = strcspn(cell, gaps);
+            if (smf_version_likeness(smf_arena_printf(row->arena, "%.*s", (int)length, cell)) >
+                SMF_LIKE_RELEASE)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* A title above the header, or a first row in words that are no known headings. */
 static bool is_preamble(const inventory *in, const smf_row *row) {
     size_t words = 0, numbers = 0;
@@ -83,7 +102,7 @@ static bool is_preamble(const inventory *in, const smf_row *row) {
     bool is_separator_hint = in->rows == 0 && strncmp(row->cells.items[0], "sep=", 4) == 0;
     bool is_foreign_header = in->cards == 0 && !in->header_line && words > 1 && numbers == 0;
     return is_separator_hint || ((row->at.line < in->header_line || is_foreign_header) && in->cards == 0 &&
-                                 !smf_row_has_card(row));
+                                 !smf_row_has_card(row) && !has_card_details(row));
 }
 
 static const char *resolve_name(inventory *in, const smf_card_cell *card, smf_arena *arena) {
@@ -97,20 +116,39 @@ static const char *resolve_name(inventory *in, const smf_card_cell *card, smf_ar
     return name;
 }
 
-static smf_status add_listing(inventory *in, const smf_row *row, smf_error *error) {
-    smf_listing listing;
-    SMF_TRY(smf_row_listing(&in->header, row, &listing, error));
-    if (!listing.card.name)
-        return SMF_OK;
-    smf_fleet_entry entry = {.name = resolve_name(in, &listing.card, row->arena),
-                             .driver = listing.card.driver,
-                             .default_driver = in->driver,
-                             .hint = listing.hint,
-                             .expects_driver = in->header.count > 1,
-                             .skips_repeats = true};
-    SMF_TRY(smf_arena_status(row->arena, error));
-    in->cards++;
-    return smf_fleet_add_entry(in->fleet, &entry, error);
+static smf_status add_listings(inventory *in, const smf_row *row, smf_error *error) {
+    smf_listings listings;
+    SMF_TRY(smf_row_listings(&in->header, row, &listings, error));
+    const char *first = row->cells.items[0];
+    if (listings.count == 0 && row->cells.count == 1 && !row->is_padded && strchr(first, ' ') &&
+        !smf_cell_is_blank(first) && !smf_cell_comment(first))
+        return SMF_FAIL(
+            error, SMF_ERROR_INPUT,
+            "'%s' is no row of the table, and may be a machine's error; if it is a remark, start it with #",
+            smf_shown(first).text);
+    for (const smf_listing *listing = listings.items; listing < listings.items + listings.count; listing++) {
+        smf_fleet_entry entry = {.name = resolve_name(in, &listing->card, row->arena),
+                                 .driver = listing->card.driver,
+                                 .default_driver = in->driver,
+                                 .hint = listing->hint,
+                                 .expects_driver = listings.has_details,
+                                 .skips_repeats = true};
+        SMF_TRY(smf_arena_status(row->arena, error));
+        in->cards++;
+        SMF_TRY(smf_fleet_add_entry(in->fleet, &entry, error));
+    }
+    return SMF_OK;
+}
+
+static smf_status refuse_failure(const smf_row *row, smf_error *error) {
+    for (size_t i = 0; i < row->cells.count; i++)
+        if (smf_cell_is_failure(row->cells.items[i]) && !smf_row_has_card(row))
+            return SMF_FAIL_AT(
+                error, row->at,
+                "a machine gave an error in place of its cards: '%s'; repair it and list its cards "
+                "again, or remove the line",
+                smf_shown(row->cells.items[i]).text);
+    return SMF_OK;
 }
 
 static uint64_t digest_of(const smf_row *row, uint64_t digest) {
@@ -125,11 +163,12 @@ static smf_status read_row(const smf_row *row, void *user, smf_error *error) {
     /* A line of `nvidia-smi -L` also says whose slices follow. */
     if (*seen == digest && !strstr(row->cells.items[0], "UUID"))
         return SMF_OK;
+    SMF_TRY(refuse_failure(row, error));
     smf_status status = SMF_OK;
     if (smf_columns_read(&in->header, row)) {
         in->header_digest = digest_of(row, 0);
     } else if (!is_preamble(in, row)) {
-        status = smf_locate(row->at, add_listing(in, row, error), error);
+        status = smf_locate(row->at, add_listings(in, row, error), error);
         *seen = digest;
     }
     in->rows++;

@@ -52,6 +52,7 @@ static void on_row(int terminator, void *user) {
         in->status = smf_arena_status(&in->arena, in->error);
     if (in->status == SMF_OK && in->row.cells.count > 0) {
         in->numbers_rows |= strcmp(in->row.cells.items[0], "#") == 0;
+        in->row.is_padded = in->empty_cells > 0;
         in->status = in->handle(&in->row, in->user, in->error);
     }
     in->row.cells = (smf_strings){0};

@@ -7,6 +7,7 @@
 /* It lives until its handler returns. */
 typedef struct smf_row {
     smf_strings cells; /* without the spaces around them, or empty ones at the end; never none */
+    bool is_padded;    /* it had empty cells at the end */
     smf_location at;
     smf_arena *arena; /* for the handler's own use */
 } smf_row;

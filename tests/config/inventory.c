@@ -89,6 +89,11 @@ Test(inventory, the_list_of_nvidia_smi_gives_slices_their_card) {
         "NVIDIA A30/56/ NVIDIA A30 MIG 1g.6gb/14/");
 }
 
+Test(inventory, the_table_of_sinfo_is_read) {
+    cr_assert_str_eq(devices_in("NODELIST  GRES\nn[1-4]    gpu:l4:4(S:0-1)\nlogin     (null)\n"),
+                     "NVIDIA L4/58/");
+}
+
 Test(inventory, a_default_driver_serves_only_rows_without_one) {
     const char *path = scratch_file("fleet.csv", "GPU,Driver\nL4,[N/A]\nT4,580\n");
     cr_assert_str_eq(devices_at(path, "550"), "NVIDIA L4/58/12.4 Tesla T4/40/13.0");

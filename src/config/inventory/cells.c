@@ -34,6 +34,7 @@ static const struct {
     {SMF_COLUMN_CARD, "video card", false},
     {SMF_COLUMN_CARD, "accelerator type", false},
     {SMF_COLUMN_CARD, "accelerator", false},
+    {SMF_COLUMN_CARD, "gres", false},
     {SMF_COLUMN_CARD, "product name", false},
     {SMF_COLUMN_CARD, "model name", false},
     {SMF_COLUMN_CARD, "device name", false},

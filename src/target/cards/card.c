@@ -267,11 +267,14 @@ static void offer_mended_models(suggestion *found, const smf_card_words *given, 
         offer(found, &words);
         if (!model[at])
             break;
-        /* A round number is meant: the RTX 5800 is no 5080. */
-        if (strcmp(model + at, "00") == 0)
-            continue;
         smf_format(mended, SMF_CARD_WORD_BYTES, "%.*s%c%c%s", at - 1, model, model[at], model[at - 1],
                    model + at + 1);
+        offer(found, &words);
+    }
+    /* A round number may also be a rounded one: 5800 is as near to the RTX 5880 as to the 5080. */
+    for (int tens = 1; found->product && strlen(model) == 4 && strcmp(model + 2, "00") == 0 && tens <= 9;
+         tens++) {
+        smf_format(mended, SMF_CARD_WORD_BYTES, "%.2s%d0", model, tens);
         offer(found, &words);
     }
 }

@@ -20,6 +20,7 @@ static const double MEMORY_TOLERANCE = 0.1, SLICE_TOLERANCE = 0.15;
 
 typedef struct normalised_product {
     smf_card_words key, name, more;
+    const char *nickname;
     char squeezed_key[SQUEEZED_BYTES], squeezed_name[SQUEEZED_BYTES];
 } normalised_product;
 
@@ -36,12 +37,21 @@ static bool squeeze(const char *name, char squeezed[SQUEEZED_BYTES]) {
     return !*name;
 }
 
+/* What people shorten the product's model to, or "". */
+static const char *nickname_of(const normalised_product *known) {
+    const char *model = smf_card_words_model(&known->key);
+    if (model[0] == 'a' && smf_card_words_have(&known->key, "rtx"))
+        return model + 1;
+    return smf_card_words_have(&known->key, "nano") ? "nano" : "";
+}
+
 static void normalise_products(void) {
     for (size_t i = 0; i < smf_product_count; i++) {
         const smf_product *product = &smf_products[i];
         smf_card_words_read(product->key, &normalised[i].key);
         smf_card_words_read(product->name, &normalised[i].name);
         smf_card_words_read(product->words ? product->words : "", &normalised[i].more);
+        normalised[i].nickname = nickname_of(&normalised[i]);
         squeeze(product->key, normalised[i].squeezed_key);
         squeeze(product->name, normalised[i].squeezed_name);
     }
@@ -78,16 +88,8 @@ static bool names_model(const smf_card_words *words, const normalised_product *k
     return smf_card_words_have(words, smf_card_words_model(&known->key));
 }
 
-/* What people shorten the product's model to, or "". */
-static const char *nickname_of(const normalised_product *known) {
-    const char *model = smf_card_words_model(&known->key);
-    if (model[0] == 'a' && smf_card_words_have(&known->key, "rtx"))
-        return model + 1;
-    return smf_card_words_have(&known->key, "nano") ? "nano" : "";
-}
-
 static bool is_true_of(const smf_card_word *word, const normalised_product *known, smf_product_match *match) {
-    if (has_word(known, word->text) || strcmp(word->text, nickname_of(known)) == 0)
+    if (has_word(known, word->text) || strcmp(word->text, known->nickname) == 0)
         return true;
     /* Since Ampere, a Max-Q laptop has the same product as any other. */
     if (strcmp(word->text, "maxq") == 0)
@@ -178,7 +180,7 @@ smf_product_matches smf_products_matching(const smf_card_words *words, smf_card_
         const normalised_product *known = &normalised[i];
         smf_product_match match = {.product = &smf_products[i]};
         bool fits = !known->key.is_slice &&
-                    (names_model(words, known) || smf_card_words_have(words, nickname_of(known)));
+                    (names_model(words, known) || smf_card_words_have(words, known->nickname));
         for (size_t w = 0; fits && w < words->count; w++)
             fits = is_true_of(&words->items[w], known, &match);
         if (!fits)

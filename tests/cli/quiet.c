@@ -59,3 +59,10 @@ Test(closed_pipe, changes_no_verdict_and_loses_no_file) {
     ASSERT_CONTAINS(failed.err, "does not run");
     ASSERT_CONTAINS(read_text_file(scratch_path("xml")), "</testsuites>");
 }
+
+Test(closed_pipe, fails_where_it_is_the_output_file) {
+    write_small_profile();
+    command_result result = run_unread("build small.yaml -o /dev/stdout", ">&4");
+    cr_assert_eq(result.status, 3, "%s", result.err);
+    ASSERT_CONTAINS(result.err, "/dev/stdout");
+}

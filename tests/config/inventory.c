@@ -200,6 +200,7 @@ Test(inventory, no_row_is_passed_over_in_silence) {
         {"GPU,Notes\nl4,\"open\nv100,\n", "fleet.csv:2:1: a quote that opens in this row"},
         {"GPU,Notes\nl4,\"open\nv100,\"shut\"\n", "fleet.csv:2:1: a quote that opens in this row"},
         {"./gpu\nl4\n", "fleet.csv:1:1:"},
+        {"./gpu1\nl4\n", "fleet.csv:1:1:"},
         {"l4\nNo devices were found\n", "fleet.csv:2:1:"},
         {"name, driver_version\n# none yet\n", "lists no card"},
         {"", "lists no card"},

@@ -94,10 +94,14 @@ static const char *bare_heading(const char *text, smf_arena *arena) {
     return bare ? bare : "";
 }
 
+/* A saved probe may have a name that reads as a heading, such as ./gpu or ./gpu1. */
+static bool is_path(const char *cell) {
+    return cell[0] == '/' || cell[0] == '.';
+}
+
 smf_heading smf_cell_heading(const char *cell, smf_arena *arena) {
-    /* A saved probe may have a name such as ./gpu. */
-    if (cell[0] == '/' || cell[0] == '.')
-        return (smf_heading){SMF_COLUMN_UNKNOWN, 0};
+    if (is_path(cell))
+        return (smf_heading){.column = SMF_COLUMN_UNKNOWN};
     /* pdsh puts the host before each line. */
     const char *bare = bare_heading(after_last(cell, ": "), arena);
     for (size_t i = 0; i < SMF_COUNT_OF(headings); i++) {
@@ -117,7 +121,7 @@ smf_heading smf_cell_numbered_heading(const char *cell, smf_arena *arena) {
         if (strncmp(bare, ordinals[i], strlen(ordinals[i])) == 0)
             rest += strlen(ordinals[i]);
     const char *number = rest + strcspn(rest, DIGITS);
-    if (rest == bare && !*number)
+    if (is_path(cell) || (rest == bare && !*number))
         return smf_cell_heading(cell, arena);
     smf_heading heading = smf_cell_heading(
         smf_arena_printf(arena, "%.*s%s", (int)(number - rest), rest, number + strspn(number, DIGITS)),

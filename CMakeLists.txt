@@ -38,7 +38,7 @@ include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Libraries.cmake)
 
-foreach(folder tools/sim tools/harness tools/verify tools/bench tools/cli tools/python examples)
+foreach(folder tools/sim tools/harness tools/oracle tools/verify tools/bench tools/cli tools/python examples)
   add_subdirectory(${folder})
 endforeach()
 

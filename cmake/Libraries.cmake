@@ -11,9 +11,9 @@ function(smf_embed name root pattern)
 endfunction()
 
 function(smf_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "FOLDERS;SOURCES;LINK")
-  list(TRANSFORM ARG_FOLDERS REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/src/\\1/*.c")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "GLOBS;SOURCES;LINK")
+  list(TRANSFORM ARG_GLOBS PREPEND "${PROJECT_SOURCE_DIR}/src/")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_GLOBS})
   add_library(${name}-objects OBJECT ${sources} ${ARG_SOURCES})
   add_library(${name}-static STATIC $<TARGET_OBJECTS:${name}-objects>)
   add_library(${name}-shared SHARED $<TARGET_OBJECTS:${name}-objects>)
@@ -30,13 +30,17 @@ function(smf_add_library name)
 endfunction()
 
 smf_add_library(smforge
-  FOLDERS base target device engine cpu runtime
+  GLOBS base/*.c target/*.c formats/*.c device/*.c engine/*.c cpu/*.c runtime/*.c
+        ops/kind.c ops/desc.c ops/*/op.c ops/*/cpu.c
   LINK smf::xxhash smf::zstd smf::pthreadpool Threads::Threads ${CMAKE_DL_LIBS} m)
+# A call's frame holds its argument struct in the 64-bit slots that expressions read.
+file(GLOB runtime_sources "${PROJECT_SOURCE_DIR}/src/runtime/*.c")
+set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 
 smf_embed(smf_kernel_files "${PROJECT_SOURCE_DIR}/kernels" "*")
 # The shared builder takes a private copy of the runtime's internals, which libsmforge.so does not export.
 smf_add_library(smforge-builder
-  FOLDERS config plan compile
+  GLOBS config/*.c plan/*.c compile/*.c ops/*/plan.c ops/*/plan/*.c
   SOURCES "${PROJECT_BINARY_DIR}/smf_kernel_files.c"
   LINK smforge-static smf::yaml smf::json-c smf::csv)
 target_link_libraries(smforge-builder-shared PUBLIC smforge-shared)

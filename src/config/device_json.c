@@ -20,15 +20,15 @@ enum {
 
 /* ---- Writing ---- */
 
-static void write_fields(smf_json object, const smf_field *fields, const void *record) {
-    for (const smf_field *field = fields; field->name; field++) {
-        const char *text = smf_field_text(field, record);
+static void write_fields(smf_json object, const smf_device_field *fields, const void *record) {
+    for (const smf_device_field *field = fields; field->name; field++) {
+        const char *text = smf_device_field_text(field, record);
         if (text)
             smf_json_string(object, field->name, text);
-        else if (field->type == SMF_FIELD_BOOL)
-            smf_json_bool(object, field->name, smf_field_number(field, record));
+        else if (field->type == SMF_DEVICE_FIELD_BOOL)
+            smf_json_bool(object, field->name, smf_device_field_number(field, record));
         else
-            smf_json_integer(object, field->name, smf_field_number(field, record));
+            smf_json_integer(object, field->name, smf_device_field_number(field, record));
     }
 }
 
@@ -73,14 +73,14 @@ smf_status smf_devices_to_json(const smf_device_properties *devices, size_t coun
 
 /* ---- Reading. Unknown keys and flags are skipped: a later release may add some. ---- */
 
-static smf_status read_text_field(const smf_node *node, const smf_field *field, void *record,
+static smf_status read_text_field(const smf_node *node, const smf_device_field *field, void *record,
                                   smf_error *error) {
     const char *text = "";
     SMF_TRY(smf_node_text(node, &text, error));
-    if (field->type == SMF_FIELD_DEVICE_KIND) {
+    if (field->type == SMF_DEVICE_FIELD_DEVICE_KIND) {
         for (int kind = SMF_DEVICE_UNKNOWN; kind <= SMF_DEVICE_CPU; kind++)
             if (smf_equal_ignoring_case(text, smf_device_kind_name((smf_device_kind)kind)))
-                smf_field_set_number(field, record, kind);
+                smf_device_field_set_number(field, record, kind);
     } else if (smf_format((char *)record + field->offset, field->size, "%s", text) >= field->size) {
         return SMF_FAIL_AT(error, node->at, "%s is longer than %zu bytes; shorten it", field->name,
                            field->size - 1);
@@ -88,24 +88,25 @@ static smf_status read_text_field(const smf_node *node, const smf_field *field, 
     return SMF_OK;
 }
 
-static smf_status read_field(const smf_node *node, const smf_field *field, void *record, smf_error *error) {
-    if (smf_field_text(field, record))
+static smf_status read_field(const smf_node *node, const smf_device_field *field, void *record,
+                             smf_error *error) {
+    if (smf_device_field_text(field, record))
         return read_text_field(node, field, record, error);
     int64_t number = 0;
     bool flag = false;
-    if (field->type == SMF_FIELD_BOOL)
+    if (field->type == SMF_DEVICE_FIELD_BOOL)
         SMF_TRY(smf_node_bool(node, &flag, error));
     else
-        SMF_TRY(smf_node_integer(node, 0, field->type == SMF_FIELD_UINT64 ? INT64_C(1) << 53 : INT32_MAX,
-                                 &number, error));
-    smf_field_set_number(field, record, number + flag);
+        SMF_TRY(smf_node_integer(
+            node, 0, field->type == SMF_DEVICE_FIELD_UINT64 ? INT64_C(1) << 53 : INT32_MAX, &number, error));
+    smf_device_field_set_number(field, record, number + flag);
     return SMF_OK;
 }
 
-static smf_status read_fields(const smf_node *object, const smf_field *fields, void *record,
+static smf_status read_fields(const smf_node *object, const smf_device_field *fields, void *record,
                               smf_error *error) {
     SMF_TRY(smf_node_expect_map(object, error));
-    for (const smf_field *field = fields; field->name; field++) {
+    for (const smf_device_field *field = fields; field->name; field++) {
         const smf_node *node = NULL;
         SMF_TRY(smf_node_find_once(object, field->name, &node, error));
         if (node)

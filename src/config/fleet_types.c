@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "ops/kind.h"
 
 #include <string.h>
 
@@ -20,7 +21,7 @@ static const smf_op_desc *find_op(const smf_target_plan *plan, const char *name)
 static const char *difference_of(const smf_op_desc *op, const smf_op_desc *other, smf_arena *arena) {
     if (!other)
         return NULL;
-    bool has_cache = op->kind == SMF_OP_ATTENTION || op->kind == SMF_OP_CACHE_WRITE;
+    bool has_cache = smf_size_named(smf_kind_of(op->kind), "pages") != NULL;
     const struct {
         const char *name;
         smf_dtype here, there;

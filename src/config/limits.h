@@ -2,6 +2,8 @@
 #ifndef SMF_CONFIG_LIMITS_H
 #define SMF_CONFIG_LIMITS_H
 
+#include "ops/kind.h" /* which has the limits on widths and heads */
+
 enum {
     SMF_LIMIT_YAML_BYTES = 1 << 20,
     SMF_LIMIT_JSON_BYTES = 8 << 20,
@@ -20,9 +22,6 @@ enum {
     SMF_LIMIT_OPS = 1024,
     SMF_LIMIT_TOKENS = 1 << 20,
     SMF_LIMIT_CONTEXT = 1 << 24,
-    SMF_LIMIT_WIDTH = 1 << 24, /* n and k */
-    SMF_LIMIT_HEADS = 1024,    /* and tensor_parallel */
-    SMF_LIMIT_HEAD_DIM = 1024,
     SMF_LIMIT_VOCAB_MULTIPLE = 1 << 16,
     SMF_LIMIT_LAYERS = 1 << 16,
 

@@ -90,10 +90,10 @@ static bool outranks(const smf_device_properties *a, const smf_device_properties
 static void keep_what_both_have(smf_device_properties *planned, const smf_device_properties *other) {
     smf_gpu_lower_limits(planned, other);
     planned->flags &= other->flags;
-    for (const smf_field *field = smf_capabilities_fields; field->name; field++)
-        smf_field_set_number(field, &planned->capabilities,
-                             smf_min(smf_field_number(field, &planned->capabilities),
-                                     smf_field_number(field, &other->capabilities)));
+    for (const smf_device_field *field = smf_capabilities_fields; field->name; field++)
+        smf_device_field_set_number(field, &planned->capabilities,
+                                    smf_min(smf_device_field_number(field, &planned->capabilities),
+                                            smf_device_field_number(field, &other->capabilities)));
     if (driver_of(other) < driver_of(planned))
         memcpy(planned->driver_version, other->driver_version, sizeof other->driver_version);
 }

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "config/document/document.h"
 #include "config/json_writer.h"
+#include "ops/kind.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -32,14 +33,14 @@ static int64_t *workload_field(const smf_workload *workload, size_t index) {
 
 void smf_timings_shape(const smf_op_desc *op, char buffer[SMF_TIMINGS_SHAPE_SIZE]) {
     smf_text text = smf_text_over(buffer, SMF_TIMINGS_SHAPE_SIZE);
-    smf_text_append(&text, "%s %s %s %s ", smf_op_kind_name(op->kind), smf_dtype_name(op->input_dtype),
+    smf_text_append(&text, "%s %s %s %s", smf_op_kind_name(op->kind), smf_dtype_name(op->input_dtype),
                     smf_dtype_name(op->weight_dtype), smf_dtype_name(op->output_dtype));
-    if (op->kind == SMF_OP_GEMM)
-        smf_text_append(&text, "n=%" PRId64 " k=%" PRId64, op->n, op->k);
-    else
-        smf_text_append(&text, "heads=%d kv_heads=%d head_dim=%d window=%d%s%s", op->heads, op->kv_heads,
-                        op->head_dim, op->window, op->softcap != 0 ? " softcap" : "",
-                        op->non_causal ? " non_causal" : "");
+    for (const smf_field *field = smf_kind_of(op->kind)->fields; field->member.name; field++) {
+        if (field->is_timed && field->type == SMF_FIELD_INTEGER)
+            smf_text_append(&text, " %s=%.0f", field->member.name, smf_field_get(field, op));
+        else if (field->is_timed && smf_field_get(field, op) != 0)
+            smf_text_append(&text, " %s", field->member.name);
+    }
 }
 
 /* Orders by all but the variant. */

@@ -4,6 +4,7 @@
 
 #include "cpu/cpu.h"
 #include "cpu/kernels.h"
+#include "ops/kind.h"
 
 #include <pthreadpool.h>
 #include <sys/types.h>
@@ -13,6 +14,26 @@ struct smf_cpu {
     pid_t process; /* that started the pool; a forked child has none of its threads */
     const smf_cpu_kernels *kernels;
 };
+
+typedef struct smf_cpu_job {
+    const smf_cpu_kernels *kernels;
+    const smf_op_desc *op;
+    const void *args;
+} smf_cpu_job;
+
+/* What each kind's cpu.c defines. */
+typedef struct smf_cpu_op {
+    const char *recipe; /* a change to the bits takes a new revision */
+    /* Optional. It runs before anything is written. */
+    smf_status (*check_indices)(const smf_op_desc *op, const void *args, smf_error *error);
+    /* One of these two is set. Tokens run on the pool's threads, in any order. */
+    smf_status (*run)(smf_cpu *cpu, const smf_op_desc *op, const void *args, smf_error *error);
+    void (*run_token)(const smf_cpu_job *job, int64_t token);
+} smf_cpu_op;
+
+#define SMF_DECLARE_CPU_OP(kind, name) extern const smf_cpu_op smf_##name##_cpu;
+SMF_KIND_LIST(SMF_DECLARE_CPU_OP)
+#undef SMF_DECLARE_CPU_OP
 
 /* Runs task(job, i, j) for every i and j below these counts, in the default floating-point environment.
  * A job of few multiply-adds stays on the calling thread. */

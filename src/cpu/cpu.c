@@ -1,9 +1,9 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
-#include "base/op_kind.h"
 #include "cpu/backend.h"
 
 #include <fenv.h>
+#include <math.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -11,15 +11,32 @@
 /* Below this, waking the threads takes longer than the work. */
 #define MIN_THREADED_MULTIPLY_ADDS 32768
 
+#define ROW(number, name) [number] = &smf_##name##_cpu,
+static const smf_cpu_op *const ops[SMF_OP_KIND_END] = {SMF_KIND_LIST(ROW)};
+#undef ROW
+
 const char *smf_cpu_recipe(smf_op_kind kind) {
-    /* A change to an operation's bits takes a new revision. */
-    static const char *const recipes[SMF_OP_KIND_END] = {
-        [SMF_OP_GEMM] = "lanes16-r1",       [SMF_OP_ATTENTION] = "softmax-lanes16-r1",
-        [SMF_OP_NORM] = "f64-lanes16-r1",   [SMF_OP_ROTARY] = "mul-add-r1",
-        [SMF_OP_ACTIVATION] = "taylor7-r1", [SMF_OP_CACHE_WRITE] = "copy-r1",
-        [SMF_OP_QUANTIZE] = "amax-r1",
-    };
-    return recipes[kind];
+    return ops[kind]->recipe;
+}
+
+smf_status smf_cpu_check_indices(const smf_op_desc *op, const void *args, smf_error *error) {
+    return ops[op->kind]->check_indices ? ops[op->kind]->check_indices(op, args, error) : SMF_OK;
+}
+
+static void token_task(void *job, size_t token, size_t only) {
+    (void)only;
+    ops[((const smf_cpu_job *)job)->op->kind]->run_token(job, (int64_t)token);
+}
+
+smf_status smf_cpu_call(smf_cpu *cpu, const smf_op_desc *op, const void *args, smf_error *error) {
+    SMF_TRY(smf_cpu_check_indices(op, args, error));
+    if (ops[op->kind]->run)
+        return ops[op->kind]->run(cpu, op, args, error);
+    int64_t tokens = *(const int64_t *)((const char *)args + smf_kind_of(op->kind)->sizes[0].member.offset);
+    double token_values = fmax((double)op->heads + op->kv_heads, 1) * ((double)op->width + op->head_dim);
+    smf_cpu_run(cpu, token_task, &(smf_cpu_job){cpu->kernels, op, args}, tokens, 1,
+                (double)tokens * token_values);
+    return SMF_OK;
 }
 
 const smf_cpu_kernels *smf_cpu_kernels_at(size_t index) {

@@ -10,13 +10,13 @@
 
 typedef struct attribute {
     CUdevice_attribute id;
-    smf_field field;
+    smf_device_field field;
 } attribute;
 
 #define PROPERTY(id, member, type)                                                                           \
-    { CU_DEVICE_ATTRIBUTE_##id, SMF_FIELD(smf_device_properties, member, type) }
+    { CU_DEVICE_ATTRIBUTE_##id, SMF_DEVICE_FIELD(smf_device_properties, member, type) }
 #define TRAIT(id, member)                                                                                    \
-    { CU_DEVICE_ATTRIBUTE_##id, SMF_FIELD(smf_gpu_traits, member, BOOL) }
+    { CU_DEVICE_ATTRIBUTE_##id, SMF_DEVICE_FIELD(smf_gpu_traits, member, BOOL) }
 
 static const attribute property_attributes[] = {
     PROPERTY(COMPUTE_CAPABILITY_MAJOR, compute_capability_major, INT32),
@@ -62,7 +62,7 @@ static smf_status read_attributes(smf_driver *driver, CUdevice device, const att
     for (size_t i = 0; i < count; i++) {
         int value = 0;
         SMF_TRY(read_attribute(driver, device, attributes[i].id, &value, error));
-        smf_field_set_number(&attributes[i].field, record, value);
+        smf_device_field_set_number(&attributes[i].field, record, value);
     }
     return SMF_OK;
 }

@@ -8,12 +8,12 @@
 
 typedef struct requirement {
     const char *name;
-    smf_field asked;   /* in smf_selection_request */
-    smf_field offered; /* in smf_capabilities; unset for gpu, which the backend answers */
+    smf_device_field asked;   /* in smf_selection_request */
+    smf_device_field offered; /* in smf_capabilities; unset for gpu, which the backend answers */
 } requirement;
 
-#define ASKED(name) #name, SMF_FIELD(smf_selection_request, require_##name, BOOL)
-#define OFFERED(member) SMF_FIELD(smf_capabilities, member, BOOL)
+#define ASKED(name) #name, SMF_DEVICE_FIELD(smf_selection_request, require_##name, BOOL)
+#define OFFERED(member) SMF_DEVICE_FIELD(smf_capabilities, member, BOOL)
 
 static const requirement requirements[] = {
     {ASKED(gpu), {0}},
@@ -46,7 +46,7 @@ static smf_status add_one(smf_selection_request *request, const char *name, smf_
     for (size_t i = 0; i < SMF_COUNT_OF(requirements); i++) {
         const requirement *row = &requirements[i];
         if (smf_same_name(name, row->name) || smf_same_name(name, row->asked.name)) {
-            smf_field_set_number(&row->asked, request, true);
+            smf_device_field_set_number(&row->asked, request, true);
             return SMF_OK;
         }
         smf_suggestion_offer(&suggestion, row->name);
@@ -85,9 +85,10 @@ static smf_selection_request unmet_part(const smf_selection_request *request,
     };
     for (size_t i = 0; i < SMF_COUNT_OF(requirements); i++) {
         const requirement *row = &requirements[i];
-        bool is_offered = row->offered.name ? smf_field_number(&row->offered, &device->capabilities)
+        bool is_offered = row->offered.name ? smf_device_field_number(&row->offered, &device->capabilities)
                                             : device->backend == SMF_BACKEND_CUDA;
-        smf_field_set_number(&row->asked, &unmet, smf_field_number(&row->asked, request) && !is_offered);
+        smf_device_field_set_number(&row->asked, &unmet,
+                                    smf_device_field_number(&row->asked, request) && !is_offered);
     }
     return unmet;
 }
@@ -135,7 +136,8 @@ bool smf_selection_request_equal(const smf_selection_request *a, const smf_selec
     if (!a || !b)
         return a == b;
     for (size_t i = 0; i < SMF_COUNT_OF(requirements); i++)
-        if (smf_field_number(&requirements[i].asked, a) != smf_field_number(&requirements[i].asked, b))
+        if (smf_device_field_number(&requirements[i].asked, a) !=
+            smf_device_field_number(&requirements[i].asked, b))
             return false;
     return a->pin == b->pin && a->require_flags == b->require_flags;
 }
@@ -145,7 +147,7 @@ size_t smf_selection_request_format(const smf_selection_request *request, char *
     smf_text out = smf_text_over(text, size);
     request = request ? request : &any;
     for (size_t i = 0; i < SMF_COUNT_OF(requirements); i++)
-        if (smf_field_number(&requirements[i].asked, request))
+        if (smf_device_field_number(&requirements[i].asked, request))
             smf_text_append_item(&out, ", ", requirements[i].name);
     if (request->require_flags) {
         char flags[512];

@@ -108,7 +108,7 @@ static smf_status read_value(reader *r, const smf_stored_field *field, smf_bytes
         SMF_TRY(allocate(r, field->size, value));
         value = *(char **)value;
         break;
-    case SMF_STORED_RECORD: break;
+    default: break;
     }
     return read_record(r, field->fields, payload, value);
 }
@@ -152,26 +152,31 @@ static smf_status read_list(reader *r, const smf_stored_field *field, found_fiel
     return SMF_OK;
 }
 
-static const smf_stored_field *field_with_tag(const smf_stored_field *fields, size_t tag) {
-    for (const smf_stored_field *field = fields; field->name; field++)
-        if (tag >= field->tag && tag < (size_t)field->tag + field->tag_count)
-            return field;
-    return NULL;
+/* It has no name if the tag is unknown. */
+static smf_stored_field field_with_tag(const smf_stored_field *fields, size_t tag, const char *record) {
+    const smf_stored_field *field = fields;
+    while (field->name && (tag < field->tag || tag >= (size_t)field->tag + field->tag_count))
+        field++;
+    if (field->type != SMF_STORED_OP_FIELDS)
+        return *field;
+    smf_stored_field own = smf_stored_op_field((const smf_op_desc *)(record + field->offset), tag);
+    own.offset += field->offset;
+    return own;
 }
 
 static smf_status read_record(reader *r, const smf_stored_field *fields, smf_bytes bytes, char *record) {
     size_t last_known_tag = 0;
     r->depth++;
     for (found_field stored; take_field(&bytes, &stored);) {
-        const smf_stored_field *field = field_with_tag(fields, stored.tag);
-        if (!field) /* a later release added it */
+        smf_stored_field field = field_with_tag(fields, stored.tag, record);
+        if (!field.name) /* a later release added it */
             continue;
         if (stored.tag <= last_known_tag)
-            return SMF_DAMAGED(r->error, "the field %s is repeated or out of order", field->name);
+            return SMF_DAMAGED(r->error, "the field %s is repeated or out of order", field.name);
         last_known_tag = stored.tag;
-        char *value = record + field->offset + (stored.tag - field->tag) * field->size;
-        SMF_TRY(field->list_limit ? read_list(r, field, stored, &bytes, record)
-                                  : read_value(r, field, stored.payload, value));
+        char *value = record + field.offset + (stored.tag - field.tag) * field.size;
+        SMF_TRY(field.list_limit ? read_list(r, &field, stored, &bytes, record)
+                                 : read_value(r, &field, stored.payload, value));
     }
     r->depth--;
     if (bytes.size > 0)
@@ -180,8 +185,10 @@ static smf_status read_record(reader *r, const smf_stored_field *fields, smf_byt
         char *value = record + field->offset;
         if (field->type == SMF_STORED_REQUIRED_TEXT && !*(const char **)value)
             return SMF_DAMAGED(r->error, "the field %s is missing", field->name);
-        if (field->default_offset && smf_load_le((const uint8_t *)value, field->size) == 0)
-            memcpy(value, record + field->default_offset, field->size);
+        if (field->type == SMF_STORED_OP_FIELDS) {
+            ((smf_op_desc *)value)->struct_size = sizeof(smf_op_desc);
+            smf_stored_restore_defaults((smf_op_desc *)value);
+        }
     }
     return SMF_OK;
 }
@@ -209,16 +216,7 @@ smf_status smf_plan_check_form(const smf_sections *sections, smf_error *error) {
     return status;
 }
 
-static void set_struct_sizes(smf_target_plan *target) {
-    for (size_t i = 0; i < target->op_count; i++)
-        target->ops[i].desc.struct_size = sizeof(smf_op_desc);
-}
-
 smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error) {
     reader r = {sections, &plan->arena, KEEP_LISTS, .shares_texts = true, .error = error};
-    SMF_TRY(read_record(&r, smf_plan_fields, sections->plan, (char *)plan));
-    for (size_t i = 0; i < plan->target_count; i++)
-        set_struct_sizes(&plan->targets[i]);
-    set_struct_sizes(&plan->cpu);
-    return SMF_OK;
+    return read_record(&r, smf_plan_fields, sections->plan, (char *)plan);
 }

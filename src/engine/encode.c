@@ -107,24 +107,6 @@ static void leave_to_arena(void *blob) {
     (void)blob;
 }
 
-static bool is_absent(const smf_stored_field *field, const void *value) {
-    switch (field->type) {
-    case SMF_STORED_INTEGER:
-    case SMF_STORED_REAL: return integer_at(value, field->size) == 0;
-    case SMF_STORED_TEXT:
-    case SMF_STORED_REQUIRED_TEXT:
-    case SMF_STORED_OPTIONAL_RECORD: return !*(const void *const *)value;
-    case SMF_STORED_BLOB: return !((const smf_blob *)value)->bytes;
-    case SMF_STORED_RECORD: break;
-    }
-    return false;
-}
-
-static bool has_default_value(const smf_stored_field *field, const char *record) {
-    return field->default_offset &&
-           memcmp(record + field->offset, record + field->default_offset, field->size) == 0;
-}
-
 static void write_record(writer *w, const smf_stored_field *fields, const char *record);
 
 static void write_payload(writer *w, const smf_stored_field *field, const void *value) {
@@ -134,32 +116,37 @@ static void write_payload(writer *w, const smf_stored_field *field, const void *
     case SMF_STORED_TEXT:
     case SMF_STORED_REQUIRED_TEXT: append_text(w, *(const char *const *)value); break;
     case SMF_STORED_BLOB: append_integer(w, blob_number(w, value)); break;
-    case SMF_STORED_RECORD: write_record(w, field->fields, value); break;
-    case SMF_STORED_OPTIONAL_RECORD: write_record(w, field->fields, *(const char *const *)value); break;
+    default: write_record(w, field->fields, value); break;
     }
 }
 
-static void write_field(writer *w, const smf_stored_field *field, size_t tag, const void *value) {
-    if (!field->list_limit && is_absent(field, value))
-        return;
-    size_t start = append(w, NULL, SMF_FIELD_HEADER_BYTES);
-    write_payload(w, field, value);
-    patch(w, start, sizeof(uint16_t), tag);
-    patch(w, start + SMF_FIELD_SIZE_AT, sizeof(uint32_t), w->size - start - SMF_FIELD_HEADER_BYTES);
+static void write_field(writer *w, const smf_stored_field *field, const char *record) {
+    for (size_t i = 0; i < smf_stored_count(field, record); i++) {
+        const void *value = smf_stored_value(field, record, i);
+        if (!value)
+            continue;
+        size_t start = append(w, NULL, SMF_FIELD_HEADER_BYTES);
+        write_payload(w, field, value);
+        patch(w, start, sizeof(uint16_t), field->tag + (field->list_limit ? 0 : i));
+        patch(w, start + SMF_FIELD_SIZE_AT, sizeof(uint32_t), w->size - start - SMF_FIELD_HEADER_BYTES);
+    }
+}
+
+static void write_op_fields(writer *w, const smf_stored_field *range, smf_op_desc op) {
+    smf_stored_drop_defaults(&op);
+    for (size_t tag = range->tag; tag < (size_t)range->tag + range->tag_count; tag++) {
+        smf_stored_field field = smf_stored_op_field(&op, tag);
+        if (field.name)
+            write_field(w, &field, (const char *)&op);
+    }
 }
 
 static void write_record(writer *w, const smf_stored_field *fields, const char *record) {
     for (const smf_stored_field *field = fields; field->name; field++) {
-        const char *member = record + field->offset;
-        if (field->list_limit) {
-            const char *items = *(const char *const *)member;
-            size_t count = *(const size_t *)(record + field->count_offset);
-            for (size_t i = 0; i < count; i++)
-                write_field(w, field, field->tag, items + i * field->size);
-        } else if (!has_default_value(field, record)) {
-            for (size_t i = 0; i < field->tag_count; i++)
-                write_field(w, field, field->tag + i, member + i * field->size);
-        }
+        if (field->type == SMF_STORED_OP_FIELDS)
+            write_op_fields(w, field, *(const smf_op_desc *)(record + field->offset));
+        else
+            write_field(w, field, record);
     }
 }
 
@@ -183,12 +170,12 @@ static void write_file(writer *w, const smf_plan *plan) {
     size_t start = begin_section(w, SMF_SECTION_PLAN);
     write_record(w, smf_plan_fields, (const char *)plan);
     end_section(w, start);
-    for (const smf_engine_feature *feature = smf_engine_features; feature->name; feature++) {
-        if (smf_plan_uses(plan, feature)) {
-            start = begin_section(w, SMF_SECTION_NEED);
-            append(w, feature->name, strlen(feature->name));
-            end_section(w, start);
-        }
+    smf_strings features = {0};
+    smf_add_plan_features(plan, &w->arena, &features);
+    for (size_t i = 0; i < features.count; i++) {
+        start = begin_section(w, SMF_SECTION_NEED);
+        append(w, features.items[i], strlen(features.items[i]));
+        end_section(w, start);
     }
     for (const numbered_blob *image = w->blobs; image; image = image->next) {
         start = begin_section(w, SMF_SECTION_BLOB);

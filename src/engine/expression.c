@@ -59,6 +59,10 @@ static const function functions[] = {
     {"round_up", SMF_CEIL_DIV, true},
 };
 
+const char *smf_expression_function(size_t index) {
+    return index < SMF_COUNT_OF(functions) ? functions[index].name : NULL;
+}
+
 static operand constant(int64_t value) {
     return (operand){.kind = CONSTANT, .value = value};
 }
@@ -154,6 +158,8 @@ static bool is_digit(char c) {
 }
 
 static bool accept_name(parser *p, const char *name) {
+    if (!name || *name != *p->at)
+        return false;
     size_t length = strlen(name);
     if (strncmp(p->at, name, length) != 0)
         return false;

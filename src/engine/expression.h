@@ -8,8 +8,8 @@
 #include <string.h>
 
 enum {
-    SMF_VARIABLE_SLOTS = 32,
-    SMF_SLOTS = 512,
+    SMF_VARIABLE_SLOTS = 96,
+    SMF_SLOTS = SMF_VARIABLE_SLOTS + 480, /* the engine format limits the constants and steps */
     SMF_MAX_EXPRESSION_BYTES = 4096,
     SMF_MAX_EXPRESSION_DEPTH = 32,
 };
@@ -47,7 +47,7 @@ typedef struct smf_program {
 
 /* A variable lives in the slot of its index. One that is fixed folds into the expressions that use it. */
 typedef struct smf_scope {
-    const char *const *names;
+    const char *names[SMF_VARIABLE_SLOTS]; /* NULL for a slot that expressions cannot use */
     size_t count;
     bool fixed[SMF_VARIABLE_SLOTS];
     int64_t values[SMF_VARIABLE_SLOTS];
@@ -67,23 +67,26 @@ smf_status smf_program_add(smf_program_builder *builder, const char *expression,
 smf_status smf_program_finish(const smf_program_builder *builder, smf_arena *arena, smf_program *program,
                               smf_error *error);
 
+/* The name of a function that expressions may call; NULL past the last. */
+const char *smf_expression_function(size_t index);
+
 /* False on overflow, or on a divisor that is not positive. */
-static inline bool smf_operator_apply(smf_operator operation, int64_t a, int64_t b, int64_t *result) {
+static inline bool smf_operator_apply(smf_operator operation, int64_t a, int64_t b, int64_t *value) {
     switch (operation) {
-    case SMF_ADD: return !__builtin_add_overflow(a, b, result);
-    case SMF_SUBTRACT: return !__builtin_sub_overflow(a, b, result);
-    case SMF_MULTIPLY: return !__builtin_mul_overflow(a, b, result);
-    case SMF_DIVIDE: return b > 0 && (*result = a / b, true);
-    case SMF_REMAINDER: return b > 0 && (*result = a % b, true);
-    case SMF_CEIL_DIV: return b > 0 && (*result = a / b + (a % b > 0), true);
-    case SMF_MIN: *result = a < b ? a : b; return true;
-    case SMF_MAX: *result = a > b ? a : b; return true;
-    case SMF_LESS: *result = a < b; return true;
-    case SMF_LESS_OR_EQUAL: *result = a <= b; return true;
-    case SMF_EQUAL: *result = a == b; return true;
-    case SMF_NOT_EQUAL: *result = a != b; return true;
-    case SMF_AND: *result = a && b; return true;
-    case SMF_OR: *result = a || b; return true;
+    case SMF_ADD: return !__builtin_add_overflow(a, b, value);
+    case SMF_SUBTRACT: return !__builtin_sub_overflow(a, b, value);
+    case SMF_MULTIPLY: return !__builtin_mul_overflow(a, b, value);
+    case SMF_DIVIDE: return b > 0 && (*value = a / b, true);
+    case SMF_REMAINDER: return b > 0 && (*value = a % b, true);
+    case SMF_CEIL_DIV: return b > 0 && (*value = a / b + (a % b > 0), true);
+    case SMF_MIN: *value = a < b ? a : b; return true;
+    case SMF_MAX: *value = a > b ? a : b; return true;
+    case SMF_LESS: *value = a < b; return true;
+    case SMF_LESS_OR_EQUAL: *value = a <= b; return true;
+    case SMF_EQUAL: *value = a == b; return true;
+    case SMF_NOT_EQUAL: *value = a != b; return true;
+    case SMF_AND: *value = a && b; return true;
+    case SMF_OR: *value = a || b; return true;
     }
     __builtin_unreachable();
 }

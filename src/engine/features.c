@@ -1,33 +1,224 @@
 #include "engine/features.h"
 
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "engine/scope.h"
+#include "engine/version_1.h"
+
 #include <string.h>
 
-const smf_engine_feature smf_engine_features[] = {
-    {"index-reports", smf_target_reports_indices},
-    {0},
+enum {
+    NAME_BYTES = 128
 };
 
-bool smf_plan_uses(const smf_plan *plan, const smf_engine_feature *feature) {
-    for (size_t i = 0; i < plan->target_count; i++)
-        if (feature->is_used(&plan->targets[i]))
-            return true;
-    return feature->is_used(&plan->cpu);
+static bool mentions(const smf_expression *expressions, size_t count, const char *word) {
+    for (size_t i = 0; i < count; i++)
+        for (const char *at = expressions[i]; at && (at = strstr(at, word)); at++)
+            if ((at == expressions[i] || !strchr(SMF_IDENTIFIER_CHARACTERS, at[-1])) &&
+                strspn(at, SMF_IDENTIFIER_CHARACTERS) == strlen(word))
+                return true;
+    return false;
 }
 
-bool smf_route_reports_indices(const smf_route *route) {
-    for (size_t i = 0; i < route->launch_count; i++)
-        for (size_t j = 0; j < route->launches[i].argument_count; j++) {
-            smf_expression value = route->launches[i].arguments[j].value;
-            if (value && strcmp(value, "index_report") == 0)
+#define ANY_MENTIONS(array, word) mentions(array, SMF_COUNT_OF(array), word)
+
+static bool launch_mentions(const smf_launch *launch, const char *word) {
+    bool found = mentions(&launch->when, 1, word) || ANY_MENTIONS(launch->grid, word);
+    for (size_t i = 0; !found && i < launch->argument_count; i++) {
+        const smf_tensor_map *map = launch->arguments[i].map;
+        found = mentions(&launch->arguments[i].value, 1, word) ||
+                (map && (mentions(&map->base, 1, word) || ANY_MENTIONS(map->dims, word) ||
+                         ANY_MENTIONS(map->byte_strides, word) || ANY_MENTIONS(map->box, word)));
+    }
+    return found;
+}
+
+bool smf_route_mentions(const smf_route *route, const char *word) {
+    const smf_expression own[] = {route->when, route->workspace_bytes, route->zeroed_bytes};
+    bool found = ANY_MENTIONS(own, word);
+    for (size_t i = 0; !found && i < route->launch_count; i++)
+        found = launch_mentions(&route->launches[i], word);
+    return found;
+}
+
+/* A name that the tables give to one kind, and what an operation must hold in order to need it. */
+typedef struct feature {
+    char name[NAME_BYTES];
+    smf_op_kind kind;
+    const smf_field *field; /* off its default, and equal to value unless that is 0 */
+    size_t type_offset;     /* a type in smf_op_desc that equals value */
+    int value;
+    const char *word; /* in an expression of a route */
+} feature;
+
+typedef void feature_visitor(const feature *found, void *state);
+
+#define VISIT(conditions, ...)                                                                               \
+    do {                                                                                                     \
+        feature found = conditions;                                                                          \
+        found.kind = number;                                                                                 \
+        smf_format(found.name, sizeof found.name, __VA_ARGS__);                                              \
+        visit(&found, state);                                                                                \
+    } while (0)
+
+static void visit_types(smf_op_kind number, feature_visitor *visit, void *state) {
+    const smf_kind *kind = smf_kind_of(number);
+    const struct {
+        const char *key;
+        size_t offset;
+        bool follows_input;
+    } types[] = {
+        {"dtype", offsetof(smf_op_desc, input_dtype), false},
+        {"weight_dtype", offsetof(smf_op_desc, weight_dtype), !kind->has_free_types},
+        {"output_dtype", offsetof(smf_op_desc, output_dtype), !kind->has_free_types && !kind->output_dtype},
+    };
+    for (size_t i = 0; i < SMF_COUNT_OF(types); i++)
+        for (int format = 0; !types[i].follows_input && format < SMF_FORMAT_END; format++)
+            if (smf_is_dtype(format))
+                VISIT(((feature){.type_offset = types[i].offset, .value = format}), "%s.%s.%s", kind->name,
+                      types[i].key, smf_dtype_name(format));
+}
+
+static void visit_kind(smf_op_kind number, feature_visitor *visit, void *state) {
+    const smf_kind *kind = smf_kind_of(number);
+    VISIT((feature){0}, "%s", kind->name);
+    for (const smf_field *field = kind->fields; field->member.name; field++) {
+        if (!field->is_advisory)
+            VISIT((feature){.field = field}, "%s.%s", kind->name, smf_field_key(field));
+        for (int choice = 1; !field->is_advisory && field->choices && field->choices[choice]; choice++)
+            VISIT(((feature){.field = field, .value = choice}), "%s.%s.%s", kind->name, smf_field_key(field),
+                  field->choices[choice]);
+    }
+    visit_types(number, visit, state);
+    smf_scope scope = smf_scope_of(&(smf_op_desc){.kind = number}, 0);
+    for (size_t slot = 0; slot < scope.count; slot++)
+        if (scope.names[slot])
+            VISIT((feature){.word = scope.names[slot]}, "%s.variable.%s", kind->name, scope.names[slot]);
+    for (size_t i = 0; smf_expression_function(i); i++)
+        VISIT((feature){.word = smf_expression_function(i)}, "function.%s", smf_expression_function(i));
+}
+
+static bool op_needs(const smf_op_plan *op, const feature *wanted) {
+    if (op->desc.kind != wanted->kind)
+        return false;
+    if (wanted->field)
+        return !smf_field_is_default(wanted->field, &op->desc) &&
+               (!wanted->value || smf_field_get(wanted->field, &op->desc) == wanted->value);
+    if (wanted->type_offset)
+        return (int)*(const smf_dtype *)((const char *)&op->desc + wanted->type_offset) == wanted->value;
+    for (size_t i = 0; wanted->word && i < op->route_count; i++)
+        if (smf_route_mentions(&op->routes[i], wanted->word))
+            return true;
+    return !wanted->word;
+}
+
+static bool target_needs(const smf_target_plan *target, const feature *wanted) {
+    for (size_t i = 0; i < target->op_count; i++)
+        if (op_needs(&target->ops[i], wanted))
+            return true;
+    return false;
+}
+
+static void add_once(smf_strings *features, smf_arena *arena, const char *name) {
+    for (size_t i = 0; i < features->count; i++)
+        if (strcmp(features->items[i], name) == 0)
+            return;
+    smf_strings_add(features, arena, "%s", name);
+}
+
+typedef struct collection {
+    const smf_plan *plan;
+    smf_arena *arena;
+    smf_strings *features;
+} collection;
+
+static void add_if_needed(const feature *wanted, void *state) {
+    const collection *into = state;
+    if (smf_is_in_version_1(wanted->name))
+        return;
+    bool is_needed = target_needs(&into->plan->cpu, wanted);
+    for (size_t i = 0; !is_needed && i < into->plan->target_count; i++)
+        is_needed = target_needs(&into->plan->targets[i], wanted);
+    if (is_needed)
+        add_once(into->features, into->arena, wanted->name);
+}
+
+static feature feature_of(const smf_stored_field *field) {
+    feature found = {0};
+    smf_format(found.name, sizeof found.name, "%s.%s", field->owner, field->name);
+    return found;
+}
+
+static void visit_records(const smf_stored_field *fields, feature_visitor *visit, void *state) {
+    for (const smf_stored_field *field = fields; field && field->name; field++) {
+        if (field->is_advisory)
+            continue;
+        feature found = feature_of(field);
+        visit(&found, state);
+        visit_records(field->fields, visit, state);
+    }
+}
+
+/* Whether the record, or one within it, has a value for the wanted field. */
+static bool record_holds(const smf_stored_field *fields, const char *record, const smf_stored_field *wanted) {
+    for (const smf_stored_field *field = fields; field->name; field++)
+        for (size_t i = 0; i < smf_stored_count(field, record); i++) {
+            const void *value = smf_stored_value(field, record, i);
+            if (value && (field == wanted || (field->fields && record_holds(field->fields, value, wanted))))
                 return true;
         }
     return false;
 }
 
-bool smf_target_reports_indices(const smf_target_plan *target) {
-    for (size_t i = 0; i < target->op_count; i++)
-        for (size_t j = 0; j < target->ops[i].route_count; j++)
-            if (smf_route_reports_indices(&target->ops[i].routes[j]))
-                return true;
-    return false;
+static void add_record_features(const smf_stored_field *fields, const smf_stored_field *root,
+                                const void *record, smf_arena *arena, smf_strings *features) {
+    for (const smf_stored_field *field = fields; field && field->name; field++) {
+        if (field->is_advisory)
+            continue;
+        feature found = feature_of(field);
+        if (!smf_is_in_version_1(found.name) && record_holds(root, record, field))
+            add_once(features, arena, found.name);
+        add_record_features(field->fields, root, record, arena, features);
+    }
+}
+
+void smf_add_record_features(const smf_stored_field *fields, const void *record, smf_arena *arena,
+                             smf_strings *features) {
+    add_record_features(fields, fields, record, arena, features);
+}
+
+void smf_add_plan_features(const smf_plan *plan, smf_arena *arena, smf_strings *features) {
+    /* A runtime names the first feature that it lacks, and the newest kind says more than an old kind's
+     * detail. */
+    for (smf_op_kind kind = SMF_OP_KIND_END - 1; smf_kind_of(kind); kind--)
+        visit_kind(kind, add_if_needed, &(collection){plan, arena, features});
+    smf_add_record_features(smf_plan_fields, plan, arena, features);
+}
+
+typedef struct search {
+    const char *name;
+    size_t length;
+    bool is_found;
+} search;
+
+static void compare_name(const feature *known, void *state) {
+    search *wanted = state;
+    wanted->is_found |=
+        strlen(known->name) == wanted->length && memcmp(known->name, wanted->name, wanted->length) == 0;
+}
+
+bool smf_knows_feature(const char *name, size_t length) {
+    search wanted = {name, length, false};
+    /* A feature's name starts with its kind's. Every kind has those of the functions. */
+    smf_op_kind owner = SMF_OP_GEMM;
+    for (smf_op_kind kind = SMF_OP_GEMM; smf_kind_of(kind); kind++) {
+        size_t prefix = strlen(smf_kind_of(kind)->name);
+        if (prefix <= length && memcmp(name, smf_kind_of(kind)->name, prefix) == 0 &&
+            (prefix == length || name[prefix] == '.'))
+            owner = kind;
+    }
+    visit_kind(owner, compare_name, &wanted);
+    if (!wanted.is_found)
+        visit_records(smf_plan_fields, compare_name, &wanted);
+    return wanted.is_found;
 }

@@ -1,22 +1,27 @@
-/* What a plan needs of a runtime beyond format version 1. The file names each such feature, so that a runtime
- * without it refuses the engine by that name. */
+/* What a plan needs of a runtime beyond what release 0.1.0 knows. The file names each such feature, so that a
+ * runtime without it refuses the engine by that name.
+ *
+ * Nobody lists features. Every name in the tables of kinds, formats, expressions and records is one, unless
+ * it is in the frozen list of what 0.1.0 knows, or its row says that it is advisory. */
 #ifndef SMF_ENGINE_FEATURES_H
 #define SMF_ENGINE_FEATURES_H
 
 #include "engine/plan.h"
+#include "engine/schema.h"
 
-typedef struct smf_engine_feature {
-    const char *name;
-    bool (*is_used)(const smf_target_plan *target);
-} smf_engine_feature;
+/* Adds the features that the plan needs to the list, each once. A kind's name comes before its details. */
+void smf_add_plan_features(const smf_plan *plan, smf_arena *arena, smf_strings *features);
+/* The same for the fields of a record and of those within it. */
+void smf_add_record_features(const smf_stored_field *fields, const void *record, smf_arena *arena,
+                             smf_strings *features);
+/* The name need not end with a NUL. */
+bool smf_knows_feature(const char *name, size_t length);
 
-/* Ends with one that has no name. */
-extern const smf_engine_feature smf_engine_features[];
+/* Whether an expression of the route holds that variable or function. */
+bool smf_route_mentions(const smf_route *route, const char *word);
 
-bool smf_plan_uses(const smf_plan *plan, const smf_engine_feature *feature);
-
-/* Whether a launch passes the variable index_report. */
-bool smf_route_reports_indices(const smf_route *route);
-bool smf_target_reports_indices(const smf_target_plan *target);
+static inline bool smf_route_reports_indices(const smf_route *route) {
+    return smf_route_mentions(route, "index_report");
+}
 
 #endif

@@ -3,7 +3,7 @@
 #define SMF_ENGINE_ROUTE_PROGRAM_H
 
 #include "engine/plan.h"
-#include "engine/variables.h"
+#include "engine/scope.h"
 
 typedef struct smf_map_program {
     const smf_tensor_map *map;

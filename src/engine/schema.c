@@ -3,6 +3,10 @@
 
 #include "base/arithmetic.h"
 #include "engine/plan.h"
+#include "engine/version_1.h"
+#include "ops/kind.h"
+
+#include <string.h>
 
 enum {
     MAX_TARGETS = 64,
@@ -16,15 +20,14 @@ enum {
 /* Each table defines OWNER as the struct that it describes. */
 // NOLINTBEGIN(bugprone-macro-parentheses, bugprone-sizeof-expression): members are named, and may be pointers
 #define MEMBER(member) (((OWNER *)0)->member)
+#define QUOTED(type) #type
+#define NAME_OF(type) QUOTED(type)
 #define FIELD(number, kind, member, ...)                                                                     \
     {                                                                                                        \
-        .name = #member, .tag = number, .type = SMF_STORED_##kind, .offset = offsetof(OWNER, member),        \
-        __VA_ARGS__                                                                                          \
+        .owner = NAME_OF(OWNER), .name = #member, .tag = number, .type = SMF_STORED_##kind,                  \
+        .offset = offsetof(OWNER, member), __VA_ARGS__                                                       \
     }
 #define ONE(tag, kind, member) FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member))
-#define DEFAULTS_TO(tag, member, other)                                                                      \
-    FIELD(tag, INTEGER, member, .tag_count = 1, .size = sizeof MEMBER(member),                               \
-          .default_offset = offsetof(OWNER, other))
 #define ARRAY(tag, kind, member)                                                                             \
     FIELD(tag, kind, member, .tag_count = SMF_COUNT_OF(MEMBER(member)), .size = sizeof MEMBER(member)[0])
 #define RECORD(tag, kind, member, table, record)                                                             \
@@ -32,6 +35,9 @@ enum {
 #define LIST(tag, kind, member, count, table, limit)                                                         \
     FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member)[0], .fields = table,              \
           .list_limit = limit, .count_offset = offsetof(OWNER, count))
+#define ADVISORY_LIST(tag, kind, member, count, table, limit)                                                \
+    FIELD(tag, kind, member, .tag_count = 1, .size = sizeof MEMBER(member)[0], .fields = table,              \
+          .list_limit = limit, .count_offset = offsetof(OWNER, count), .is_advisory = true)
 #define TEXTS(tag, member) LIST(tag, TEXT, member.items, member.count, NULL, MAX_ITEMS)
 
 #define OWNER smf_tensor_map
@@ -96,26 +102,7 @@ static const smf_stored_field op_fields[] = {
     ONE(3, INTEGER, desc.input_dtype),
     ONE(4, INTEGER, desc.weight_dtype),
     ONE(5, INTEGER, desc.output_dtype),
-    ONE(6, INTEGER, desc.scales),
-    ONE(7, INTEGER, desc.n),
-    ONE(8, INTEGER, desc.k),
-    ONE(9, INTEGER, desc.heads),
-    ONE(10, INTEGER, desc.kv_heads),
-    ONE(11, INTEGER, desc.head_dim),
-    ONE(12, INTEGER, desc.window),
-    ONE(13, REAL, desc.scale),
-    ONE(14, REAL, desc.softcap),
-    ONE(15, INTEGER, desc.non_causal),
-    ONE(16, INTEGER, desc.width),
-    ONE(17, INTEGER, desc.norm),
-    ONE(18, REAL, desc.epsilon),
-    ONE(19, INTEGER, desc.weight_plus_one),
-    ONE(20, INTEGER, desc.weight_per_head),
-    ONE(21, INTEGER, desc.rotary_dim),
-    ONE(22, INTEGER, desc.interleaved),
-    ONE(23, INTEGER, desc.function),
-    ONE(24, INTEGER, desc.gated),
-    DEFAULTS_TO(25, desc.whole_n, desc.n),
+    FIELD(6, OP_FIELDS, desc, .tag_count = 58),
     ONE(64, INTEGER, max_tokens),
     ONE(65, INTEGER, max_context),
     ONE(66, INTEGER, alignment),
@@ -186,13 +173,69 @@ const smf_stored_field smf_plan_fields[] = {
     LIST(2, RECORD, targets, target_count, target_fields, MAX_TARGETS),
     RECORD(3, RECORD, cpu, target_fields, smf_target_plan),
     ONE(4, INTEGER, provenance.merge_key),
-    ONE(5, TEXT, provenance.profile_digest),
-    LIST(6, RECORD, provenance.metadata.items, provenance.metadata.count, metadata_fields,
-         SMF_MAX_METADATA_ENTRIES),
-    LIST(7, RECORD, provenance.absent_targets, provenance.absent_target_count, absent_target_fields,
-         MAX_TARGETS),
-    LIST(8, TEXT, unchecked_kernels.items, unchecked_kernels.count, NULL, MAX_UNCHECKED_KERNELS),
+    FIELD(5, TEXT, provenance.profile_digest, .tag_count = 1, .size = sizeof(char *), .is_advisory = true),
+    ADVISORY_LIST(6, RECORD, provenance.metadata.items, provenance.metadata.count, metadata_fields,
+                  SMF_MAX_METADATA_ENTRIES),
+    ADVISORY_LIST(7, RECORD, provenance.absent_targets, provenance.absent_target_count, absent_target_fields,
+                  MAX_TARGETS),
+    ADVISORY_LIST(8, TEXT, unchecked_kernels.items, unchecked_kernels.count, NULL, MAX_UNCHECKED_KERNELS),
     {0},
 };
 #undef OWNER
 // NOLINTEND(bugprone-macro-parentheses, bugprone-sizeof-expression)
+
+size_t smf_stored_count(const smf_stored_field *field, const void *record) {
+    return field->list_limit ? *(const size_t *)((const char *)record + field->count_offset)
+                             : field->tag_count;
+}
+
+const void *smf_stored_value(const smf_stored_field *field, const void *record, size_t index) {
+    static const uint64_t zero;
+    const char *member = (const char *)record + field->offset;
+    if (field->list_limit)
+        return *(const char *const *)member + index * field->size;
+    const void *value = member + index * field->size;
+    switch (field->type) {
+    case SMF_STORED_INTEGER:
+    case SMF_STORED_REAL:
+    case SMF_STORED_TEXT:
+    case SMF_STORED_REQUIRED_TEXT: return memcmp(value, &zero, field->size) == 0 ? NULL : value;
+    case SMF_STORED_BLOB: return ((const smf_blob *)value)->bytes ? value : NULL;
+    case SMF_STORED_OPTIONAL_RECORD: return *(const void *const *)value;
+    default: return value;
+    }
+}
+
+static const smf_field *fields_of(const smf_op_desc *op) {
+    static const smf_field none[] = {{.member.name = NULL}};
+    return smf_kind_of(op->kind) ? smf_kind_of(op->kind)->fields : none;
+}
+
+smf_stored_field smf_stored_op_field(const smf_op_desc *op, size_t tag) {
+    const smf_field *field = fields_of(op);
+    while (field->member.name && field->tag != tag)
+        field++;
+    return (smf_stored_field){.name = field->member.name,
+                              .tag = field->tag,
+                              .tag_count = 1,
+                              .type = field->type == SMF_FIELD_REAL ? SMF_STORED_REAL : SMF_STORED_INTEGER,
+                              .offset = field->member.offset,
+                              .size = field->member.size};
+}
+
+void smf_stored_drop_defaults(smf_op_desc *op) {
+    const smf_op_desc whole = *op;
+    for (const smf_field *field = fields_of(op); field->member.name; field++)
+        if (field->tag > SMF_LAST_FIELD_TAG_OF_VERSION_1 && smf_field_is_default(field, &whole))
+            smf_field_set(field, op, 0);
+}
+
+void smf_stored_restore_defaults(smf_op_desc *op) {
+    for (const smf_field *field = fields_of(op); field->member.name; field++) {
+        bool was_dropped = field->tag > SMF_LAST_FIELD_TAG_OF_VERSION_1 && field->default_of &&
+                           smf_field_get(field, op) == 0;
+        /* The default follows from fields that are not validated yet. */
+        if (was_dropped && (field->type == SMF_FIELD_REAL || field->default_of(op) <= (double)field->max))
+            smf_field_set(field, op, field->default_of(op));
+    }
+}

@@ -3,8 +3,7 @@
 #ifndef SMF_ENGINE_SCHEMA_H
 #define SMF_ENGINE_SCHEMA_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include <smforge/op.h>
 
 typedef enum smf_stored_type {
     SMF_STORED_INTEGER, /* not negative; a bool if its size is 1 */
@@ -14,10 +13,11 @@ typedef enum smf_stored_type {
     SMF_STORED_BLOB,
     SMF_STORED_RECORD,
     SMF_STORED_OPTIONAL_RECORD, /* held by a pointer */
+    SMF_STORED_OP_FIELDS, /* a range of tags in an smf_op_desc, to which its kind's fields give a meaning */
 } smf_stored_type;
 
 typedef struct smf_stored_field {
-    const char *name;
+    const char *owner, *name; /* of the struct and of its member */
     uint16_t tag;
     uint16_t tag_count; /* an array takes one tag for each element */
     smf_stored_type type;
@@ -27,11 +27,23 @@ typedef struct smf_stored_field {
     const struct smf_stored_field *fields;
     size_t list_limit; /* not 0 for a list: a pointer to values, and their number */
     size_t count_offset;
-    /* Not 0 for an integer that defaults to the one at this offset, and is left out where it equals that. */
-    size_t default_offset;
+    bool is_advisory; /* no call depends on it, so a runtime that does not know it may skip it */
 } smf_stored_field;
 
 /* The fields of smf_plan. */
 extern const smf_stored_field smf_plan_fields[];
+
+/* How many values a record has room for in that field: those of its list, or one for each tag. */
+size_t smf_stored_count(const smf_stored_field *field, const void *record);
+/* One of those values, or NULL if a file leaves it out. An optional record is given without its pointer. */
+const void *smf_stored_value(const smf_stored_field *field, const void *record, size_t index);
+
+/* The field with that tag in the operation's kind, as a member of smf_op_desc. It has no name if there is
+ * none. */
+smf_stored_field smf_stored_op_field(const smf_op_desc *op, size_t tag);
+/* A field that release 0.1.0 lacks is stored only if it is off its default, so that the engines of that
+ * release can be written again byte for byte. These turn such defaults into zeros, and back. */
+void smf_stored_drop_defaults(smf_op_desc *op);
+void smf_stored_restore_defaults(smf_op_desc *op);
 
 #endif

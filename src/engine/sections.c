@@ -72,9 +72,8 @@ static bool has_type(section found, const char *type) {
 }
 
 static smf_status check_feature(smf_bytes name, smf_error *error) {
-    for (const smf_engine_feature *known = smf_engine_features; known->name; known++)
-        if (strlen(known->name) == name.size && memcmp(known->name, name.data, name.size) == 0)
-            return SMF_OK;
+    if (smf_knows_feature((const char *)name.data, name.size))
+        return SMF_OK;
     int shown = 0;
     while (shown < FEATURE_NAME_SHOWN && (size_t)shown < name.size && name.data[shown] >= ' ' &&
            name.data[shown] <= '~')

@@ -1,12 +1,11 @@
 /* What a decoded plan must satisfy before anything relies on it. */
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "base/text.h"
 #include "engine/route_program.h"
 #include "engine/screen.h"
+#include "ops/desc.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -15,8 +14,6 @@ enum {
     MAX_NAME_BYTES = 240, /* with ".cubin", still a file's name */
     MAX_THREADS = 1024,
     MAX_SHARED_BYTES = 1 << 24,
-    MAX_HEADS = 1 << 16,
-    MAX_HEAD_DIM = 1 << 16,
     MAX_ALIGNMENT = 256,
 };
 
@@ -74,74 +71,13 @@ static smf_status check_kernel(const smf_kernel *kernel, smf_error *error) {
     return SMF_OK;
 }
 
-static smf_status check_attention(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
-    REQUIRE_RANGE(desc, kv_heads, 1, desc->heads);
-    REQUIRE_RANGE(desc, head_dim, 1, MAX_HEAD_DIM);
-    if (desc->heads % desc->kv_heads != 0)
-        return INVALID(error, "%d KV heads do not divide %d heads", desc->kv_heads, desc->heads);
-    if (!isfinite(desc->scale) || !isfinite(desc->softcap) || desc->softcap < 0)
-        return INVALID(error, "scale and softcap must be finite, and softcap not negative");
-    return SMF_OK;
-}
-
-static smf_status check_gemm(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, n, 1, INT32_MAX);
-    REQUIRE_RANGE(desc, k, 1, INT32_MAX);
-    REQUIRE_RANGE(desc, whole_n, 1, INT32_MAX);
-    return SMF_OK;
-}
-
-static smf_status check_width(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, width, 1, INT32_MAX);
-    return SMF_OK;
-}
-
-static smf_status check_norm(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
-    REQUIRE_RANGE(desc, norm, 0, SMF_NORM_TYPE_END - 1);
-    if (!isfinite(desc->epsilon) || desc->epsilon <= 0)
-        return INVALID(error, "epsilon must be finite and positive");
-    return check_width(desc, error);
-}
-
-static smf_status check_cache_write(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, kv_heads, 1, MAX_HEADS);
-    REQUIRE_RANGE(desc, head_dim, 1, MAX_HEAD_DIM);
-    REQUIRE_RANGE(desc, weight_dtype, desc->input_dtype, desc->input_dtype);
-    return SMF_OK;
-}
-
-static smf_status check_rotary(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, heads, 1, MAX_HEADS);
-    REQUIRE_RANGE(desc, kv_heads, 1, MAX_HEADS);
-    REQUIRE_RANGE(desc, head_dim, 2, MAX_HEAD_DIM);
-    REQUIRE_RANGE(desc, rotary_dim, 2, desc->head_dim);
-    return desc->rotary_dim % 2 == 0 ? SMF_OK : INVALID(error, "a rotary_dim of %d is odd", desc->rotary_dim);
-}
-
-static smf_status check_activation(const smf_op_desc *desc, smf_error *error) {
-    REQUIRE_RANGE(desc, function, 0, SMF_ACTIVATION_FUNCTION_END - 1);
-    return check_width(desc, error);
-}
-
+/* What follows the semicolon in a rule's message is a cure for profiles. */
 static smf_status check_desc(const smf_op_desc *desc, smf_error *error) {
-    static smf_status (*const check_shape[SMF_OP_KIND_END])(const smf_op_desc *, smf_error *) = {
-        [SMF_OP_GEMM] = check_gemm,
-        [SMF_OP_ATTENTION] = check_attention,
-        [SMF_OP_NORM] = check_norm,
-        [SMF_OP_ROTARY] = check_rotary,
-        [SMF_OP_ACTIVATION] = check_activation,
-        [SMF_OP_CACHE_WRITE] = check_cache_write,
-        [SMF_OP_QUANTIZE] = check_width,
-    };
     SMF_TRY(check_name(desc->name, error));
-    REQUIRE_RANGE(desc, kind, SMF_OP_GEMM, SMF_OP_KIND_END - 1);
-    REQUIRE_RANGE(desc, scales, SMF_SCALES_NONE, SMF_SCALES_TOKEN_CHANNEL);
-    if (!smf_dtype_size(desc->input_dtype) || !smf_dtype_size(desc->weight_dtype) ||
-        !smf_dtype_size(desc->output_dtype))
-        return INVALID(error, "a data type is unknown");
-    return check_shape[desc->kind](desc, error);
+    smf_error problem;
+    return smf_desc_check_settled(desc, &problem) == SMF_OK
+               ? SMF_OK
+               : INVALID(error, "%.*s", (int)strcspn(problem.message, ";"), problem.message);
 }
 
 static smf_status check_route(const smf_route *route, const smf_scope *scope, const smf_target_plan *target,
@@ -166,7 +102,7 @@ static smf_status check_route(const smf_route *route, const smf_scope *scope, co
 static smf_status check_op(const smf_op_plan *op, const smf_target_plan *target, smf_error *error) {
     SMF_TRY(check_desc(&op->desc, error));
     REQUIRE_RANGE(op, max_tokens, 1, INT32_MAX);
-    REQUIRE_RANGE(op, max_context, op->desc.kind == SMF_OP_ATTENTION, INT32_MAX);
+    REQUIRE_RANGE(op, max_context, smf_kind_uses_context(smf_kind_of(op->desc.kind)), INT32_MAX);
     REQUIRE_RANGE(op, alignment, 0, MAX_ALIGNMENT);
     if (op->alignment & (op->alignment - 1))
         return INVALID(error, "an alignment of %d is not a power of two", op->alignment);

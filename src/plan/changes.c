@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "engine/engine.h"
+#include "ops/kind.h"
 #include "plan/plan_json.h"
 #include "target/cuda_version.h"
 
@@ -219,7 +220,7 @@ static void compare_op(smf_changes *changes, const smf_op_plan *before, const sm
         changes,
         (smf_change){.op = name, .what = "alignment_bytes", .breaks = after->alignment > before->alignment},
         before->alignment, after->alignment);
-    if (after->desc.kind == SMF_OP_ATTENTION)
+    if (smf_kind_uses_context(smf_kind_of(after->desc.kind)))
         compare_numbers(changes,
                         (smf_change){.op = name,
                                      .what = "max_context",

@@ -1,7 +1,7 @@
 /* Describing a route's launches. Failures to allocate stay in the arena, for the planner to report. */
 #include "plan/variant.h"
 
-#include "base/dtype.h"
+#include "formats/floats.h"
 
 #include <assert.h>
 #include <inttypes.h>

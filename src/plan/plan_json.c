@@ -2,9 +2,9 @@
 #include "plan/plan_json.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "config/json_sharing.h"
 #include "engine/known_faults.h"
+#include "ops/kind.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 
@@ -33,69 +33,25 @@ static void write_route(smf_json out, const smf_target_plan *target, const smf_o
     smf_json_string(out, "numerics", signature);
 }
 
-static void write_gemm(smf_json out, const smf_op_desc *desc) {
-    smf_json_integer(out, "n", desc->n);
-    smf_json_integer(out, "k", desc->k);
-    smf_json_integer(out, "whole_n", desc->whole_n);
-    smf_json_string(out, "scales", desc->scales == SMF_SCALES_TOKEN_CHANNEL ? "token_channel" : "none");
-}
-
-static void write_kv_heads(smf_json out, const smf_op_desc *desc) {
-    smf_json_integer(out, "kv_heads", desc->kv_heads);
-    smf_json_integer(out, "head_dim", desc->head_dim);
-}
-
-static void write_attention(smf_json out, const smf_op_desc *desc) {
-    smf_json_integer(out, "heads", desc->heads);
-    write_kv_heads(out, desc);
-    smf_json_integer(out, "window", desc->window);
-    smf_json_number(out, "softcap", desc->softcap);
-    smf_json_number(out, "scale", desc->scale);
-    smf_json_bool(out, "causal", !desc->non_causal);
-}
-
-static void write_width(smf_json out, const smf_op_desc *desc) {
-    smf_json_integer(out, "width", desc->width);
-}
-
-static void write_norm(smf_json out, const smf_op_desc *desc) {
-    write_width(out, desc);
-    smf_json_integer(out, "heads", desc->heads);
-    smf_json_string(out, "type", smf_norm_type_name(desc->norm));
-    smf_json_number(out, "epsilon", desc->epsilon);
-    smf_json_bool(out, "weight_plus_one", desc->weight_plus_one);
-    smf_json_bool(out, "weight_per_head", desc->weight_per_head);
-}
-
-static void write_rotary(smf_json out, const smf_op_desc *desc) {
-    smf_json_integer(out, "heads", desc->heads);
-    write_kv_heads(out, desc);
-    smf_json_integer(out, "rotary_dim", desc->rotary_dim);
-    smf_json_bool(out, "interleaved", desc->interleaved);
-}
-
-static void write_activation(smf_json out, const smf_op_desc *desc) {
-    write_width(out, desc);
-    smf_json_string(out, "function", smf_activation_function_name(desc->function));
-    smf_json_bool(out, "gated", desc->gated);
+static void write_field(smf_json out, const smf_field *field, double value) {
+    const char *key = smf_field_key(field);
+    switch (field->type) {
+    case SMF_FIELD_INTEGER: smf_json_integer(out, key, (int64_t)value); break;
+    case SMF_FIELD_REAL: smf_json_number(out, key, value); break;
+    case SMF_FIELD_FLAG: smf_json_bool(out, key, value != 0); break;
+    case SMF_FIELD_NEGATED_FLAG: smf_json_bool(out, key, value == 0); break;
+    case SMF_FIELD_CHOICE: smf_json_string(out, key, smf_choice_name(field->choices, (int64_t)value)); break;
+    }
 }
 
 void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
-    static void (*const write_shape[SMF_OP_KIND_END])(smf_json, const smf_op_desc *) = {
-        [SMF_OP_GEMM] = write_gemm,
-        [SMF_OP_ATTENTION] = write_attention,
-        [SMF_OP_NORM] = write_norm,
-        [SMF_OP_ROTARY] = write_rotary,
-        [SMF_OP_ACTIVATION] = write_activation,
-        [SMF_OP_CACHE_WRITE] = write_kv_heads,
-        [SMF_OP_QUANTIZE] = write_width,
-    };
     smf_json_string(out, "name", desc->name);
     smf_json_string(out, "kind", smf_op_kind_name(desc->kind));
     smf_json_string(out, "dtype", smf_dtype_name(desc->input_dtype));
     smf_json_string(out, "weight_dtype", smf_dtype_name(desc->weight_dtype));
     smf_json_string(out, "output_dtype", smf_dtype_name(desc->output_dtype));
-    write_shape[desc->kind](out, desc);
+    for (const smf_field *field = smf_kind_of(desc->kind)->fields; field->member.name; field++)
+        write_field(out, field, smf_field_get(field, desc));
 }
 
 static void write_rejections(smf_json out, smf_json seen, const smf_rejection *rejections, size_t count) {

@@ -1,22 +1,22 @@
 #include "plan/problem.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "base/text.h"
+#include "ops/kind.h"
 #include "target/cards/card.h"
 
 #include <float.h>
 #include <inttypes.h>
 
-static const smf_variant_table *const variants[SMF_OP_KIND_END] = {
-    [SMF_OP_GEMM] = &smf_gemm_variants,      [SMF_OP_ATTENTION] = &smf_attention_variants,
-    [SMF_OP_NORM] = &smf_row_variants,       [SMF_OP_ROTARY] = &smf_row_variants,
-    [SMF_OP_ACTIVATION] = &smf_row_variants, [SMF_OP_CACHE_WRITE] = &smf_row_variants,
-    [SMF_OP_QUANTIZE] = &smf_row_variants,
-};
+const smf_kind_planner *smf_planner_of(smf_op_kind kind) {
+#define ROW(number, name) [number] = &smf_##name##_planner,
+    static const smf_kind_planner *const planners[SMF_OP_KIND_END] = {SMF_KIND_LIST(ROW)};
+#undef ROW
+    return planners[kind];
+}
 
 const smf_variant_table *smf_variant_table_of(smf_op_kind kind) {
-    return variants[kind];
+    return smf_planner_of(kind)->table;
 }
 
 bool smf_kind_has_tensor_cores(smf_op_kind kind) {
@@ -46,7 +46,7 @@ const char *smf_tensor_core_rule(const smf_problem *problem, smf_arena *arena) {
 static const char *padding_cure(const smf_problem *problem, smf_mma_shape shape) {
     const char *cure = smf_arena_printf(problem->arena, "pad %s to %" PRId64 " with zeros", shape.k_name,
                                         smf_round_up(shape.k, SMF_MMA_TILE));
-    if (problem->op->kind != SMF_OP_ATTENTION)
+    if (problem->op->scale == 0)
         return cure;
     char scale[32];
     smf_format(scale, sizeof scale, "%.*g", FLT_DECIMAL_DIG, (double)(float)problem->op->scale);
@@ -74,8 +74,7 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
         return (smf_obstacle){"tensor cores do not multiply f32", features & SMF_FEATURE_BF16_MMA
                                                                       ? "set dtype to f16 or bf16"
                                                                       : "set dtype to f16"};
-    if ((dtype == SMF_DTYPE_BF16 && !(features & SMF_FEATURE_BF16_MMA)) ||
-        (dtype == SMF_DTYPE_FP8_E4M3 && !(features & SMF_FEATURE_FP8_MMA)))
+    if (smf_number_format_of(dtype)->mma_feature & ~features)
         return (smf_obstacle){
             smf_arena_printf(arena, "%s has no %s tensor cores", target, smf_dtype_name(dtype)),
             smf_arena_printf(arena,

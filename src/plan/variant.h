@@ -6,6 +6,7 @@
 #include "config/spec.h"
 #include "config/timings.h"
 #include "engine/plan.h"
+#include "ops/kind.h"
 
 /* What a kernel may take of an SM: the less of what the device reports and what the target's code may use. */
 typedef struct smf_sm_limits {
@@ -99,9 +100,17 @@ typedef struct smf_variant_table {
     int32_t (*alignment)(const smf_problem *problem);
 } smf_variant_table;
 
-extern const smf_variant_table smf_gemm_variants;
-extern const smf_variant_table smf_attention_variants;
-extern const smf_variant_table smf_row_variants;
+/* What each kind's plan.c defines. */
+typedef struct smf_kind_planner {
+    const smf_variant_table *table;
+    const struct smf_row_kernel *row_kernel; /* if the table is smf_row_variants */
+} smf_kind_planner;
+
+#define SMF_DECLARE_PLANNER(kind, name) extern const smf_kind_planner smf_##name##_planner;
+SMF_KIND_LIST(SMF_DECLARE_PLANNER)
+#undef SMF_DECLARE_PLANNER
+
+const smf_kind_planner *smf_planner_of(smf_op_kind kind);
 
 smf_sm_limits smf_sm_limits_of(const smf_device_properties *device, const smf_architecture *architecture);
 /* For cost models: the blocks that one SM holds at a time, and the device's rates per second. Where a device

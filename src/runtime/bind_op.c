@@ -1,18 +1,16 @@
-/* Working out at bind all that a launch would otherwise have to. */
-#include "runtime/launch.h"
+/* Binding one operation: all that follows from the engine and the device is worked out once, not in each
+ * call. */
+#include "runtime/tensor_map.h"
 
 #include "base/arithmetic.h"
+
+#include <limits.h>
 
 enum {
     DRIVER_WITH_DEPENDENT_GRAPHS = 12030, /* an older one has no edge in its graphs for a dependent launch */
 };
 
 _Static_assert(SMF_MAX_ARGUMENTS % SMF_PARAMETER_GROUP == 0, "parameters are found in whole groups");
-
-static smf_alignment alignment_of(smf_dtype dtype, int32_t bytes) {
-    int64_t element = (int64_t)smf_dtype_size(dtype), multiple = smf_max(bytes, element);
-    return (smf_alignment){(uintptr_t)multiple - 1, multiple / element - 1};
-}
 
 /* Code for an older target holds no wait for the kernel before it, even where the device would honour one. */
 static bool can_launch_dependent(const smf_context *context) {
@@ -120,28 +118,60 @@ static smf_status bind_route(smf_context *context, const smf_op_desc *op, const 
     return SMF_OK;
 }
 
+static smf_bound_operand bind_operand(const smf_op_plan *plan, const smf_shapes *shapes, size_t index,
+                                      smf_dtype out_dtype) {
+    const smf_operand_slots *slots = &shapes->operands[index];
+    const smf_operand *operand = slots->operand;
+    const smf_number_format *format = smf_operand_format(operand, &plan->desc, out_dtype);
+    int64_t bytes = operand->alignment == SMF_ELEMENT_ALIGNED ? 0 : plan->alignment;
+    if (operand->alignment == SMF_ALIGNED_LIKE_INPUT)
+        bytes = smf_min(bytes, bytes * format->bits / smf_number_format_of(plan->desc.input_dtype)->bits);
+    bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* so a row of narrower values starts at a whole byte */
+    return (smf_bound_operand){.slots = *slots,
+                               .index = index,
+                               .format = format,
+                               .presence = slots->is_allowed ? operand->presence : SMF_OPTIONAL,
+                               .is_written = operand->role != SMF_READ,
+                               .width = slots->shape[slots->rank - 1],
+                               .last_outer_axis = slots->rank - 2,
+                               .pointer_mask = slots->is_allowed ? (uintptr_t)bytes - 1 : UINTPTR_MAX,
+                               .stride_mask = bytes * CHAR_BIT / format->bits - 1};
+}
+
+smf_status smf_op_bind_operands(smf_op *op, const smf_scope *scope, smf_arena *arena, smf_error *error) {
+    op->rows = smf_slot_of(&op->kind->sizes[0].member);
+    SMF_TRY(smf_shapes_compile(op->kind, scope, arena, &op->shapes, error));
+    size_t count = op->shapes.count;
+    op->operands[0] = smf_arena_alloc(arena, 2 * count, sizeof(smf_bound_operand));
+    smf_stated_dtype *stated = op->stated_dtypes = smf_arena_alloc(arena, count + 1, sizeof *stated);
+    if (!op->operands[0] || !stated)
+        return SMF_FAIL_MEMORY(error);
+    op->operands[1] = op->operands[0] + count;
+    for (size_t i = 0; i < count; i++) {
+        op->operands[0][i] = bind_operand(op->plan, &op->shapes, i, SMF_DTYPE_DEFAULT);
+        op->operands[1][i] = bind_operand(op->plan, &op->shapes, i, SMF_DTYPE_F32);
+        const smf_member *member = &op->kind->operands[i].stated_dtype;
+        if (member->name)
+            *stated++ = (smf_stated_dtype){member, op->operands[0][i].format->number};
+    }
+    return SMF_OK;
+}
+
 smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op, smf_error *error) {
     const smf_op_desc *desc = &plan->desc;
-    int32_t output_alignment = desc->kind == SMF_OP_ATTENTION ? plan->alignment : 0;
-    *op = (smf_op){
-        .context = context,
-        .plan = plan,
-        .routes = smf_arena_alloc(&context->arena, plan->route_count, sizeof *op->routes),
-        .input = alignment_of(desc->input_dtype, plan->alignment),
-        .weight = alignment_of(desc->weight_dtype, plan->alignment),
-        .output = {alignment_of(desc->output_dtype, output_alignment),
-                   alignment_of(SMF_DTYPE_F32, output_alignment)},
-        .max_row_stride = SMF_MAX_EXTENT / plan->max_tokens,
-        .max_weight_stride = SMF_MAX_EXTENT / smf_max(desc->n, 1),
-    };
+    *op = (smf_op){.context = context,
+                   .plan = plan,
+                   .kind = smf_kind_of(desc->kind),
+                   .routes = smf_arena_alloc(&context->arena, plan->route_count, sizeof *op->routes)};
     if (!op->routes)
         return SMF_FAIL_MEMORY(error);
     op->routes_end = op->routes + plan->route_count;
     smf_scope scope = smf_scope_of(desc, context->device.sm_count);
-    scope.fixed[SMF_VAR_index_report] = true;
+    scope.fixed[SMF_SLOT_INDEX_REPORT] = true;
     if (context->index_reports)
-        scope.values[SMF_VAR_index_report] =
+        scope.values[SMF_SLOT_INDEX_REPORT] =
             (int64_t)(context->index_reports->words + (size_t)(op - context->ops) * sizeof(uint64_t));
+    SMF_TRY(smf_op_bind_operands(op, &scope, &context->arena, error));
     for (size_t i = 0; i < plan->route_count; i++)
         SMF_TRY(bind_route(context, desc, &plan->routes[i], &scope, &op->routes[i], error));
     return SMF_OK;

@@ -1,10 +1,9 @@
-/* Why a call is refused, and forced routes. */
+/* The one path of every call: smf_gemm, smf_attention, smf_norm and the others. */
 #include "runtime/call.h"
 
+#include "base/sized.h"
 #include "base/text.h"
-#include "runtime/forced_route.h"
-
-#include <inttypes.h>
+#include "runtime/any_call.h"
 
 void smf_explain_call(const smf_op *op, smf_error *error, const char *format, ...) {
     if (!error)
@@ -18,75 +17,64 @@ void smf_explain_call(const smf_op *op, smf_error *error, const char *format, ..
     va_end(args);
 }
 
-void smf_explain_kind(const smf_op *op, smf_op_kind kind, smf_error *error) {
-    if (!op)
-        smf_error_set(error, SMF_ERROR_ARGUMENT, "the operation is NULL; take it from smf_op_find");
-    else if (op->plan->desc.kind == kind)
-        smf_explain_call(op, error, "the arguments are NULL");
-    else
-        smf_explain_call(op, error, "it is no %s operation; call smf_%s", smf_op_kind_name(kind),
-                         smf_op_kind_name(op->plan->desc.kind));
+static smf_status run_on_cpu(const smf_op *op, smf_frame *frame, smf_error *error) {
+    smf_status status = smf_cpu_call(op->context->cpu, &op->plan->desc, smf_frame_args(frame), error);
+    if (status != SMF_OK)
+        smf_error_prefix(error, "%s: ", op->plan->desc.name);
+    return status;
 }
 
-void smf_explain_size(const smf_op *op, const char *name, int64_t value, int64_t limit, const char *key,
-                      smf_error *error) {
-    if (value < 0)
-        smf_explain_call(op, error, "%s is %" PRId64 ", and may not be negative", name, value);
-    else
-        smf_explain_call(op, error,
-                         "%s is %" PRId64 ", past the engine's limit of %" PRId64
-                         "; make a smaller call, or raise %s in the profile and rebuild",
-                         name, value, limit, key);
-}
-
-void smf_explain_pointer(const smf_op *op, const char *name, const void *pointer, uintptr_t mask,
-                         smf_error *error) {
-    smf_explain_call(op, error, "%s is at %p, and must be aligned to %zu bytes", name, pointer,
-                     (size_t)mask + 1);
-}
-
-void smf_explain_stride(const smf_op *op, const char *name, int64_t stride, int64_t least, int64_t most,
-                        int64_t mask, smf_error *error) {
-    smf_explain_call(op, error, "%s is %" PRId64 ", and must be ", name, stride);
-    if (stride < least)
-        smf_error_append(error, "at least %" PRId64 " elements, or 0 for densely packed", least);
-    else if (stride > most)
-        smf_error_append(error, "at most %" PRId64 " elements, or offsets could overflow", most);
-    else
-        smf_error_append(error, "a multiple of %" PRId64 " elements to keep every row aligned", mask + 1);
-}
-
-void smf_explain_dtype(const smf_op *op, const char *name, smf_dtype stated, smf_dtype own,
+/* route is NULL unless it is forced. */
+static smf_status call(const smf_op *op, const smf_bound_route *route, const void *args, bool names_keywords,
                        smf_error *error) {
-    smf_explain_call(op, error,
-                     "%s is %s, but on %s this engine takes %s; convert the tensors to the types in "
-                     "smf_op_details.desc, or build the engine for %s there",
-                     name, smf_dtype_name(stated), op->context->device.name, smf_dtype_name(own),
-                     smf_dtype_name(stated));
+    const smf_kind *kind = op->kind;
+    smf_frame frame;
+    frame.names_keywords = names_keywords;
+    if (*(const size_t *)args == kind->args_size)
+        memcpy(smf_frame_args(&frame), args, kind->args_size);
+    else
+        SMF_TRY(smf_sized_read(smf_frame_args(&frame), kind->args_size, args, kind->args_name, error));
+
+    bool is_empty = false;
+    SMF_TRY(smf_check_sizes(op, &frame, &is_empty, error));
+    if (is_empty)
+        return SMF_OK;
+    SMF_TRY(smf_check_operands(op, &frame, error));
+    if (op->context->checks_pointers)
+        SMF_TRY(smf_check_addresses(op, &frame, error));
+    return op->context->cpu ? run_on_cpu(op, &frame, error) : smf_route_launch(op, route, &frame, error);
 }
 
-void smf_explain_overflow(const smf_op *op, const smf_bound_route *route, smf_error *error) {
-    smf_explain_call(op, error,
-                     "the call's sizes overflow, or divide by zero, in the route %s; make a smaller call",
-                     route->plan->variant);
+static SMF_COLD smf_status refuse_kind(const smf_op *op, const smf_kind *kind, smf_error *error) {
+    if (!op)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "the operation is NULL; take it from smf_op_find");
+    if (op->kind == kind)
+        return SMF_REFUSE(op, error, "the arguments are NULL");
+    return SMF_REFUSE(op, error, "it is no %s operation; call smf_%s", kind->name, op->kind->name);
+}
+
+#define DEFINE_PUBLIC_CALL(number, name)                                                                     \
+    smf_status smf_##name(const smf_op *op, const smf_##name##_args *args, smf_error *error) {               \
+        return op && args && op->kind == &smf_##name##_kind ? call(op, NULL, args, false, error)             \
+                                                            : refuse_kind(op, &smf_##name##_kind, error);    \
+    }
+SMF_KIND_LIST(DEFINE_PUBLIC_CALL)
+
+smf_status smf_call_on_route(const smf_op *op, size_t index, const void *args, smf_error *error) {
+    const smf_bound_route *route = NULL;
+    if (index != SMF_DISPATCH)
+        SMF_TRY(smf_route_at(op, index, &route, error));
+    return call(op, route, args, false, error);
+}
+
+smf_status smf_call_by_keywords(const smf_op *op, const void *args, smf_error *error) {
+    return call(op, NULL, args, true, error);
 }
 
 const smf_op_plan *smf_op_plan_of(const smf_op *op) {
     return op->plan;
 }
 
-smf_status smf_route_at(const smf_op *op, size_t index, const smf_bound_route **route, smf_error *error) {
-    if (index >= op->plan->route_count)
-        return SMF_REFUSE(op, error, "there is no route %zu among its %zu", index, op->plan->route_count);
-    *route = &op->routes[index];
-    return SMF_OK;
-}
-
-smf_status smf_route_admit(const smf_op *op, const smf_bound_route *route, int64_t slots[SMF_SLOTS],
-                           smf_error *error) {
-    SMF_TRY(smf_route_run(op, route, &route->program.guard, slots, error));
-    if (slots[route->program.when])
-        return SMF_OK;
-    return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s: the route %s takes only calls with %s",
-                    op->plan->desc.name, route->plan->variant, route->plan->when);
+const smf_shapes *smf_op_shapes(const smf_op *op) {
+    return &op->shapes;
 }

@@ -6,7 +6,6 @@
 #include "device/driver.h"
 #include "engine/route_program.h"
 #include "runtime/index_reports.h"
-#include "runtime/regions.h"
 
 #include <smforge/custom.h>
 
@@ -19,9 +18,15 @@ enum {
 
 /* A call's working memory, on its stack. Kernel parameters are read straight from here. */
 typedef struct smf_frame {
-    int64_t slots[SMF_SLOTS];
+    int64_t slots[SMF_SLOTS]; /* they hold a copy of the call's arguments; see engine/scope.h */
+    size_t workspace_bytes;
+    bool names_keywords; /* messages give the operands' names in Python */
     _Alignas(128) CUtensorMap maps[SMF_MAX_LAUNCHES][SMF_MAX_TENSOR_MAPS];
 } smf_frame;
+
+static inline int64_t smf_workspace_extent(const smf_frame *frame) {
+    return frame->workspace_bytes < SMF_MAX_EXTENT ? (int64_t)frame->workspace_bytes : SMF_MAX_EXTENT;
+}
 
 typedef struct smf_map_shape {
     cuuint64_t dims[SMF_MAX_TENSOR_RANK], byte_strides[SMF_MAX_TENSOR_RANK - 1];
@@ -43,7 +48,7 @@ typedef struct smf_bound_map {
 
 typedef struct smf_bound_launch {
     smf_slot when, grid[3];
-    CUlaunchConfig config; /* but for the grid and the stream */
+    CUlaunchConfig config; /* each launch fills in the grid and the stream */
     bool is_dependent;
     CUfunction function;
     const smf_kernel *kernel;
@@ -61,23 +66,37 @@ typedef struct smf_bound_route {
     const char *numerics; /* its signature on this device */
 } smf_bound_route;
 
-/* What the pointer and the strides of a tensor must be multiples of, each less one. */
-typedef struct smf_alignment {
+/* An operand, in the form that costs the checker least. */
+typedef struct smf_bound_operand {
+    smf_operand_slots slots;
+    size_t index;
+    const smf_number_format *format;
+    smf_presence presence;
+    bool is_written;
+    smf_slot width;          /* the innermost axis */
+    int64_t last_outer_axis; /* -1 for a vector */
+    /* The bits that must be clear in its address, which are all if it is not allowed, and in its strides. */
     uintptr_t pointer_mask;
     int64_t stride_mask;
-} smf_alignment;
+} smf_bound_operand;
+
+typedef struct smf_stated_dtype {
+    const smf_member *member; /* NULL past the last */
+    smf_dtype dtype;
+} smf_stated_dtype;
 
 struct smf_op {
     const smf_context *context;
     const smf_op_plan *plan;
+    const smf_kind *kind;
     smf_bound_route *routes, *routes_end;
-    smf_alignment input, weight;
-    smf_alignment output[2]; /* in the operation's own type, and in f32 */
-    /* GEMM: the row strides that keep the largest call within SMF_MAX_EXTENT. */
-    int64_t max_row_stride, max_weight_stride;
+    smf_slot rows; /* of the size by which calls are routed */
+    smf_shapes shapes;
+    smf_bound_operand *operands[2]; /* with results in the operation's own type, and in f32 */
+    smf_stated_dtype *stated_dtypes;
 };
 
-/* Every kernel is loaded as one of these, but callers see only their own. */
+/* A loaded kernel. The public API hands out only those that users wrote. */
 typedef struct smf_custom_kernel {
     const smf_context *context;
     const smf_kernel *plan;
@@ -113,6 +132,8 @@ smf_status smf_gpu_clear(const smf_context *context, void *memory, size_t bytes,
                          smf_error *error);
 
 smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op, smf_error *error);
+/* The part of smf_op_bind that prepares the checker, for an operation whose plan and kind are set. */
+smf_status smf_op_bind_operands(smf_op *op, const smf_scope *scope, smf_arena *arena, smf_error *error);
 
 /* Makes the context's CUDA context current, unless it is already. Pass *pushed on to smf_gpu_leave. */
 static inline smf_status smf_gpu_enter(const smf_context *context, bool *pushed, smf_error *error) {

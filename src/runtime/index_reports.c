@@ -12,8 +12,16 @@ static smf_status clear(const smf_context *context, size_t first, size_t count, 
     return SMF_CU(context->driver, error, cuStreamSynchronize, CU_STREAM_LEGACY);
 }
 
+static bool reports_indices(const smf_target_plan *target) {
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++)
+        for (size_t i = 0; i < op->route_count; i++)
+            if (smf_route_reports_indices(&op->routes[i]))
+                return true;
+    return false;
+}
+
 smf_status smf_index_reports_create(smf_context *context, smf_error *error) {
-    if (!smf_target_reports_indices(context->target))
+    if (!reports_indices(context->target))
         return SMF_OK;
     size_t count = context->target->op_count;
     smf_index_reports *reports = smf_arena_alloc(&context->arena, 1, sizeof *reports);

@@ -1,8 +1,8 @@
 /* What a call of some shape would do, without making it. */
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
+#include "base/sized.h"
+#include "runtime/any_call.h"
 #include "runtime/call.h"
-#include "runtime/forced_route.h"
 
 enum {
     DEFAULT_PAGE_SIZE = 16
@@ -16,64 +16,44 @@ static smf_status read_shape(const smf_op *op, const smf_call_shape *given, smf_
     return smf_check_size(op, "rows", shape->rows, op->plan->max_tokens, "tokens.max", error);
 }
 
-/* Each of these sets the variables of a dense, aligned call with that many rows, of which there is at least
- * one. */
-typedef smf_status dense_call(const smf_op *op, const smf_call_shape *shape, int64_t rows,
-                              smf_dtype out_dtype, int64_t slots[SMF_SLOTS], smf_error *error);
-
-static smf_status dense_gemm(const smf_op *op, const smf_call_shape *shape, int64_t rows, smf_dtype out_dtype,
-                             int64_t slots[SMF_SLOTS], smf_error *error) {
-    (void)shape, (void)error;
-    const smf_op_desc *desc = &op->plan->desc;
-    smf_gemm_args args = {
-        .m = rows, .x_stride = desc->k, .w_stride = desc->k, .y_stride = desc->n, .out_dtype = out_dtype};
-    smf_gemm_set_variables(&args, slots);
-    return SMF_OK;
+/* Fills the frame as a contiguous, aligned call of that shape would, but with that many rows. There is at
+ * least one. A count that the shape lacks, such as the pages of a cache, is enough for the engine's context.
+ */
+static smf_status imitate_call(const smf_op *op, smf_call_shape shape, int64_t rows, smf_dtype out_dtype,
+                               smf_frame *frame, smf_error *error) {
+    shape.sequences = shape.sequences ? shape.sequences : shape.rows;
+    shape.page_size = shape.page_size ? shape.page_size : DEFAULT_PAGE_SIZE;
+    shape.rows = rows;
+    int64_t pages = smf_kind_uses_context(op->kind)
+                        ? smf_ceil_div(op->plan->max_context, smf_max(shape.page_size, 1))
+                        : 1;
+    memset(smf_frame_args(frame), 0, op->kind->args_size);
+    for (const smf_size *size = op->kind->sizes; size->member.name; size++)
+        frame->slots[smf_slot_of(&size->member)] =
+            size->in_shape.name ? *(const int64_t *)((const char *)&shape + size->in_shape.offset) : pages;
+    if (op->kind->out_dtype.name)
+        *(smf_dtype *)smf_frame_member(frame, &op->kind->out_dtype) = out_dtype;
+    bool is_empty = false;
+    SMF_TRY(smf_check_sizes(op, frame, &is_empty, error));
+    return smf_pack_strides(op, frame, error);
 }
-
-/* Only tokens, the first variable of each such kind, bears on its route. */
-static smf_status dense_rows(const smf_op *op, const smf_call_shape *shape, int64_t rows, smf_dtype out_dtype,
-                             int64_t slots[SMF_SLOTS], smf_error *error) {
-    (void)op, (void)shape, (void)out_dtype, (void)error;
-    memset(slots, 0, SMF_VARIABLE_SLOTS * sizeof *slots);
-    slots[SMF_OWN_VARIABLES] = rows;
-    return SMF_OK;
-}
-
-static smf_status dense_attention(const smf_op *op, const smf_call_shape *shape, int64_t rows,
-                                  smf_dtype out_dtype, int64_t slots[SMF_SLOTS], smf_error *error) {
-    smf_attention_args args = {.tokens = rows,
-                               .sequences = shape->sequences ? shape->sequences : shape->rows,
-                               .page_size = shape->page_size ? shape->page_size : DEFAULT_PAGE_SIZE,
-                               .max_query_len = shape->max_query_len,
-                               .max_kv_len = shape->max_kv_len,
-                               .out_dtype = out_dtype};
-    args.pages = args.table_stride = smf_ceil_div(op->plan->max_context, smf_max(args.page_size, 1));
-    SMF_TRY(smf_attention_settle(op, &args, error));
-    smf_attention_set_variables(&args, slots);
-    return SMF_OK;
-}
-
-static dense_call *const dense_calls[SMF_OP_KIND_END] = {
-    [SMF_OP_GEMM] = dense_gemm,     [SMF_OP_ATTENTION] = dense_attention, [SMF_OP_NORM] = dense_rows,
-    [SMF_OP_ROTARY] = dense_rows,   [SMF_OP_ACTIVATION] = dense_rows,     [SMF_OP_CACHE_WRITE] = dense_rows,
-    [SMF_OP_QUANTIZE] = dense_rows,
-};
 
 smf_status smf_op_info(const smf_op *op, const smf_call_shape *given, smf_op_details *details,
                        smf_error *error) {
     smf_call_shape shape;
     SMF_TRY(read_shape(op, given, &shape, error));
-    smf_op_details found = {.desc = &op->plan->desc,
+    const smf_op_desc *desc = &op->plan->desc;
+    size_t element_bytes = (size_t)smf_max((int64_t)smf_dtype_size(desc->input_dtype),
+                                           (int64_t)smf_dtype_size(desc->weight_dtype));
+    smf_op_details found = {.desc = desc,
                             .max_tokens = op->plan->max_tokens,
                             .max_context = op->plan->max_context,
-                            .alignment_bytes = (op->input.pointer_mask | op->weight.pointer_mask) + 1};
+                            .alignment_bytes = (size_t)smf_max(op->plan->alignment, (int64_t)element_bytes)};
     if (shape.rows > 0) {
-        int64_t slots[SMF_SLOTS];
+        smf_frame frame;
         const smf_bound_route *route = NULL;
-        SMF_TRY(dense_calls[op->plan->desc.kind](op, &shape, shape.rows, op->plan->desc.output_dtype, slots,
-                                                 error));
-        SMF_TRY(smf_route_choose(op, shape.rows, slots, &route, error));
+        SMF_TRY(imitate_call(op, shape, shape.rows, desc->output_dtype, &frame, error));
+        SMF_TRY(smf_route_choose(op, &frame, &route, error));
         found.variant = route->plan->variant;
         found.numerics = route->numerics;
         found.tensor_cores = route->plan->numerics.mma != SMF_MMA_NONE;
@@ -84,10 +64,10 @@ smf_status smf_op_info(const smf_op *op, const smf_call_shape *given, smf_op_det
 /* Raises *bytes to what the route needs for that many rows. f32 output never needs less than another type. */
 static smf_status cover_route(const smf_op *op, const smf_bound_route *route, const smf_call_shape *shape,
                               int64_t rows, size_t *bytes, smf_error *error) {
-    int64_t slots[SMF_SLOTS];
-    SMF_TRY(dense_calls[op->plan->desc.kind](op, shape, rows, SMF_DTYPE_F32, slots, error));
-    SMF_TRY(smf_route_run(op, route, &route->program.body, slots, error));
-    *bytes = (size_t)smf_max((int64_t)*bytes, slots[route->program.workspace_bytes]);
+    smf_frame frame;
+    SMF_TRY(imitate_call(op, *shape, rows, SMF_DTYPE_F32, &frame, error));
+    SMF_TRY(smf_route_evaluate(op, route, &frame, error));
+    *bytes = (size_t)smf_max((int64_t)*bytes, frame.slots[route->program.workspace_bytes]);
     return SMF_OK;
 }
 
@@ -105,7 +85,7 @@ smf_status smf_op_workspace_bytes(const smf_op *op, const smf_call_shape *given,
                                   smf_error *error) {
     smf_call_shape shape;
     SMF_TRY(begin_workspace_query(op, given, &shape, bytes, error));
-    /* A smaller call may meet a condition that this one does not, so those rule out no route. */
+    /* The routes' conditions are ignored, since a smaller call may meet one that this call does not. */
     for (const smf_bound_route *route = op->routes; route != op->routes_end; route++)
         if (route->min_rows <= shape.rows)
             SMF_TRY(cover_route(op, route, &shape, smf_min(shape.rows, route->max_rows), bytes, error));
@@ -114,6 +94,8 @@ smf_status smf_op_workspace_bytes(const smf_op *op, const smf_call_shape *given,
 
 smf_status smf_route_workspace_bytes(const smf_op *op, size_t index, const smf_call_shape *given,
                                      size_t *bytes, smf_error *error) {
+    if (index == SMF_DISPATCH)
+        return smf_op_workspace_bytes(op, given, bytes, error);
     smf_call_shape shape;
     const smf_bound_route *route = NULL;
     SMF_TRY(begin_workspace_query(op, given, &shape, bytes, error));

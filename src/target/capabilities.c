@@ -4,9 +4,9 @@ enum {
     TENSOR_CORE_TILE = 16
 };
 
-#define FIELD(member, type) SMF_FIELD(smf_capabilities, member, type)
+#define FIELD(member, type) SMF_DEVICE_FIELD(smf_capabilities, member, type)
 
-const smf_field smf_capabilities_fields[] = {
+const smf_device_field smf_capabilities_fields[] = {
     FIELD(supports_fp16, BOOL),
     FIELD(supports_bf16, BOOL),
     FIELD(supports_fp8, BOOL),

@@ -6,38 +6,38 @@
 
 #include <smforge/device.h>
 
-typedef enum smf_field_type {
-    SMF_FIELD_BOOL,
-    SMF_FIELD_INT32,
-    SMF_FIELD_UINT32,
-    SMF_FIELD_UINT64,
-    SMF_FIELD_TEXT,
-    SMF_FIELD_DEVICE_KIND,
-} smf_field_type;
+typedef enum smf_device_field_type {
+    SMF_DEVICE_FIELD_BOOL,
+    SMF_DEVICE_FIELD_INT32,
+    SMF_DEVICE_FIELD_UINT32,
+    SMF_DEVICE_FIELD_UINT64,
+    SMF_DEVICE_FIELD_TEXT,
+    SMF_DEVICE_FIELD_DEVICE_KIND,
+} smf_device_field_type;
 
 /* A table of these ends with a NULL name. */
-typedef struct smf_field {
+typedef struct smf_device_field {
     const char *name;
-    smf_field_type type;
+    smf_device_field_type type;
     size_t offset, size;
-} smf_field;
+} smf_device_field;
 
-#define SMF_FIELD(record, member, type)                                                                      \
-    { #member, SMF_FIELD_##type, offsetof(record, member), sizeof((record){0}.member) }
+#define SMF_DEVICE_FIELD(record, member, type)                                                               \
+    { #member, SMF_DEVICE_FIELD_##type, offsetof(record, member), sizeof((record){0}.member) }
 
-extern const smf_field smf_capabilities_fields[];
+extern const smf_device_field smf_capabilities_fields[];
 /* All but backend, capabilities and flags, which JSON keeps beside the properties. */
-extern const smf_field smf_properties_fields[];
+extern const smf_device_field smf_properties_fields[];
 
 /* The value of a text or device kind; NULL for the other types. */
-const char *smf_field_text(const smf_field *field, const void *record);
+const char *smf_device_field_text(const smf_device_field *field, const void *record);
 /* The value of any field but a text. */
-int64_t smf_field_number(const smf_field *field, const void *record);
-void smf_field_set_number(const smf_field *field, void *record, int64_t number);
+int64_t smf_device_field_number(const smf_device_field *field, const void *record);
+void smf_device_field_set_number(const smf_device_field *field, void *record, int64_t number);
 
-bool smf_fields_equal(const smf_field *fields, const void *a, const void *b);
+bool smf_fields_equal(const smf_device_field *fields, const void *a, const void *b);
 /* Appends name=value for each field. */
-void smf_fields_append(smf_text *text, const smf_field *fields, const void *record);
+void smf_fields_append(smf_text *text, const smf_device_field *fields, const void *record);
 
 /* A caller's properties as this release knows them, with zeros for what a shorter struct or NULL lacks. One
  * without a struct_size counts as whole. */

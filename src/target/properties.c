@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#define FIELD(member, type) SMF_FIELD(smf_device_properties, member, type)
+#define FIELD(member, type) SMF_DEVICE_FIELD(smf_device_properties, member, type)
 
-const smf_field smf_properties_fields[] = {
+const smf_device_field smf_properties_fields[] = {
     FIELD(name, TEXT),
     FIELD(kind, DEVICE_KIND),
     FIELD(ordinal, INT32),

@@ -1,7 +1,7 @@
 #include "attention/rig.h"
 
 #include "base/arithmetic.h"
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -192,7 +192,7 @@ static result run_on(const smf_context *context, const batch *work, size_t route
     args.query_starts = place(&on, in.starts, (size_t)(args.sequences + 1) * sizeof(int32_t));
     args.kv_lengths = place(&on, in.lengths, (size_t)args.sequences * sizeof(int32_t));
     args.workspace = place(&on, NULL, args.workspace_bytes);
-    ASSERT_OK(smf_attention_on_route(op, route, &args, &error));
+    ASSERT_OK(smf_call_on_route(op, route, &args, &error));
 
     got.status = smf_context_synchronize(context, &got.error);
     cr_assert(got.status == SMF_OK || work->edit, "%s", got.error.message);

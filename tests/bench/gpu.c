@@ -57,7 +57,7 @@ static double tenth_of_a_millisecond(const char *kernel) {
 Test(gpu, a_round_is_captured_once_and_rotates_through_more_than_the_cache) {
     rig.context = bind_profile("p.yaml", GEMM_OP, "");
     use_clock(tenth_of_a_millisecond);
-    bench_launcher launcher = {smf_op_at(rig.context, 0), HARNESS_DISPATCH};
+    bench_launcher launcher = {smf_op_at(rig.context, 0), SMF_DISPATCH};
     bench_work work;
     ASSERT_OK(bench_work_create(&rig, &smf_op_plan_of(launcher.op)->desc, &(bench_sizes){.rows = 1}, &work,
                                 &error));
@@ -112,12 +112,12 @@ static json_object *tune_against_the_model(const smf_context *untuned) {
 }
 
 static void multiply_in_f32(const smf_context *context, const bench_work *work, float y[16 * 40]) {
-    bench_launcher launcher = {smf_op_at(context, 0), HARNESS_DISPATCH};
+    bench_launcher launcher = {smf_op_at(context, 0), SMF_DISPATCH};
     ASSERT_OK(bench_launcher_reserve(&rig, &launcher, work, &error));
     smf_gemm_args args = {.struct_size = sizeof args,
                           .m = 16,
-                          .x = work->x.memory,
-                          .w = work->w.memory,
+                          .x = bench_operand(work, "x", 0),
+                          .w = bench_operand(work, "w", 0),
                           .out_dtype = SMF_DTYPE_F32,
                           .workspace = rig.workspace,
                           .workspace_bytes = rig.workspace_bytes};

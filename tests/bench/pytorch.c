@@ -9,7 +9,7 @@ static void *state;
 static char version[BENCH_VERSION_SIZE];
 static bench_contender contender;
 static bench_work work = {
-    .desc = {.input_dtype = SMF_DTYPE_BF16, .heads = 32, .kv_heads = 8, .head_dim = 128},
+    .call.desc = {.input_dtype = SMF_DTYPE_BF16, .heads = 32, .kv_heads = 8, .head_dim = 128},
     .sizes.groups = {{2, 1024, 1024}},
     .copies = 5};
 
@@ -47,9 +47,9 @@ Test(pytorch, its_rounds_join_the_race) {
 
 Test(pytorch, refusals_and_an_early_end_are_reasons) {
     ASSERT_OK(open_script("echo ok 1; read -r line; echo no kernel fits; read -r line"));
-    work.desc.window = 1000;
+    work.call.desc.window = 1000;
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "no window");
-    work.desc.window = 1024;
+    work.call.desc.window = 1024;
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "kernel fits");
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "ended");
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "ended");

@@ -4,7 +4,7 @@
 
 static smf_engine *engine;
 static bench_work work;
-static bench_launcher launcher = {.route = HARNESS_DISPATCH};
+static bench_launcher launcher = {.route = SMF_DISPATCH};
 
 static void create_work(const char *ops, bench_sizes sizes) {
     ASSERT_OK(bench_rig_open(
@@ -50,17 +50,17 @@ Test(race, a_wrong_gemm_is_caught) {
     cr_assert_eq(race_alone(&work).standing, BENCH_PASSED);
     assert_wrong(NULL, "row 0, column 0 is unwritten"); /* although the last run left the right answer */
     bench_work changed = work;
-    changed.shape.rows--;
+    changed.call.args.as_gemm.m--;
     assert_wrong(&changed, "row 8, column 0 is unwritten");
-    changed.shape.rows++;
-    changed.x = work.w;
+    changed.call.args.as_gemm.m++;
+    changed.tensors[0] = work.tensors[1]; /* w for x */
     assert_wrong(&changed, "relative error");
 }
 
 Test(race, attention_that_misses_one_position_is_caught) {
     create_work(ATTENTION_OP, (bench_sizes){.groups = {{1, 8, 8}, {3, 1, 33}}, .page_size = 16});
     cr_assert_eq(race_alone(&work).standing, BENCH_PASSED);
-    int32_t *last_length = (int32_t *)work.device_tables + 2 * work.shape.sequences;
+    int32_t *last_length = (int32_t *)bench_operand(&work, "kv_lengths", 0) + work.call.shape.sequences - 1;
     --*last_length;
     assert_wrong(&work, "row 10 has a relative error");
 }
@@ -80,8 +80,8 @@ Test(race, data_is_never_zero_and_repeats_as_the_host_expects) {
     ASSERT_OK(bench_tensor_random(&rig, SMF_DTYPE_FP8_E4M3, count, 1, &tensor, &error));
     for (int64_t i = 0; i < count; i++) {
         float value = 0;
-        smf_convert_to_f32(tensor.dtype, &value, tensor.memory + i, 1);
-        surprises += value == 0 || value != bench_tensor_value(&tensor, i);
+        smf_convert_to_f32(SMF_DTYPE_FP8_E4M3, &value, tensor.memory + i, 1);
+        surprises += value == 0 || value != *bench_tensor_values(&tensor, i);
     }
     smf_memory_free(rig.context, tensor.memory);
     cr_assert_eq(surprises, 0);

@@ -1,7 +1,7 @@
 /* Hugging Face configs. */
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "config/document/document.h"
+#include "ops/kind.h"
 #include "settled.h"
 
 #include <inttypes.h>
@@ -19,7 +19,7 @@ static double number_at(const smf_node *map, const char *key, size_t index) {
 /* The row operations come last, and have tests of their own. */
 static size_t count_before_rows(const smf_target_spec *target) {
     size_t count = target->op_count;
-    while (smf_is_row_kind(target->ops[count - 1].kind))
+    while (target->ops[count - 1].kind > SMF_OP_ATTENTION)
         count--;
     return count;
 }

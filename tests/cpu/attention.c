@@ -108,7 +108,7 @@ static result poisoned_result(batch *b) {
 static result attend_whole(smf_cpu *cpu, batch *b) {
     smf_error error;
     result got = poisoned_result(b);
-    ASSERT_OK(smf_cpu_attention(cpu, &b->op, &b->args, &error));
+    ASSERT_OK(smf_cpu_call(cpu, &b->op, &b->args, &error));
     return got;
 }
 
@@ -126,7 +126,7 @@ static result attend_in_chunks(smf_cpu *cpu, batch *b, int32_t chunk) {
             args.query_starts = starts;
             args.kv_lengths = &length;
             args.block_table = b->table[sequence];
-            ASSERT_OK(smf_cpu_attention(cpu, &b->op, &args, &error));
+            ASSERT_OK(smf_cpu_call(cpu, &b->op, &args, &error));
         }
     }
     return got;
@@ -258,10 +258,10 @@ Test(attention, bad_tables_and_lengths_are_named_before_anything_is_written) {
     for (size_t i = 0; i < SMF_COUNT_OF(faults); i++) {
         int32_t right = *faults[i].field;
         *faults[i].field = faults[i].value;
-        ASSERT_FAILS(smf_cpu_attention(cpu, &b.op, &b.args, &error), SMF_ERROR_ARGUMENT, faults[i].message);
+        ASSERT_FAILS(smf_cpu_call(cpu, &b.op, &b.args, &error), SMF_ERROR_ARGUMENT, faults[i].message);
         *faults[i].field = right;
     }
     b.args.table_stride = 8;
-    ASSERT_FAILS(smf_cpu_attention(cpu, &b.op, &b.args, &error), SMF_ERROR_ARGUMENT, "8 pages of 16");
+    ASSERT_FAILS(smf_cpu_call(cpu, &b.op, &b.args, &error), SMF_ERROR_ARGUMENT, "8 pages of 16");
     cr_assert(isnan(value_at(got.out, 0)));
 }

@@ -1,5 +1,5 @@
-#include "base/dtype.h"
 #include "cpu/fixture.h"
+#include "formats/floats.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -55,7 +55,7 @@ static smf_status multiply_into(smf_cpu *cpu, const product *p, int64_t first, i
                           .x_scale = address_of(p->x_scale, first),
                           .w_scale = address_of(p->w_scale, 0),
                           .out_dtype = y.dtype};
-    return smf_cpu_gemm(cpu, &p->op, &args, NULL);
+    return smf_cpu_call(cpu, &p->op, &args, NULL);
 }
 
 static array multiply(smf_cpu *cpu, const product *p, int64_t rows_at_a_time, smf_dtype out) {
@@ -217,7 +217,7 @@ Test(gemm, many_threads_may_call_at_once) {
 Test(gemm, no_rows_is_no_work) {
     smf_error error;
     smf_op_desc op = {.kind = SMF_OP_GEMM, .n = 8, .k = 8};
-    ASSERT_OK(smf_cpu_gemm(backend_at(0, 1), &op, &(smf_gemm_args){0}, &error));
+    ASSERT_OK(smf_cpu_call(backend_at(0, 1), &op, &(smf_gemm_args){0}, &error));
 }
 
 Test(gemm, a_forked_child_gets_the_same_bits_without_the_threads) {

@@ -1,8 +1,8 @@
 /* A damaged engine is refused or harmless. These tests say the most under the sanitizers. */
 #include "files.h"
 
-#include "base/op_kind.h"
 #include "fuzz/readers/readers.h"
+#include "ops/kind.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,6 @@
 #include "base/arithmetic.h"
 #include "support/support.h"
 
-static const char *const names[] = {"a", "ab", "b"};
 static smf_error error;
 static smf_program_builder builder;
 
@@ -10,7 +9,7 @@ static smf_program_builder builder;
 static smf_status evaluate(const char *expression, bool fixed, int64_t *value) {
     static smf_scope scope;
     scope = (smf_scope){
-        .names = names, .count = SMF_COUNT_OF(names), .fixed = {fixed, fixed, fixed}, .values = {7, 100, -2}};
+        .names = {"a", "ab", "b"}, .count = 3, .fixed = {fixed, fixed, fixed}, .values = {7, 100, -2}};
     builder = (smf_program_builder){.scope = &scope};
     smf_slot slot = 0;
     SMF_TRY(smf_program_add(&builder, expression, &slot, &error));

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 PAGE = (Path(__file__).parents[2] / "docs/engine-format.md").read_text(encoding="utf-8")
-FEATURES = re.findall(r"^\| `([\w-]+)` \| A launch has the argument `(\w+)`", PAGE, re.MULTILINE)
+KINDS = dict(re.findall(r"(\d+) (\w+)", re.findall(r"\| 2 \| kind \| int \| (.*)", PAGE)[0]))
 MAGIC = bytes.fromhex(re.findall(r"\| 0 \| 8 \| `(.*)`", PAGE)[0])
 Record = dict[str, Any]
 
@@ -97,7 +97,7 @@ def read_engine(data: bytes) -> Record:
         sections[kind].append(data[at - size : at])
     assert at == len(data)
     (plan,) = sections[b"PLAN"]
-    return read_record("plan", plan, sections[b"BLOB"])
+    return read_record("plan", plan, sections[b"BLOB"]) | {"features": sections[b"NEED"]}
 
 
 def write_value(kind: str, value: Any, blobs: dict[bytes, int]) -> bytes:
@@ -125,10 +125,16 @@ def mentions(value: Any, variable: str) -> bool:
     return isinstance(value, list) and any(mentions(item, variable) for item in value)
 
 
+def check_features(plan: Record) -> None:
+    for number, kind in KINDS.items():
+        ops = [op for target in plan.get("targets", []) for op in target["ops"] if op["kind"] == int(number)]
+        assert (f"{kind}.variable.index_report".encode() in plan["features"]) == mentions(ops, "index_report"), kind
+
+
 def write_engine(plan: Record) -> bytes:
     blobs: dict[bytes, int] = {}
     sections = [(b"PLAN", write_record("plan", plan, blobs))]
-    sections += [(b"NEED", name.encode()) for name, variable in FEATURES if mentions(plan, variable)]
+    sections += [(b"NEED", name) for name in plan["features"]]
     sections += [(b"BLOB", frame) for frame in blobs]
     framed = (kind + struct.pack("<I", len(data)) + data for kind, data in sections)
     body = b"".join(checksum(section) + section for section in framed)
@@ -174,6 +180,7 @@ def main() -> None:
     for path in sys.argv[1:]:
         data = Path(path).read_bytes()
         plan = read_engine(data)
+        check_features(plan)
         assert write_engine(plan) == data, f"{path} is not written as the page says"
         with tempfile.TemporaryDirectory() as images:
             compare_with_inspect(plan, path, Path(images))

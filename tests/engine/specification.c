@@ -1,11 +1,11 @@
 /* docs/engine-format.md against the library. */
 #include "files.h"
 
-#include "base/op_kind.h"
 #include "base/text.h"
 #include "engine/schema.h"
-#include "engine/variables.h"
+#include "engine/scope.h"
 #include "fuzz/readers/readers.h"
+#include "ops/kind.h"
 
 static smf_error error;
 
@@ -47,6 +47,7 @@ static void assert_type(const smf_stored_field *field, const char *type) {
     case SMF_STORED_REAL: expected = "real"; break;
     case SMF_STORED_TEXT:
     case SMF_STORED_REQUIRED_TEXT: expected = strcmp(type, "expr") == 0 ? "expr" : "text"; break;
+    case SMF_STORED_OP_FIELDS: cr_assert_fail(); break;
     case SMF_STORED_BLOB: expected = "blob"; break;
     case SMF_STORED_RECORD:
     case SMF_STORED_OPTIONAL_RECORD: assert_record(type, field->fields); break;
@@ -54,17 +55,40 @@ static void assert_type(const smf_stored_field *field, const char *type) {
     cr_assert_str_eq(type, expected, "%s is %s, not %s", field->name, expected, type);
 }
 
+static void assert_row(const char *table, const smf_stored_field *field) {
+    const char *start = row_start(field);
+    ASSERT_CONTAINS(table, start);
+    const char *type = strstr(table, start) + strlen(start);
+    type = test_text("%.*s", (int)strcspn(type, " ["), type);
+    assert_type(field, type);
+    const char *limit = field->list_limit ? test_text("[%zu]", field->list_limit) : "";
+    ASSERT_CONTAINS(table, test_text("%s%s%s |%s", start, type, limit, field->is_advisory ? " †" : ""));
+}
+
+/* Gives the number of tags that some kind uses. */
+static size_t assert_op_fields(const char *table, const smf_stored_field *range) {
+    size_t count = 0;
+    for (size_t tag = range->tag; tag < (size_t)range->tag + range->tag_count; tag++) {
+        smf_stored_field field = {0};
+        for (smf_op_desc op = {.kind = SMF_OP_GEMM}; !field.name && smf_kind_of(op.kind); op.kind++)
+            field = smf_stored_op_field(&op, tag);
+        if (field.name)
+            assert_row(table, &field);
+        count += field.name != NULL;
+    }
+    return count;
+}
+
 static void assert_record(const char *record, const smf_stored_field *fields) {
     const char *table = table_of(record);
     size_t count = 0;
-    for (const smf_stored_field *field = fields; field->name; field++, count++) {
-        const char *start = row_start(field);
-        ASSERT_CONTAINS(table, start);
-        const char *type = strstr(table, start) + strlen(start);
-        type = test_text("%.*s", (int)strcspn(type, " ["), type);
-        assert_type(field, type);
-        const char *limit = field->list_limit ? test_text("[%zu]", field->list_limit) : "";
-        ASSERT_CONTAINS(table, test_text("%s%s%s |", start, type, limit));
+    for (const smf_stored_field *field = fields; field->name; field++) {
+        if (field->type == SMF_STORED_OP_FIELDS) {
+            count += assert_op_fields(table, field);
+        } else {
+            assert_row(table, field);
+            count++;
+        }
     }
     cr_assert_eq(count_rows(table), count, "the page gives %s other fields", record);
 }
@@ -78,10 +102,11 @@ Test(specification, the_variables_are_listed) {
         char names[1024];
         smf_text list = smf_text_over(names, sizeof names);
         smf_scope scope = smf_scope_of(&(smf_op_desc){.kind = kind}, 0);
-        for (size_t i = SMF_OWN_VARIABLES; i < scope.count; i++)
-            smf_text_append_item(&list, " ", scope.names[i]);
+        for (size_t i = SMF_SLOT_IS_F32; i < scope.count; i++)
+            if (scope.names[i] && !scope.fixed[i])
+                smf_text_append_item(&list, " ", scope.names[i]);
         const char *row = test_text("| %s | `%s` |", smf_op_kind_name(kind), names);
-        cr_assert(strstr(page(), row), "the page lacks the row %s", row);
+        cr_expect(strstr(page(), row), "the page lacks the row %s", row);
     }
 }
 

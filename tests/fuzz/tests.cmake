@@ -3,7 +3,7 @@ file(GLOB reader_sources CONFIGURE_DEPENDS fuzz/readers/*.c)
 add_library(fuzz-readers STATIC EXCLUDE_FROM_ALL ${reader_sources} "${PROJECT_SOURCE_DIR}/tools/bench/idle_driver.c")
 target_include_directories(fuzz-readers PUBLIC .
   PRIVATE "${PROJECT_SOURCE_DIR}/tools" "${PROJECT_SOURCE_DIR}/tools/sim")
-target_link_libraries(fuzz-readers PUBLIC smforge-builder-static)
+target_link_libraries(fuzz-readers PUBLIC smforge-oracle)
 target_compile_definitions(fuzz-readers PRIVATE "SMF_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 
 # Only tools/fuzz links these two, which takes clang.

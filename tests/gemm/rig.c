@@ -1,6 +1,6 @@
 #include "rig.h"
 
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <smforge/smforge.h>
 
@@ -163,7 +163,7 @@ float *call_run(gemm_call *call, size_t route, smf_dtype out_dtype) {
     args.workspace = device_bytes(call->rig, args.workspace_bytes);
     args.y = device_bytes(call->rig, (size_t)count * size);
     call->rig->sim.clear_log();
-    ASSERT_OK(smf_gemm_on_route(call->op, route, &args, &error));
+    ASSERT_OK(smf_call_on_route(call->op, route, &args, &error));
 
     void *stored = host_array(count, size);
     float *y = host_array(count, sizeof *y);

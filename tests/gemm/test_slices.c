@@ -2,7 +2,7 @@
 #include "rig.h"
 
 #include "base/arithmetic.h"
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <smforge/smforge.h>
 

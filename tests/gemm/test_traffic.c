@@ -1,7 +1,7 @@
 /* What the planned routes of a real shape do with memory, counted on a few simulated blocks. */
 #include "rig.h"
 
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <smforge/memory.h>
 

@@ -2,7 +2,7 @@
  * past its register budget and on a serialised wgmma. */
 #include "rig.h"
 
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <smforge/memory.h>
 

@@ -5,7 +5,7 @@
 #include "compile/parameters.h"
 #include "engine/engine.h"
 #include "plan/calls.h"
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 #include "support/launch_limits.h"
 
 #include <inttypes.h>

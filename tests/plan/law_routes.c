@@ -1,7 +1,7 @@
 /* Laws of a plan's routes and kernels. */
 #include "plan/laws.h"
 
-#include "base/op_kind.h"
+#include "ops/kind.h"
 #include "plan/problem.h"
 
 #include <smforge/builder.h>
@@ -85,7 +85,7 @@ static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
         [SMF_DTYPE_F32] = INT32_MAX, [SMF_DTYPE_F16] = 75, [SMF_DTYPE_BF16] = 80, [SMF_DTYPE_FP8_E4M3] = 89};
     return drawn->device.has_tensor_cores &&
            (int)smf_device_cc(&drawn->device) >= first_cc[op->input_dtype] &&
-           (op->k + op->head_dim) % 16 == 0 && op->head_dim <= 256 && !smf_is_row_kind(op->kind);
+           (op->k + op->head_dim) % 16 == 0 && op->head_dim <= 256 && op->kind <= SMF_OP_ATTENTION;
 }
 
 static bool warns_of_plain_kernels(const smf_plan *plan, const smf_op_desc *op) {
@@ -104,7 +104,7 @@ smf_status tensor_cores_are_used_where_they_can_be(const sample *drawn, smf_plan
             bool does = route->numerics.mma != SMF_MMA_NONE;
             REQUIRE(does == can || (can && !drawn->bit_exact), "%s: %s %s tensor cores", op->desc.name,
                     route->variant, does ? "cannot have" : "should have");
-            REQUIRE(does || smf_is_row_kind(op->desc.kind) || warns_of_plain_kernels(plan, &op->desc),
+            REQUIRE(does || op->desc.kind > SMF_OP_ATTENTION || warns_of_plain_kernels(plan, &op->desc),
                     "%s: nothing warns of %s", op->desc.name, route->variant);
         }
     }

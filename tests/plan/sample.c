@@ -1,6 +1,6 @@
 #include "plan/sample.h"
 
-#include "base/op_kind.h"
+#include "ops/kind.h"
 
 #include <smforge/builder.h>
 
@@ -65,16 +65,28 @@ static const char *draw_attention(dice *random, const sample_bounds *bounds) {
     return ADD(text, flag("causal", is_causal));
 }
 
-static const char *draw_width(dice *random, const sample_bounds *bounds) {
-    return number("width", roll_multiple(random, 8, bounds->width));
-}
-
-static const char *draw_norm(dice *random, const sample_bounds *bounds) {
-    const char *text = draw_width(random, bounds);
-    ADD(text, number("heads", one_in(random, 2) ? 1 : roll_size(random, bounds->heads)));
-    ADD(text, word("type", smf_norm_type_names[roll(random, 0, SMF_NORM_TYPE_END - 1)]));
-    ADD(text, flag("weight_plus_one", one_in(random, 2)));
-    return ADD(text, flag("weight_per_head", one_in(random, 2)));
+/* For a kind whose fields are independent of each other. */
+static const char *draw_fields(const smf_kind *kind, dice *random, const sample_bounds *bounds) {
+    const char *text = "";
+    for (const smf_field *field = kind->fields; field->member.name; field++) {
+        const char *key = smf_field_key(field);
+        int64_t choices = 0;
+        while (field->choices && field->choices[choices])
+            choices++;
+        if (field->type == SMF_FIELD_CHOICE)
+            ADD(text, word(key, field->choices[roll(random, 0, choices - 1)]));
+        else if (field->type == SMF_FIELD_FLAG)
+            ADD(text, flag(key, one_in(random, 2)));
+        else if (field->type != SMF_FIELD_INTEGER || (!field->is_required && one_in(random, 2)))
+            continue;
+        else if (strstr(key, "heads"))
+            ADD(text, number(key, roll_size(random, bounds->heads)));
+        else
+            ADD(text,
+                number(key, roll_multiple(random, 8,
+                                          field->max == SMF_LIMIT_WIDTH ? bounds->width : bounds->head_dim)));
+    }
+    return text;
 }
 
 static const char *draw_rotary(dice *random, const sample_bounds *bounds) {
@@ -86,33 +98,18 @@ static const char *draw_rotary(dice *random, const sample_bounds *bounds) {
     return ADD(text, flag("interleaved", one_in(random, 2)));
 }
 
-static const char *draw_activation(dice *random, const sample_bounds *bounds) {
-    const char *text = draw_width(random, bounds);
-    ADD(text,
-        word("function", smf_activation_function_names[roll(random, 0, SMF_ACTIVATION_FUNCTION_END - 1)]));
-    return ADD(text, flag("gated", one_in(random, 2)));
-}
-
-static const char *draw_cache_write(dice *random, const sample_bounds *bounds) {
-    const char *text = number("kv_heads", roll_size(random, bounds->heads));
-    return ADD(text, number("head_dim", roll_multiple(random, 8, bounds->head_dim)));
-}
-
 static const char *draw_ops(dice *random, const sample_bounds *bounds) {
     static const char *(*const shapes[SMF_OP_KIND_END])(dice *, const sample_bounds *) = {
         [SMF_OP_GEMM] = draw_gemm,
         [SMF_OP_ATTENTION] = draw_attention,
-        [SMF_OP_NORM] = draw_norm,
         [SMF_OP_ROTARY] = draw_rotary,
-        [SMF_OP_ACTIVATION] = draw_activation,
-        [SMF_OP_CACHE_WRITE] = draw_cache_write,
-        [SMF_OP_QUANTIZE] = draw_width,
     };
     const char *text = "ops:\n";
     for (int64_t left = roll(random, 1, bounds->ops); left > 0; left--) {
         /* The first two kinds have most of the variants. */
         int64_t kind = roll(random, SMF_OP_GEMM, one_in(random, 2) ? SMF_OP_ATTENTION : SMF_OP_KIND_END - 1);
-        const char *shape = shapes[kind](random, bounds);
+        const char *shape = shapes[kind] ? shapes[kind](random, bounds)
+                                         : draw_fields(smf_kind_of((smf_op_kind)kind), random, bounds);
         if (one_in(random, 4))
             ADD(shape, word("dtype", kind == SMF_OP_GEMM ? ROLL_ITEM(random, dtypes)
                                                          : ROLL_ITEM(random, wide_dtypes)));

@@ -10,6 +10,10 @@ foreach(program IN LISTS release_programs)
 endforeach()
 add_dependencies(test-release smforge-cli)
 
+# old_runtime.c makes its calls with the harness, and builds an earlier release against the same cuda.h.
+target_link_libraries(test-release PRIVATE smforge-bench)
+target_compile_definitions(test-release PRIVATE "SMF_CUDA_INCLUDE=\"${SMF_CUDA_INCLUDE}\"")
+
 if(Python3_FOUND)
   add_test(NAME abi COMMAND Python3::Interpreter -B -m unittest test_abi WORKING_DIRECTORY "${CMAKE_CURRENT_LIST_DIR}")
   set_tests_properties(abi PROPERTIES LABELS slow)

@@ -1,7 +1,7 @@
 /* Results that can be worked out on paper, so that verify's references are not the only witness. */
 #include "rows/bound.h"
 
-#include "base/dtype.h"
+#include "formats/floats.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "base/arithmetic.h"
 #include "device/driver.h"
 #include "fixture.h"
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 static smf_plan *plan;
 static smf_route *few, *many, *attention_route;
@@ -132,13 +132,13 @@ Test(launch, the_first_matching_route_wins_unless_one_is_forced) {
     cr_assert_eq(run_gemm(), 4);
     toy.gemm_args.m = 5;
     cr_assert_eq(run_gemm(), 1005);
-    ASSERT_OK(smf_gemm_on_route(toy.gemm, 0, &toy.gemm_args, &error));
+    ASSERT_OK(smf_call_on_route(toy.gemm, 0, &toy.gemm_args, &error));
     cr_assert_eq(read_value(&toy, toy.gemm_args.y), 5);
 
     toy.gemm_args.m = 4, toy.gemm_args.bias = toy.memory;
     cr_assert_eq(run_gemm(), 1004);
-    ASSERT_FAILS(smf_gemm_on_route(toy.gemm, 0, &toy.gemm_args, &error), SMF_ERROR_UNSUPPORTED, "bias == 0");
-    ASSERT_FAILS(smf_attention_on_route(toy.attention, 1, &toy.attention_args, &error), SMF_ERROR_ARGUMENT,
+    ASSERT_FAILS(smf_call_on_route(toy.gemm, 0, &toy.gemm_args, &error), SMF_ERROR_UNSUPPORTED, "bias == 0");
+    ASSERT_FAILS(smf_call_on_route(toy.attention, 1, &toy.attention_args, &error), SMF_ERROR_ARGUMENT,
                  "no route 1");
     many->min_rows = 6;
     rebind();
@@ -301,7 +301,7 @@ Test(launch, dense_calls_compute_what_forced_ones_do_for_every_row_count) {
         smf_gemm_args *args = &toy.gemm_args;
         for (args->m = 1; args->m <= TOY_MAX_TOKENS; args->m++) {
             int64_t dense = run_gemm();
-            ASSERT_OK(smf_gemm_on_route(toy.gemm, args->m > 4, args, &error));
+            ASSERT_OK(smf_call_on_route(toy.gemm, args->m > 4, args, &error));
             cr_assert_eq(dense, read_value(&toy, args->y), "%s at %d", values[i], (int)args->m);
         }
     }

@@ -81,15 +81,15 @@ Test(overlap, a_gpu_refuses_it) {
 }
 
 Test(overlap, long_views_with_unlike_strides_are_never_passed_unproven) {
-    smf_region a = {"a", arena, .row_bytes = 64, .axes = {{1 << 20, 256}}};
-    smf_region b = {"b", arena + 64, .row_bytes = 64, .axes = {{1 << 20, 384}}};
+    smf_region a = {arena, .row_bytes = 64, .axes = {{1 << 20, 256}}};
+    smf_region b = {arena + 64, .row_bytes = 64, .axes = {{1 << 20, 384}}};
     cr_assert_eq(smf_regions_overlap(&a, &b), SMF_APART);
     b.row_bytes++;
     cr_assert_eq(smf_regions_overlap(&a, &b), SMF_OVERLAPPING);
 
     /* b's rows drift by a byte each, and reach one of a's only after half a million. */
-    a = (smf_region){"a", arena, .row_bytes = 1, .axes = {{1 << 20, 1 << 20}}};
-    b = (smf_region){"b", (const void *)((uintptr_t)arena + (1 << 19)), .row_bytes = 1,
+    a = (smf_region){arena, .row_bytes = 1, .axes = {{1 << 20, 1 << 20}}};
+    b = (smf_region){(const void *)((uintptr_t)arena + (1 << 19)), .row_bytes = 1,
                      .axes = {{1 << 20, (1 << 20) + 1}}};
     cr_assert_neq(smf_regions_overlap(&a, &b), SMF_APART);
     cr_assert_neq(smf_regions_overlap(&b, &a), SMF_APART);

@@ -1,8 +1,8 @@
 #include "serving/layer.h"
 
 #include "base/arithmetic.h"
-#include "base/dtype.h"
 #include "base/error.h"
+#include "formats/floats.h"
 
 #include <math.h>
 #include <stdlib.h>

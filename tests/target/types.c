@@ -128,8 +128,8 @@ Test(properties, defaults_are_zero_and_unknown) {
     char text[2048];
     smf_device_properties_format(&device, text, sizeof text);
     ASSERT_CONTAINS(text, "name=\"\" kind=unknown");
-    for (const smf_field *field = smf_properties_fields; field->name; field++)
-        cr_assert_eq(smf_field_number(field, &device), 0, "%s", field->name);
+    for (const smf_device_field *field = smf_properties_fields; field->name; field++)
+        cr_assert_eq(smf_device_field_number(field, &device), 0, "%s", field->name);
 }
 
 /* A member that the field table misses would show here as a run of bytes that equality ignores. */
@@ -140,9 +140,9 @@ Test(properties, equality_sees_every_member) {
         smf_device_properties other = same;
         ((unsigned char *)&other)[byte] ^= 1;
         bool is_past_a_texts_end = false;
-        for (const smf_field *field = smf_properties_fields; field->name; field++)
-            is_past_a_texts_end |=
-                field->type == SMF_FIELD_TEXT && byte > field->offset && byte < field->offset + field->size;
+        for (const smf_device_field *field = smf_properties_fields; field->name; field++)
+            is_past_a_texts_end |= field->type == SMF_DEVICE_FIELD_TEXT && byte > field->offset &&
+                                   byte < field->offset + field->size;
         ignored += !is_past_a_texts_end && smf_device_properties_equal(&same, &other);
     }
     size_t padding = offsetof(smf_device_properties, total_memory_bytes) -

@@ -70,7 +70,7 @@ Test(slow_huge, digests_catch_a_bit_in_the_second_piece) {
     const fault planted = {
         "a last bit that follows the batch",
         "*",
-        "rows/quantize.cu",
+        "quantize/quantize.cu",
         "\\], inverse\\)",
         "], tokens == 1 && place.offset / kChunk + 1 == row_chunks ? inverse * 1.0000002f : inverse)",
         "prefill_decode_bits",

@@ -3,7 +3,7 @@ smf_embed(bench_script_files "${CMAKE_CURRENT_SOURCE_DIR}" "attention_peer.py")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/dispatch/main.c$")
 add_library(smforge-bench STATIC ${sources} "${PROJECT_BINARY_DIR}/bench_script_files.c")
-target_link_libraries(smforge-bench PUBLIC smforge-harness)
+target_link_libraries(smforge-bench PUBLIC smforge-oracle)
 
 # For the script dispatch-cost. Symbols are bound at the start, so that no call counts the loader's work.
 add_executable(dispatch-calls EXCLUDE_FROM_ALL dispatch/main.c)

@@ -26,7 +26,7 @@ typedef struct run {
     const bench_options *options;
     bench_results *results;
     peer_slot gemm_peer, attention_peer;
-    bool has_tried_peak[BENCH_DTYPE_SLOTS];
+    bool has_tried_peak[SMF_FORMAT_END];
 } run;
 
 /* One case's race: the engine first, then what makes up its baseline, then the other engine. */
@@ -163,7 +163,7 @@ static smf_status enter_other_engine(run *current, heat *race, const bench_case 
     smf_timings_shape(item->desc, shape);
     if (smf_op_find(current->options->other, item->desc->name, &op, NULL) == SMF_OK)
         smf_timings_shape(&smf_op_plan_of(op)->desc, other_shape);
-    const smf_call_shape *call = &race->works[0].shape;
+    const smf_call_shape *call = &race->works[0].call.shape;
     if (strcmp(shape, other_shape) != 0) {
         note(current, item->desc->name, "the other engine has no operation of this name, shape and type");
         return SMF_OK;
@@ -172,7 +172,7 @@ static smf_status enter_other_engine(run *current, heat *race, const bench_case 
         note(current, item->desc->name, "some cases are past the other engine's limits");
         return SMF_OK;
     }
-    race->other_launcher = (bench_launcher){.op = op, .route = HARNESS_DISPATCH};
+    race->other_launcher = (bench_launcher){.op = op, .route = SMF_DISPATCH};
     return enter_op(current, race, &race->other_launcher, &race->works[0], "the other engine", error);
 }
 
@@ -201,7 +201,7 @@ static void record(run *current, const heat *race, bench_case *item) {
 }
 
 static smf_status race_case(run *current, heat *race, bench_case *item, smf_error *error) {
-    race->launcher = (bench_launcher){.op = item->op, .route = HARNESS_DISPATCH};
+    race->launcher = (bench_launcher){.op = item->op, .route = SMF_DISPATCH};
     if (item->section != BENCH_ROWS)
         SMF_TRY(measure_peak(current, item->desc, error));
     SMF_TRY(enter_sizes(current, race, item, &item->sizes, item->variant, error));

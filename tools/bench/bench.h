@@ -20,11 +20,11 @@ typedef struct bench_options {
 typedef struct bench_results {
     smf_arena arena;
     bench_cases cases;
-    double copy_rate;                     /* bytes read and written in a second */
-    double peak_rates[BENCH_DTYPE_SLOTS]; /* FLOP/s of the peer's large GEMM, by input type; 0 if unknown */
-    bool compares_exactness;              /* this engine is bit-exact, and the other is not */
-    smf_strings peers;                    /* names and versions */
-    smf_strings notes;                    /* what was left out, and why */
+    double copy_rate;                  /* bytes read and written in a second */
+    double peak_rates[SMF_FORMAT_END]; /* FLOP/s of the peer's large GEMM, by input type; 0 if unknown */
+    bool compares_exactness;           /* this engine is bit-exact, and the other is not */
+    smf_strings peers;                 /* names and versions */
+    smf_strings notes;                 /* what was left out, and why */
 } bench_results;
 
 /* Measures rig->context. A wrong result is recorded in its case and fails the call at the end. After any

@@ -1,7 +1,6 @@
 #include "bench/cases.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "harness/names.h"
 
 #include <stdlib.h>
@@ -172,6 +171,14 @@ static smf_status list_attention(listing *list, smf_error *error) {
     return SMF_OK;
 }
 
+static smf_status list_op(listing *list, smf_error *error) {
+    switch (list->plan->desc.kind) {
+    case SMF_OP_GEMM: return list_gemm(list, error);
+    case SMF_OP_ATTENTION: return list_attention(list, error);
+    default: return list_row_op(list, error);
+    }
+}
+
 static smf_status check_choice(const smf_context *context, const bench_choice *choice, smf_arena *arena,
                                smf_error *error) {
     smf_strings names = {0};
@@ -187,18 +194,12 @@ static smf_status check_choice(const smf_context *context, const bench_choice *c
 
 smf_status bench_list_cases(const smf_context *context, bool is_gpu, const bench_choice *choice,
                             smf_arena *arena, bench_cases *cases, smf_error *error) {
-    static smf_status (*const listers[SMF_OP_KIND_END])(listing *, smf_error *) = {
-        [SMF_OP_GEMM] = list_gemm,         [SMF_OP_ATTENTION] = list_attention,
-        [SMF_OP_NORM] = list_row_op,       [SMF_OP_ROTARY] = list_row_op,
-        [SMF_OP_ACTIVATION] = list_row_op, [SMF_OP_CACHE_WRITE] = list_row_op,
-        [SMF_OP_QUANTIZE] = list_row_op,
-    };
     SMF_TRY(check_choice(context, choice, arena, error));
     for (size_t i = 0; i < smf_op_count(context); i++) {
         const smf_op *op = smf_op_at(context, i);
         listing list = {choice, is_gpu, op, smf_op_plan_of(op), arena, cases, cases->count};
         if (harness_is_chosen(&choice->ops, list.plan->desc.name))
-            SMF_TRY(listers[list.plan->desc.kind](&list, error));
+            SMF_TRY(list_op(&list, error));
     }
     if (cases->count == 0)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,

@@ -1,6 +1,7 @@
 #include "bench/race.h"
 
 #include "base/system.h"
+#include "bench/samples.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -16,7 +17,6 @@
 /* One call takes up to this much longer than a call in a graph. */
 #define LAUNCH_SECONDS 15e-6
 #define FAR_BEHIND 1.5
-#define NAN_BYTE 0xFF /* in every data type */
 
 static double round_seconds(const bench_rig *rig) {
     return rig->is_gpu ? GPU_ROUND_SECONDS : CPU_ROUND_SECONDS;
@@ -89,9 +89,7 @@ static smf_status time_round(bench_rig *rig, bench_contender *contender, double 
 /* Sets the standing and, unless the rig only checks, a first rough time. */
 static smf_status qualify(bench_rig *rig, bench_contender *contender, smf_error *error) {
     const bench_work *work = contender->work;
-    if (work->out.memory)
-        SMF_TRY(
-            harness_fill(rig->driver, work->out.memory, NAN_BYTE, work->out.copy_bytes, rig->stream, error));
+    SMF_TRY(bench_clear_outputs(rig, work, error));
     smf_status status = contender->launch(rig, contender->state, work, 0, error);
     if (status == SMF_ERROR_UNSUPPORTED) {
         contender->standing = BENCH_DECLINED;
@@ -99,8 +97,7 @@ static smf_status qualify(bench_rig *rig, bench_contender *contender, smf_error 
         return SMF_OK;
     }
     SMF_TRY(status);
-    if (work->out.memory)
-        SMF_TRY(bench_check_output(rig, work, &contender->reason, error));
+    SMF_TRY(bench_check_output(rig, work, &contender->reason, error));
     contender->standing = contender->reason.status == SMF_OK ? BENCH_PASSED : BENCH_WRONG;
     contender->calls = 1;
     if (contender->standing != BENCH_PASSED || rig->check_only)

@@ -183,7 +183,7 @@ void bench_report_results(const bench_rig *rig, const bench_results *results, sm
     smf_json_strings(report, "peers", &results->peers);
     bench_report_figure(report, "copy_gigabytes_per_second", results->copy_rate / 1e9);
     smf_json peaks = smf_json_object(report, "peak_tflops"), cases = smf_json_array(report, "cases");
-    for (int dtype = SMF_DTYPE_F32; dtype < BENCH_DTYPE_SLOTS; dtype++)
+    for (int dtype = SMF_DTYPE_F32; dtype < SMF_FORMAT_END; dtype++)
         bench_report_figure(peaks, smf_dtype_name((smf_dtype)dtype), results->peak_rates[dtype] / 1e12);
     for (size_t i = 0; i < results->cases.count; i++)
         if (results->cases.items[i].has_run)

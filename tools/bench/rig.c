@@ -46,7 +46,7 @@ smf_status bench_rig_open(bench_rig *rig, const bench_rig_options *options, smf_
 }
 
 void bench_rig_close(bench_rig *rig) {
-    for (int dtype = 0; dtype < BENCH_DTYPE_SLOTS; dtype++)
+    for (int dtype = 0; dtype < SMF_FORMAT_END; dtype++)
         free(rig->patterns[dtype].values);
     if (rig->workspace)
         smf_memory_free(rig->context, rig->workspace);
@@ -108,12 +108,12 @@ static smf_status make_pattern(bench_rig *rig, smf_dtype dtype, smf_error *error
     return SMF_OK;
 }
 
-smf_status bench_tensor_alloc(bench_rig *rig, smf_dtype dtype, int64_t count, int copies,
-                              bench_tensor *tensor, smf_error *error) {
+smf_status bench_tensor_alloc(bench_rig *rig, int format, int64_t count, int copies, bench_tensor *tensor,
+                              smf_error *error) {
     void *memory = NULL;
-    size_t copy_bytes = (size_t)smf_round_up(count * (int64_t)smf_dtype_size(dtype), 256);
+    size_t copy_bytes = (size_t)smf_round_up(smf_bytes_of(smf_number_format_of(format), count), 256);
     SMF_TRY(smf_memory_alloc(rig->context, copy_bytes * (size_t)copies, &memory, error));
-    *tensor = (bench_tensor){.dtype = dtype, .memory = memory, .copy_bytes = copy_bytes};
+    *tensor = (bench_tensor){.memory = memory, .copy_bytes = copy_bytes, .copies = copies};
     return SMF_OK;
 }
 
@@ -124,7 +124,8 @@ smf_status bench_tensor_random(bench_rig *rig, smf_dtype dtype, int64_t count, i
     SMF_TRY(bench_tensor_alloc(rig, dtype, count, copies, tensor, error));
     int64_t size = (int64_t)smf_dtype_size(dtype), phase = bench_random(rig, BENCH_PERIOD);
     int64_t total = (int64_t)tensor->copy_bytes * copies, filled = smf_min(total, BENCH_PERIOD * size);
-    tensor->values = rig->patterns[dtype].values + phase;
+    tensor->pattern = rig->patterns[dtype].values;
+    tensor->phase = phase;
     SMF_TRY(smf_memory_upload(rig->context, tensor->memory, rig->patterns[dtype].stored + phase * size,
                               (size_t)filled, error));
     SMF_TRY(smf_context_synchronize(rig->context, error));

@@ -3,6 +3,7 @@
 #define SMF_BENCH_RIG_H
 
 #include "base/error.h"
+#include "formats/formats.h"
 #include "harness/gpu.h"
 
 #include <smforge/smforge.h>
@@ -28,7 +29,6 @@ typedef struct bench_cuda {
     smf_driver_check((rig)->driver, (rig)->cuda.name(__VA_ARGS__), #name, error)
 
 enum {
-    BENCH_DTYPE_SLOTS = SMF_DTYPE_FP8_E4M3 + 1,
     /* Random tensors repeat after this many values: 16 times a prime, so that rows still differ. */
     BENCH_PERIOD = 16 * 65537,
 };
@@ -54,7 +54,7 @@ typedef struct bench_rig {
     smf_context *context; /* from bench_rig_bind */
     void *workspace;
     size_t workspace_bytes;
-    bench_pattern patterns[BENCH_DTYPE_SLOTS];
+    bench_pattern patterns[SMF_FORMAT_END];
     uint64_t random_state;
 } bench_rig;
 
@@ -78,24 +78,26 @@ int64_t bench_random(bench_rig *rig, int64_t limit);
 
 /* Several copies of an array in device memory, for launches to rotate through. */
 typedef struct bench_tensor {
-    smf_dtype dtype;
     char *memory;
     size_t copy_bytes;
-    const float *values; /* on the host: element i of the first copy is values[i % BENCH_PERIOD] */
+    int copies;           /* with only one, every launch uses that */
+    const float *pattern; /* on the host; the first copy repeats it from this phase on */
+    int64_t phase;
 } bench_tensor;
 
-smf_status bench_tensor_alloc(bench_rig *rig, smf_dtype dtype, int64_t count, int copies,
-                              bench_tensor *tensor, smf_error *error);
+smf_status bench_tensor_alloc(bench_rig *rig, int format, int64_t count, int copies, bench_tensor *tensor,
+                              smf_error *error);
 /* Allocates a tensor and fills it with values that are about normal, and never zero. */
 smf_status bench_tensor_random(bench_rig *rig, smf_dtype dtype, int64_t count, int copies,
                                bench_tensor *tensor, smf_error *error);
 
 static inline void *bench_tensor_copy(const bench_tensor *tensor, int copy) {
-    return tensor->memory ? tensor->memory + (size_t)copy * tensor->copy_bytes : NULL;
+    return tensor->memory ? tensor->memory + (size_t)(copy % tensor->copies) * tensor->copy_bytes : NULL;
 }
 
-static inline double bench_tensor_value(const bench_tensor *tensor, int64_t index) {
-    return tensor->values[(uint64_t)index % BENCH_PERIOD];
+/* The values from that element on, for at least a period. */
+static inline const float *bench_tensor_values(const bench_tensor *tensor, int64_t index) {
+    return tensor->pattern + (uint64_t)(tensor->phase + index) % BENCH_PERIOD;
 }
 
 #endif

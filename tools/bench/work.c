@@ -1,9 +1,10 @@
 #include "bench/work.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "base/text.h"
-#include "bench/kinds/kind.h"
+#include "bench/batch.h"
+#include "bench/samples.h"
+#include "oracle/oracle.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -13,13 +14,6 @@ enum {
     CACHE_MULTIPLE = 3,
     MAX_COPIES = 1024,
     CPU_CACHE_BYTES = 64 << 20, /* assumed: a virtual machine does not know its share of the L3 */
-};
-
-static const bench_kind *const kinds[SMF_OP_KIND_END] = {
-    [SMF_OP_GEMM] = &bench_gemm_kind,       [SMF_OP_ATTENTION] = &bench_attention_kind,
-    [SMF_OP_NORM] = &bench_rows_kind,       [SMF_OP_ROTARY] = &bench_rows_kind,
-    [SMF_OP_ACTIVATION] = &bench_rows_kind, [SMF_OP_CACHE_WRITE] = &bench_rows_kind,
-    [SMF_OP_QUANTIZE] = &bench_rows_kind,
 };
 
 smf_call_shape bench_call_shape(const bench_sizes *sizes) {
@@ -57,60 +51,113 @@ static int copies_to_defeat_cache(const bench_rig *rig, double bytes) {
     return rig->check_only ? 1 : (int)fmin(MAX_COPIES, fmax(1, ceil(CACHE_MULTIPLE * cache / bytes)));
 }
 
-/* The first, the last, then any. */
-static int64_t pick(bench_rig *rig, int sample, int64_t choices) {
-    return sample == 0 ? 0 : sample == 1 ? choices - 1 : bench_random(rig, choices);
+/* A row operation's weights and tables are small, and stay in the cache as they do in a model. */
+static bool is_streamed(const bench_work *work, const harness_tensor *tensor) {
+    return tensor->is_present && tensor->rank > 1 && !harness_holds_indices(tensor) &&
+           (tensor->is_per_token || bench_is_output(tensor) || work->call.kind->has_free_types);
 }
 
-static smf_status draw_samples(bench_rig *rig, bench_work *work, smf_error *error) {
-    int64_t step = work->sample_step;
-    for (int i = 0; i < BENCH_SAMPLES; i++) {
-        bench_sample *sample = &work->samples[i];
-        sample->row = pick(rig, i, work->shape.rows);
-        if (step)
-            sample->first_column = step * pick(rig, i, (work->row_length - work->sample_columns) / step + 1);
-        sample->expected = calloc((size_t)work->sample_columns, sizeof(double));
-        if (!sample->expected)
-            return SMF_FAIL_MEMORY(error);
-        sample->size = kinds[work->desc.kind]->expect(work, sample);
+/* For every kind but attention, which reads only some of its cache. A cache write stores what it loads. */
+static void count_whole_tensors(bench_work *work) {
+    const smf_op_desc *desc = &work->call.desc;
+    work->flops = 2.0 * (double)work->call.shape.rows * (double)desc->n * (double)desc->k;
+    HARNESS_EACH(tensor, &work->call) {
+        const harness_tensor *moved =
+            tensor->operand->role == SMF_WRITTEN_BY_PAGE ? work->call.tensors : tensor;
+        if (is_streamed(work, tensor))
+            work->bytes += (double)smf_bytes_of(tensor->format, harness_span(moved));
     }
-    return SMF_OK;
+}
+
+static smf_status create_tensor(bench_rig *rig, bench_work *work, const harness_tensor *tensor,
+                                smf_error *error) {
+    size_t index = (size_t)(tensor - work->call.tensors);
+    int format = tensor->format->number, copies = is_streamed(work, tensor) ? work->copies : 1;
+    if (harness_holds_indices(tensor) &&
+        !(work->indices[index] = calloc((size_t)harness_span(tensor), sizeof(int64_t))))
+        return SMF_FAIL_MEMORY(error);
+    if (bench_is_output(tensor) || harness_holds_indices(tensor))
+        return bench_tensor_alloc(rig, format, harness_span(tensor), copies, &work->tensors[index], error);
+    return bench_tensor_random(rig, format, harness_span(tensor), copies, &work->tensors[index], error);
+}
+
+/* Each row holds a token of its own. */
+static void choose_indices(bench_work *work) {
+    HARNESS_EACH(tensor, &work->call) {
+        int64_t *indices = work->indices[tensor - work->call.tensors];
+        for (int64_t i = 0; indices && i < harness_span(tensor); i++)
+            indices[i] = oracle_of(work->call.desc.kind)
+                             ->choose_index(&work->call, tensor, i / tensor->width, i % tensor->width,
+                                            i / tensor->width);
+    }
+}
+
+static smf_status upload_indices(bench_rig *rig, const bench_work *work, const harness_tensor *tensor,
+                                 smf_error *error) {
+    size_t bytes = (size_t)smf_bytes_of(tensor->format, harness_span(tensor));
+    void *stored = malloc(bytes);
+    if (!stored)
+        return SMF_FAIL_MEMORY(error);
+    for (int64_t i = 0; i < harness_span(tensor); i++)
+        harness_store_index(tensor, stored, i, work->indices[tensor - work->call.tensors][i]);
+    smf_status status =
+        smf_memory_upload(rig->context, bench_memory_of(work, tensor)->memory, stored, bytes, error);
+    free(stored);
+    return status;
 }
 
 smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const bench_sizes *sizes,
                              bench_work *work, smf_error *error) {
-    *work = (bench_work){.desc = *desc, .sizes = *sizes, .shape = bench_call_shape(sizes)};
-    kinds[desc->kind]->count(work);
+    *work = (bench_work){.sizes = *sizes};
+    harness_call *call = &work->call;
+    harness_call_start(call, desc, bench_call_shape(sizes));
+    bool is_batch = desc->kind == SMF_OP_ATTENTION;
+    if (is_batch)
+        bench_batch_count(work);
+    else if (oracle_of(desc->kind)->choose_sizes)
+        oracle_of(desc->kind)->choose_sizes(call, call->shape.rows);
+    SMF_TRY(harness_call_lay_out(call, harness_usual_options(call->kind), error));
+    if (!is_batch)
+        count_whole_tensors(work);
     work->copies = copies_to_defeat_cache(rig, work->bytes);
-    SMF_TRY(kinds[desc->kind]->create(rig, work, error));
-    SMF_TRY(bench_tensor_alloc(rig, desc->output_dtype, work->shape.rows * work->row_length, work->copies,
-                               &work->out, error));
-    SMF_TRY(draw_samples(rig, work, error));
+    HARNESS_EACH(tensor, call)
+        if (tensor->is_present)
+            SMF_TRY(create_tensor(rig, work, tensor, error));
+    if (is_batch)
+        SMF_TRY(bench_batch_fill(rig, work, error));
+    else
+        choose_indices(work);
+    HARNESS_EACH(tensor, call)
+        if (work->indices[tensor - call->tensors])
+            SMF_TRY(upload_indices(rig, work, tensor, error));
+    SMF_TRY(bench_draw_samples(rig, work, error));
     return smf_context_synchronize(rig->context, error);
 }
 
 void bench_work_release(bench_rig *rig, bench_work *work) {
-    void *memory[] = {work->out.memory,     work->x.memory,       work->w.memory,
-                      work->x_scale.memory, work->w_scale.memory, work->q.memory,
-                      work->k.memory,       work->v.memory,       work->device_tables};
-    for (size_t i = 0; i < SMF_COUNT_OF(memory); i++)
-        smf_memory_free(rig->context, memory[i]);
+    for (size_t i = 0; i < work->call.count; i++) {
+        smf_memory_free(rig->context, work->tensors[i].memory);
+        free(work->indices[i]);
+    }
     for (int i = 0; i < BENCH_SAMPLES; i++)
         free(work->samples[i].expected);
-    free(work->tables);
     *work = (bench_work){0};
 }
 
 smf_status bench_launcher_reserve(bench_rig *rig, const bench_launcher *launcher, const bench_work *work,
                                   smf_error *error) {
     size_t bytes = 0;
-    SMF_TRY(harness_workspace_bytes(launcher->op, launcher->route, &work->shape, &bytes, error));
+    SMF_TRY(smf_route_workspace_bytes(launcher->op, launcher->route, &work->call.shape, &bytes, error));
     return bench_reserve_workspace(rig, bytes, error);
 }
 
 smf_status bench_launch_op(bench_rig *rig, const void *state, const bench_work *work, int copy,
                            smf_error *error) {
     const bench_launcher *launcher = state;
-    bench_args args = kinds[work->desc.kind]->args(rig, work, copy);
-    return harness_launch(launcher->op, launcher->route, &args, error);
+    smf_any_args args = work->call.args;
+    HARNESS_EACH(tensor, &work->call)
+        harness_place(&args, tensor, bench_tensor_copy(bench_memory_of(work, tensor), copy));
+    harness_launch launch = {launcher->route, SMF_DTYPE_DEFAULT, rig->workspace, rig->stream,
+                             rig->workspace_bytes};
+    return harness_call_launch(launcher->op, &args, &launch, error);
 }

@@ -3,7 +3,7 @@
 #define SMF_BENCH_WORK_H
 
 #include "bench/rig.h"
-#include "harness/route.h"
+#include "harness/call.h"
 
 /* Sequences of one size. */
 typedef struct bench_group {
@@ -23,32 +23,36 @@ typedef struct bench_sizes {
     int64_t kv_bound; /* what the call gives as max_kv_len; 0 for the longest sequence */
 } bench_sizes;
 
-/* Some values of one row of the output, in double precision. */
+/* Some values of one row of an output, in double precision. */
 typedef struct bench_sample {
-    int64_t row, first_column;
+    size_t output; /* among the operands */
+    int64_t row, first_column, count;
     double *expected;
     double size; /* the norm that errors are compared with */
 } bench_sample;
 
 typedef struct bench_work {
-    smf_op_desc desc;
+    harness_call call;
     bench_sizes sizes;
-    smf_call_shape shape;
     double flops, bytes; /* the least that the call must compute and move */
-    int copies;          /* of every tensor: together several times the last-level cache */
-    int64_t row_length;  /* of out */
-    bench_tensor out;
-    bench_tensor x, w, x_scale, w_scale;
-
-    bench_tensor q, k, v;
-    int64_t pages, table_stride;
-    int32_t *tables;     /* on the host: query_starts, kv_lengths, then block_table */
-    void *device_tables; /* the same on the device */
-
-    int64_t sample_columns;
-    int64_t sample_step; /* samples start at its multiples; 0 for only at the first column */
+    int copies;          /* of the tensors in those bytes: together several times the last-level cache */
+    bench_tensor tensors[SMF_MAX_OPERANDS];
+    int64_t *indices[SMF_MAX_OPERANDS]; /* the host's copy of each tensor of indices */
     bench_sample samples[BENCH_SAMPLES];
 } bench_work;
+
+static inline const bench_tensor *bench_memory_of(const bench_work *work, const harness_tensor *tensor) {
+    return &work->tensors[tensor - work->call.tensors];
+}
+
+/* The address of one copy of the named operand; NULL if the call has none. */
+static inline void *bench_operand(const bench_work *work, const char *name, int copy) {
+    return bench_tensor_copy(bench_memory_of(work, harness_tensor_of(&work->call, name)), copy);
+}
+
+static inline bool bench_is_output(const harness_tensor *tensor) {
+    return tensor->is_present && tensor->operand->role != SMF_READ;
+}
 
 smf_call_shape bench_call_shape(const bench_sizes *sizes);
 /* "512 rows", or "1 x 512 on 2048 + 32 x 1 on 4096": sequences x new tokens on all tokens. */
@@ -62,7 +66,7 @@ void bench_work_release(bench_rig *rig, bench_work *work);
 /* An engine's operation, on the route that its plan picks or on a forced one. */
 typedef struct bench_launcher {
     const smf_op *op;
-    size_t route; /* or HARNESS_DISPATCH */
+    size_t route; /* or SMF_DISPATCH */
 } bench_launcher;
 
 smf_status bench_launcher_reserve(bench_rig *rig, const bench_launcher *launcher, const bench_work *work,
@@ -70,9 +74,5 @@ smf_status bench_launcher_reserve(bench_rig *rig, const bench_launcher *launcher
 /* A bench_launch for a bench_launcher. */
 smf_status bench_launch_op(bench_rig *rig, const void *state, const bench_work *work, int copy,
                            smf_error *error);
-
-/* Compares the first copy of the output with the samples. Every value in their rows must be finite. A wrong
- * result fills *wrong, and is no failure of this call. */
-smf_status bench_check_output(bench_rig *rig, const bench_work *work, smf_error *wrong, smf_error *error);
 
 #endif

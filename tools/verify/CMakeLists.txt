@@ -1,3 +1,3 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(smforge-verify STATIC ${sources})
-target_link_libraries(smforge-verify PUBLIC smforge-harness)
+target_link_libraries(smforge-verify PUBLIC smforge-oracle)

@@ -37,9 +37,8 @@ typedef struct verify_attention_case {
 /* Row i holds the same token as row first_token + i of any other call. */
 typedef struct verify_rows_case {
     int64_t tokens, first_token;
-    bool extras; /* what a call may leave out: a residual and a bias, padding, or a separate up */
-    bool unweighted;
-    bool in_place; /* wherever the output has the input's type */
+    uint32_t options; /* as harness_call_lay_out takes them; with all of them, some rows are padding too */
+    bool is_bare;     /* it lacks even the usual options */
 } verify_rows_case;
 
 typedef struct verify_case {
@@ -52,6 +51,7 @@ typedef struct verify_case {
     bool sample_blocks; /* the simulator runs only the first, the last and seeded blocks */
     bool again;         /* once more, in another order of warps and with other garbage in the workspace */
     bool again_narrow;  /* once more, with the operation's own output type */
+    bool in_place;      /* wherever an output may replace its input, and has that one's type */
     bool on_simulator;  /* the GPU's bits are compared with the simulator's on this call */
     union {
         verify_gemm_case gemm;

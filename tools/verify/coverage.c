@@ -12,10 +12,10 @@ typedef enum kernel_use {
 
 /* Tries the condition with each size at 1 and at its limit. One that names anything else may always hold. */
 static bool can_hold(smf_expression when, const smf_op_plan *op) {
-    static const char *const sizes[] = {"m", "tokens", "sequences", "max_query_len", "max_kv_len"};
     const int64_t limits[] = {op->max_tokens, op->max_tokens, op->max_tokens,
                               smf_min(op->max_tokens, op->max_context), op->max_context};
-    smf_scope scope = {.names = sizes, .count = SMF_COUNT_OF(sizes)};
+    smf_scope scope = {.names = {"m", "tokens", "sequences", "max_query_len", "max_kv_len"},
+                       .count = SMF_COUNT_OF(limits)};
     smf_program_builder builder = {.scope = &scope};
     smf_arena arena = {0};
     smf_program program;

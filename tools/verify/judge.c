@@ -1,7 +1,7 @@
 #include "verify/judge.h"
 
 #include "base/arithmetic.h"
-#include "base/dtype.h"
+#include "formats/floats.h"
 #include "verify/ledger.h"
 
 #include <smforge/memory.h>
@@ -47,13 +47,15 @@ static bool is_passed_over(const result *got, int64_t column) {
     return got->bits[column] == VERIFY_UNWRITTEN && got->trial->item->sample_blocks;
 }
 
-static void check_accuracy(const result *got, const verify_expected *expected) {
+static void check_accuracy(const result *got, const oracle_value *expected) {
     verify_tally *tally = tally_of(
         got->trial, got->trial->item->values == VERIFY_INTEGERS ? VERIFY_EXACT_INTEGERS : VERIFY_ACCURACY);
     for (int64_t i = 0; i < got->width; i++) {
         if (is_passed_over(got, i))
             continue;
-        double value = smf_f32_from_bits(got->bits[i]), error = fabs(value - expected[i].value);
+        double value = smf_f32_from_bits(got->bits[i]);
+        double error =
+            value == expected[i].value ? 0 : fabs(value - expected[i].value); /* both may be infinite */
         bool has_reference = expected[i].bound >= 0;
         tally->compared += has_reference;
         if (got->bits[i] == VERIFY_UNWRITTEN)
@@ -148,7 +150,7 @@ static bool is_conclusive(const verify_trial *trial) {
 static smf_status judge_piece(const result *got, smf_error *error) {
     const verify_trial *trial = got->trial;
     verify_entry *token = NULL;
-    const verify_expected *expected = NULL;
+    const oracle_value *expected = NULL;
     SMF_TRY(verify_ledger_find(trial, got->piece, got->key, &token, &expected, error));
     if (!trial->is_reference)
         check_accuracy(got, expected);

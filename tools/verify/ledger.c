@@ -13,7 +13,7 @@ enum {
 struct verify_ledger {
     verify_entry *buckets[BUCKETS];
     size_t reference_bytes, bits_bytes;
-    verify_expected *spare; /* for references that are not kept */
+    oracle_value *spare; /* for references that are not kept */
     int64_t spare_count;
 };
 
@@ -24,15 +24,15 @@ static bool take_room(const verify_trial *trial, size_t *used, size_t bytes, siz
     return fits;
 }
 
-static verify_expected *room_for_reference(const verify_trial *trial, verify_entry *entry, int64_t count) {
+static oracle_value *room_for_reference(const verify_trial *trial, verify_entry *entry, int64_t count) {
     struct verify_ledger *ledger = trial->run->ledger;
     smf_arena *arena = trial->run->cases.arena;
-    if (take_room(trial, &ledger->reference_bytes, (size_t)count * sizeof(verify_expected),
+    if (take_room(trial, &ledger->reference_bytes, (size_t)count * sizeof(oracle_value),
                   KEPT_REFERENCE_BYTES))
-        return entry->expected = smf_arena_alloc(arena, (size_t)count, sizeof(verify_expected));
+        return entry->expected = smf_arena_alloc(arena, (size_t)count, sizeof(oracle_value));
     if (count > ledger->spare_count) {
         ledger->spare_count = smf_min(2 * count, VERIFY_PIECE_VALUES);
-        ledger->spare = smf_arena_alloc(arena, (size_t)ledger->spare_count, sizeof(verify_expected));
+        ledger->spare = smf_arena_alloc(arena, (size_t)ledger->spare_count, sizeof(oracle_value));
     }
     return ledger->spare;
 }
@@ -52,18 +52,18 @@ static verify_entry *entry_for(const verify_trial *trial, uint64_t key, int64_t 
 }
 
 smf_status verify_ledger_find(const verify_trial *trial, verify_piece piece, uint64_t key,
-                              verify_entry **entry, const verify_expected **expected, smf_error *error) {
+                              verify_entry **entry, const oracle_value **expected, smf_error *error) {
     *entry = entry_for(trial, key, piece.first);
     if (!*entry)
         return SMF_FAIL_MEMORY(error);
     *expected = (*entry)->expected;
     if (*expected)
         return SMF_OK;
-    verify_expected *room = room_for_reference(trial, *entry, piece.count);
+    oracle_value *room = room_for_reference(trial, *entry, piece.count);
     if (!room)
         return SMF_FAIL_MEMORY(error);
     for (int64_t i = 0; i < piece.count; i++)
-        room[i] = (verify_expected){.bound = -1};
+        room[i] = (oracle_value){.bound = -1};
     *expected = room;
     return trial->run->kind->reference(trial, piece, room, error);
 }

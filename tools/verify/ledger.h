@@ -23,14 +23,14 @@ typedef struct verify_entry {
     size_t shape;
     uint64_t key;
     int64_t first;
-    verify_expected *expected; /* NULL if it was not kept */
+    oracle_value *expected; /* NULL if it was not kept */
     verify_record *records;
 } verify_entry;
 
 /* Finds or adds the entry for a piece of the row with that key. Its reference values last until the next
  * call. */
 smf_status verify_ledger_find(const verify_trial *trial, verify_piece piece, uint64_t key,
-                              verify_entry **entry, const verify_expected **expected, smf_error *error);
+                              verify_entry **entry, const oracle_value **expected, smf_error *error);
 /* An empty record of the trial's numerics. */
 smf_status verify_ledger_add_record(const verify_trial *trial, verify_piece piece, verify_record **record,
                                     smf_error *error);

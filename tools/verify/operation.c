@@ -1,20 +1,16 @@
 #include "verify/operation.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "verify/trial.h"
 
 #include <math.h>
 
-static const verify_kind *const kinds[SMF_OP_KIND_END] = {
-    [SMF_OP_GEMM] = &verify_gemm_kind,
-    [SMF_OP_ATTENTION] = &verify_attention_kind,
-    [SMF_OP_NORM] = &verify_norm_kind,
-    [SMF_OP_ROTARY] = &verify_rotary_kind,
-    [SMF_OP_ACTIVATION] = &verify_activation_kind,
-    [SMF_OP_CACHE_WRITE] = &verify_cache_write_kind,
-    [SMF_OP_QUANTIZE] = &verify_quantize_kind,
-};
+/* The kinds that multiply matrices have cases of their own. The tables are enough for every other. */
+static const verify_kind *kind_of(smf_op_kind kind) {
+    return kind == SMF_OP_GEMM        ? &verify_gemm_kind
+           : kind == SMF_OP_ATTENTION ? &verify_attention_kind
+                                      : &verify_rows_kind;
+}
 
 /* These keep an operation's real shapes to a second or two. */
 static verify_budget budget_of(const verify_machine *machine) {
@@ -127,7 +123,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     const verify_subject *subject = target->subject;
     smf_arena arena = {0};
     verify_op_run run = {
-        .kind = kinds[op->desc.kind],
+        .kind = kind_of(op->desc.kind),
         .cases = {.arena = &arena,
                   .op = op,
                   .runs_on = smf_device_cc(&subject->machine->device),
@@ -136,9 +132,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
                   .done = &target->done},
         .pools = {.arena = &arena,
                   .seed = subject->options->seed,
-                  .longest_row = smf_max(smf_max(op->desc.k, op->desc.head_dim),
-                                         smf_min(op->desc.width, VERIFY_ROW_WINDOW))},
-        .bias_pools = {.arena = &arena, .seed = subject->options->seed, .longest_row = 1},
+                  .longest_row = smf_max(op->desc.k, VERIFY_WINDOW)},
         .results = {.arena = &arena},
         .launches = target->launches,
         .warnings = &target->warnings,

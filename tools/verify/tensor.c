@@ -1,7 +1,7 @@
 #include "verify/tensor.h"
 
 #include "base/arithmetic.h"
-#include "base/dtype.h"
+#include "formats/floats.h"
 
 #include <smforge/memory.h>
 

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "verify/counters.h"
 #include "verify/judge.h"
+#include "verify/operands.h"
 
 #include <smforge/memory.h>
 
@@ -21,34 +22,20 @@ typedef enum attempt {
 
 static const unsigned char garbage[] = {[FIRST] = 0xFF, [AGAIN] = 0x5A, [AGAIN_NARROW] = 0x01};
 
-smf_status verify_trial_upload_rows(verify_trial *trial, const verify_rows *rows, const void **memory,
-                                    smf_error *error) {
-    void **input = &trial->inputs[trial->input_count++];
-    SMF_TRY(verify_upload_rows(trial->rig, rows, input, error));
-    *memory = *input;
-    return SMF_OK;
-}
-
-smf_status verify_trial_upload(verify_trial *trial, const void *bytes, size_t size, const void **memory,
-                               smf_error *error) {
-    void **input = &trial->inputs[trial->input_count++];
-    SMF_TRY(smf_memory_alloc(trial->rig->all_sms, size, input, error));
-    *memory = *input;
-    return smf_memory_upload(trial->rig->all_sms, *input, bytes, size, error);
-}
-
 int64_t verify_trial_gap(const verify_trial *trial, smf_dtype dtype) {
+    if (trial->item->layout == VERIFY_DENSE)
+        return 0;
     return 3 * smf_ceil_div(smf_max(trial->run->cases.op->alignment, 1), (int64_t)smf_dtype_size(dtype));
 }
 
-static smf_status launch_and_wait(const verify_trial *trial, const verify_launch *launch, attempt which,
-                                  smf_error *error) {
+static smf_status launch_and_wait(const verify_trial *trial, const harness_launch *launch,
+                                  const verify_output *outputs, attempt which, smf_error *error) {
     const verify_machine *machine = trial->rig->machine;
     SMF_TRY(harness_fill(machine->driver, launch->workspace, garbage[which], launch->workspace_bytes, NULL,
                          error));
     uint64_t seed = XXH64(trial->text, strlen(trial->text), verify_hash(trial->run->pools.seed, which));
     verify_machine_schedule(machine, seed, trial->item->sample_blocks ? VERIFY_SAMPLED_BLOCKS : 0);
-    smf_status status = trial->run->kind->launch(trial, launch, error);
+    smf_status status = verify_launch(trial, launch, outputs, error);
     if (status == SMF_OK)
         status = smf_context_synchronize(trial->rig->all_sms, error);
     if (!machine->simulated)
@@ -63,17 +50,16 @@ static smf_status launch_and_wait(const verify_trial *trial, const verify_launch
 /* The caller releases the outputs. */
 static smf_status run_attempt(const verify_trial *trial, attempt which, verify_output *outputs,
                               smf_error *error) {
-    verify_launch launch = {
-        .route = trial->item->variant ? trial->route : HARNESS_DISPATCH,
+    harness_launch launch = {
+        .route = trial->item->variant ? trial->route : SMF_DISPATCH,
         .out_dtype = which == AGAIN_NARROW ? trial->shape->desc.output_dtype : SMF_DTYPE_F32,
     };
-    for (int i = 0; i < VERIFY_OUTPUTS; i++) {
+    for (int i = 0; i < VERIFY_OUTPUTS; i++)
         SMF_TRY(verify_output_create(&outputs[i], trial->rig, &trial->extents[i], launch.out_dtype, error));
-        launch.outputs[i] = verify_output_address(&outputs[i]);
-    }
-    SMF_TRY(harness_workspace_bytes(trial->op, launch.route, &trial->call, &launch.workspace_bytes, error));
+    SMF_TRY(smf_route_workspace_bytes(trial->op, launch.route, &trial->call.shape, &launch.workspace_bytes,
+                                      error));
     SMF_TRY(smf_memory_alloc(trial->rig->all_sms, launch.workspace_bytes, &launch.workspace, error));
-    smf_status status = launch_and_wait(trial, &launch, which, error);
+    smf_status status = launch_and_wait(trial, &launch, outputs, which, error);
     smf_memory_free(trial->rig->all_sms, launch.workspace);
     return status;
 }
@@ -143,22 +129,45 @@ static smf_status run_on_variant(verify_trial *trial, const char *variant, smf_e
     return SMF_OK;
 }
 
-static smf_status get_pools(verify_trial *trial, smf_error *error) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    verify_pools *pools = &trial->run->pools;
-    SMF_TRY(verify_pool_get(pools, desc->input_dtype, trial->item->values, &trial->inputs_pool, error));
-    SMF_TRY(verify_pool_get(pools, desc->weight_dtype, trial->item->values, &trial->weights_pool, error));
-    return verify_pool_get(&trial->run->bias_pools, desc->output_dtype, trial->item->values,
-                           &trial->bias_pool, error);
+static const float *read_for_oracle(const void *source, const harness_tensor *tensor, oracle_run run,
+                                    float buffer[ORACLE_RUN]) {
+    const verify_trial *trial = source;
+    verify_buffer made;
+    const float *values = trial->run->kind->read(trial, tensor, run, &made).values;
+    return values == made.values ? memcpy(buffer, values, (size_t)run.count * sizeof *values) : values;
+}
+
+static int64_t read_index_for_oracle(const void *source, const harness_tensor *tensor, int64_t row,
+                                     int64_t column) {
+    const verify_trial *trial = source;
+    return trial->run->kind->read_index(trial, tensor, row, column);
+}
+
+static bool uses_mma(const smf_op_plan *op) {
+    for (size_t i = 0; i < op->route_count; i++)
+        if (op->routes[i].numerics.mma != SMF_MMA_NONE)
+            return true;
+    return false;
+}
+
+static smf_status prepare(verify_trial *trial, smf_error *error) {
+    const verify_kind *kind = trial->run->kind;
+    SMF_TRY(kind->prepare(trial, error));
+    HARNESS_EACH(tensor, &trial->call)
+        if (tensor->is_present && tensor->operand->role != SMF_WRITTEN && !harness_holds_indices(tensor))
+            SMF_TRY(verify_pool_get(&trial->run->pools, tensor->format->number, trial->item->values,
+                                    &trial->pools[tensor - trial->call.tensors], error));
+    if (kind->place_lasting)
+        SMF_TRY(kind->place_lasting(trial, error));
+    return verify_place_inputs(trial, error);
 }
 
 static smf_status prepare_and_run(verify_trial *trial, smf_error *error) {
     smf_op_details details = {.struct_size = sizeof details, .variant = trial->item->variant};
     describe(trial, details.variant ? details.variant : "dispatch");
-    SMF_TRY(get_pools(trial, error));
-    SMF_TRY(trial->run->kind->prepare(trial, error));
+    SMF_TRY(prepare(trial, error));
     if (!details.variant) {
-        SMF_TRY(smf_op_info(trial->op, &trial->call, &details, error));
+        SMF_TRY(smf_op_info(trial->op, &trial->call.shape, &details, error));
         describe(trial, details.variant);
     }
     return run_on_variant(trial, details.variant, error);
@@ -175,13 +184,15 @@ smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_ca
         .op = smf_op_at(item->all_sms ? rig->all_sms : rig->few_sms, item->shape),
         .scratch = &scratch,
         .is_reference = is_reference,
-        .call = {.struct_size = sizeof trial.call},
+        .oracle = &(oracle_call){&trial.call, uses_mma(run->cases.op), &trial, read_for_oracle,
+                                 .read_index = read_index_for_oracle},
     };
     smf_status status = prepare_and_run(&trial, error);
     if (status != SMF_OK)
         smf_error_append(error, " [%s]", trial.text);
-    for (size_t i = 0; i < trial.input_count; i++)
-        smf_memory_free(rig->all_sms, trial.inputs[i]);
+    for (size_t i = 0; i < trial.call.count; i++)
+        if (trial.inputs[i])
+            smf_memory_free(rig->all_sms, trial.inputs[i]);
     smf_arena_release(&scratch);
     return status;
 }

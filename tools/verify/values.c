@@ -1,11 +1,8 @@
 #include "verify/values.h"
 
-#include "base/dtype.h"
+#include "formats/floats.h"
 
 #include <smforge/memory.h>
-
-#include <float.h>
-#include <math.h>
 
 enum {
     WINDOWS = 262139, /* a prime, so that steps of any length visit every window */
@@ -21,10 +18,6 @@ uint64_t verify_hash(uint64_t a, uint64_t b) {
     mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9ULL;
     mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBULL;
     return mixed ^ (mixed >> 31);
-}
-
-double verify_least_normal(smf_dtype dtype) {
-    return dtype == SMF_DTYPE_F16 ? 0x1p-14 : dtype == SMF_DTYPE_FP8_E4M3 ? 0x1p-6 : FLT_MIN;
 }
 
 static float wide_value(uint64_t random) {
@@ -64,4 +57,14 @@ smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values v
 verify_window verify_pool_row(const verify_pool *pool, uint64_t stream, int64_t index) {
     size_t start = (verify_hash(stream, 0) % WINDOWS + (uint64_t)index * WINDOW_STEP) % WINDOWS;
     return (verify_window){pool->values + start, pool->bytes + start * smf_dtype_size(pool->dtype)};
+}
+
+verify_window verify_buffer_round(verify_buffer *buffer, const smf_number_format *format, int64_t count) {
+    format->from_f32(buffer->bytes, buffer->values, (size_t)count);
+    format->to_f32(buffer->values, buffer->bytes, (size_t)count);
+    return (verify_window){buffer->values, buffer->bytes};
+}
+
+verify_window verify_window_from(verify_window window, const smf_number_format *format, int64_t first) {
+    return (verify_window){window.values + first, window.bytes + smf_bytes_of(format, first)};
 }

@@ -4,8 +4,7 @@
 #define SMF_VERIFY_VALUES_H
 
 #include "base/arena.h"
-
-#include <smforge/op.h>
+#include "oracle/oracle.h"
 
 typedef enum verify_values {
     VERIFY_WIDE,     /* 13 binades, zeros and subnormals: the order of a sum shows in its bits */
@@ -15,6 +14,10 @@ typedef enum verify_values {
 
 /* The root mean square of VERIFY_WIDE values, roughly. */
 #define VERIFY_WIDE_RMS 1.9
+
+enum {
+    VERIFY_WINDOW = 1 << 16 /* every row of a pool is at least this long */
+};
 
 typedef struct verify_pool {
     smf_dtype dtype;
@@ -32,7 +35,7 @@ typedef struct verify_pools {
     smf_arena *arena;
     uint64_t seed;
     int64_t longest_row;
-    verify_pool made[VERIFY_VALUES_COUNT][SMF_DTYPE_FP8_E4M3 + 1];
+    verify_pool made[VERIFY_VALUES_COUNT][SMF_FORMAT_END];
 } verify_pools;
 
 uint64_t verify_hash(uint64_t a, uint64_t b);
@@ -42,7 +45,15 @@ smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values v
 /* The index-th row of a stream. The first 262,139 rows of a stream all differ. */
 verify_window verify_pool_row(const verify_pool *pool, uint64_t stream, int64_t index);
 
-/* The least magnitude that has the type's full precision. */
-double verify_least_normal(smf_dtype dtype);
+/* Room for values that no pool holds. */
+typedef struct verify_buffer {
+    float values[ORACLE_RUN];
+    _Alignas(float) unsigned char bytes[ORACLE_RUN * sizeof(float)];
+} verify_buffer;
+
+/* Rounds the buffer's first values to the format, and gives them in both forms. */
+verify_window verify_buffer_round(verify_buffer *buffer, const smf_number_format *format, int64_t count);
+/* The window that starts so many values into another. */
+verify_window verify_window_from(verify_window window, const smf_number_format *format, int64_t first);
 
 #endif

@@ -1,5 +1,5 @@
 /* Plain C, which a compiler vectorises where the processor has a fused multiply-add. */
-#include "base/dtype.h"
+#include "formats/floats.h"
 
 #include <math.h>
 

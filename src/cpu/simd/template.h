@@ -2,9 +2,9 @@
 #ifndef SMF_CPU_SIMD_TEMPLATE_H
 #define SMF_CPU_SIMD_TEMPLATE_H
 
-#include "cpu/simd/activation.h"
-#include "cpu/simd/attention.h"
-#include "cpu/simd/gemm.h"
+#include "ops/activation/simd.h"
+#include "ops/attention/simd.h"
+#include "ops/gemm/simd.h"
 
 #define KERNEL_TABLE(set_name, supported)                                                                    \
     {                                                                                                        \

@@ -3,14 +3,13 @@
 #include "fuzz/readers/readers.h"
 
 #include "base/arithmetic.h"
-#include "base/op_kind.h"
 #include "bench/idle_driver.h"
 #include "engine/engine.h"
+#include "oracle/oracle.h"
 #include "support/launch_limits.h"
 
 enum {
     CPU_ROWS = 2,
-    PAGE_SIZE = 16,
     MAX_CUSTOM_ARGUMENTS = 4,
     MAX_CPU_ELEMENTS = 1 << 16,
 };
@@ -27,123 +26,36 @@ typedef struct call {
 } call;
 
 /* NULL if it is too large to compute with, and the call is then refused. */
-static void *tensor(call *c, smf_dtype dtype, int64_t rows, int64_t width) {
+static void *memory_for(call *c, const harness_call *made, const harness_tensor *tensor) {
     if (!c->on_cpu)
         return (void *)(++c->gpu_tensors << 44);
-    return rows * width > MAX_CPU_ELEMENTS
-               ? NULL
-               : smf_arena_alloc(&c->memory, (size_t)(rows * width), smf_dtype_size(dtype));
+    int64_t count = harness_span(tensor);
+    void *memory = count > MAX_CPU_ELEMENTS
+                       ? NULL
+                       : smf_arena_alloc(&c->memory, (size_t)smf_bytes_of(tensor->format, count), 1);
+    for (int64_t i = 0; memory && harness_holds_indices(tensor) && i < count; i++)
+        harness_store_index(
+            tensor, memory, i,
+            oracle_of(c->desc->kind)
+                ->choose_index(made, tensor, i / tensor->width, i % tensor->width, i / tensor->width));
+    return memory;
 }
 
-static void *input(call *c, int64_t width) {
-    return tensor(c, c->desc->input_dtype, c->rows, width);
-}
-
-static void *output(call *c, int64_t width) {
-    return tensor(c, c->desc->output_dtype, c->rows, width);
-}
-
-static void *cache_page(call *c) {
-    return tensor(c, c->desc->weight_dtype, PAGE_SIZE, (int64_t)c->desc->kv_heads * c->desc->head_dim);
-}
-
-static smf_status call_gemm(call *c, smf_error *error) {
-    const smf_op_desc *desc = c->desc;
-    bool is_scaled = desc->scales != SMF_SCALES_NONE;
-    smf_gemm_args args = {.struct_size = sizeof args,
-                          .m = c->rows,
-                          .x = input(c, desc->k),
-                          .w = tensor(c, desc->weight_dtype, desc->n, desc->k),
-                          .y = output(c, desc->n),
-                          .bias = tensor(c, desc->output_dtype, 1, desc->n),
-                          .x_scale = is_scaled ? tensor(c, SMF_DTYPE_F32, c->rows, 1) : NULL,
-                          .w_scale = is_scaled ? tensor(c, SMF_DTYPE_F32, desc->n, 1) : NULL,
-                          .workspace = tensor(c, SMF_DTYPE_F32, 0, 0),
-                          .workspace_bytes = c->on_cpu ? 0 : UINT32_MAX};
-    if (!c->on_cpu && c->rows % 2 == 1) /* a strided call takes another path */
-        args.x_stride = 2 * desc->k;
-    return smf_gemm(c->op, &args, error);
-}
-
-static smf_status call_attention(call *c, smf_error *error) {
-    static const int32_t block_table[] = {0}, query_starts[] = {0, CPU_ROWS}, kv_lengths[] = {CPU_ROWS + 1};
-    int64_t width = (int64_t)c->desc->heads * c->desc->head_dim;
-    smf_attention_args args = {.struct_size = sizeof args,
-                               .tokens = c->rows,
-                               .sequences = 1,
-                               .pages = 1,
-                               .page_size = PAGE_SIZE,
-                               .q = input(c, width),
-                               .k = cache_page(c),
-                               .v = cache_page(c),
-                               .out = output(c, width),
-                               .lse = tensor(c, SMF_DTYPE_F32, c->rows, c->desc->heads),
-                               .block_table = block_table,
-                               .query_starts = query_starts,
-                               .kv_lengths = kv_lengths,
-                               .table_stride = 1,
-                               .workspace = tensor(c, SMF_DTYPE_F32, 0, 0),
-                               .workspace_bytes = c->on_cpu ? 0 : UINT32_MAX};
-    return smf_attention(c->op, &args, error);
-}
-
-static smf_status call_norm(call *c, smf_error *error) {
-    const smf_op_desc *desc = c->desc;
-    int64_t width = desc->heads * desc->width, weight_rows = desc->weight_per_head ? desc->heads : 1;
-    smf_norm_args args = {.struct_size = sizeof args,
-                          .tokens = c->rows,
-                          .x = input(c, width),
-                          .residual = input(c, width),
-                          .weight = tensor(c, desc->weight_dtype, weight_rows, desc->width),
-                          .bias = tensor(c, desc->weight_dtype, weight_rows, desc->width),
-                          .y = output(c, width)};
-    return smf_norm(c->op, &args, error);
-}
-
-static smf_status call_rotary(call *c, smf_error *error) {
-    static const int32_t positions[CPU_ROWS] = {0};
-    const smf_op_desc *desc = c->desc;
-    smf_rotary_args args = {.struct_size = sizeof args,
-                            .tokens = c->rows,
-                            .q = input(c, (int64_t)desc->heads * desc->head_dim),
-                            .k = input(c, (int64_t)desc->kv_heads * desc->head_dim),
-                            .positions = positions,
-                            .cos = tensor(c, SMF_DTYPE_F32, 1, desc->rotary_dim / 2),
-                            .sin = tensor(c, SMF_DTYPE_F32, 1, desc->rotary_dim / 2),
-                            .table_rows = 1};
-    return smf_rotary(c->op, &args, error);
-}
-
-static smf_status call_activation(call *c, smf_error *error) {
-    smf_activation_args args = {.struct_size = sizeof args,
-                                .tokens = c->rows,
-                                .x = input(c, c->desc->width * (c->desc->gated ? 2 : 1)),
-                                .y = output(c, c->desc->width)};
-    return smf_activation(c->op, &args, error);
-}
-
-static smf_status call_cache_write(call *c, smf_error *error) {
-    static const int64_t slots[CPU_ROWS] = {0, PAGE_SIZE - 1};
-    int64_t width = (int64_t)c->desc->kv_heads * c->desc->head_dim;
-    smf_cache_write_args args = {.struct_size = sizeof args,
-                                 .tokens = c->rows,
-                                 .k = input(c, width),
-                                 .v = input(c, width),
-                                 .slots = slots,
-                                 .k_cache = cache_page(c),
-                                 .v_cache = cache_page(c),
-                                 .pages = 1,
-                                 .page_size = PAGE_SIZE};
-    return smf_cache_write(c->op, &args, error);
-}
-
-static smf_status call_quantize(call *c, smf_error *error) {
-    smf_quantize_args args = {.struct_size = sizeof args,
-                              .tokens = c->rows,
-                              .x = input(c, c->desc->width),
-                              .y = output(c, c->desc->width),
-                              .scale = tensor(c, SMF_DTYPE_F32, c->rows, 1)};
-    return smf_quantize(c->op, &args, error);
+static smf_status make_call(call *c, smf_error *error) {
+    harness_call made;
+    harness_call_start(&made, c->desc,
+                       (smf_call_shape){.rows = c->rows, .sequences = 1, .max_kv_len = CPU_ROWS + 1});
+    if (oracle_of(c->desc->kind)->choose_sizes)
+        oracle_of(c->desc->kind)->choose_sizes(&made, c->rows);
+    SMF_TRY(harness_call_lay_out(&made, c->rows % 3 ? HARNESS_EVERY_OPTION : 0, error));
+    if (!c->on_cpu && c->rows % 2 == 1)
+        harness_call_spread(&made, made.tensors, (int64_t[SMF_MAX_RANK - 1]){made.tensors[0].width}, false);
+    HARNESS_EACH(tensor, &made)
+        if (tensor->is_present)
+            harness_place(&made.args, tensor, memory_for(c, &made, tensor));
+    harness_launch launch = {SMF_DISPATCH, .workspace = c->on_cpu ? NULL : (void *)(++c->gpu_tensors << 44),
+                             .workspace_bytes = c->on_cpu ? 0 : UINT32_MAX};
+    return harness_call_launch(c->op, &made.args, &launch, error);
 }
 
 static void count(fuzz_calls *counts, bool succeeded) {
@@ -152,15 +64,6 @@ static void count(fuzz_calls *counts, bool succeeded) {
 }
 
 static bool query_and_call(call c) {
-    static smf_status (*const calls[SMF_OP_KIND_END])(call *, smf_error *) = {
-        [SMF_OP_GEMM] = call_gemm,
-        [SMF_OP_ATTENTION] = call_attention,
-        [SMF_OP_NORM] = call_norm,
-        [SMF_OP_ROTARY] = call_rotary,
-        [SMF_OP_ACTIVATION] = call_activation,
-        [SMF_OP_CACHE_WRITE] = call_cache_write,
-        [SMF_OP_QUANTIZE] = call_quantize,
-    };
     smf_error error;
     smf_call_shape shape = {.struct_size = sizeof shape, .rows = c.rows};
     smf_op_details details = {.struct_size = sizeof details};
@@ -168,7 +71,7 @@ static bool query_and_call(call c) {
     if (ACCEPTS(smf_op_info(c.op, &shape, &details, &error)))
         REQUIRE(details.variant && details.numerics);
     ACCEPTS(smf_op_workspace_bytes(c.op, &shape, &bytes, &error));
-    bool succeeded = ACCEPTS(calls[c.desc->kind](&c, &error));
+    bool succeeded = ACCEPTS(make_call(&c, &error));
     smf_arena_release(&c.memory);
     return succeeded;
 }

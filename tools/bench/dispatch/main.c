@@ -3,7 +3,7 @@
  * dumps its counts at each call's first launch, and again at its end under the call's description. */
 #include "base/text.h"
 #include "bench/idle_driver.h"
-#include "runtime/forced_route.h"
+#include "runtime/any_call.h"
 
 #include <smforge/smforge.h>
 

@@ -84,10 +84,10 @@ static void close_peer(void *state) {
 
 static smf_status describe_matrix(const cublaslt *lt, void **layout, smf_dtype dtype, int64_t rows,
                                   int64_t row_length, smf_error *error) {
-    static const int types[BENCH_DTYPE_SLOTS] = {[SMF_DTYPE_F32] = LT_F32,
-                                                 [SMF_DTYPE_F16] = LT_F16,
-                                                 [SMF_DTYPE_BF16] = LT_BF16,
-                                                 [SMF_DTYPE_FP8_E4M3] = LT_E4M3};
+    static const int types[SMF_FORMAT_END] = {[SMF_DTYPE_F32] = LT_F32,
+                                              [SMF_DTYPE_F16] = LT_F16,
+                                              [SMF_DTYPE_BF16] = LT_BF16,
+                                              [SMF_DTYPE_FP8_E4M3] = LT_E4M3};
     return CALL(lt, error, MatrixLayoutCreate, layout, types[dtype], (uint64_t)row_length, (uint64_t)rows,
                 row_length);
 }
@@ -101,19 +101,19 @@ static smf_status describe_scales(const cublaslt *lt, int mode_attribute, int po
 }
 
 static smf_status describe_work(cublaslt *lt, const bench_work *work, smf_error *error) {
-    const smf_op_desc *op = &work->desc;
+    const smf_op_desc *op = &work->call.desc;
     int32_t transposed = LT_TRANSPOSED;
     forget_work(lt);
     SMF_TRY(describe_matrix(lt, &lt->w_layout, op->weight_dtype, op->n, op->k, error));
-    SMF_TRY(describe_matrix(lt, &lt->x_layout, op->input_dtype, work->shape.rows, op->k, error));
-    SMF_TRY(describe_matrix(lt, &lt->y_layout, op->output_dtype, work->shape.rows, op->n, error));
+    SMF_TRY(describe_matrix(lt, &lt->x_layout, op->input_dtype, work->call.shape.rows, op->k, error));
+    SMF_TRY(describe_matrix(lt, &lt->y_layout, op->output_dtype, work->call.shape.rows, op->n, error));
     SMF_TRY(CALL(lt, error, MatmulDescCreate, &lt->product, LT_COMPUTE_F32, LT_F32));
     SMF_TRY(
         CALL(lt, error, MatmulDescSetAttribute, lt->product, LT_TRANSPOSE_A, &transposed, sizeof transposed));
     if (op->scales == SMF_SCALES_NONE)
         return SMF_OK;
-    SMF_TRY(describe_scales(lt, LT_A_SCALE_MODE, LT_A_SCALES, work->w_scale.memory, error));
-    return describe_scales(lt, LT_B_SCALE_MODE, LT_B_SCALES, work->x_scale.memory, error);
+    SMF_TRY(describe_scales(lt, LT_A_SCALE_MODE, LT_A_SCALES, bench_operand(work, "w_scale", 0), error));
+    return describe_scales(lt, LT_B_SCALE_MODE, LT_B_SCALES, bench_operand(work, "x_scale", 0), error);
 }
 
 static smf_status launch(bench_rig *rig, const void *state, const bench_work *work, int copy,
@@ -121,9 +121,9 @@ static smf_status launch(bench_rig *rig, const void *state, const bench_work *wo
     const algorithm *chosen = state;
     const cublaslt *lt = chosen->lt;
     const float one = 1, zero = 0;
-    void *y = bench_tensor_copy(&work->out, copy);
-    return CALL(lt, error, Matmul, lt->handle, lt->product, &one, bench_tensor_copy(&work->w, copy),
-                lt->w_layout, bench_tensor_copy(&work->x, copy), lt->x_layout, &zero, y, lt->y_layout, y,
+    void *y = bench_operand(work, "y", copy);
+    return CALL(lt, error, Matmul, lt->handle, lt->product, &one, bench_operand(work, "w", copy),
+                lt->w_layout, bench_operand(work, "x", copy), lt->x_layout, &zero, y, lt->y_layout, y,
                 lt->y_layout, chosen->heuristic->algorithm, rig->workspace, WORKSPACE_BYTES, rig->stream);
 }
 

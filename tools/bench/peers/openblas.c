@@ -58,10 +58,10 @@ static smf_status launch_sgemm(bench_rig *rig, const void *state, const bench_wo
                                smf_error *error) {
     (void)rig, (void)error;
     const openblas *blas = state;
-    int n = (int)work->desc.n, k = (int)work->desc.k;
-    blas->sgemm(ROW_MAJOR, AS_IS, TRANSPOSED, (int)work->shape.rows, n, k, 1,
-                bench_tensor_copy(&work->x, copy), k, bench_tensor_copy(&work->w, copy), k, 0,
-                bench_tensor_copy(&work->out, copy), n);
+    int n = (int)work->call.desc.n, k = (int)work->call.desc.k;
+    blas->sgemm(ROW_MAJOR, AS_IS, TRANSPOSED, (int)work->call.shape.rows, n, k, 1,
+                bench_operand(work, "x", copy), k, bench_operand(work, "w", copy), k, 0,
+                bench_operand(work, "y", copy), n);
     return SMF_OK;
 }
 
@@ -69,15 +69,15 @@ static smf_status launch_sgemv(bench_rig *rig, const void *state, const bench_wo
                                smf_error *error) {
     (void)rig, (void)error;
     const openblas *blas = state;
-    int n = (int)work->desc.n, k = (int)work->desc.k;
-    blas->sgemv(ROW_MAJOR, AS_IS, n, k, 1, bench_tensor_copy(&work->w, copy), k,
-                bench_tensor_copy(&work->x, copy), 1, 0, bench_tensor_copy(&work->out, copy), 1);
+    int n = (int)work->call.desc.n, k = (int)work->call.desc.k;
+    blas->sgemv(ROW_MAJOR, AS_IS, n, k, 1, bench_operand(work, "w", copy), k, bench_operand(work, "x", copy),
+                1, 0, bench_operand(work, "y", copy), 1);
     return SMF_OK;
 }
 
 static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
                         smf_error *error) {
-    const smf_op_desc *op = &work->desc;
+    const smf_op_desc *op = &work->call.desc;
     if (op->input_dtype != SMF_DTYPE_F32 || op->weight_dtype != SMF_DTYPE_F32 ||
         op->output_dtype != SMF_DTYPE_F32 || op->scales != SMF_SCALES_NONE)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "it is compared in f32 alone; build with --dtype f32");
@@ -85,7 +85,7 @@ static smf_status enter(void *state, bench_rig *rig, const bench_work *work, ben
         {.name = "OpenBLAS sgemm", .work = work, .state = state, .launch = launch_sgemm},
         {.name = "OpenBLAS sgemv", .work = work, .state = state, .launch = launch_sgemv},
     };
-    return bench_enter_fastest(rig, candidates, work->shape.rows == 1 ? 2 : 1, contender, error);
+    return bench_enter_fastest(rig, candidates, work->call.shape.rows == 1 ? 2 : 1, contender, error);
 }
 
 const bench_peer bench_openblas = {

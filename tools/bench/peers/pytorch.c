@@ -113,7 +113,7 @@ static smf_status enter(void *state, bench_rig *rig, const bench_work *work, ben
                         smf_error *error) {
     (void)rig;
     pytorch *torch = state;
-    const smf_op_desc *op = &work->desc;
+    const smf_op_desc *op = &work->call.desc;
     const bench_group *group = &work->sizes.groups[0];
     bool is_masked = group->query_len > 1 && !op->non_causal;
     if (op->softcap != 0 || (op->window && op->window < group->kv_len) ||

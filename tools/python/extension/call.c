@@ -1,12 +1,12 @@
 #include "call.h"
 
-#include "base/op_kind.h"
 #include "base/text.h"
+#include "runtime/any_call.h"
 #include "runtime/context.h"
 
 static const py_tensor absent;
 
-/* For a status of the library, whose messages name the operation. */
+/* Raises a failure of the library, whose messages name the operation. */
 static bool succeeds(py_call *call, smf_status status) {
     if (status == SMF_OK)
         return true;
@@ -15,7 +15,7 @@ static bool succeeds(py_call *call, smf_status status) {
     return false;
 }
 
-/* For a status of our own checks. */
+/* Raises a failure of the checks here, with the operation's name in front. */
 static bool passes(py_call *call, smf_status status) {
     if (status != SMF_OK)
         smf_error_prefix(&call->error, "%s: ", call->desc->name);
@@ -51,8 +51,8 @@ bool py_begin(py_call *call, py_context *context, const py_signature *signature,
     if (!call->op)
         return false;
     call->desc = call->op->details.desc;
-    if (call->desc->kind != signature->kind) {
-        py_refuse(call, "it is no %s operation; call context.%s", smf_op_kind_name(signature->kind),
+    if (smf_kind_of(call->desc->kind) != signature->kind) {
+        py_refuse(call, "it is no %s operation; call context.%s", signature->kind->name,
                   smf_op_kind_name(call->desc->kind));
         return false;
     }
@@ -62,7 +62,7 @@ bool py_begin(py_call *call, py_context *context, const py_signature *signature,
 static py_tensor *add_tensor(py_call *call, int parameter, bool is_written) {
     py_tensor *tensor = &call->tensors[call->tensor_count++];
     *tensor = absent;
-    tensor->name = call->signature->names[parameter];
+    tensor->name = call->signature->parameters[parameter].name;
     tensor->object = call->values[parameter];
     tensor->is_written = is_written;
     return tensor;
@@ -185,38 +185,21 @@ void py_place(py_call *call) {
                                                      &call->error)));
 }
 
-/* This names tensors as Python does. Where a row operation's tensors start at one place, the library judges
- * whether that is in place. */
-bool py_is_ready(py_call *call) {
-    if (call->failed)
-        return false;
-    smf_region regions[PY_MAX_PARAMETERS + 1] = {0};
-    for (int i = 0; i < call->tensor_count; i++) {
-        regions[i] = py_tensor_region(&call->tensors[i]);
-        regions[i].group = smf_is_row_kind(call->desc->kind);
-        if (call->desc->kind == SMF_OP_CACHE_WRITE && call->tensors[i].is_written)
-            regions[i].access = SMF_WRITTEN_BY_PAGE;
-    }
+static smf_status launch(py_call *call, const void *args) {
+    if (!py_stages_tensors(call->context))
+        return smf_call_by_keywords(call->op->op, args, &call->error);
     size_t count = (size_t)call->tensor_count;
-    /* The output may be either half of an x that holds the gate and up. */
-    int64_t half = call->desc->width * (int64_t)smf_dtype_size(call->desc->input_dtype);
-    if (call->desc->gated && regions[0].row_bytes == 2 * half) {
-        regions[0].row_bytes = half;
-        regions[count] = regions[0];
-        regions[count++].data = (const char *)regions[0].data + half;
-    }
-    return succeeds(call, smf_check_overlaps(call->op->op, regions, count, &call->error));
+    smf_status status = py_staging_begin(call->context, call->tensors, count, &call->error);
+    if (status == SMF_OK)
+        status = smf_call_by_keywords(call->op->op, args, &call->error);
+    return py_staging_end(call->context, call->tensors, count, status, &call->error);
 }
 
-void py_launched(py_call *call, smf_status status) {
-    succeeds(call, status);
-}
-
-PyObject *py_end(py_call *call, const py_tensor *first, const py_tensor *second) {
-    PyObject *result = NULL;
+void py_launch_call(py_call *call, const void *args) {
     if (!call->failed)
-        result = second ? PyTuple_Pack(2, first->object, second->object)
-                        : Py_NewRef(first ? first->object : Py_None);
+        succeeds(call, PY_WITHOUT_GIL(launch(call, args)));
+}
+
+void py_end(py_call *call) {
     py_release(call->context, call->tensors, (size_t)call->tensor_count);
-    return result;
 }

@@ -1,6 +1,6 @@
 /* One launch from Python: its tensors, its stream and its workspace.
- * After a failure, which has raised, every step does nothing and gives an empty tensor. So a method reads
- * straight down, and py_end reports the first failure. Parameters go by their index in the signature. */
+ * After a failure, which has raised, every step does nothing and gives an empty tensor. Only the first
+ * failure is reported. Parameters go by their index in the signature. */
 #ifndef SMF_PYTHON_CALL_H
 #define SMF_PYTHON_CALL_H
 
@@ -31,7 +31,7 @@ void py_refuse(py_call *call, const char *format, ...) SMF_PRINTF(2);
 
 /* An absent tensor is empty, and has no address. */
 const py_tensor *py_input(py_call *call, int parameter, int dtype, py_shape shape);
-/* For one that is written. */
+/* The same, for a tensor that the call writes to. */
 const py_tensor *py_update(py_call *call, int parameter, int dtype, py_shape shape);
 /* An absent one is created. Its type is the one asked for; if that is 0, the operation's or the given f32. */
 const py_tensor *py_output(py_call *call, int parameter, int dtype, py_shape shape);
@@ -47,38 +47,9 @@ const py_tensor *py_workspace(py_call *call, int parameter, const smf_call_shape
 /* Settles every tensor's address. It comes after the last tensor, since any two may share memory. */
 void py_place(py_call *call);
 
-/* Initialise the stride members that start with that name. [tokens, width] stands for one head. */
-#define PY_HEAD_STRIDES(name, tensor)                                                                        \
-    .name##_token_stride = (tensor)->strides[0],                                                             \
-    .name##_head_stride = (tensor)->rank == 3 ? (tensor)->strides[1] : 0
-#define PY_PAGE_STRIDES(name, tensor)                                                                        \
-    .name##_page_stride = (tensor)->strides[0], .name##_token_stride = (tensor)->strides[1],                 \
-    .name##_head_stride = (tensor)->strides[2]
-
-static inline bool py_before_launch(py_call *call) {
-    return !py_stages_tensors(call->context) ||
-           py_staging_begin(call->context, call->tensors, (size_t)call->tensor_count, &call->error) == SMF_OK;
-}
-
-static inline smf_status py_after_launch(py_call *call, smf_status status) {
-    return py_stages_tensors(call->context) ? py_staging_end(call->context, call->tensors,
-                                                             (size_t)call->tensor_count, status, &call->error)
-                                            : status;
-}
-
-/* Calls smf_gemm or the like, without the GIL. */
-#define PY_LAUNCH(call, function, args)                                                                      \
-    do {                                                                                                     \
-        py_call *running = (call);                                                                           \
-        if (py_is_ready(running))                                                                            \
-            py_launched(running, PY_WITHOUT_GIL(py_after_launch(                                             \
-                                     running, py_before_launch(running)                                      \
-                                                  ? function(running->op->op, args, &running->error)         \
-                                                  : running->error.status)));                                \
-    } while (0)
-bool py_is_ready(py_call *call);
-void py_launched(py_call *call, smf_status status);
-/* Releases everything, and gives None, the first tensor, or a pair. */
-PyObject *py_end(py_call *call, const py_tensor *first, const py_tensor *second);
+/* Makes the call without the GIL. args is the struct of the operation's kind. */
+void py_launch_call(py_call *call, const void *args);
+/* Releases all that the call holds. */
+void py_end(py_call *call);
 
 #endif

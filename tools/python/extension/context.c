@@ -1,6 +1,8 @@
 /* Binding, and what a context says of itself. */
 #include "context.h"
 
+#include "arguments.h"
+
 #include "base/error.h"
 #include "device/driver.h"
 #include "target/spelling.h"
@@ -303,18 +305,12 @@ static PyObject *is_closed(py_context *self, void *Py_UNUSED(closure)) {
     static PyObject *open_##function(py_context *self, PyObject *args) {                                     \
         return enter(self) ? leave(self, function(self, args)) : NULL;                                       \
     }
-#define LAUNCH_WHILE_OPEN(name)                                                                              \
+#define LAUNCH_WHILE_OPEN(kind, name)                                                                        \
     static PyObject *open_##name(py_context *self, PyObject *const *args, Py_ssize_t count,                  \
                                  PyObject *keywords) {                                                       \
-        return enter(self) ? leave(self, py_##name(self, args, count, keywords)) : NULL;                     \
+        return enter(self) ? leave(self, py_launch(self, kind, args, count, keywords)) : NULL;               \
     }
-LAUNCH_WHILE_OPEN(gemm)
-LAUNCH_WHILE_OPEN(attention)
-LAUNCH_WHILE_OPEN(norm)
-LAUNCH_WHILE_OPEN(rotary)
-LAUNCH_WHILE_OPEN(activation)
-LAUNCH_WHILE_OPEN(cache_write)
-LAUNCH_WHILE_OPEN(quantize)
+SMF_KIND_LIST(LAUNCH_WHILE_OPEN)
 WHILE_OPEN(synchronize)
 WHILE_OPEN(check_indices)
 WHILE_OPEN(prefill_rows)
@@ -326,30 +322,11 @@ WHILE_OPEN(py_launch_kernel)
 WHILE_OPEN(probe_json)
 WHILE_OPEN(binding)
 
-/* inspect.signature reads the start of such a docstring. */
-#define LAUNCH(name, parameters, meaning)                                                                    \
-    {                                                                                                        \
-        .ml_name = #name, .ml_meth = PY_METHOD(open_##name), .ml_flags = METH_FASTCALL | METH_KEYWORDS,      \
-        .ml_doc = #name "($self, op, " parameters ", stream=None)\n--\n\n" meaning                           \
-    }
+#define LAUNCH(kind, name) {#name, PY_METHOD(open_##name), METH_FASTCALL | METH_KEYWORDS, NULL},
 
+/* The kinds come first, in their order. */
 static PyMethodDef methods[] = {
-    LAUNCH(gemm, "x, w, *, bias=None, x_scale=None, w_scale=None, out_dtype=None, out=None, workspace=None",
-           "Gives x[m, k] @ w[n, k].T + bias[n], accumulated in fp32."),
-    LAUNCH(attention,
-           "q, k, v, block_table, query_starts, kv_lengths, *, max_query_len=None, max_kv_len=None, "
-           "lse=None, out_dtype=None, out=None, workspace=None",
-           "Attention for a ragged batch, over a paged cache that already holds the new tokens."),
-    LAUNCH(norm, "x, weight=None, *, bias=None, residual=None, out_dtype=None, out=None",
-           "Normalises x. With a residual, first adds x to that in place, and normalises the sum."),
-    LAUNCH(rotary, "q, k, positions, cos, sin, *, out_dtype=None, q_out=None, k_out=None",
-           "Turns q and k and gives both: in place, unless there are outputs."),
-    LAUNCH(activation, "x, up=None, *, out_dtype=None, out=None",
-           "Gives function(x). If gated, times up, which is by default the second half of x."),
-    LAUNCH(cache_write, "k, v, slots, k_cache, v_cache, *",
-           "Copies each token's key and value into its slot of a paged cache."),
-    LAUNCH(quantize, "x, *, out_dtype=None, out=None, scale=None",
-           "Gives the x and the x_scale of an fp8 GEMM."),
+    SMF_KIND_LIST(LAUNCH) //
     {"synchronize", PY_METHOD(open_synchronize), METH_NOARGS,
      "synchronize($self)\n--\n\nWaits for every launch, and raises a kernel's fault or a bad index."},
     {"check_indices", PY_METHOD(open_check_indices), METH_NOARGS,
@@ -374,7 +351,7 @@ static PyGetSetDef attributes[] = {
     {0},
 };
 
-PyType_Spec py_context_spec = {
+static PyType_Spec spec = {
     .name = "smforge._native.Context",
     .basicsize = sizeof(py_context),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
@@ -384,3 +361,9 @@ PyType_Spec py_context_spec = {
                              {Py_tp_getset, attributes},
                              {0}},
 };
+
+PyObject *py_context_type(void) {
+    for (smf_op_kind kind = SMF_OP_GEMM; smf_kind_of(kind); kind++)
+        methods[kind - SMF_OP_GEMM].ml_doc = py_signature_of(kind)->doc;
+    return PyType_FromSpec(&spec);
+}

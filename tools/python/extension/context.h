@@ -41,15 +41,8 @@ PyObject *py_context_raise(py_context *context, smf_error *error);
 const py_op *py_find_op(const py_context *context, PyObject *name);
 
 /* The method that launches each kind of operation. */
-#define PY_DECLARE_LAUNCH(name)                                                                              \
-    PyObject *py_##name(py_context *context, PyObject *const *args, Py_ssize_t count, PyObject *keywords)
-PY_DECLARE_LAUNCH(gemm);
-PY_DECLARE_LAUNCH(attention);
-PY_DECLARE_LAUNCH(norm);
-PY_DECLARE_LAUNCH(rotary);
-PY_DECLARE_LAUNCH(activation);
-PY_DECLARE_LAUNCH(cache_write);
-PY_DECLARE_LAUNCH(quantize);
+PyObject *py_launch(py_context *context, smf_op_kind kind, PyObject *const *args, Py_ssize_t count,
+                    PyObject *keywords);
 
 /* The methods for users' own kernels. */
 PyObject *py_kernel_names(py_context *context, PyObject *unused);

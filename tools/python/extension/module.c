@@ -39,11 +39,11 @@ const char *py_path(PyObject *bytes) {
 
 static int fill(PyObject *module) {
     PyMethodDef *const tables[] = {py_engine_functions, py_builder_functions, py_convert_functions,
-                                   py_device_functions, py_fleet_functions};
+                                   py_device_functions, py_fleet_functions,   py_table_functions};
     for (size_t i = 0; i < SMF_COUNT_OF(tables); i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return -1;
-    PyObject *context_type = PyType_FromSpec(&py_context_spec);
+    PyObject *context_type = py_context_type();
     int result = PyModule_AddObjectRef(module, "Context", context_type);
     Py_XDECREF(context_type);
     return result < 0 ? result : PyModule_AddStringConstant(module, "version", smf_version());

@@ -151,7 +151,7 @@ PyObject *py_empty(const py_context *context, const char *name, PyObject *like, 
         if (!size || PyTuple_SetItem(sizes, axis, size) < 0)
             Py_CLEAR(sizes);
     }
-    if ((PyObject *)Py_TYPE(like) != context->numpy_array || dtype >= PY_INT32)
+    if ((PyObject *)Py_TYPE(like) != context->numpy_array || !smf_is_dtype(dtype))
         return PyObject_CallFunction(context->empty, "sONsN", name, like, sizes, py_dtype_name(dtype),
                                      stream->is_named ? PyLong_FromVoidPtr(stream->handle)
                                                       : Py_NewRef(Py_None));

@@ -6,22 +6,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    uint8_t code, bits;
-    bool as_unsigned; /* NumPy lacks the type, so unsigned integers may hold its bits */
-} dtypes[] = {
-    [SMF_DTYPE_F32] = {"f32", DL_FLOAT, 32, false},
-    [SMF_DTYPE_F16] = {"f16", DL_FLOAT, 16, false},
-    [SMF_DTYPE_BF16] = {"bf16", DL_BFLOAT, 16, true},
-    [SMF_DTYPE_FP8_E4M3] = {"fp8", DL_FLOAT8_E4M3FN, 8, true},
-    [PY_INT32] = {"int32", DL_INT, 32, false},
-    [PY_INT64] = {"int64", DL_INT, 64, false},
-    [PY_BYTES] = {"uint8", DL_UINT, 8, false},
-};
+static const uint8_t dlpack_codes[] = {[SMF_ENCODING_INTEGER] = DL_INT,
+                                       [SMF_ENCODING_IEEE] = DL_FLOAT,
+                                       [SMF_ENCODING_BFLOAT] = DL_BFLOAT,
+                                       [SMF_ENCODING_FINITE] = DL_FLOAT8_E4M3FN};
+
+/* NumPy lacks these formats, so unsigned integers may hold their bits. */
+static bool may_be_unsigned(int dtype) {
+    const smf_number_format *format = smf_number_format_of(dtype);
+    return format && (format->encoding == SMF_ENCODING_BFLOAT || format->encoding == SMF_ENCODING_FINITE);
+}
 
 const char *py_dtype_name(int dtype) {
-    return dtypes[dtype].name;
+    return dtype == PY_BYTES ? "uint8" : smf_number_format_of(dtype)->name;
 }
 
 static void append_device(smf_error *error, const dl_tensor *given) {
@@ -69,8 +66,9 @@ smf_status py_read_place(py_tensor *tensor, const dl_tensor *given, uint64_t fla
 static bool has_dtype(dl_type type, int dtype) {
     if (dtype == PY_BYTES)
         return type.lanes == 1 && type.bits > 0 && type.bits % 8 == 0;
-    return type.lanes == 1 && type.bits == dtypes[dtype].bits &&
-           (type.code == dtypes[dtype].code || (type.code == DL_UINT && dtypes[dtype].as_unsigned));
+    const smf_number_format *format = smf_number_format_of(dtype);
+    return type.lanes == 1 && type.bits == format->bits &&
+           (type.code == dlpack_codes[format->encoding] || (type.code == DL_UINT && may_be_unsigned(dtype)));
 }
 
 static void append_type(smf_error *error, dl_type type) {
@@ -93,12 +91,12 @@ smf_status py_read_dtype(py_tensor *tensor, const dl_tensor *given, int dtype, i
         return SMF_OK;
     smf_error_set(error, SMF_ERROR_ARGUMENT, "%s is ", tensor->name);
     append_type(error, given->type);
-    smf_error_append(error, ", and must be %s", dtypes[dtype].name);
+    smf_error_append(error, ", and must be %s", py_dtype_name(dtype));
     if (alternative != dtype)
-        smf_error_append(error, " or %s", dtypes[alternative].name);
-    if (dtypes[dtype].as_unsigned)
+        smf_error_append(error, " or %s", py_dtype_name(alternative));
+    if (may_be_unsigned(dtype))
         smf_error_append(error, "; in NumPy, pass smforge.from_f32(%s, \"%s\")", tensor->name,
-                         dtypes[dtype].name);
+                         py_dtype_name(dtype));
     return SMF_ERROR_ARGUMENT;
 }
 
@@ -150,9 +148,9 @@ static smf_status check_extent(const py_tensor *tensor, int64_t size, int64_t st
 
 smf_status py_read_layout(py_tensor *tensor, const dl_tensor *given, const py_shape *wanted,
                           smf_error *error) {
-    bool drops_head = wanted->may_drop_head && given->rank != wanted->rank;
-    SMF_TRY(read_shape(tensor, given, drops_head ? &PY_SHAPE(wanted->sizes[0], wanted->sizes[2]) : wanted,
-                       error));
+    py_shape shape =
+        wanted->may_drop_head && given->rank != wanted->rank ? py_without_heads(wanted) : *wanted;
+    SMF_TRY(read_shape(tensor, given, &shape, error));
     if (is_empty(tensor->shape, tensor->rank))
         return SMF_OK;
     int64_t packed = 1;
@@ -194,10 +192,11 @@ smf_status py_read_as_bytes(py_tensor *tensor, const dl_tensor *given, smf_error
     return SMF_OK;
 }
 
-py_shape py_shape_of(const py_tensor *tensor) {
-    py_shape shape = {.rank = tensor->rank};
-    memcpy(shape.sizes, tensor->shape, sizeof shape.sizes);
-    return shape;
+py_shape py_without_heads(const py_shape *shape) {
+    py_shape shorter = {.rank = shape->rank - 1};
+    memcpy(shorter.sizes, shape->sizes, sizeof shorter.sizes);
+    shorter.sizes[shorter.rank - 1] = shape->sizes[shorter.rank];
+    return shorter;
 }
 
 int64_t py_tensor_elements(const py_tensor *tensor) {
@@ -222,18 +221,4 @@ bool py_tensor_is_dense(const py_tensor *tensor) {
         if (tensor->strides[axis] != 0 && tensor->strides[axis] != packed)
             return false;
     return true;
-}
-
-smf_region py_tensor_region(const py_tensor *tensor) {
-    smf_region region = {.name = tensor->name, .access = tensor->is_written ? SMF_WRITTEN : SMF_READ};
-    if (tensor->rank == 0 || is_empty(tensor->shape, tensor->rank))
-        return region;
-    region.data = tensor->data;
-    region.row_bytes = tensor->shape[tensor->rank - 1] * tensor->element_bytes;
-    for (int axis = 0; axis < tensor->rank - 1; axis++) {
-        int outwards = tensor->rank - 2 - axis;
-        region.axes[outwards].count = tensor->shape[axis];
-        region.axes[outwards].stride_bytes = tensor->strides[axis] * tensor->element_bytes;
-    }
-    return region;
 }

@@ -6,23 +6,16 @@
 
 #include "dlpack.h"
 
-#include "runtime/regions.h"
+#include "ops/kind.h"
 
 enum {
-    PY_MAX_RANK = SMF_MAX_AXES + 1,
-    PY_ANY = -1, /* as a size */
-};
-
-/* The values of smf_dtype, and these. */
-enum {
-    PY_INT32 = 16,
-    PY_INT64,
-    PY_BYTES, /* any type */
+    PY_ANY = -1,               /* as a size */
+    PY_BYTES = SMF_FORMAT_END, /* in place of a format's number: any type will do */
 };
 
 typedef struct py_shape {
     int rank;
-    int64_t sizes[PY_MAX_RANK];
+    int64_t sizes[SMF_MAX_RANK];
     bool may_drop_head; /* [tokens, width] will do for [tokens, 1, width] */
 } py_shape;
 
@@ -37,8 +30,8 @@ typedef struct py_tensor {
     int dtype;
     int element_bytes;
     int rank;
-    int64_t shape[PY_MAX_RANK];
-    int64_t strides[PY_MAX_RANK]; /* 0, the library's "densely packed", where no step is ever taken */
+    int64_t shape[SMF_MAX_RANK];
+    int64_t strides[SMF_MAX_RANK]; /* 0, the library's "densely packed", where no step is ever taken */
     bool is_written, is_workspace;
     const uint8_t *stored; /* on a simulated device: a flag for each byte, which a store sets */
 
@@ -64,11 +57,11 @@ smf_status py_read_as_bytes(py_tensor *tensor, const dl_tensor *given, smf_error
 
 /* "f16", "int32" and so on. */
 const char *py_dtype_name(int dtype);
-py_shape py_shape_of(const py_tensor *tensor);
+/* The shape without the axis before its last. */
+py_shape py_without_heads(const py_shape *shape);
 int64_t py_tensor_elements(const py_tensor *tensor);
 /* Bytes from its first element to the end of its last. */
 size_t py_tensor_span(const py_tensor *tensor);
 bool py_tensor_is_dense(const py_tensor *tensor);
-smf_region py_tensor_region(const py_tensor *tensor);
 
 #endif

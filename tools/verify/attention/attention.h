@@ -4,26 +4,24 @@
 
 #include "verify/trial.h"
 
-/* A query token, and how long its sequence is in this call. */
-typedef struct verify_token {
-    int64_t sequence, position, length;
-} verify_token;
-
 void verify_attention_list_cases(verify_cases *cases);
-smf_status verify_attention_reference(const verify_trial *trial, int64_t row, verify_expected *expected,
-                                      smf_error *error);
-
-verify_token verify_attention_token(const verify_trial *trial, int64_t row);
 /* The first position that a token sees. */
 int64_t verify_attention_first_key(const smf_op_desc *desc, int64_t position);
-/* Writes one head's query in the operation's input type. */
-void verify_attention_query(const verify_trial *trial, verify_token token, int64_t head, void *bytes);
-verify_window verify_attention_key(const verify_trial *trial, int64_t sequence, int64_t position,
-                                   int64_t kv_head);
-verify_window verify_attention_value(const verify_trial *trial, int64_t sequence, int64_t position,
-                                     int64_t kv_head);
 
-/* Lays the case's sequences out in shuffled pages, uploads caches and tables, and sets their arguments. */
-smf_status verify_attention_upload_cache(verify_trial *trial, smf_error *error);
+typedef struct verify_page {
+    const verify_span *span; /* NULL if the page is unused */
+    int64_t first_position;
+} verify_page;
+
+/* Where a case's sequences lie. */
+typedef struct verify_cache {
+    verify_page *pages;
+    int64_t page_count, columns;
+    int32_t *block_table; /* [sequences, columns] */
+    int64_t *query_starts;
+} verify_cache;
+
+/* Deals the sequences out to shuffled pages. It lives as long as the trial; NULL without memory. */
+const verify_cache *verify_attention_cache(const verify_trial *trial);
 
 #endif

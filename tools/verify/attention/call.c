@@ -1,36 +1,27 @@
-/* An attention case's queries and its launch. */
+/* An attention case's inputs, and the sample of its results that is judged. */
 #include "verify/attention/attention.h"
 
 #include "base/arithmetic.h"
-
-#include <smforge/memory.h>
+#include "verify/operands.h"
 
 #include <math.h>
 
-enum stream {
-    QUERIES,
-    KEYS,
-    VALUES
-};
-
 enum {
-    LISTED_SPANS = 6
+    LISTED_SPANS = 6,
+    MOST_HEADS = 16,   /* past it, and in a real shape, each token's heads are sampled */
+    SAMPLED_HEADS = 4, /* besides the first and the last */
 };
 
-static verify_window head_row(const verify_pool *pool, enum stream stream, int64_t sequence, int64_t position,
-                              int64_t head) {
-    return verify_pool_row(pool, verify_hash(verify_hash(stream, (uint64_t)sequence), (uint64_t)head),
-                           position);
-}
+/* A query token, and how long its sequence is in this call. */
+typedef struct verify_token {
+    int64_t sequence, position, length;
+} verify_token;
 
-verify_window verify_attention_key(const verify_trial *trial, int64_t sequence, int64_t position,
-                                   int64_t kv_head) {
-    return head_row(trial->weights_pool, KEYS, sequence, position, kv_head);
-}
-
-verify_window verify_attention_value(const verify_trial *trial, int64_t sequence, int64_t position,
-                                     int64_t kv_head) {
-    return head_row(trial->weights_pool, VALUES, sequence, position, kv_head);
+static verify_window head_row(const verify_trial *trial, const harness_tensor *tensor, int64_t sequence,
+                              int64_t position, int64_t head) {
+    uint64_t stream = (uint64_t)(tensor - trial->call.tensors);
+    return verify_pool_row(trial->pools[stream],
+                           verify_hash(verify_hash(stream, (uint64_t)sequence), (uint64_t)head), position);
 }
 
 /* Queries take turns at four strengths. At 0 every weight is exactly 1, so that even one key in thousands
@@ -44,16 +35,7 @@ static float query_factor(const smf_op_desc *desc, int64_t turn) {
     return (float)fmin(deviations[turn % 4] / unscaled, 32);
 }
 
-void verify_attention_query(const verify_trial *trial, verify_token token, int64_t head, void *bytes) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    const float *values = head_row(trial->inputs_pool, QUERIES, token.sequence, token.position, head).values;
-    float factor = query_factor(desc, token.position + head);
-    for (int i = 0; i < desc->head_dim; i++)
-        smf_convert_from_f32(desc->input_dtype, (char *)bytes + i * smf_dtype_size(desc->input_dtype),
-                             &(float){values[i] * factor}, 1);
-}
-
-verify_token verify_attention_token(const verify_trial *trial, int64_t row) {
+static verify_token token_of(const verify_trial *trial, int64_t row) {
     const verify_span *span = trial->item->attention.spans;
     for (; row >= span->count; span++)
         row -= span->count;
@@ -64,92 +46,101 @@ int64_t verify_attention_first_key(const smf_op_desc *desc, int64_t position) {
     return desc->window ? smf_max(0, position + 1 - desc->window) : 0;
 }
 
-/* Padding rows stay NaN. */
-static void fill_queries(const void *source, int64_t row, unsigned char *bytes) {
-    const verify_trial *trial = source;
-    if (row >= trial->live_rows)
-        return;
-    const smf_op_desc *desc = &trial->shape->desc;
-    verify_token token = verify_attention_token(trial, row);
-    for (int64_t head = 0; head < desc->heads; head++)
-        verify_attention_query(trial, token, head,
-                               bytes +
-                                   head * trial->attention.q_head_stride * smf_dtype_size(desc->input_dtype));
+static verify_window read_query(const verify_trial *trial, const harness_tensor *q, oracle_run run,
+                                verify_buffer *buffer) {
+    if (run.row >= trial->live_rows)
+        return (verify_window){0};
+    verify_token token = token_of(trial, run.row);
+    const float *values = head_row(trial, q, token.sequence, token.position, run.part).values;
+    float factor = query_factor(&trial->shape->desc, token.position + run.part);
+    for (int64_t i = 0; i < run.count; i++)
+        buffer->values[i] = values[i] * factor;
+    return verify_buffer_round(buffer, q->format, run.count);
 }
 
-static void set_sizes(verify_trial *trial) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    const verify_attention_case *batch = &trial->item->attention;
-    int64_t gap = trial->item->layout == VERIFY_DENSE ? 0 : verify_trial_gap(trial, desc->input_dtype);
-    trial->attention = (smf_attention_args){
-        .struct_size = sizeof trial->attention,
-        .tokens = batch->tokens,
-        .sequences = batch->span_count,
-        .page_size = batch->page_size,
-        .max_query_len = batch->max_query_len,
-        .max_kv_len = batch->max_kv_len,
-        .q_head_stride = desc->head_dim + gap,
-        .q_token_stride = desc->heads * (desc->head_dim + gap) + 2 * gap,
-        .out_head_stride = desc->head_dim + 2 * gap,
-        .out_token_stride = desc->heads * (desc->head_dim + 2 * gap) + gap,
-    };
-    trial->call = (smf_call_shape){sizeof trial->call,   batch->tokens,     batch->span_count,
-                                   batch->max_query_len, batch->max_kv_len, batch->page_size};
-    for (int64_t i = 0; i < batch->span_count; i++)
-        trial->live_rows += batch->spans[i].count;
+/* Every run is a whole head. Padding tokens, and slots that hold no token, have no values. */
+static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
+                                 verify_buffer *buffer) {
+    if (tensor->is_per_token)
+        return read_query(trial, tensor, run, buffer);
+    const verify_page *page = &((const verify_cache *)trial->kind_state)->pages[run.row];
+    int64_t kv_heads = trial->shape->desc.kv_heads, position = page->first_position + run.part / kv_heads;
+    if (!page->span || position >= page->span->first + page->span->count)
+        return (verify_window){0};
+    return head_row(trial, tensor, page->span->sequence, position, run.part % kv_heads);
+}
+
+static int64_t read_index(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
+                          int64_t column) {
+    const verify_cache *cache = trial->kind_state;
+    const verify_span *spans = trial->item->attention.spans;
+    if (tensor->rank == 2)
+        return cache->block_table[row * cache->columns + column];
+    return tensor == harness_tensor_of(&trial->call, "query_starts") ? cache->query_starts[row]
+                                                                     : spans[row].first + spans[row].count;
+}
+
+/* K and V take different gaps, so that one's strides cannot serve the other. */
+static void spread(verify_trial *trial) {
+    int64_t gap = verify_trial_gap(trial, trial->shape->desc.input_dtype);
+    verify_spread(trial, "q", 2 * gap, gap, 0);
+    verify_spread(trial, "out", gap, 2 * gap, 0);
+    verify_spread(trial, "block_table", gap != 0, 0, 0);
+    gap = verify_trial_gap(trial, trial->shape->desc.weight_dtype);
+    int64_t outer = trial->item->layout == VERIFY_AWKWARD ? 0 : gap;
+    verify_spread(trial, "k", outer, outer, gap);
+    verify_spread(trial, "v", 2 * outer, 2 * outer, 2 * gap);
 }
 
 static smf_status prepare(verify_trial *trial, smf_error *error) {
     const smf_op_desc *desc = &trial->shape->desc;
-    smf_attention_args *args = &trial->attention;
-    set_sizes(trial);
+    const verify_attention_case *batch = &trial->item->attention;
+    const verify_cache *cache = trial->kind_state = verify_attention_cache(trial);
+    if (!cache)
+        return SMF_FAIL_MEMORY(error);
+    harness_call_start(&trial->call, desc,
+                       (smf_call_shape){0, batch->tokens, batch->span_count, batch->max_query_len,
+                                        batch->max_kv_len, batch->page_size});
+    *harness_size(&trial->call, "pages") = cache->page_count;
+    SMF_TRY(harness_call_lay_out(&trial->call, batch->without_lse ? 0 : HARNESS_EVERY_OPTION, error));
+    spread(trial);
+    trial->live_rows = cache->query_starts[batch->span_count];
     trial->result_width = (int64_t)desc->heads * (desc->head_dim + 1);
-    trial->extents[0] = (verify_extent){.rows = args->tokens,
-                                        .row_stride = args->out_token_stride,
-                                        .parts = desc->heads,
-                                        .part_stride = args->out_head_stride,
-                                        .width = desc->head_dim};
-    if (!trial->item->attention.without_lse)
-        trial->extents[1] = (verify_extent){.rows = args->tokens,
-                                            .row_stride = desc->heads,
-                                            .parts = 1,
-                                            .width = desc->heads,
-                                            .dtype = SMF_DTYPE_F32};
-
-    size_t bytes = smf_dtype_size(desc->input_dtype);
-    verify_rows queries = {args->tokens, (size_t)args->q_token_stride * bytes,
-                           (size_t)((desc->heads - 1) * args->q_head_stride + desc->head_dim) * bytes,
-                           fill_queries, trial};
-    SMF_TRY(verify_trial_upload_rows(trial, &queries, &args->q, error));
-    return verify_attention_upload_cache(trial, error);
-}
-
-static smf_status launch(const verify_trial *trial, const verify_launch *how, smf_error *error) {
-    smf_attention_args args = trial->attention;
-    args.out = how->outputs[0];
-    args.lse = how->outputs[1];
-    args.out_dtype = how->out_dtype;
-    args.workspace = how->workspace;
-    args.workspace_bytes = how->workspace_bytes;
-    return harness_launch(trial->op, how->route, &args, error);
+    return SMF_OK;
 }
 
 static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
-    verify_token token = verify_attention_token(trial, row);
+    verify_token token = token_of(trial, row);
     int64_t last_key = trial->shape->desc.non_causal ? token.length : token.position + 1;
     int64_t step = trial->item->attention.probe_step;
     *key = verify_hash(verify_hash((uint64_t)token.sequence, (uint64_t)token.position), (uint64_t)last_key);
     return step == 0 || token.position + 1 == token.length || (token.position + 1) % step == 0;
 }
 
-/* A profile's limits keep a result within one piece, but an engine's own do not. */
-static smf_status reference(const verify_trial *trial, verify_piece piece, verify_expected *expected,
+static bool is_sampled(const verify_trial *trial, int64_t position, int64_t head) {
+    int64_t heads = trial->shape->desc.heads;
+    return (!trial->shape->is_real && heads <= MOST_HEADS) || head == 0 || head == heads - 1 ||
+           verify_hash((uint64_t)position, (uint64_t)head) % (uint64_t)heads < SAMPLED_HEADS;
+}
+
+_Static_assert(SMF_LIMIT_HEADS *(SMF_LIMIT_HEAD_DIM + 1) <= VERIFY_PIECE_VALUES,
+               "a token's result is one piece");
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, oracle_value *expected,
                             smf_error *error) {
-    if (piece.count < trial->result_width)
-        return SMF_FAIL(error, SMF_ERROR_INPUT,
-                        "a token's result has more values than the %d that can be verified",
-                        VERIFY_PIECE_VALUES);
-    return verify_attention_reference(trial, piece.row, expected, error);
+    const smf_op_desc *desc = &trial->shape->desc;
+    const harness_tensor *out = harness_tensor_of(&trial->call, "out"),
+                         *lse = harness_tensor_of(&trial->call, "lse");
+    int64_t position = token_of(trial, piece.row).position, width = desc->head_dim;
+    for (int64_t head = 0; head < desc->heads; head++) {
+        if (!is_sampled(trial, position, head))
+            continue;
+        SMF_TRY(oracle_attention.expect(trial->oracle, out, (oracle_run){piece.row, head, 0, width},
+                                        expected + head * width, error));
+        SMF_TRY(oracle_attention.expect(trial->oracle, lse, (oracle_run){piece.row, 0, head, 1},
+                                        expected + desc->heads * width + head, error));
+    }
+    return SMF_OK;
 }
 
 static void describe_shape(const smf_op_desc *desc, smf_text *text) {
@@ -176,7 +167,7 @@ static void name_element(const verify_trial *trial, int64_t row, int64_t column,
                         (long long)(column % desc->head_dim));
     else
         smf_text_append(text, "lse[%lld, %lld]", (long long)row, (long long)(column - outputs));
-    smf_text_append(text, " (position %lld)", (long long)verify_attention_token(trial, row).position);
+    smf_text_append(text, " (position %lld)", (long long)token_of(trial, row).position);
 }
 
 const verify_kind verify_attention_kind = {
@@ -184,7 +175,8 @@ const verify_kind verify_attention_kind = {
     .describe_shape = describe_shape,
     .describe_case = describe_case,
     .prepare = prepare,
-    .launch = launch,
+    .read = read_values,
+    .read_index = read_index,
     .identify = identify,
     .reference = reference,
     .name_element = name_element,

@@ -1,155 +1,92 @@
-/* A GEMM case's inputs and its launch. */
+/* A GEMM case's inputs, and the sample of its results that is judged. */
 #include "verify/gemm/gemm.h"
 
 #include "base/arithmetic.h"
+#include "verify/operands.h"
 
 #include <smforge/memory.h>
 
 #include <math.h>
 
-enum stream {
-    X,
-    W,
-    BIAS,
-    X_SCALE,
-    W_SCALE
-};
-
 enum {
     MAX_JUDGED_VALUES = 1 << 20, /* of a real shape; past that, rows are sampled */
     EDGE_ROWS = 4,
+    SAMPLED_COLUMNS = 256, /* of a real shape, besides its edges */
+    EDGE_COLUMNS = 16,
 };
 
 static int64_t token_of(const verify_trial *trial, int64_t row) {
     return (trial->item->gemm.first_token + row) % trial->item->gemm.tokens;
 }
 
-verify_window verify_gemm_x(const verify_trial *trial, int64_t row) {
-    return verify_pool_row(trial->inputs_pool, X, token_of(trial, row));
-}
-
-verify_window verify_gemm_w(const verify_trial *trial, int64_t column) {
-    return verify_pool_row(trial->weights_pool, W, column);
-}
-
-verify_window verify_gemm_bias(const verify_trial *trial, int64_t column) {
-    return verify_pool_row(trial->bias_pool, BIAS, column);
-}
-
 /* From 1/4 to 4; a power of two where the result must be exact. */
-static float scale(const verify_trial *trial, enum stream stream, int64_t index) {
-    if (trial->shape->desc.scales == SMF_SCALES_NONE)
-        return 1;
+static float scale_at(const verify_trial *trial, uint64_t stream, int64_t index) {
     uint64_t random = verify_hash(verify_hash(trial->run->pools.seed, stream), (uint64_t)index);
     float fraction = trial->item->values == VERIFY_INTEGERS ? 0 : (float)(random >> 41) * 0x1p-23F;
     return ldexpf(1 + fraction, (int)(random % 4) - 2);
 }
 
-float verify_gemm_x_scale(const verify_trial *trial, int64_t row) {
-    return scale(trial, X_SCALE, token_of(trial, row));
+static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
+                                 verify_buffer *buffer) {
+    uint64_t stream = (uint64_t)(tensor - trial->call.tensors);
+    int64_t index = tensor->is_per_token ? token_of(trial, run.row) : run.row;
+    bool is_scale = tensor->operand->format == SMF_DTYPE_F32;
+    if (!is_scale)
+        return verify_window_from(verify_pool_row(trial->pools[stream], stream, index), tensor->format,
+                                  run.first);
+    buffer->values[0] = scale_at(trial, stream, index);
+    return verify_buffer_round(buffer, tensor->format, 1);
 }
 
-float verify_gemm_w_scale(const verify_trial *trial, int64_t column) {
-    return scale(trial, W_SCALE, column);
-}
-
-static void fill_x(const void *source, int64_t row, unsigned char *bytes) {
-    const verify_trial *trial = source;
-    const smf_op_desc *desc = &trial->shape->desc;
-    memcpy(bytes, verify_gemm_x(trial, row).bytes, (size_t)desc->k * smf_dtype_size(desc->input_dtype));
-}
-
-static void fill_w(const void *source, int64_t row, unsigned char *bytes) {
-    const verify_trial *trial = source;
-    const smf_op_desc *desc = &trial->shape->desc;
-    memcpy(bytes, verify_gemm_w(trial, row).bytes, (size_t)desc->k * smf_dtype_size(desc->weight_dtype));
-}
-
-static void fill_bias(const void *source, int64_t column, unsigned char *bytes) {
-    const verify_trial *trial = source;
-    memcpy(bytes, verify_gemm_bias(trial, column).bytes, smf_dtype_size(trial->shape->desc.output_dtype));
-}
-
-static void fill_x_scale(const void *source, int64_t row, unsigned char *bytes) {
-    memcpy(bytes, &(float){verify_gemm_x_scale(source, row)}, sizeof(float));
-}
-
-static void fill_w_scale(const void *source, int64_t column, unsigned char *bytes) {
-    memcpy(bytes, &(float){verify_gemm_w_scale(source, column)}, sizeof(float));
-}
-
-static verify_rows matrix(const verify_trial *trial, int64_t rows, int64_t columns, int64_t stride,
-                          smf_dtype dtype, void (*fill)(const void *, int64_t, unsigned char *)) {
-    size_t bytes = smf_dtype_size(dtype);
-    return (verify_rows){rows, (size_t)stride * bytes, (size_t)columns * bytes, fill, trial};
-}
-
-static smf_status upload_weights(verify_trial *trial, smf_error *error) {
+/* The next case often has the same weights, which may be gigabytes. */
+static smf_status place_weights(verify_trial *trial, smf_error *error) {
     verify_rig *rig = trial->rig;
+    const harness_tensor *w = harness_tensor_of(&trial->call, "w");
     const verify_case *held = rig->weights_of, *item = trial->item;
     if (!held || held->shape != item->shape || held->values != item->values || held->layout != item->layout) {
-        const smf_op_desc *desc = &trial->shape->desc;
-        verify_rows w = matrix(trial, desc->n, desc->k, trial->gemm.w_stride, desc->weight_dtype, fill_w);
         smf_memory_free(rig->all_sms, rig->weights);
         rig->weights = NULL;
         rig->weights_of = NULL;
-        SMF_TRY(verify_upload_rows(rig, &w, &rig->weights, error));
+        SMF_TRY(verify_upload_input(trial, w, &rig->weights, error));
         rig->weights_of = item;
     }
-    trial->gemm.w = rig->weights;
-    return SMF_OK;
-}
-
-static smf_status upload_inputs(verify_trial *trial, smf_error *error) {
-    const smf_op_desc *desc = &trial->shape->desc;
-    smf_gemm_args *args = &trial->gemm;
-    verify_rows rows = matrix(trial, args->m, desc->k, args->x_stride, desc->input_dtype, fill_x);
-    SMF_TRY(verify_trial_upload_rows(trial, &rows, &args->x, error));
-    if (trial->item->gemm.bias) {
-        rows = matrix(trial, desc->n, 1, 1, desc->output_dtype, fill_bias);
-        SMF_TRY(verify_trial_upload_rows(trial, &rows, &args->bias, error));
-    }
-    if (desc->scales == SMF_SCALES_NONE)
-        return SMF_OK;
-    const void *x_scale = NULL, *w_scale = NULL;
-    rows = matrix(trial, args->m, 1, 1, SMF_DTYPE_F32, fill_x_scale);
-    SMF_TRY(verify_trial_upload_rows(trial, &rows, &x_scale, error));
-    rows = matrix(trial, desc->n, 1, 1, SMF_DTYPE_F32, fill_w_scale);
-    SMF_TRY(verify_trial_upload_rows(trial, &rows, &w_scale, error));
-    args->x_scale = x_scale;
-    args->w_scale = w_scale;
+    harness_place(&trial->call.args, w, rig->weights);
     return SMF_OK;
 }
 
 static smf_status prepare(verify_trial *trial, smf_error *error) {
     const smf_op_desc *desc = &trial->shape->desc;
     const verify_case *item = trial->item;
-    bool has_gaps = item->layout != VERIFY_DENSE, is_awkward = item->layout == VERIFY_AWKWARD;
-    trial->gemm = (smf_gemm_args){
-        .struct_size = sizeof trial->gemm,
-        .m = item->gemm.m,
-        .x_stride = desc->k + has_gaps * verify_trial_gap(trial, desc->input_dtype),
-        .w_stride = desc->k + has_gaps * verify_trial_gap(trial, desc->weight_dtype) * 2,
-        .y_stride = has_gaps ? smf_round_up(desc->n + 1, 8) + is_awkward : desc->n,
-    };
-    trial->call.rows = trial->live_rows = item->gemm.m;
+    harness_call *call = &trial->call;
+    harness_call_start(call, desc, (smf_call_shape){.rows = item->gemm.m});
+    SMF_TRY(harness_call_lay_out(call, item->gemm.bias ? HARNESS_EVERY_OPTION : 0, error));
+    trial->output_offset = item->layout == VERIFY_AWKWARD;
+    int64_t y_stride =
+        item->layout == VERIFY_DENSE ? desc->n : smf_round_up(desc->n + 1, 8) + trial->output_offset;
+    verify_spread(trial, "x", verify_trial_gap(trial, desc->input_dtype), 0, 0);
+    verify_spread(trial, "w", 2 * verify_trial_gap(trial, desc->weight_dtype), 0, 0);
+    verify_spread(trial, "y", y_stride - desc->n, 0, 0);
+    trial->live_rows = item->gemm.m;
     trial->result_width = desc->n;
-    trial->extents[0] = (verify_extent){.rows = item->gemm.m,
-                                        .row_stride = trial->gemm.y_stride,
-                                        .parts = 1,
-                                        .width = desc->n,
-                                        .offset = is_awkward};
-    SMF_TRY(upload_weights(trial, error));
-    return upload_inputs(trial, error);
+    return SMF_OK;
 }
 
-static smf_status launch(const verify_trial *trial, const verify_launch *how, smf_error *error) {
-    smf_gemm_args args = trial->gemm;
-    args.y = how->outputs[0];
-    args.out_dtype = how->out_dtype;
-    args.workspace = how->workspace;
-    args.workspace_bytes = how->workspace_bytes;
-    return harness_launch(trial->op, how->route, &args, error);
+static bool is_sampled(const verify_trial *trial, int64_t column) {
+    int64_t n = trial->shape->desc.n;
+    return !trial->shape->is_real || column < EDGE_COLUMNS || column >= n - EDGE_COLUMNS ||
+           verify_hash(trial->run->pools.seed, (uint64_t)column) % (uint64_t)n < SAMPLED_COLUMNS;
+}
+
+static smf_status reference(const verify_trial *trial, verify_piece piece, oracle_value *expected,
+                            smf_error *error) {
+    for (int64_t i = 0; i < piece.count; i++) {
+        if (!is_sampled(trial, piece.first + i))
+            continue;
+        SMF_TRY(verify_expect_all(trial, (verify_piece){piece.row, piece.first + i, 1}, &expected[i], error));
+        if (trial->item->values == VERIFY_INTEGERS)
+            expected[i].bound = 0;
+    }
+    return SMF_OK;
 }
 
 static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
@@ -179,8 +116,9 @@ const verify_kind verify_gemm_kind = {
     .describe_shape = describe_shape,
     .describe_case = describe_case,
     .prepare = prepare,
-    .launch = launch,
+    .place_lasting = place_weights,
+    .read = read_values,
     .identify = identify,
-    .reference = verify_gemm_reference,
+    .reference = reference,
     .name_element = name_element,
 };

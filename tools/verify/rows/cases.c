@@ -6,56 +6,21 @@
 enum {
     SIMULATED_VALUES = 1 << 16, /* in the largest call, unless a few tokens have more */
     NATIVE_VALUES = 1 << 21,
-    PADDING_PERIOD = 5,
     BYTES_PER_VALUE = 20,   /* at most: an input, and two outputs in each of two launches, all in f32 */
     WIDEST_TOKEN = 1 << 24, /* values; two such tokens stay within 1 GiB */
 };
-
-int64_t verify_rows_token(const verify_trial *trial, int64_t row) {
-    return (trial->item->rows.first_token + row) % VERIFY_ROW_TOKENS;
-}
-
-bool verify_rows_is_padding(const verify_trial *trial, int64_t row) {
-    return trial->item->rows.extras && row % PADDING_PERIOD == 1;
-}
-
-bool verify_rows_identify(const verify_trial *trial, int64_t row, uint64_t *key) {
-    const verify_rows_case *item = &trial->item->rows;
-    /* Only a norm's optional tensors change its result. */
-    int options = trial->shape->desc.kind == SMF_OP_NORM ? item->extras << 1 | item->unweighted : 0;
-    *key = (uint64_t)(verify_rows_token(trial, row) << 2 | options);
-    return true;
-}
-
-void verify_rows_describe_shape(const smf_op_desc *desc, smf_text *text) {
-    if (desc->width && desc->heads > 1)
-        smf_text_append(text, "width=%lld heads=%d", (long long)desc->width, desc->heads);
-    else if (desc->width)
-        smf_text_append(text, "width=%lld", (long long)desc->width);
-    else
-        smf_text_append(text, "kv_heads=%d head_dim=%d", desc->kv_heads, desc->head_dim);
-}
-
-void verify_rows_describe_case(const verify_case *item, smf_text *text) {
-    smf_text_append(text, " tokens=%lld%s%s%s", (long long)item->rows.tokens,
-                    item->rows.extras ? ", every option" : "", item->rows.unweighted ? ", no weight" : "",
-                    item->rows.in_place ? ", in place" : "");
-}
-
-void verify_rows_name_element(const verify_trial *trial, int64_t row, int64_t column, smf_text *text) {
-    int64_t first_width = trial->extents[0].parts * trial->extents[0].width;
-    smf_text_append(text, "%soutput[%lld, %lld]", column < first_width ? "" : "second ", (long long)row,
-                    (long long)(column < first_width ? column : column - first_width));
-}
 
 typedef struct planner {
     verify_cases *cases;
     size_t shape;
     int64_t most_tokens; /* in one call */
+    uint32_t usual_options;
+    bool has_options;
 } planner;
 
 static void add(const planner *plan, verify_case item) {
     item.shape = plan->shape;
+    item.rows.options |= item.rows.is_bare ? 0 : plan->usual_options;
     item.rows.tokens = smf_min(smf_min(item.rows.tokens, plan->most_tokens), plan->cases->op->max_tokens);
     verify_cases_add(plan->cases, &item);
 }
@@ -83,24 +48,45 @@ static void add_variant(const planner *plan, const smf_route *route) {
                         .layout = VERIFY_AWKWARD,
                         .again = true,
                         .again_narrow = true,
-                        .rows = {.tokens = tokens, .extras = true, .in_place = true}};
+                        .in_place = true,
+                        .rows = {.tokens = tokens, .options = HARNESS_EVERY_OPTION}};
     add(plan, item);
-    if (plan->cases->op->desc.kind != SMF_OP_NORM)
+    if (!plan->has_options)
         return;
-    add(plan, (verify_case){
-                  .variant = route->variant,
-                  .bits_check = VERIFY_DECODE_BITS,
-                  .rows = {.tokens = 1, .first_token = smf_min(2, plan->most_tokens - 1), .extras = true}});
+    add(plan, (verify_case){.variant = route->variant,
+                            .bits_check = VERIFY_DECODE_BITS,
+                            .rows = {.tokens = 1,
+                                     .first_token = smf_min(2, plan->most_tokens - 1),
+                                     .options = HARNESS_EVERY_OPTION}});
     add(plan, (verify_case){.variant = route->variant,
                             .bits_check = VERIFY_ROUTE_BITS,
-                            .rows = {.tokens = 1, .unweighted = true}});
+                            .rows = {.tokens = 1, .is_bare = true}});
+}
+
+/* Gives the values that one token puts into its results, or else into its first input; 0 without memory. */
+static int64_t measure_token(const smf_op_desc *desc, bool *has_options) {
+    harness_call call;
+    harness_call_start(&call, desc, (smf_call_shape){.rows = 1});
+    if (harness_call_lay_out(&call, HARNESS_EVERY_OPTION, NULL) != SMF_OK)
+        return 0;
+    int64_t values = 0;
+    HARNESS_EACH(tensor, &call) {
+        *has_options |= tensor->is_present && tensor->operand->presence == SMF_OPTIONAL;
+        values +=
+            tensor->operand->role == SMF_WRITTEN && tensor->rank > 1 ? tensor->parts * tensor->width : 0;
+    }
+    return values ? values : call.tensors[0].parts * call.tensors[0].width;
 }
 
 /* Gives the most tokens that a call of the shape has. */
 static int64_t add_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real) {
-    int64_t token_values = smf_max(desc->heads + desc->kv_heads, 1) * (desc->width + desc->head_dim);
     planner plan = {cases, verify_cases_shape(cases, desc, is_real),
-                    smf_max((int64_t)(cases->budget.bytes / BYTES_PER_VALUE) / token_values, 2)};
+                    .usual_options = harness_usual_options(smf_kind_of(desc->kind))};
+    int64_t token_values = measure_token(desc, &plan.has_options);
+    cases->arena->failed |= token_values == 0;
+    if (token_values == 0)
+        return 0;
+    plan.most_tokens = smf_max((int64_t)(cases->budget.bytes / BYTES_PER_VALUE) / token_values, 2);
     add_prefill_and_steps(&plan);
     for (size_t i = 0; i < cases->op->route_count; i++)
         if (verify_leads_variant(cases->op, i))

@@ -1,0 +1,237 @@
+/* Paged attention on the CPU. Each query walks its own positions upwards, in blocks aligned to absolute
+ * position. Neighbouring queries share only the widened keys and values. */
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "cpu/backend.h"
+
+#include <smforge/memory.h>
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    TASK_QUERIES = 32
+};
+
+/* The queries of one KV head are numbered token * group + head in the group. */
+typedef struct attention_job {
+    const smf_cpu_kernels *kernels;
+    const smf_op_desc *op;
+    const smf_attention_args *args;
+    int64_t group, pitch;
+    atomic_bool out_of_memory;
+} attention_job;
+
+/* Consecutive queries of one sequence and KV head. */
+typedef struct query_tile {
+    int64_t sequence, kv_head;
+    int64_t first, count;
+    smf_cpu_query queries[TASK_QUERIES];
+    smf_cpu_kv_block block;
+} query_tile;
+
+typedef struct span {
+    int64_t first, end;
+} span;
+
+static span visible_positions(const smf_op_desc *op, const smf_attention_args *args, int64_t sequence,
+                              int64_t token) {
+    int64_t length = args->kv_lengths[sequence];
+    int64_t through_own = length - (args->query_starts[sequence + 1] - token) + 1;
+    return (span){.first = op->window ? smf_max(0, through_own - op->window) : 0,
+                  .end = op->non_causal ? length : through_own};
+}
+
+static span query_positions(const attention_job *job, const query_tile *tile, int64_t query) {
+    return visible_positions(job->op, job->args, tile->sequence, (tile->first + query) / job->group);
+}
+
+static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args *args, int64_t sequence,
+                                 smf_error *error) {
+    int64_t start = args->query_starts[sequence], end = args->query_starts[sequence + 1];
+    int64_t length = args->kv_lengths[sequence];
+    if (start < 0 || end < start || end > args->tokens)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "query_starts goes from %" PRId64 " to %" PRId64
+                        ", but must rise within 0 to tokens (%" PRId64 ")",
+                        start, end, args->tokens);
+    if (end == start)
+        return SMF_OK;
+    if (end - start > args->max_query_len)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "its %" PRId64 " new tokens exceed max_query_len (%" PRId64 ")", end - start,
+                        args->max_query_len);
+    if (length < end - start)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "kv_lengths is %" PRId64 ", but must include the %" PRId64 " new tokens", length,
+                        end - start);
+    if (length > args->max_kv_len || smf_ceil_div(length, args->page_size) > args->table_stride)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "kv_lengths is %" PRId64 ", past max_kv_len (%" PRId64 ") or block_table's %" PRId64
+                        " pages of %" PRId64,
+                        length, args->max_kv_len, args->table_stride, args->page_size);
+    /* Pages before the window are never read, so a server may have freed them. */
+    int64_t first = visible_positions(op, args, sequence, start).first;
+    for (int64_t entry = first / args->page_size; entry * args->page_size < length; entry++) {
+        int32_t page = args->block_table[sequence * args->table_stride + entry];
+        if (page < 0 || page >= args->pages)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "block_table entry %" PRId64 " is %" PRId32 ", but the cache has %" PRId64
+                            " pages",
+                            entry, page, args->pages);
+    }
+    return SMF_OK;
+}
+
+static smf_status check_batch(const smf_op_desc *op, const void *arguments, smf_error *error) {
+    const smf_attention_args *args = arguments;
+    for (int64_t sequence = 0; sequence < args->sequences; sequence++) {
+        smf_status status = check_sequence(op, args, sequence, error);
+        if (status != SMF_OK) {
+            smf_error_prefix(error, "sequence %" PRId64 ": ", sequence);
+            return status;
+        }
+    }
+    return SMF_OK;
+}
+
+static void widen_head(const attention_job *job, smf_dtype dtype, float *to, const void *tensor,
+                       int64_t element) {
+    job->kernels->widen(dtype, to, (const char *)tensor + element * (int64_t)smf_dtype_size(dtype),
+                        job->op->head_dim);
+}
+
+static void load_block(const attention_job *job, query_tile *tile, span positions) {
+    const smf_attention_args *args = job->args;
+    const int32_t *table = args->block_table + tile->sequence * args->table_stride;
+    for (int64_t position = positions.first; position < positions.end; position++) {
+        int64_t page = table[position / args->page_size], slot = position % args->page_size;
+        int64_t row = position % SMF_CPU_KV_BLOCK * job->pitch;
+        widen_head(job, job->op->weight_dtype, tile->block.k + row, args->k,
+                   page * args->k_page_stride + slot * args->k_token_stride +
+                       tile->kv_head * args->k_head_stride);
+        widen_head(job, job->op->weight_dtype, tile->block.v + row, args->v,
+                   page * args->v_page_stride + slot * args->v_token_stride +
+                       tile->kv_head * args->v_head_stride);
+    }
+}
+
+static span within_block(span positions, int64_t start) {
+    return (span){smf_max(positions.first, start), smf_min(positions.end, start + SMF_CPU_KV_BLOCK)};
+}
+
+static void walk_blocks(const attention_job *job, query_tile *tile) {
+    span all = {query_positions(job, tile, 0).first, query_positions(job, tile, tile->count - 1).end};
+    for (int64_t start = all.first - all.first % SMF_CPU_KV_BLOCK; start < all.end;
+         start += SMF_CPU_KV_BLOCK) {
+        load_block(job, tile, within_block(all, start));
+        for (int64_t i = 0; i < tile->count; i++) {
+            span seen = within_block(query_positions(job, tile, i), start);
+            if (seen.first < seen.end)
+                job->kernels->attend(&tile->queries[i], &tile->block, (int)(seen.first - start),
+                                     (int)(seen.end - start));
+        }
+    }
+}
+
+/* By the series of atanh, because the last bit of the C library's log differs between systems. */
+static double natural_log(double value) {
+    int exponent;
+    double fraction = frexp(value, &exponent), ratio = (fraction - 1) / (fraction + 1), series = 0;
+    for (int power = 25; power > 0; power -= 2)
+        series = series * ratio * ratio + 1.0 / power;
+    return 2 * ratio * series + exponent * M_LN2;
+}
+
+static void store_query(const attention_job *job, const smf_cpu_query *query, int64_t token, int64_t head) {
+    const smf_attention_args *args = job->args;
+    for (int64_t i = 0; i < job->op->head_dim; i++)
+        query->out[i] /= query->sum;
+    int64_t element = token * args->out_token_stride + head * args->out_head_stride;
+    smf_convert_from_f32(args->out_dtype,
+                         (char *)args->out + element * (int64_t)smf_dtype_size(args->out_dtype), query->out,
+                         (size_t)job->op->head_dim);
+    if (args->lse)
+        args->lse[token * job->op->heads + head] = (float)(query->max + natural_log(query->sum));
+}
+
+/* rows has room for q and out of every query. */
+static void attend_tile(const attention_job *job, query_tile *tile, float *rows) {
+    const smf_attention_args *args = job->args;
+    int64_t group = job->group, first_head = tile->kv_head * group;
+    memset(rows, 0, (size_t)(2 * tile->count * job->pitch) * sizeof *rows);
+    for (int64_t i = 0, query = tile->first; i < tile->count; i++, query++) {
+        float *q = rows + 2 * i * job->pitch;
+        widen_head(job, job->op->input_dtype, q, args->q,
+                   query / group * args->q_token_stride + (first_head + query % group) * args->q_head_stride);
+        tile->queries[i] = (smf_cpu_query){.q = q, .out = q + job->pitch, .max = -INFINITY};
+    }
+    walk_blocks(job, tile);
+    for (int64_t i = 0, query = tile->first; i < tile->count; i++, query++)
+        store_query(job, &tile->queries[i], query / group, first_head + query % group);
+}
+
+static int64_t sequence_of_token(const smf_attention_args *args, int64_t token) {
+    int64_t low = 0, high = args->sequences - 1;
+    while (low < high) {
+        int64_t middle = (low + high) / 2;
+        if (args->query_starts[middle + 1] > token)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+static void attention_task(void *context, size_t kv_head, size_t task) {
+    attention_job *job = context;
+    const smf_attention_args *args = job->args;
+    int64_t block_floats = SMF_CPU_KV_BLOCK * job->pitch;
+    float *memory = smf_cpu_alloc_floats(2 * (block_floats + TASK_QUERIES * job->pitch));
+    if (!memory) {
+        atomic_store(&job->out_of_memory, true);
+        return;
+    }
+    if (job->pitch != job->op->head_dim)
+        memset(memory, 0, (size_t)(2 * block_floats) * sizeof *memory);
+    query_tile tile = {.kv_head = (int64_t)kv_head,
+                       .first = args->query_starts[0] * job->group + (int64_t)task * TASK_QUERIES,
+                       .block = {.k = memory,
+                                 .v = memory + block_floats,
+                                 .pitch = job->pitch,
+                                 .scale = (float)job->op->scale,
+                                 .softcap = (float)job->op->softcap}};
+    int64_t end = smf_min(tile.first + TASK_QUERIES, args->query_starts[args->sequences] * job->group);
+    for (; tile.first < end; tile.first += tile.count) {
+        tile.sequence = sequence_of_token(args, tile.first / job->group);
+        tile.count = smf_min(end, args->query_starts[tile.sequence + 1] * job->group) - tile.first;
+        attend_tile(job, &tile, memory + 2 * block_floats);
+    }
+    free(memory);
+}
+
+static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments, smf_error *error) {
+    const smf_attention_args *args = arguments;
+    int64_t tokens = 0;
+    double scores = 0;
+    for (int64_t sequence = 0; sequence < args->sequences; sequence++) {
+        int64_t new_tokens = args->query_starts[sequence + 1] - args->query_starts[sequence];
+        tokens += new_tokens;
+        scores += (double)new_tokens * args->kv_lengths[sequence] * op->heads;
+    }
+    if (tokens == 0)
+        return SMF_OK;
+    attention_job job = {.kernels = cpu->kernels,
+                         .op = op,
+                         .args = args,
+                         .group = op->heads / op->kv_heads,
+                         .pitch = smf_round_up(op->head_dim, SMF_CPU_HEAD_PADDING)};
+    smf_cpu_run(cpu, attention_task, &job, op->kv_heads, smf_ceil_div(tokens * job.group, TASK_QUERIES),
+                2 * scores * op->head_dim);
+    return atomic_load(&job.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
+}
+
+const smf_cpu_op smf_attention_cpu = {"softmax-lanes16-r1", check_batch, .run = run};

@@ -1,0 +1,129 @@
+/* The attention rows of the variant table. */
+#include "ops/attention/plan/attention.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    MMA_HEAD_STEP = 16,
+    TALL_BLOCK_KEYS = 64,
+    PAGE_SIZE = 16,
+};
+
+static void name(const smf_variant *variant, const smf_problem *problem, smf_text *text) {
+    const smf_attention_shape *shape = variant->shape;
+    smf_text_append(text, "attention_%s_%s_r%d_w%d%s", smf_attention_unit_name(shape->unit),
+                    smf_dtype_name(problem->op->input_dtype), shape->rows, shape->warps,
+                    shape->unsegmented ? "_unsegmented" : "");
+}
+
+/* Each warp has two fragments of rows, and so twice the accumulators. */
+static bool is_tall(const smf_attention_shape *shape) {
+    return shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
+}
+
+static int max_head_dim(const smf_attention_shape *shape, const smf_problem *problem) {
+    return is_tall(shape) && !smf_attention_copies_async(problem) ? shape->max_head_dim / 2
+                                                                  : shape->max_head_dim;
+}
+
+static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
+    const smf_attention_shape *shape = variant->shape;
+    const smf_op_desc *op = problem->op;
+    int block_keys = smf_attention_order_of(problem, variant->family->tensor_cores, false).block_keys;
+    if (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype ||
+        op->output_dtype != op->input_dtype)
+        smf_text_append(reason,
+                        "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16",
+                        smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype),
+                        smf_dtype_name(op->output_dtype));
+    else if (op->head_dim > max_head_dim(shape, problem))
+        smf_text_append(reason, "registers hold heads of up to %d values, not %d",
+                        max_head_dim(shape, problem), op->head_dim);
+    else if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
+        smf_text_append(reason, "registers hold blocks of up to %d keys, not %d", TALL_BLOCK_KEYS,
+                        block_keys);
+    else if (shape->unit == SMF_ATTENTION_WGMMA && smf_attention_cap_form(op) == SMF_ATTENTION_PRECISE_CAP)
+        smf_text_append(reason, "registers do not hold the precise tanh that a softcap of %g needs",
+                        op->softcap);
+    else if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
+        smf_text_append(reason, "head size %d is not a multiple of %d", op->head_dim, MMA_HEAD_STEP);
+    else
+        return true;
+    return false;
+}
+
+static smf_numerics numerics(const smf_variant *variant, const smf_problem *problem) {
+    const smf_attention_shape *shape = variant->shape;
+    return smf_attention_numerics(problem, variant->family->tensor_cores, shape->unsegmented);
+}
+
+#define FAMILY(uses_tensor_cores, needed_features)                                                           \
+    {                                                                                                        \
+        uses_tensor_cores, needed_features, name, accepts, numerics, smf_attention_describe,                 \
+            smf_attention_cost                                                                               \
+    }
+
+static const smf_variant_family PLAIN = FAMILY(false, 0);
+static const smf_variant_family MMA = FAMILY(true, 0);
+static const smf_variant_family WGMMA = FAMILY(true, SMF_FEATURE_WGMMA | SMF_FEATURE_TMA);
+
+#define VARIANT(unit, ...)                                                                                   \
+    {                                                                                                        \
+        &(unit), &(const smf_attention_shape) {                                                              \
+            SMF_ATTENTION_##unit, __VA_ARGS__                                                                \
+        }                                                                                                    \
+    }
+#define WITH_UNSEGMENTED(...) VARIANT(__VA_ARGS__, false), VARIANT(__VA_ARGS__, true)
+
+enum {
+    MMA_HEAD_DIM = 256,
+    PLAIN_HEAD_DIM = 512
+};
+
+/* Unit, rows of a prefill tile, its warps, and the largest head. */
+static const smf_variant VARIANTS[] = {
+    WITH_UNSEGMENTED(WGMMA, 192, 12, 64),
+    WITH_UNSEGMENTED(WGMMA, 128, 8, 128),
+    WITH_UNSEGMENTED(MMA, 128, 4, 128),
+    WITH_UNSEGMENTED(MMA, 128, 8, MMA_HEAD_DIM),
+    WITH_UNSEGMENTED(MMA, 64, 4, MMA_HEAD_DIM),
+    VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, PLAIN_HEAD_DIM, false),
+};
+
+static smf_numerics exact_numerics(const smf_problem *problem) {
+    return smf_attention_numerics(problem, problem->tensor_cores && problem->op->head_dim <= MMA_HEAD_DIM,
+                                  false);
+}
+
+/* Every route serves prefill and decode, so one ranking does: on a short and a long call of each. */
+static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
+    int64_t tokens = target->max_tokens, context = target->max_context;
+    int64_t short_prompt = smf_min(smf_min(tokens, context), 1024);
+    int64_t long_prompt = smf_min(smf_min(tokens, context), 4096);
+    int64_t batch = smf_min(tokens, 32);
+    list[0] = (smf_regime){
+        .min_rows = 1,
+        .max_rows = tokens,
+        .workloads = {{short_prompt, 1, short_prompt, PAGE_SIZE},
+                      {long_prompt, 1, long_prompt, PAGE_SIZE},
+                      {1, 1, smf_min(context, 8192), PAGE_SIZE},
+                      {batch, batch, smf_min(context, 2048), PAGE_SIZE}},
+        .workload_count = 4,
+    };
+    return 1;
+}
+
+static smf_mma_shape mma_shape(const smf_op_desc *op) {
+    return (smf_mma_shape){SMF_MMA_TILE, SMF_MMA_TILE, op->head_dim, "head_dim"};
+}
+
+static const smf_variant_table table = {
+    .variants = VARIANTS,
+    .variant_count = SMF_COUNT_OF(VARIANTS),
+    .exact_numerics = exact_numerics,
+    .regimes = regimes,
+    .is_tuned = true,
+    .mma_shape = mma_shape,
+};
+
+const smf_kind_planner smf_attention_planner = {.table = &table};

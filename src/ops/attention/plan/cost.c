@@ -1,0 +1,92 @@
+/* Estimated time of an attention route: prefill is bound by arithmetic, decode by memory. */
+#include "ops/attention/plan/attention.h"
+
+#include "base/arithmetic.h"
+
+#include <math.h>
+
+static const double LAUNCH_SECONDS = 2e-6;
+/* Starting and storing a tile, and folding a segment, in keys that take as long. */
+static const double TILE_KEYS = 96, FOLD_KEYS = 24;
+/* Shares of the tensor cores' peak. Those for sm_90, and the softmax's clocks, are fitted to an H100. */
+static const double WGMMA_SHARE = 0.67, MMA_SHARE = 0.85, MMA_SHARE_BESIDE_WGMMA = 0.35;
+static const double SOFTMAX_CLOCKS = 0.085, SOFTMAX_WARP_CLOCKS = 0.5; /* for one score */
+static const double PLAIN_FLOPS_PER_CLOCK = 48;
+static const double SHARED_BYTES_PER_CLOCK = 100;
+static const double BLOCK_BYTES_PER_CLOCK = 48; /* that one decoding block can take */
+static const double MEMORY_SHARE = 0.92;
+enum {
+    BUSY_WARPS = 8 /* that an SM needs to hide its latencies */
+};
+
+/* The clocks that an SM spends on one row and one key. */
+static double score_clocks(const smf_attention_kernel *kernel, const smf_problem *problem) {
+    const smf_architecture *architecture = problem->architecture;
+    double flops = 4.0 * problem->op->head_dim;
+    if (kernel->unit == SMF_ATTENTION_PLAIN)
+        return flops / PLAIN_FLOPS_PER_CLOCK;
+    double at_peak = flops / problem->mma_flops_per_sm_clock;
+    if (kernel->unit == SMF_ATTENTION_WGMMA) /* more warpgroups hide more of the softmax */
+        return fmax(at_peak / WGMMA_SHARE, SOFTMAX_CLOCKS + SOFTMAX_WARP_CLOCKS / kernel->warps);
+    double multiplying =
+        at_peak / (architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE);
+    /* Every warp reads each key and value from shared memory, and the block writes them once. */
+    double reading = flops * (kernel->warps + 1) / kernel->rows / SHARED_BYTES_PER_CLOCK;
+    double idle = fmax(1, sqrt((double)BUSY_WARPS / (kernel->warps * kernel->blocks_per_sm)));
+    return hypot(multiplying, reading) * idle;
+}
+
+static double keys_seen(const smf_op_desc *op, double length) {
+    return op->window > 0 ? fmin(length, op->window) : length;
+}
+
+/* The keys that a tile at this position goes through, with its overheads. */
+static double tile_keys(const smf_attention_kernel *kernel, const smf_op_desc *op, double length) {
+    double keys = keys_seen(op, length) + kernel->order.block_keys / 2.0;
+    double folds = 0;
+    if (kernel->order.segment_levels > 0)
+        folds = keys / (double)smf_attention_segment_keys(&kernel->order, (int64_t)length / 2);
+    return keys + TILE_KEYS + folds * FOLD_KEYS;
+}
+
+static double prefill_seconds(const smf_attention_kernel *kernel, const smf_problem *problem,
+                              const smf_workload *workload, int64_t tokens) {
+    const smf_op_desc *op = problem->op;
+    int64_t head_sets = op->heads / kernel->packed_heads;
+    int64_t tiles =
+        workload->sequences * head_sets * smf_ceil_div(tokens * kernel->packed_heads, kernel->rows);
+    double last = (double)workload->kv_len;
+    double mean = tile_keys(kernel, op, op->non_causal ? last : last - (double)tokens / 2);
+    /* The SM that gets the longest tile takes the shortest ones with it, until it has its number. */
+    double longest = tile_keys(kernel, op, last), shortest = fmax(2 * mean - longest, 0);
+    double tiles_per_sm = (double)tiles / problem->device->sm_count;
+    double busiest = fmax(tiles_per_sm * mean, longest + (ceil(tiles_per_sm) - 1) * shortest);
+    return LAUNCH_SECONDS + busiest * kernel->rows * score_clocks(kernel, problem) / smf_clock_rate(problem);
+}
+
+static double decode_seconds(const smf_attention_kernel *kernel, const smf_problem *problem,
+                             const smf_workload *workload) {
+    const smf_op_desc *op = problem->op;
+    double key_bytes = 2.0 * op->head_dim * (double)smf_dtype_size(op->weight_dtype);
+    double keys = keys_seen(op, (double)workload->kv_len);
+    double all_keys = keys * (double)workload->sequences * op->kv_heads;
+    double longest_piece = all_keys / (problem->device->sm_count * kernel->blocks_per_sm);
+    if (kernel->order.segment_levels > 0)
+        longest_piece =
+            fmax(longest_piece,
+                 fmin(keys, (double)smf_attention_segment_keys(&kernel->order, workload->kv_len - 1)));
+    double key_clocks = kernel->unit == SMF_ATTENTION_PLAIN ? kernel->rows * score_clocks(kernel, problem)
+                                                            : key_bytes / BLOCK_BYTES_PER_CLOCK;
+    return 2 * LAUNCH_SECONDS + fmax(all_keys * key_bytes / (MEMORY_SHARE * smf_memory_rate(problem)),
+                                     longest_piece * key_clocks / smf_clock_rate(problem));
+}
+
+double smf_attention_cost(const smf_variant *variant, const smf_problem *problem,
+                          const smf_workload *workload) {
+    int64_t tokens = smf_ceil_div(workload->rows, workload->sequences);
+    smf_attention_kernel kernel = smf_attention_fit_decode(variant->shape, problem);
+    if (tokens <= smf_attention_decode_limit(&kernel))
+        return decode_seconds(&kernel, problem, workload);
+    kernel = smf_attention_fit_prefill(variant->shape, problem);
+    return prefill_seconds(&kernel, problem, workload, tokens);
+}

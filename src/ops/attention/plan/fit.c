@@ -1,0 +1,125 @@
+/* Fits a kernel's stages to the device's shared memory. Nothing chosen here changes a bit of the result. */
+#include "ops/attention/plan/attention.h"
+
+#include "base/arithmetic.h"
+
+enum {
+    WARP = 32,
+    WARPGROUP_THREADS = 128,
+    COPY_ROWS = 4, /* the fewest rows of a stage that a warp can load */
+    MAX_REGISTERS = 255,
+    REGISTER_STEP = 8,
+    STAGE_BYTES = 16384,
+    HELD_STAGE_HEAD_DIM = 128,
+    HELD_STAGE_REGISTERS = 48,
+    PREFILL_STAGES = 3,
+    DECODE_STAGES = 6,
+    DECODE_ROW_REGISTERS = 150, /* what a thread of decode can spare for the state of its rows */
+    DECODE_PASSES = 2,          /* over a sequence's cache, beyond which prefill serves it better */
+};
+
+static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
+    int64_t share = problem->sm.shared_bytes / blocks_per_sm;
+    return (int)smf_min(share - problem->architecture->shared_reserved_per_block,
+                        problem->sm.shared_bytes_per_block);
+}
+
+static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *problem, int stages) {
+    return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim) +
+           (kernel->decode ? smf_attention_exchange_bytes(kernel->rows, kernel->order.block_keys)
+                           : SMF_ATTENTION_CONTROL_BYTES);
+}
+
+/* Without cp.async the stage in flight waits in registers, and wide heads leave none for that. */
+static int most_stages(const smf_attention_kernel *kernel, const smf_problem *problem) {
+    if (smf_attention_copies_async(problem))
+        return kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
+    return problem->op->head_dim <= HELD_STAGE_HEAD_DIM ? 2 : 1;
+}
+
+/* A stage of decode is a whole block; those of prefill are halved until they fit. */
+static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
+    int most = most_stages(kernel, problem);
+    int stage_bytes = smf_attention_copies_async(problem) ? STAGE_BYTES : STAGE_BYTES / 2;
+    kernel->stages = (int)smf_min(most, 2);
+    kernel->stage_keys = kernel->order.block_keys;
+    while (!kernel->decode && kernel->stage_keys > kernel->warps * COPY_ROWS &&
+           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
+            staged_bytes(kernel, problem, kernel->stages) > budget))
+        kernel->stage_keys /= 2;
+    while (kernel->stages < most && staged_bytes(kernel, problem, kernel->stages + 1) <= budget)
+        kernel->stages++;
+    kernel->shared_bytes = staged_bytes(kernel, problem, kernel->stages);
+    return kernel->shared_bytes <= budget;
+}
+
+static void fit_mma(smf_attention_kernel *kernel, const smf_problem *problem) {
+    int blocks_per_sm = problem->sm.registers / (kernel->threads * (MAX_REGISTERS + 1));
+    if (blocks_per_sm <= 1 || !fit_stages(kernel, problem, shared_budget(problem, blocks_per_sm)))
+        fit_stages(kernel, problem, shared_budget(problem, 1));
+}
+
+static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) {
+    /* TMA brings a warpgroup's rows as whole tokens. */
+    kernel->packed_heads =
+        (int)smf_min(kernel->packed_heads & -kernel->packed_heads, SMF_ATTENTION_WGMMA_ROWS);
+    kernel->threads += WARPGROUP_THREADS;
+    kernel->registers =
+        problem->architecture->registers_per_sm / kernel->threads / REGISTER_STEP * REGISTER_STEP;
+    kernel->stage_keys = kernel->order.block_keys;
+    kernel->stages = 2;
+    kernel->shared_bytes = staged_bytes(kernel, problem, 2 * kernel->stages);
+    if (kernel->order.segment_levels > 0)
+        kernel->shared_bytes += smf_attention_totals_bytes(kernel->rows, problem->op->head_dim);
+}
+
+static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_problem *problem, bool decode) {
+    smf_attention_kernel kernel = {
+        .unit = shape->unit,
+        .decode = decode,
+        .order = smf_attention_order_of(problem, shape->unit != SMF_ATTENTION_PLAIN, shape->unsegmented),
+        .rows = shape->rows,
+        .packed_heads = smf_attention_group(problem),
+        .warps = shape->warps,
+        .threads = shape->warps * WARP,
+        .registers = MAX_REGISTERS,
+    };
+    switch (shape->unit) {
+    case SMF_ATTENTION_PLAIN:
+        kernel.shared_bytes = smf_attention_plain_shared_bytes(problem->op->head_dim);
+        break;
+    case SMF_ATTENTION_MMA: fit_mma(&kernel, problem); break;
+    case SMF_ATTENTION_WGMMA: fit_wgmma(&kernel, problem); break;
+    }
+    kernel.blocks_per_sm =
+        (int)smf_max(smf_blocks_per_sm(problem, kernel.threads, kernel.registers, kernel.shared_bytes), 1);
+    return kernel;
+}
+
+smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape, const smf_problem *problem) {
+    return fit(shape, problem, false);
+}
+
+/* As many of a KV head's query heads as registers allow, which is all of them in most models. */
+static int decode_rows(const smf_problem *problem) {
+    int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
+    int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;
+    int spare = DECODE_ROW_REGISTERS - (smf_attention_copies_async(problem) ? 0 : HELD_STAGE_REGISTERS);
+    int most = spare / (scores + 2 * outputs + 16) * SMF_ATTENTION_FRAGMENT_ROWS;
+    int group = smf_attention_group(problem);
+    return (int)smf_round_up(smf_ceil_div(group, smf_ceil_div(group, most)), SMF_ATTENTION_FRAGMENT_ROWS);
+}
+
+smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, const smf_problem *problem) {
+    smf_attention_shape decode = *shape;
+    if (shape->unit != SMF_ATTENTION_PLAIN) {
+        decode.unit = SMF_ATTENTION_MMA;
+        decode.rows = decode_rows(problem);
+        decode.warps = SMF_ATTENTION_DECODE_WARPS;
+    }
+    return fit(&decode, problem, true);
+}
+
+int smf_attention_decode_limit(const smf_attention_kernel *decode) {
+    return (int)smf_max(DECODE_PASSES * decode->rows / decode->packed_heads, 1);
+}

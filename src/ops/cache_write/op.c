@@ -1,0 +1,71 @@
+#include "ops/kind.h"
+
+#include <inttypes.h>
+
+#define ARG(member) SMF_MEMBER(smf_cache_write_args, member)
+
+static const smf_field fields[] = {
+    {SMF_DESC(kv_heads), 10, SMF_FIELD_INTEGER, 1, SMF_LIMIT_HEADS, .is_required = true,
+     .mistaken_names = "num_kv_heads num_key_value_heads"},
+    {SMF_DESC(head_dim), 11, SMF_FIELD_INTEGER, 1, SMF_LIMIT_HEAD_DIM, .is_required = true,
+     .mistaken_names = "head_size d"},
+    {.member.name = NULL},
+};
+
+static const smf_size sizes[] = {
+    {ARG(tokens), SMF_SIZE_ROWS, SMF_IN_SHAPE(rows)},
+    {ARG(pages), .role = SMF_SIZE_COUNT},
+    {ARG(page_size), SMF_SIZE_COUNT, SMF_IN_SHAPE(page_size)},
+    {.member.name = NULL},
+};
+
+static const smf_operand operands[] = {
+    {ARG(k),
+     SMF_READ,
+     SMF_INPUT_TYPE,
+     {"tokens", "kv_heads", "head_dim"},
+     {ARG(k_token_stride), ARG(k_head_stride)},
+     .stated_dtype = ARG(input_dtype)},
+    {ARG(v),
+     SMF_READ,
+     SMF_INPUT_TYPE,
+     {"tokens", "kv_heads", "head_dim"},
+     .strides = {ARG(v_token_stride), ARG(v_head_stride)}},
+    {ARG(slots), SMF_READ, SMF_FORMAT_INT64, {"tokens"}, .alignment = SMF_ELEMENT_ALIGNED},
+    {ARG(k_cache),
+     SMF_WRITTEN_BY_PAGE,
+     SMF_WEIGHT_TYPE,
+     {"pages", "page_size", "kv_heads", "head_dim"},
+     {ARG(k_cache_page_stride), ARG(k_cache_token_stride), ARG(k_cache_head_stride)},
+     .stated_dtype = ARG(weight_dtype)},
+    {ARG(v_cache),
+     SMF_WRITTEN_BY_PAGE,
+     SMF_WEIGHT_TYPE,
+     {"pages", "page_size", "kv_heads", "head_dim"},
+     .strides = {ARG(v_cache_page_stride), ARG(v_cache_token_stride), ARG(v_cache_head_stride)}},
+    {.pointer.name = NULL},
+};
+
+static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
+    (void)op;
+    const smf_cache_write_args *args = arguments;
+    /* The kernel divides a slot in 32 bits. */
+    if (args->pages * args->page_size > INT32_MAX)
+        return SMF_BROKEN_RULE(error, "pages * page_size is %" PRId64 ", and must be from 1 to %d",
+                               args->pages * args->page_size, INT32_MAX);
+    if (args->k_cache && args->k_cache == args->v_cache)
+        return SMF_BROKEN_RULE(error,
+                               "k_cache and v_cache are the same memory; point v_cache at the first value");
+    return SMF_OK;
+}
+
+const smf_kind smf_cache_write_kind = {
+    .name = "cache_write",
+    .summary = "Copies each token's key and value into its slot of a paged cache.",
+    .mistaken_names = "kv_write reshape_and_cache",
+    .fields = fields,
+    SMF_ARGS(smf_cache_write_args),
+    .sizes = sizes,
+    .operands = operands,
+    .prepare = prepare,
+};

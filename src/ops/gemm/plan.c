@@ -1,0 +1,123 @@
+/* The table of GEMM variants, and the ranges of rows for which they are ranked. */
+#include "ops/gemm/plan/gemm.h"
+
+#include "base/arithmetic.h"
+
+#define ANY .inputs = SMF_GEMM_ANY_INPUT
+#define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
+#define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
+#define SWAP .swap = true
+#define PAIRED .paired = true
+
+#define VARIANT(walk, segments, kernel, ...)                                                                 \
+    {                                                                                                        \
+        &smf_gemm_families[SMF_GEMM_##kernel], &(const smf_gemm_shape) {                                     \
+            {SMF_GEMM_##kernel, __VA_ARGS__}, SMF_GEMM_##walk, segments                                      \
+        }                                                                                                    \
+    }
+
+/* A row of the table gives a tile's variants. All splits of a tile share its one kernel. */
+#define WHOLE(...) VARIANT(WHOLE, 0, __VA_ARGS__)
+#define REPLAY(...) VARIANT(REPLAY, 0, __VA_ARGS__)
+#define WITH_SPLITK(...) WHOLE(__VA_ARGS__), VARIANT(SPLIT, 0, __VA_ARGS__)
+#define WITH_SPLITS(...)                                                                                     \
+    WITH_SPLITK(__VA_ARGS__), VARIANT(SPLIT, 2, __VA_ARGS__), VARIANT(SPLIT, 4, __VA_ARGS__)
+
+/* clang-format off */
+static const smf_variant variants[] = {
+    /*          kernel      m    n  k bytes, stages, warps m, n, registers */
+    WHOLE(      PLAIN,      8,  16, 512,  1, 2, 2, 168, ANY),
+    WHOLE(      PLAIN,     32,  32, 128,  1, 4, 2, 128, ANY),
+    WHOLE(      PLAIN,     64,  64, 128,  1, 4, 2, 128, ANY),
+
+    /* 64 KiB */
+    WITH_SPLITK(BUFFERED,  16,  16, 256,  2, 1, 1, 255, ONLY_16, SWAP),
+    WITH_SPLITS(BUFFERED,  32,  32, 256,  2, 2, 2, 168, ONLY_16, SWAP),
+    WITH_SPLITS(BUFFERED,  64,  64, 128,  2, 2, 2, 168, ONLY_16),
+    WITH_SPLITS(BUFFERED, 128, 128,  64,  2, 2, 4, 255, ONLY_16),
+    WHOLE(      BUFFERED, 128, 256,  64,  2, 2, 4, 255, ONLY_16),
+    REPLAY(     BUFFERED,  64,  64, 128,  2, 2, 2, 255, ONLY_16),
+    REPLAY(     BUFFERED, 128, 128,  64,  2, 2, 4, 255, ONLY_16),
+
+    /* 99 KiB, but for the last whole tile, which needs 163 */
+    WITH_SPLITK(ASYNC,     16,  16, 256,  4, 1, 1, 168, ANY, SWAP),
+    WITH_SPLITS(ASYNC,     32,  32, 256,  3, 2, 2, 168, ANY, SWAP),
+    WITH_SPLITS(ASYNC,     64,  64, 128,  3, 2, 2, 255, ANY),
+    WITH_SPLITS(ASYNC,    128,  64, 128,  4, 4, 2, 255, ANY),
+    WITH_SPLITS(ASYNC,    128, 128,  64,  3, 2, 2, 255, ONLY_16),
+    WHOLE(      ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_FP8),
+    WHOLE(      ASYNC,    128, 256,  64,  4, 2, 4, 255, ONLY_16),
+    WHOLE(      ASYNC,    128, 256, 128,  3, 2, 4, 255, ONLY_16),
+    REPLAY(     ASYNC,     64,  64, 128,  3, 2, 2, 255, ANY),
+    REPLAY(     ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_16),
+
+    /* 99 KiB, but for the deeper decode tile, of which two fit 227 */
+    WITH_SPLITK(TMA,       16,  16, 256,  6, 1, 1, 128, ANY, SWAP),
+    WITH_SPLITK(TMA,       16,  16, 512,  7, 1, 1, 128, ONLY_16, SWAP),
+    WITH_SPLITS(TMA,       64,  64, 128,  6, 2, 2, 255, ANY),
+    WHOLE(      TMA,      128, 128, 128,  3, 2, 4, 168, ONLY_16),
+
+    /* 227 KiB */
+    WITH_SPLITK(WGMMA,     64,  32, 256,  9, 4, 1, 168, ANY),
+    WHOLE(      WGMMA,     64,  48, 256,  8, 4, 1, 168, ANY),
+    WITH_SPLITS(WGMMA,     64,  64, 256,  7, 4, 1, 168, ANY, PAIRED),
+    WITH_SPLITS(WGMMA,    128,  64, 128,  8, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128,  96, 128,  7, 8, 1, 168, ANY),
+    WITH_SPLITK(WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128, 160, 128,  5, 8, 1, 168, ANY),
+    WHOLE(      WGMMA,    128, 192, 128,  4, 8, 1, 168, ANY, PAIRED),
+    WHOLE(      WGMMA,    128, 256, 128,  4, 8, 1, 168, ONLY_16, PAIRED),
+    WHOLE(      WGMMA,    256, 128, 128,  4, 8, 1, 168, ONLY_FP8),
+    REPLAY(     WGMMA,     64,  64, 256,  7, 4, 1, 255, ANY),
+    REPLAY(     WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+};
+/* clang-format on */
+
+/* Ranges widen with the rows, and end where some tile's count steps up. */
+static int64_t range_width(int64_t rows_before) {
+    static const struct {
+        int64_t below, width;
+    } widths[] = {{16, 8},     {32, 16},    {128, 32},   {256, 64},
+                  {1024, 128}, {2048, 256}, {4096, 512}, {8192, 2048}};
+    for (size_t i = 0; i < SMF_COUNT_OF(widths); i++)
+        if (rows_before < widths[i].below)
+            return widths[i].width;
+    return rows_before;
+}
+
+/* A range is ranked at the row counts that the profile calls typical, and at its last, which bounds the rest.
+ */
+static smf_regime regime_of(const smf_target_spec *target, int64_t first, int64_t last) {
+    smf_regime regime = {
+        .min_rows = first, .max_rows = last, .workloads = {{.rows = last}}, .workload_count = 1};
+    for (size_t i = 0; i < target->typical_row_count && regime.workload_count < SMF_MAX_REGIME_WORKLOADS; i++)
+        if (target->typical_rows[i] >= first && target->typical_rows[i] < last)
+            regime.workloads[regime.workload_count++].rows = target->typical_rows[i];
+    return regime;
+}
+
+static size_t regimes(const smf_target_spec *target, smf_regime regimes[SMF_MAX_REGIMES]) {
+    size_t count = 0;
+    for (int64_t covered = 0; covered < target->max_tokens; count++) {
+        int64_t left = target->max_tokens - covered;
+        int64_t width = count + 1 < SMF_MAX_REGIMES ? smf_min(range_width(covered), left) : left;
+        regimes[count] = regime_of(target, covered + 1, covered + width);
+        covered += width;
+    }
+    return count;
+}
+
+static smf_mma_shape mma_shape(const smf_op_desc *op) {
+    return (smf_mma_shape){SMF_MMA_TILE, smf_round_up(op->n, SMF_MMA_TILE), op->k, "k"};
+}
+
+static const smf_variant_table table = {
+    .variants = variants,
+    .variant_count = SMF_COUNT_OF(variants),
+    .exact_numerics = smf_gemm_exact_numerics,
+    .regimes = regimes,
+    .is_tuned = true,
+    .mma_shape = mma_shape,
+};
+
+const smf_kind_planner smf_gemm_planner = {.table = &table};

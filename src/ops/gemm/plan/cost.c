@@ -1,0 +1,180 @@
+/* Estimates a GEMM variant's time: the slowest of the resources that it needs, and what overlaps nothing. */
+#include "ops/gemm/plan/gemm.h"
+
+#include "base/arithmetic.h"
+
+#include <math.h>
+
+/* Rates are for one SM and one clock, and delays are in clocks. They are effective figures, fitted together
+ * to timings on an H100, and not the hardware's ratings. */
+static const double shared_bytes_rate = 220;
+static const double store_bytes_rate = 32;
+static const double plain_flops_rate = 150;
+static const double load_delay = 1700;
+static const double launch_delay = 3200;
+static const double fold_delay = 2200;
+static const double fold_passes = 1.8; /* over the segments' sums, at the rated bandwidth */
+static const double pair_delay = 1800;
+static const double sharing_delay = 640; /* blocks that can share an SM are spread less evenly */
+static const double tile_delay = 120;
+static const double slice_delay = 26;      /* from one instruction of a chain to the next */
+static const double promotion_delay = 180; /* of each move of an fp8 sum to fp32 */
+static const double memory_share = 0.88;   /* of the rated bandwidth */
+static const double idle_slowdown = 0.16;  /* of memory, times the share of SMs without a block */
+static const double l2_speedup = 3.5;      /* over the rated bandwidth */
+static const double l2_bytes_rate = 45;    /* the most, however fast the memory behind it is */
+/* Shares of the tensor cores' rate at the rated clock. */
+static const double wgmma_share = 0.85;
+static const double sustained_share = 0.77; /* what wgmma on all SMs holds within the power limit */
+static const double mma_share_beside_wgmma = 0.52;
+static const double fp8_share = 0.89;
+/* Resources that are almost equally busy get in each other's way: the time is this norm of theirs. */
+static const double contention_norm = 4.3;
+
+/* feed_stall is how many clocks the arithmetic loses for each that is spent on shared memory. */
+static const struct {
+    double feed_stall, stage_delay;
+} main_loops[SMF_GEMM_KERNEL_COUNT] = {
+    [SMF_GEMM_PLAIN] = {5.2, 300}, [SMF_GEMM_BUFFERED] = {0.88, 150}, [SMF_GEMM_ASYNC] = {0.88, 150},
+    [SMF_GEMM_TMA] = {0.39, 170},  [SMF_GEMM_WGMMA] = {0.022, 120},
+};
+
+/* One call cut into pieces of work, each a tile of y over `depth` values of k. */
+typedef struct work {
+    const smf_gemm_tile *tile;
+    const smf_problem *problem;
+    double m, n, k, value_bytes;
+    double x_rows; /* that a tile loads */
+    double tiles_m, tiles_n, parts, depth;
+    double sm_load; /* pieces for each SM, on average */
+    double per_sm;  /* pieces on the busiest SM */
+    double waves;
+} work;
+
+static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t m) {
+    const smf_gemm_tile *tile = &shape->tile;
+    const smf_op_desc *op = problem->op;
+    int64_t depth = op->k;
+    if (shape->walk == SMF_GEMM_SPLIT)
+        depth = smf_gemm_segment_length(op->k, smf_gemm_segments(shape, problem));
+    work w = {
+        .tile = tile,
+        .problem = problem,
+        .m = (double)m,
+        .n = (double)op->n,
+        .k = (double)op->k,
+        .value_bytes = (double)smf_dtype_size(op->input_dtype),
+        .x_rows = (double)smf_min(m, tile->m),
+        .tiles_m = (double)smf_round_up(smf_ceil_div(m, tile->m), smf_gemm_cluster_size(tile)),
+        .tiles_n = (double)smf_ceil_div(op->n, tile->n),
+        .parts = (double)smf_ceil_div(op->k, depth),
+        .depth = (double)smf_round_up(depth, smf_gemm_stage_depth(tile, problem)),
+    };
+    w.sm_load = w.tiles_m * w.tiles_n * w.parts / fmax(problem->device->sm_count, 1);
+    w.per_sm = ceil(w.sm_load);
+    w.waves = ceil(w.per_sm / smf_gemm_resident_blocks(tile, problem));
+    return w;
+}
+
+/* Each row is written to shared memory once, and read by every warp or warpgroup that needs it. */
+static double shared_memory_clocks(const work *w) {
+    const smf_gemm_tile *tile = w->tile;
+    double readers_of_w = tile->kernel == SMF_GEMM_WGMMA ? tile->m / 64.0 : tile->warps_m;
+    double bytes = (tile->m * (tile->warps_n + 1.0) + tile->n * (readers_of_w + 1)) * tile->k_bytes;
+    return w->per_sm * bytes * w->depth / smf_gemm_stage_depth(tile, w->problem) / shared_bytes_rate;
+}
+
+static double flops_rate(const work *w) {
+    const smf_architecture *architecture = w->problem->architecture;
+    if (w->tile->kernel == SMF_GEMM_PLAIN)
+        return plain_flops_rate;
+    double rate = w->problem->mma_flops_per_sm_clock * (smf_gemm_is_fp8(w->problem) ? 2 * fp8_share : 1);
+    if (!(architecture->features & SMF_FEATURE_WGMMA))
+        return rate;
+    return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);
+}
+
+static double piece_flops(const work *w) {
+    return 2.0 * w->tile->m * w->tile->n * w->depth;
+}
+
+static double arithmetic_clocks(const work *w) {
+    double stall = main_loops[w->tile->kernel].feed_stall;
+    return w->per_sm * piece_flops(w) / flops_rate(w) + stall * shared_memory_clocks(w);
+}
+
+/* The power limit holds back the card as a whole, so idle SMs let the others run faster. */
+static double power_clocks(const work *w) {
+    if (w->tile->kernel != SMF_GEMM_WGMMA)
+        return 0;
+    return w->sm_load * piece_flops(w) / flops_rate(w) * wgmma_share / sustained_share;
+}
+
+static double rated_bytes_rate(const work *w) {
+    return smf_memory_rate(w->problem) / smf_clock_rate(w->problem);
+}
+
+static double l2_clocks(const work *w, double bytes) {
+    return bytes / fmin(l2_speedup * rated_bytes_rate(w), l2_bytes_rate * w->problem->device->sm_count);
+}
+
+static double l2_read_clocks(const work *w) {
+    double rows = w->x_rows + (double)w->tile->n / smf_gemm_cluster_size(w->tile);
+    return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes);
+}
+
+static bool stays_in_l2(const work *w, double bytes) {
+    return 2 * bytes <= (double)w->problem->device->l2_cache_bytes;
+}
+
+/* w is read once for each group of tiles along m. A group's rows of x are read once if they stay in L2, and
+ * else again by every wave. */
+static double memory_clocks(const work *w) {
+    double height = smf_gemm_group_height(w->tile, w->problem) * smf_gemm_cluster_size(w->tile);
+    double groups = ceil(w->tiles_m / height);
+    double row_bytes = w->k * w->value_bytes;
+    bool x_stays = stays_in_l2(w, w->m / groups * row_bytes);
+    double bytes = (w->n * groups + w->m * (x_stays ? 1 : ceil(w->waves / groups))) * row_bytes;
+    return bytes / (memory_share * rated_bytes_rate(w)) * (1 + idle_slowdown * fmax(1 - w->sm_load, 0));
+}
+
+/* A block cannot go faster than its one chain of instructions, nor than its loads in flight return. */
+static double latency_clocks(const work *w) {
+    const smf_gemm_tile *tile = w->tile;
+    double chain = main_loops[tile->kernel].stage_delay + tile->k_bytes / 32.0 * slice_delay;
+    if (smf_gemm_is_fp8(w->problem))
+        chain += promotion_delay;
+    double loads = load_delay / fmax(tile->stages - 1, 1);
+    return w->waves * w->depth / smf_gemm_stage_depth(tile, w->problem) * fmax(chain, loads);
+}
+
+/* Stores through shared memory drain during the next tile, so only the last are waited for. */
+static double epilogue_clocks(const work *w) {
+    bool splits = w->parts > 1;
+    double waited = smf_gemm_stages_output(w->tile) && !splits ? 1 : w->per_sm;
+    return w->waves * tile_delay + waited * w->x_rows * w->tile->n * (splits ? 4 : 2) / store_bytes_rate;
+}
+
+/* Segments' sums that do not stay in L2 go to memory and come back. */
+static double fold_clocks(const work *w) {
+    if (w->parts == 1)
+        return 0;
+    double bytes = w->m * w->n * w->parts * 4;
+    return fold_delay + (stays_in_l2(w, bytes) ? 1 : 2) * fold_passes * bytes / rated_bytes_rate(w);
+}
+
+static double start_clocks(const work *w) {
+    bool can_share = smf_gemm_resident_blocks(w->tile, w->problem) > 1;
+    return launch_delay + (w->tile->paired ? pair_delay : 0) + (can_share ? sharing_delay : 0);
+}
+
+double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
+    static double (*const resources[])(const work *) = {
+        arithmetic_clocks, power_clocks, shared_memory_clocks, l2_read_clocks, memory_clocks, latency_clocks};
+    work w = cut(variant->shape, problem, workload->rows);
+    double sum = 0;
+    for (size_t i = 0; i < SMF_COUNT_OF(resources); i++)
+        sum += pow(resources[i](&w), contention_norm);
+    double clocks = pow(sum, 1 / contention_norm) + epilogue_clocks(&w) + fold_clocks(&w) + start_clocks(&w);
+    return clocks / smf_clock_rate(problem);
+}

@@ -1,0 +1,83 @@
+/* A GEMM variant is a tile, which makes a kernel, and a way of walking k. */
+#ifndef SMF_OPS_GEMM_PLAN_H
+#define SMF_OPS_GEMM_PLAN_H
+
+#include "plan/variant.h"
+
+typedef enum smf_gemm_kernel {
+    SMF_GEMM_PLAIN,    /* CUDA cores */
+    SMF_GEMM_BUFFERED, /* mma.sync, loading through registers */
+    SMF_GEMM_ASYNC,    /* mma.sync, loading by cp.async */
+    SMF_GEMM_TMA,      /* mma.sync, loading by TMA */
+    SMF_GEMM_WGMMA,    /* wgmma, loading by TMA */
+    SMF_GEMM_KERNEL_COUNT,
+} smf_gemm_kernel;
+
+typedef enum smf_gemm_inputs {
+    SMF_GEMM_ANY_INPUT,
+    SMF_GEMM_16_BIT_INPUT,
+    SMF_GEMM_FP8_INPUT,
+} smf_gemm_inputs;
+
+typedef struct smf_gemm_tile {
+    smf_gemm_kernel kernel;
+    int m, n;    /* rows of x and of w in a block */
+    int k_bytes; /* of each row in a stage */
+    int stages;
+    int warps_m, warps_n;
+    int registers; /* for each thread; the launch bounds hold the compiler to it */
+    smf_gemm_inputs inputs;
+    bool swap;   /* w is on the tensor core's 16-row side */
+    bool paired; /* a cluster of two blocks along m shares its rows of w */
+} smf_gemm_tile;
+
+typedef enum smf_gemm_walk {
+    SMF_GEMM_WHOLE,  /* one chain over all of k */
+    SMF_GEMM_SPLIT,  /* a block for each segment, then a kernel that folds them */
+    SMF_GEMM_REPLAY, /* one block sums the segments in turn and folds them itself */
+} smf_gemm_walk;
+
+typedef struct smf_gemm_shape {
+    smf_gemm_tile tile;
+    smf_gemm_walk walk;
+    int segments; /* 0: as many as smf_gemm_exact_segments says */
+} smf_gemm_shape;
+
+/* One for each kind of kernel. A variant's shape is an smf_gemm_shape. */
+extern const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT];
+
+static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
+    return problem->op->input_dtype == SMF_DTYPE_FP8_E4M3;
+}
+
+/* numerics.c */
+/* Into how many segments bit-exact routes cut k. It follows from whole_n, k and the architecture, never from
+ * n, so that every slice of a weight sums as the whole does. */
+int smf_gemm_exact_segments(const smf_problem *problem);
+int smf_gemm_segments(const smf_gemm_shape *shape, const smf_problem *problem);
+int64_t smf_gemm_segment_length(int64_t k, int segments);
+smf_numerics smf_gemm_exact_numerics(const smf_problem *problem);
+smf_numerics smf_gemm_numerics(const smf_variant *variant, const smf_problem *problem);
+
+/* resources.c */
+bool smf_gemm_uses_tma(const smf_gemm_tile *tile);
+bool smf_gemm_stages_output(const smf_gemm_tile *tile);
+/* Values of k in a stage. */
+int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem);
+int smf_gemm_threads(const smf_gemm_tile *tile);
+int smf_gemm_shared_bytes(const smf_gemm_tile *tile);
+/* How many blocks an SM has the registers for. */
+int smf_gemm_register_blocks(const smf_gemm_tile *tile);
+int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem);
+int smf_gemm_cluster_size(const smf_gemm_tile *tile);
+/* How many clusters along m are visited before the next along n. */
+int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem);
+
+/* route.c */
+void smf_gemm_name(const smf_variant *variant, const smf_problem *problem, smf_text *name);
+void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
+
+/* cost.c */
+double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload);
+
+#endif

@@ -1,0 +1,64 @@
+/* What a tile's kernel takes of an SM. */
+#include "ops/gemm/plan/gemm.h"
+
+#include "base/arithmetic.h"
+#include "gemm/layout.h"
+
+#include <math.h>
+
+enum {
+    WARP_SIZE = 32,
+    /* On every architecture an SM has four schedulers, each with its own registers. */
+    SCHEDULERS = 4,
+    REGISTERS_PER_SCHEDULER = 16384,
+};
+
+bool smf_gemm_uses_tma(const smf_gemm_tile *tile) {
+    return tile->kernel == SMF_GEMM_TMA || tile->kernel == SMF_GEMM_WGMMA;
+}
+
+bool smf_gemm_stages_output(const smf_gemm_tile *tile) {
+    return SMF_GEMM_STAGES_OUTPUT(tile->kernel == SMF_GEMM_WGMMA, tile->warps_m * tile->warps_n);
+}
+
+int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) {
+    smf_dtype stored = tile->kernel == SMF_GEMM_PLAIN ? SMF_DTYPE_F32 : problem->op->input_dtype;
+    return tile->k_bytes / (int)smf_dtype_size(stored);
+}
+
+int smf_gemm_threads(const smf_gemm_tile *tile) {
+    int warps = tile->warps_m * tile->warps_n;
+    if (smf_gemm_uses_tma(tile))
+        warps += SMF_GEMM_PRODUCER_WARPS(tile->kernel == SMF_GEMM_WGMMA, warps);
+    return warps * WARP_SIZE;
+}
+
+int smf_gemm_shared_bytes(const smf_gemm_tile *tile) {
+    if (tile->kernel == SMF_GEMM_PLAIN)
+        return SMF_GEMM_PLAIN_BYTES(tile->m, tile->n, tile->k_bytes / (int)sizeof(float));
+    int barriers = smf_gemm_uses_tma(tile) ? SMF_GEMM_BARRIER_BYTES(tile->stages) : 0;
+    int staging = smf_gemm_stages_output(tile) ? SMF_GEMM_STAGING_BYTES(tile->m, tile->n) : 0;
+    return tile->stages * SMF_GEMM_STAGE_BYTES(tile->m, tile->n, tile->k_bytes) + staging + barriers;
+}
+
+int smf_gemm_register_blocks(const smf_gemm_tile *tile) {
+    int warps = SCHEDULERS * (REGISTERS_PER_SCHEDULER / (WARP_SIZE * tile->registers));
+    return warps * WARP_SIZE / smf_gemm_threads(tile);
+}
+
+int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem) {
+    int blocks =
+        smf_blocks_per_sm(problem, smf_gemm_threads(tile), tile->registers, smf_gemm_shared_bytes(tile));
+    return (int)smf_max(1, smf_min(blocks, smf_gemm_register_blocks(tile)));
+}
+
+int smf_gemm_cluster_size(const smf_gemm_tile *tile) {
+    return tile->paired ? 2 : 1;
+}
+
+/* The tiles in flight read least when they form a square of y. A power of two divides common row counts. */
+int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem) {
+    double in_flight = (double)problem->device->sm_count * smf_gemm_resident_blocks(tile, problem);
+    double side = sqrt(in_flight * tile->m * tile->n) / (tile->m * smf_gemm_cluster_size(tile));
+    return side > 1 ? 1 << lround(log2(side)) : 1;
+}

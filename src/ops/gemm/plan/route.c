@@ -1,0 +1,209 @@
+/* A GEMM variant's name, kernels and launches. */
+#include "ops/gemm/plan/gemm.h"
+
+#include "base/arithmetic.h"
+#include "gemm/layout.h"
+
+enum {
+    NAME_BYTES = 96,
+    FOLD_REGISTERS = 128,
+    L2_PROMOTION_BYTES = 256,
+};
+
+static const struct {
+    const char *name, *source;
+} kernel_kinds[SMF_GEMM_KERNEL_COUNT] = {
+    [SMF_GEMM_PLAIN] = {"plain", "gemm/plain.cu"},      [SMF_GEMM_BUFFERED] = {"mma", "gemm/multistage.cu"},
+    [SMF_GEMM_ASYNC] = {"mma", "gemm/multistage.cu"},   [SMF_GEMM_TMA] = {"tma", "gemm/persistent.cu"},
+    [SMF_GEMM_WGMMA] = {"wgmma", "gemm/persistent.cu"},
+};
+
+/* The parameters from y to w_scale of kernels/gemm/problem.cuh: for y itself, and for the segments' sums. */
+#define PART_STRIDE "round_up(n, 8)"
+static const char to_output[] = "y; y_stride; y_f32; bias";
+static const char to_workspace[] = "workspace; " PART_STRIDE "; 1; 0; 0; 0";
+
+static void append_types(smf_text *name, const smf_op_desc *op) {
+    smf_text_append(name, "%s", smf_dtype_name(op->input_dtype));
+    if (op->output_dtype != op->input_dtype)
+        smf_text_append(name, "_%s", smf_dtype_name(op->output_dtype));
+}
+
+static void append_kernel_name(smf_text *name, const smf_gemm_shape *shape, const smf_problem *problem) {
+    const smf_gemm_tile *tile = &shape->tile;
+    smf_text_append(name, "gemm_%s_", kernel_kinds[tile->kernel].name);
+    append_types(name, problem->op);
+    smf_text_append(name, "_%dx%dx%d", tile->m, tile->n, smf_gemm_stage_depth(tile, problem));
+    if (tile->kernel != SMF_GEMM_PLAIN)
+        smf_text_append(name, "_s%d", tile->stages);
+    if (tile->paired)
+        smf_text_append(name, "_pair");
+    if (shape->walk == SMF_GEMM_REPLAY)
+        smf_text_append(name, "_replay");
+}
+
+void smf_gemm_name(const smf_variant *variant, const smf_problem *problem, smf_text *name) {
+    const smf_gemm_shape *shape = variant->shape;
+    append_kernel_name(name, shape, problem);
+    if (shape->walk == SMF_GEMM_SPLIT && shape->segments > 0)
+        smf_text_append(name, "_split%d", shape->segments);
+    else if (shape->walk == SMF_GEMM_SPLIT)
+        smf_text_append(name, "_splitk");
+}
+
+static const char *device_type(smf_dtype dtype) {
+    return dtype == SMF_DTYPE_FP8_E4M3 ? "e4m3" : smf_dtype_name(dtype);
+}
+
+static smf_launch *start_launch(smf_draft *draft, const smf_problem *problem, smf_kernel kernel) {
+    smf_strings_add(&kernel.defines, draft->arena, "GEMM_IN=%s", device_type(problem->op->input_dtype));
+    smf_strings_add(&kernel.defines, draft->arena, "GEMM_OUT=%s", device_type(problem->op->output_dtype));
+    smf_launch *launch = smf_draft_launch(draft, &kernel);
+    launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
+    return launch;
+}
+
+static void define_tile(smf_draft *draft, const smf_gemm_shape *shape) {
+    const smf_gemm_tile *tile = &shape->tile;
+    smf_draft_define(draft, "GEMM_TILE_M", tile->m);
+    smf_draft_define(draft, "GEMM_TILE_N", tile->n);
+    smf_draft_define(draft, "GEMM_K_BYTES", tile->k_bytes);
+    smf_draft_define(draft, "GEMM_STAGES", tile->stages);
+    smf_draft_define(draft, "GEMM_WARPS_M", tile->warps_m);
+    smf_draft_define(draft, "GEMM_WARPS_N", tile->warps_n);
+    smf_draft_define(draft, "GEMM_BLOCKS_PER_SM", smf_gemm_register_blocks(tile));
+    smf_draft_define(draft, "GEMM_SWAP", tile->swap);
+    smf_draft_define(draft, "GEMM_WGMMA", tile->kernel == SMF_GEMM_WGMMA);
+    smf_draft_define(draft, "GEMM_REPLAY", shape->walk == SMF_GEMM_REPLAY);
+    smf_draft_define(draft, "GEMM_CLUSTER", smf_gemm_cluster_size(tile));
+}
+
+/* smf_gemm_segment_length as an expression. */
+static const char *segment_length(smf_draft *draft, int segments) {
+    return segments == 1
+               ? "k"
+               : SMF_DRAFT_TEXT(draft, "round_up(ceil_div(k, %d), %d)", segments, SMF_GEMM_SEGMENT_UNIT);
+}
+
+static void add_problem_arguments(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                                  bool writes_y) {
+    smf_draft_arguments(draft, "m; n; k; %s; %d", segment_length(draft, smf_gemm_segments(shape, problem)),
+                        smf_gemm_group_height(&shape->tile, problem));
+    if (writes_y)
+        smf_draft_arguments(draft, "%s; %s", to_output,
+                            problem->op->scales == SMF_SCALES_NONE ? "0; 0" : "x_scale; w_scale");
+    else
+        smf_draft_arguments(draft, "%s", to_workspace);
+}
+
+static void add_operand_map(smf_draft *draft, const smf_problem *problem, const char *operand,
+                            const char *rows, const char *box_rows) {
+    int bytes = (int)smf_dtype_size(problem->op->input_dtype);
+    smf_tensor_map map = {
+        .element_bytes = bytes,
+        .rank = 2,
+        .swizzle_bytes = SMF_GEMM_PANEL_BYTES,
+        .l2_promotion_bytes = L2_PROMOTION_BYTES,
+        .base = operand,
+        .dims = {"k", rows},
+        .byte_strides = {SMF_DRAFT_TEXT(draft, "%s_stride * %d", operand, bytes)},
+        .box = {SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_PANEL_BYTES / bytes), box_rows},
+    };
+    smf_draft_map_argument(draft, &map);
+}
+
+/* The kernel uses this map only for a 16-bit y that is aligned. Rounding keeps it valid for any other. */
+static void add_output_map(smf_draft *draft, const smf_gemm_tile *tile) {
+    smf_tensor_map map = {
+        .element_bytes = 2,
+        .rank = 2,
+        .swizzle_bytes = 2 * SMF_GEMM_BOX_COLUMNS(tile->n),
+        .base = "y / 16 * 16",
+        .dims = {"n", "m"},
+        .byte_strides = {"round_up(y_stride, 8) * 2"},
+        .box = {SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_BOX_COLUMNS(tile->n)),
+                SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_BOX_ROWS)},
+    };
+    smf_draft_map_argument(draft, &map);
+}
+
+static void add_operand_arguments(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem) {
+    if (!smf_gemm_uses_tma(tile)) {
+        smf_draft_arguments(draft, "x; x_stride; w; w_stride");
+        return;
+    }
+    add_operand_map(draft, problem, "x", "m", SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m));
+    add_operand_map(draft, problem, "w", "n",
+                    SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_size(tile)));
+    if (smf_gemm_stages_output(tile))
+        add_output_map(draft, tile);
+}
+
+/* A block for each piece of work, or for persistent kernels no more than the device holds at once. */
+static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                        const char *parts) {
+    int cluster = smf_gemm_cluster_size(tile);
+    const char *pieces =
+        SMF_DRAFT_TEXT(draft, "ceil_div(m, %d) * ceil_div(n, %d) * %s", tile->m * cluster, tile->n, parts);
+    if (!smf_gemm_uses_tma(tile))
+        return pieces;
+    return SMF_DRAFT_TEXT(draft, "min(%s, max(sm_count * %d / %d, 1)) * %d", pieces,
+                          smf_gemm_resident_blocks(tile, problem), cluster, cluster);
+}
+
+static void add_fold(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem) {
+    char buffer[NAME_BYTES];
+    smf_text types = smf_text_over(buffer, sizeof buffer);
+    append_types(&types, problem->op);
+    smf_kernel kernel = {.name = SMF_DRAFT_TEXT(draft, "gemm_fold_%s", buffer),
+                         .source = "gemm/fold.cu",
+                         .threads = SMF_GEMM_FOLD_THREADS,
+                         .register_budget = FOLD_REGISTERS};
+    start_launch(draft, problem, kernel)->grid[0] =
+        SMF_DRAFT_TEXT(draft, "m * ceil_div(n, %d)", SMF_GEMM_FOLD_COLUMNS);
+    add_problem_arguments(draft, shape, problem, true);
+    smf_draft_arguments(draft, "workspace; " PART_STRIDE);
+}
+
+static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem *problem) {
+    const smf_gemm_tile *tile = &shape->tile;
+    int64_t depth = smf_gemm_stage_depth(tile, problem);
+    smf_boundaries result = {
+        .rows = {tile->m, tile->paired ? 2 * tile->m : 0},
+        .columns = {tile->n},
+        .depth = {depth, depth * (tile->stages + 1)},
+    };
+    if (shape->walk != SMF_GEMM_WHOLE) /* three segments, since the order of a fold of two cannot show */
+        result.depth[2] = 3 * (int64_t)SMF_GEMM_SEGMENT_UNIT;
+    return result;
+}
+
+void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft) {
+    const smf_gemm_shape *shape = variant->shape;
+    const smf_gemm_tile *tile = &shape->tile;
+    char buffer[NAME_BYTES];
+    smf_text name = smf_text_over(buffer, sizeof buffer);
+    append_kernel_name(&name, shape, problem);
+    smf_kernel kernel = {
+        .name = smf_arena_strdup(draft->arena, buffer),
+        .source = kernel_kinds[tile->kernel].source,
+        .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
+        .threads = smf_gemm_threads(tile),
+        .shared_bytes = smf_gemm_shared_bytes(tile),
+        .register_budget = tile->registers,
+    };
+    bool splits = shape->walk == SMF_GEMM_SPLIT;
+    const char *parts = splits ? SMF_DRAFT_TEXT(draft, "ceil_div(k, %s)",
+                                                segment_length(draft, smf_gemm_segments(shape, problem)))
+                               : "1";
+    start_launch(draft, problem, kernel)->grid[0] = grid(draft, tile, problem, parts);
+    define_tile(draft, shape);
+    add_problem_arguments(draft, shape, problem, !splits);
+    add_operand_arguments(draft, tile, problem);
+    if (splits) {
+        add_fold(draft, shape, problem);
+        draft->route.workspace_bytes =
+            SMF_DRAFT_TEXT(draft, "m * " PART_STRIDE " * 4 * %d", smf_gemm_segments(shape, problem));
+    }
+    draft->route.boundaries = boundaries(shape, problem);
+}

@@ -1,0 +1,78 @@
+#include "cpu/rows.h"
+
+#include <math.h>
+
+static void add_to_residual(const smf_cpu_job *work, view x, view residual) {
+    for (int64_t first = 0; first < work->op->width; first += RUN) {
+        float sums[RUN], old[RUN];
+        int64_t count = read_run(work, x, first, work->op->width, sums);
+        read_run(work, residual, first, work->op->width, old);
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += old[i];
+        write_run(residual, first, sums, count);
+    }
+}
+
+/* The mean of x - centre, or of its square. */
+static double moment(const smf_cpu_job *work, view x, double centre, bool squared) {
+    double lanes[SMF_CPU_LANES] = {0}, sum = 0;
+    for (int64_t first = 0; first < work->op->width; first += RUN) {
+        float values[RUN];
+        int64_t count = read_run(work, x, first, work->op->width, values);
+        for (int64_t i = 0; i < count; i++) {
+            double deviation = values[i] - centre;
+            lanes[i % SMF_CPU_LANES] += squared ? deviation * deviation : deviation;
+        }
+    }
+    for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+        sum += lanes[lane];
+    return sum / (double)work->op->width;
+}
+
+/* Two finite values may lie further apart than a float can say. */
+static float standardised(float value, float mean, float scale) {
+    float deviation = value - mean;
+    return isinf(deviation) ? (value / 2 - mean / 2) * (scale * 2) : deviation * scale;
+}
+
+static void normalise(const smf_cpu_job *work, view x, view weight, view bias, view y) {
+    const smf_op_desc *op = work->op;
+    float mean = op->norm == SMF_NORM_LAYER ? (float)moment(work, x, 0, false) : 0;
+    float scale = (float)(1 / sqrt(moment(work, x, mean, true) + op->epsilon));
+    for (int64_t first = 0; first < op->width; first += RUN) {
+        float values[RUN], other[RUN];
+        int64_t count = read_run(work, x, first, op->width, values);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = standardised(values[i], mean, scale);
+        if (weight.bytes) {
+            read_run(work, weight, first, op->width, other);
+            for (int64_t i = 0; i < count; i++)
+                values[i] *= op->weight_plus_one ? other[i] + 1 : other[i];
+        }
+        if (bias.bytes) {
+            read_run(work, bias, first, op->width, other);
+            for (int64_t i = 0; i < count; i++)
+                values[i] += other[i];
+        }
+        write_run(y, first, values, count);
+    }
+}
+
+static void run_token(const smf_cpu_job *work, int64_t token) {
+    const smf_op_desc *op = work->op;
+    const smf_norm_args *args = work->args;
+    for (int64_t head = 0; head < op->heads; head++) {
+        view x = view_at(args->x, op->input_dtype, token * args->x_token_stride + head * args->x_head_stride);
+        view residual = view_at(args->residual, op->input_dtype,
+                                token * args->residual_token_stride + head * args->residual_head_stride);
+        if (residual.bytes)
+            add_to_residual(work, x, residual);
+        int64_t own = op->weight_per_head ? head * op->width : 0;
+        normalise(
+            work, residual.bytes ? residual : x, view_at(args->weight, op->weight_dtype, own),
+            view_at(args->bias, op->weight_dtype, own),
+            view_at(args->y, args->out_dtype, token * args->y_token_stride + head * args->y_head_stride));
+    }
+}
+
+const smf_cpu_op smf_norm_cpu = {"f64-lanes16-r1", .run_token = run_token};

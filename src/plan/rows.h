@@ -1,0 +1,39 @@
+/* The variants of the row operations: for each kind, one kernel that moves 16 bytes at a time and one that
+ * moves single values. */
+#ifndef SMF_PLAN_ROWS_H
+#define SMF_PLAN_ROWS_H
+
+#include "plan/variant.h"
+
+/* How a call divides among teams of threads; see kernels/rows/team.cuh. */
+typedef struct smf_row_work {
+    int64_t rows_per_token;
+    int64_t chunks;             /* in a row, at least */
+    smf_expression call_chunks; /* NULL, or how many if the call decides */
+} smf_row_work;
+
+/* Describes kernels/KIND/KIND.cu. `chunk` is the number of values that a thread loads or stores at once. */
+typedef struct smf_row_kernel {
+    const char *recipe;
+    bool reduces; /* one team takes a whole row */
+    bool sums;    /* its bits depend on which thread takes which values, so the recipe names the chunk */
+    /* Vectors can be used if their length divides this number. */
+    int64_t (*granule)(const smf_op_desc *op);
+    smf_row_work (*work)(const smf_op_desc *op, int64_t chunk, smf_arena *arena);
+    /* Optional: what else sets the compiled code apart, as part of its name. */
+    const char *(*flavour)(const smf_op_desc *op);
+    /* The kernel's own defines, and its arguments after the three of its team. */
+    void (*complete)(const smf_op_desc *op, int64_t chunk, smf_draft *draft);
+} smf_row_kernel;
+
+extern const smf_variant_table smf_row_variants;
+
+/* For a kernel that walks each head of a token, or each token, across the operation's width. */
+int64_t smf_row_width(const smf_op_desc *op);
+smf_row_work smf_whole_rows(const smf_op_desc *op, int64_t chunk, smf_arena *arena);
+
+/* The kernel arguments of a tensor with strides for its tokens and heads, and for its pages too. */
+#define SMF_STRIDED(tensor) #tensor "; " #tensor "_token_stride; " #tensor "_head_stride; "
+#define SMF_PAGED(cache) #cache "; " #cache "_page_stride; " #cache "_token_stride; " #cache "_head_stride; "
+
+#endif

@@ -1,0 +1,73 @@
+#include "bench/batch.h"
+
+#include "base/arithmetic.h"
+
+#include <stdlib.h>
+
+/* The positions [first, end) that a token at this position of a sequence attends to. */
+static void find_visible(const smf_op_desc *desc, int64_t position, int64_t kv_len, int64_t *first,
+                         int64_t *end) {
+    *first = desc->window ? smf_max(0, position + 1 - desc->window) : 0;
+    *end = desc->non_causal ? kv_len : position + 1;
+}
+
+static double bytes_of(smf_dtype dtype, int64_t count) {
+    return (double)smf_bytes_of(smf_number_format_of(dtype), count);
+}
+
+/* Gives the pages that the group takes. */
+static int64_t count_group(bench_work *work, const bench_group *group) {
+    const smf_op_desc *op = &work->call.desc;
+    int64_t first, end, past = group->kv_len - group->query_len,
+                        token_values = (int64_t)op->heads * op->head_dim;
+    for (int64_t position = past; position < group->kv_len; position++) {
+        find_visible(op, position, group->kv_len, &first, &end);
+        work->flops += 4.0 * (double)(group->sequences * (end - first) * token_values);
+    }
+    find_visible(op, past, group->kv_len, &first, &end);
+    int64_t cached = group->sequences * (group->kv_len - first) * op->kv_heads * op->head_dim;
+    int64_t queried = group->sequences * group->query_len * token_values;
+    work->bytes += 2 * bytes_of(op->weight_dtype, cached) + bytes_of(op->input_dtype, queried) +
+                   bytes_of(op->output_dtype, queried);
+    return group->sequences * smf_ceil_div(group->kv_len, work->sizes.page_size);
+}
+
+void bench_batch_count(bench_work *work) {
+    int64_t *pages = harness_size(&work->call, "pages");
+    *pages = 0;
+    for (int i = 0; i < BENCH_MAX_GROUPS; i++)
+        *pages += count_group(work, &work->sizes.groups[i]);
+}
+
+static int64_t *indices_of(const bench_work *work, const char *name) {
+    return work->indices[harness_tensor_of(&work->call, name) - work->call.tensors];
+}
+
+/* Deals the pages out in random order, as a server's cache ends up. */
+smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error) {
+    int64_t *starts = indices_of(work, "query_starts"), *lengths = indices_of(work, "kv_lengths");
+    int64_t *table = indices_of(work, "block_table"),
+            columns = harness_tensor_of(&work->call, "block_table")->width;
+    int64_t left = *harness_size(&work->call, "pages"),
+            *free_pages = calloc((size_t)left, sizeof *free_pages);
+    if (!free_pages)
+        return SMF_FAIL_MEMORY(error);
+    for (int64_t page = 0; page < left; page++)
+        free_pages[page] = page;
+    for (const bench_group *group = work->sizes.groups; group < work->sizes.groups + BENCH_MAX_GROUPS;
+         group++)
+        for (int64_t sequence = 0; sequence < group->sequences; sequence++, starts++) {
+            starts[1] = starts[0] + group->query_len;
+            *lengths++ = group->kv_len;
+            for (int64_t entry = 0; entry < columns; entry++, table++) {
+                *table = -1;
+                if (entry * work->sizes.page_size < group->kv_len) {
+                    int64_t *drawn = &free_pages[bench_random(rig, left)];
+                    *table = *drawn;
+                    *drawn = free_pages[--left];
+                }
+            }
+        }
+    free(free_pages);
+    return SMF_OK;
+}

@@ -1,0 +1,151 @@
+#include "verify/operands.h"
+
+#include "base/arithmetic.h"
+
+#include <smforge/memory.h>
+
+#include <stdlib.h>
+
+/* The values of one tensor, in the layout of that or of another with the same shape. */
+typedef struct placement {
+    const verify_trial *trial;
+    const harness_tensor *values, *layout;
+} placement;
+
+static void fill_row(const void *source, int64_t row, unsigned char *bytes) {
+    const placement *place = source;
+    const verify_trial *trial = place->trial;
+    const harness_tensor *tensor = place->values;
+    if (harness_holds_indices(tensor)) {
+        for (int64_t column = 0; column < tensor->width; column++)
+            harness_store_index(tensor, bytes, column,
+                                trial->run->kind->read_index(trial, tensor, row, column));
+        return;
+    }
+    verify_buffer buffer;
+    for (int64_t part = 0; part < tensor->parts; part++) {
+        ORACLE_EACH_RUN(run, row, part, tensor->width) {
+            const unsigned char *values = trial->run->kind->read(trial, tensor, run, &buffer).bytes;
+            if (values)
+                memcpy(bytes +
+                           smf_bytes_of(tensor->format, harness_part_offset(place->layout, part) + run.first),
+                       values, (size_t)smf_bytes_of(tensor->format, run.count));
+        }
+    }
+}
+
+smf_status verify_upload_input(const verify_trial *trial, const harness_tensor *tensor, void **memory,
+                               smf_error *error) {
+    verify_rows rows = {tensor->rows, (size_t)smf_bytes_of(tensor->format, tensor->strides[0]),
+                        (size_t)smf_bytes_of(tensor->format, harness_row_span(tensor)), fill_row,
+                        &(placement){trial, tensor, tensor}};
+    return verify_upload_rows(trial->rig, &rows, memory, error);
+}
+
+static bool has_heads_outermost(const harness_tensor *tensor) {
+    return tensor->rank == SMF_MAX_RANK && tensor->strides[1] < tensor->strides[2];
+}
+
+/* Its parts count in the order of memory. */
+static void add_output(verify_trial *trial, const harness_tensor *tensor) {
+    size_t index = trial->outputs[0] != NULL;
+    int part_axis = has_heads_outermost(tensor) ? 1 : tensor->rank - 2;
+    trial->outputs[index] = tensor;
+    trial->extents[index] = (verify_extent){
+        .rows = tensor->rows,
+        .row_stride = tensor->strides[0],
+        .parts = tensor->parts,
+        .part_stride = tensor->rank > 2 ? tensor->strides[part_axis] : 0,
+        .width = tensor->width,
+        .offset = index == 0 ? trial->output_offset : 0,
+        .dtype = tensor->operand->format == SMF_RESULT_TYPE ? SMF_DTYPE_DEFAULT : tensor->format->number};
+}
+
+static bool is_placed(const verify_trial *trial, const harness_tensor *tensor) {
+    return *(const void *const *)((const char *)&trial->call.args + tensor->operand->pointer.offset) != NULL;
+}
+
+smf_status verify_place_inputs(verify_trial *trial, smf_error *error) {
+    for (int follows_out_dtype = 1; follows_out_dtype >= 0; follows_out_dtype--)
+        HARNESS_EACH(tensor, &trial->call)
+            if (tensor->is_present && tensor->operand->role != SMF_READ &&
+                (tensor->operand->format == SMF_RESULT_TYPE) == follows_out_dtype)
+                add_output(trial, tensor);
+    HARNESS_EACH(tensor, &trial->call) {
+        if (!tensor->is_present || tensor->operand->role != SMF_READ || is_placed(trial, tensor))
+            continue;
+        void **memory = &trial->inputs[tensor - trial->call.tensors];
+        SMF_TRY(verify_upload_input(trial, tensor, memory, error));
+        harness_place(&trial->call.args, tensor, *memory);
+    }
+    return SMF_OK;
+}
+
+/* The gaps keep the byte that marks them as unwritten. */
+static smf_status preload(const placement *place, char *memory, smf_error *error) {
+    size_t row_bytes = (size_t)smf_bytes_of(place->values->format, place->layout->strides[0]);
+    unsigned char *staged = malloc(row_bytes);
+    if (!staged)
+        return SMF_FAIL_MEMORY(error);
+    memset(staged, VERIFY_UNWRITTEN & 0xFF, row_bytes);
+    smf_status status = SMF_OK;
+    for (int64_t row = 0; status == SMF_OK && row < place->layout->rows; row++) {
+        fill_row(place, row, staged);
+        status = smf_memory_upload(place->trial->rig->all_sms, memory + (size_t)row * row_bytes, staged,
+                                   row_bytes, error);
+    }
+    free(staged);
+    return status;
+}
+
+/* The input that this launch writes over, or NULL. One that shares its strides with another input cannot
+ * move. */
+static const harness_tensor *replaced_input(const verify_trial *trial, const harness_tensor *output,
+                                            smf_dtype out_dtype) {
+    const harness_call *call = &trial->call;
+    const smf_operand *operand = smf_operand_replaced(call->kind, output->operand);
+    if (!trial->item->in_place || !operand)
+        return NULL;
+    const harness_tensor *input = &call->tensors[operand - call->kind->operands];
+    HARNESS_EACH(other, call)
+        if (other != input && other->is_present &&
+            other->operand->strides[0].offset == operand->strides[0].offset)
+            return NULL;
+    bool fits = input->format == smf_operand_format(output->operand, &call->desc, out_dtype) &&
+                input->width == output->width;
+    return fits ? input : NULL;
+}
+
+smf_status verify_launch(const verify_trial *trial, const harness_launch *launch,
+                         const verify_output *outputs, smf_error *error) {
+    smf_any_args args = trial->call.args;
+    for (int i = 0; i < VERIFY_OUTPUTS && trial->outputs[i]; i++) {
+        const harness_tensor *output = trial->outputs[i];
+        bool is_updated = output->operand->role != SMF_WRITTEN;
+        const harness_tensor *before = is_updated ? output : replaced_input(trial, output, launch->out_dtype);
+        void *address = verify_output_address(&outputs[i]);
+        harness_place(&args, output, address);
+        if (before)
+            SMF_TRY(preload(&(placement){trial, before, output}, address, error));
+        if (before && !is_updated)
+            harness_place_in_place(&trial->call, &args, output, address);
+    }
+    return harness_call_launch(trial->op, &args, launch, error);
+}
+
+smf_status verify_expect_all(const verify_trial *trial, verify_piece piece, oracle_value *expected,
+                             smf_error *error) {
+    int64_t first_width = trial->outputs[0]->parts * trial->outputs[0]->width;
+    for (int64_t done = 0; done < piece.count;) {
+        int64_t column = piece.first + done;
+        const harness_tensor *output = trial->outputs[column >= first_width];
+        column -= column >= first_width ? first_width : 0;
+        oracle_run run = {piece.row, column / output->width, column % output->width, 0};
+        run.count = smf_min(smf_min(ORACLE_RUN, piece.count - done), output->width - run.first);
+        if (has_heads_outermost(output))
+            run.part = run.part % output->shape[1] * output->shape[2] + run.part / output->shape[1];
+        SMF_TRY(oracle_of(trial->call.desc.kind)->expect(trial->oracle, output, run, expected + done, error));
+        done += run.count;
+    }
+    return SMF_OK;
+}

@@ -6,6 +6,10 @@
 
 #include <smforge/device.h>
 
+enum {
+    SMF_PROBE_FORMAT_VERSION = 1
+};
+
 /* The GPUs in a file that `smforge probe --json` wrote. There is at least one. */
 typedef struct smf_saved_probe {
     smf_device_properties *gpus;

@@ -114,6 +114,12 @@ json_object *smf_json_finish(smf_json root) {
     return NULL;
 }
 
+smf_status smf_json_hand_over(smf_json root, smf_status status, json_object **document, smf_error *error) {
+    *root.failed |= status != SMF_OK;
+    *document = smf_json_finish(root);
+    return status == SMF_OK && !*document ? SMF_FAIL_MEMORY(error) : status;
+}
+
 smf_status smf_json_to_text(json_object *document, char **text, smf_error *error) {
     int style = JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
     /* json-c leaves out the pieces that it finds no memory for, and only errno tells. */

@@ -29,6 +29,8 @@ void smf_json_number(smf_json parent, const char *key, double value);
 
 /* The document, or NULL (and released) if memory ran out. */
 json_object *smf_json_finish(smf_json root);
+/* Gives the document if status is SMF_OK and memory did not run out. Otherwise it releases it and fails. */
+smf_status smf_json_hand_over(smf_json root, smf_status status, json_object **document, smf_error *error);
 /* Releases the document, which may be NULL, and gives its indented text for the caller to free. */
 smf_status smf_json_to_text(json_object *document, char **text, smf_error *error);
 

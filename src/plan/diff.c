@@ -5,10 +5,9 @@
 #include "engine/engine.h"
 #include "plan/card_groups.h"
 #include "plan/changes.h"
+#include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
-
-#include <smforge/diff.h>
 
 #include <string.h>
 
@@ -166,12 +165,8 @@ static smf_status compare(comparison *pair, const smf_fleet *fleet, smf_error *e
     return *pair->changes.list.failed ? SMF_FAIL_MEMORY(error) : smf_arena_status(pair->changes.arena, error);
 }
 
-smf_status smf_engine_diff(const smf_engine *before, const smf_engine *after, const smf_fleet *fleet,
-                           smf_diff_summary *summary, char **json, smf_error *error) {
-    if (json)
-        *json = NULL;
-    if (!before || !after)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_diff needs two engines, not NULL");
+smf_status smf_diff_document(const smf_engine *before, const smf_engine *after, const smf_fleet *fleet,
+                             smf_diff_summary *summary, json_object **document, smf_error *error) {
     smf_arena arena = {0};
     bool failed = false;
     smf_json root = smf_json_report(&failed);
@@ -193,8 +188,19 @@ smf_status smf_engine_diff(const smf_engine *before, const smf_engine *after, co
     smf_json_bool(root, "breaking", found.breaking);
     if (status == SMF_OK && summary)
         status = smf_sized_write(summary, &found, sizeof found, "smf_diff_summary", error);
-    if (status == SMF_OK && json)
-        return smf_json_to_text(smf_json_finish(root), json, error);
-    json_object_put(root.node);
-    return status;
+    return smf_json_hand_over(root, status, document, error);
+}
+
+smf_status smf_engine_diff(const smf_engine *before, const smf_engine *after, const smf_fleet *fleet,
+                           smf_diff_summary *summary, char **json, smf_error *error) {
+    if (json)
+        *json = NULL;
+    if (!before || !after)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_diff needs two engines, not NULL");
+    json_object *document = NULL;
+    SMF_TRY(smf_diff_document(before, after, fleet, summary, &document, error));
+    if (json)
+        return smf_json_to_text(document, json, error);
+    json_object_put(document);
+    return SMF_OK;
 }

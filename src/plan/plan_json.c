@@ -5,6 +5,7 @@
 #include "config/json_sharing.h"
 #include "engine/known_faults.h"
 #include "ops/kind.h"
+#include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 

@@ -5,10 +5,6 @@
 #include "config/json_writer.h"
 #include "engine/plan.h"
 
-/* The document that smf_plan_to_json prints, or NULL without memory. Equal routes and rejections are one
- * object, since they make up most of a large plan. */
-json_object *smf_plan_document(const smf_plan *plan);
-
 /* Adds the fields that the operation's kind has. */
 void smf_op_desc_write(smf_json out, const smf_op_desc *desc);
 

@@ -5,18 +5,19 @@
 #include "cli/report.h"
 #include "cli/strict.h"
 #include "cli/values.h"
+#include "plan/documents.h"
 #include "target/cuda_version.h"
 
 #include <stdio.h>
 
-static smf_status check(const cli_call *call, char **json, smf_error *error) {
+static smf_status check(const cli_call *call, json_object **report, smf_error *error) {
     smf_fleet *fleet = NULL;
     smf_engine *engine = NULL;
     smf_status status = cli_read_fleet(call, cli_value(call, "device"), &fleet, error);
     if (status == SMF_OK)
         status = smf_engine_open(call->operand, &engine, error);
     if (status == SMF_OK)
-        status = smf_fleet_check(fleet, engine, json, error);
+        status = smf_check_document(fleet, engine, report, error);
     smf_engine_close(engine);
     smf_fleet_destroy(fleet);
     return status;
@@ -71,12 +72,9 @@ static smf_status run(const cli_call *call, smf_error *error) {
             error, SMF_ERROR_ARGUMENT,
             "no device was given; add --device, as in --device t4,l4@550,prod.json, or --fleet FILE");
     SMF_TRY(cli_check_output(call, "junit", error));
-    char *json = NULL;
-    if (check(call, &json, error) != SMF_OK)
+    json_object *report = NULL;
+    if (check(call, &report, error) != SMF_OK)
         return cli_junit_report_error(call, error);
-    json_object *report = cli_parse_report(json);
-    if (!report)
-        return SMF_FAIL_MEMORY(error);
 
     size_t refused = 0, warnings = 0;
     cli_junit junit = {0};

@@ -2,6 +2,7 @@
 #include "cli/fleet.h"
 #include "cli/report.h"
 #include "cli/values.h"
+#include "plan/documents.h"
 
 /* In the order of --fail-on's choices. */
 enum {
@@ -10,7 +11,8 @@ enum {
     ON_ANY = 1 << 2,
 };
 
-static smf_status compare(const cli_call *call, smf_diff_summary *summary, char **json, smf_error *error) {
+static smf_status compare(const cli_call *call, smf_diff_summary *summary, json_object **report,
+                          smf_error *error) {
     smf_fleet *fleet = NULL;
     smf_engine *engines[2] = {0};
     smf_status status = cli_read_fleet(call, cli_value(call, "device"), &fleet, error);
@@ -19,7 +21,7 @@ static smf_status compare(const cli_call *call, smf_diff_summary *summary, char 
     for (size_t i = 0; i < 2 && status == SMF_OK; i++)
         status = smf_engine_open(call->operands[i], &engines[i], error);
     if (status == SMF_OK)
-        status = smf_engine_diff(engines[0], engines[1], fleet, summary, json, error);
+        status = smf_diff_document(engines[0], engines[1], fleet, summary, report, error);
     smf_engine_close(engines[0]);
     smf_engine_close(engines[1]);
     smf_fleet_destroy(fleet);
@@ -32,9 +34,9 @@ static smf_status run(const cli_call *call, smf_error *error) {
     unsigned fail_on = 0;
     SMF_TRY(cli_choices(call, "fail-on", &fail_on, error));
     smf_diff_summary summary = {.struct_size = sizeof summary};
-    char *json = NULL;
-    SMF_TRY(compare(call, &summary, &json, error));
-    SMF_TRY(cli_print_report(call, cli_parse_report(json), cli_print_diff, error));
+    json_object *report = NULL;
+    SMF_TRY(compare(call, &summary, &report, error));
+    SMF_TRY(cli_print_report(call, report, cli_print_diff, error));
 
     const char *any = summary.identical ? "the engines do not run on every device" : "the engines differ";
     const char *failure =

@@ -8,6 +8,7 @@
 #include "config/targets.h"
 #include "engine/engine.h"
 #include "engine/merge_rules.h"
+#include "plan/documents.h"
 
 #include <string.h>
 
@@ -22,10 +23,9 @@ static bool explains_conflict(json_object *change) {
 }
 
 static void append_changes(const smf_engine *first, const smf_engine *second, smf_error *error) {
-    char *json = NULL;
-    if (smf_engine_diff(first, second, NULL, NULL, &json, NULL) != SMF_OK)
+    json_object *report = NULL;
+    if (smf_diff_document(first, second, NULL, NULL, &report, NULL) != SMF_OK)
         return;
-    json_object *report = cli_parse_report(json);
     smf_arena arena = {0};
     size_t count = 0;
     CLI_EACH(change, cli_member(report, "changes"))

@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "cli/report.h"
-#include "plan/plan_json.h"
+#include "plan/documents.h"
 
 #include <stdio.h>
 #include <string.h>

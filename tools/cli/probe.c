@@ -3,6 +3,7 @@
 #include "config/json_writer.h"
 #include "device/survey.h"
 #include "harness/gpu.h"
+#include "plan/documents.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,10 +122,9 @@ static smf_status select_and_print(const cli_call *call, const smf_survey *found
                                    const smf_selection_request *request, smf_error *error) {
     int selected = -1;
     smf_status selection = select_device(found, request, &selected, error);
-    char *json = NULL;
-    SMF_TRY(smf_devices_to_json(found->devices, found->count, selected, &json, error));
-    json_object *devices = cli_parse_report(json);
-    bool failed = !devices;
+    json_object *devices = NULL;
+    SMF_TRY(smf_devices_document(found->devices, found->count, selected, &devices, error));
+    bool failed = false;
     smf_json report = {devices, &failed};
     write_request(smf_json_object(report, "request"), request);
     smf_json_string(report, "reason", selection == SMF_OK ? "" : error->message);

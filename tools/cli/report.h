@@ -14,8 +14,6 @@ smf_status cli_print_report(const cli_call *call, json_object *report, cli_view 
 /* --quiet withholds a text report until the command has its status. This prints it after a failure, and else
  * only its warnings. */
 smf_status cli_finish_report(smf_status status, smf_error *error);
-/* Parses and frees a document from the library; NULL without memory. */
-json_object *cli_parse_report(char *json);
 
 /* Members of an object; a missing one reads as NULL, "", 0 or false. */
 json_object *cli_member(json_object *object, const char *key);

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/report.h"
+#include "plan/documents.h"
 
 #include <stdio.h>
 
@@ -35,9 +36,9 @@ static void print_text(json_object *report) {
 }
 
 static smf_status run(const cli_call *call, smf_error *error) {
-    char *json = NULL;
-    SMF_TRY(smf_catalogue_to_json(&json, error));
-    return cli_print_report(call, cli_parse_report(json), print_text, error);
+    json_object *report = NULL;
+    SMF_TRY(smf_catalogue_document(&report, error));
+    return cli_print_report(call, report, print_text, error);
 }
 
 const cli_command cli_targets_command = {

@@ -3,11 +3,9 @@
 #include "config/catalogue.h"
 #include "config/json_writer.h"
 #include "device/requirements.h"
+#include "plan/documents.h"
 #include "target/architecture.h"
 #include "target/cuda_version.h"
-
-#include <smforge/config.h>
-#include <smforge/fleet.h>
 
 static void write_target(smf_json out, const smf_architecture *architecture) {
     smf_json_string(out, "target", architecture->name);
@@ -42,22 +40,24 @@ static smf_status write_device(smf_json out, const char *name, smf_error *error)
     return SMF_OK;
 }
 
-smf_status smf_catalogue_to_json(char **json, smf_error *error) {
-    if (!json)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                        "smf_catalogue_to_json needs a place for the text, not NULL");
-    *json = NULL;
+smf_status smf_catalogue_document(json_object **document, smf_error *error) {
     bool failed = false;
     smf_json root = smf_json_report(&failed);
     smf_json targets = smf_json_array(root, "targets"), devices = smf_json_array(root, "devices");
     for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++)
         write_target(smf_json_object(targets, NULL), smf_architecture_find(smf_compute_capability_at(i)));
-    for (size_t i = 0; smf_catalogue_name(i); i++) {
-        smf_status status = write_device(smf_json_object(devices, NULL), smf_catalogue_name(i), error);
-        if (status != SMF_OK) {
-            json_object_put(root.node);
-            return status;
-        }
-    }
-    return smf_json_to_text(smf_json_finish(root), json, error);
+    smf_status status = SMF_OK;
+    for (size_t i = 0; status == SMF_OK && smf_catalogue_name(i); i++)
+        status = write_device(smf_json_object(devices, NULL), smf_catalogue_name(i), error);
+    return smf_json_hand_over(root, status, document, error);
+}
+
+smf_status smf_catalogue_to_json(char **json, smf_error *error) {
+    if (!json)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_catalogue_to_json needs a place for the text, not NULL");
+    *json = NULL;
+    json_object *document = NULL;
+    SMF_TRY(smf_catalogue_document(&document, error));
+    return smf_json_to_text(document, json, error);
 }

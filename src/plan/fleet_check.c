@@ -7,6 +7,7 @@
 #include "engine/cure.h"
 #include "engine/engine.h"
 #include "engine/known_faults.h"
+#include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 
@@ -110,10 +111,8 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
     return runs;
 }
 
-smf_status smf_fleet_check(const smf_fleet *fleet, const smf_engine *engine, char **json, smf_error *error) {
-    if (smf_fleet_count(fleet) == 0 || !engine || !json)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                        "smf_fleet_check needs a fleet with a device, an engine and a place for the text");
+smf_status smf_check_document(const smf_fleet *fleet, const smf_engine *engine, json_object **document,
+                              smf_error *error) {
     type_comparison types = {0};
     choose_reference(fleet, engine, &types);
     bool failed = false, passed = true;
@@ -123,5 +122,14 @@ smf_status smf_fleet_check(const smf_fleet *fleet, const smf_engine *engine, cha
     smf_json_bool(root, "passed", passed);
     failed |= types.arena.failed;
     smf_arena_release(&types.arena);
-    return smf_json_to_text(smf_json_finish(root), json, error);
+    return smf_json_hand_over(root, SMF_OK, document, error);
+}
+
+smf_status smf_fleet_check(const smf_fleet *fleet, const smf_engine *engine, char **json, smf_error *error) {
+    if (smf_fleet_count(fleet) == 0 || !engine || !json)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "smf_fleet_check needs a fleet with a device, an engine and a place for the text");
+    json_object *document = NULL;
+    SMF_TRY(smf_check_document(fleet, engine, &document, error));
+    return smf_json_to_text(document, json, error);
 }

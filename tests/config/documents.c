@@ -1,6 +1,7 @@
 /* Files as people save them. */
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "config/document/source.h"
 #include "config/timings.h"
 #include "settled.h"
 
@@ -10,6 +11,8 @@
 #include <iconv.h>
 #include <locale.h>
 #include <stdlib.h>
+
+#define MARK "\xEF\xBB\xBF"
 
 static smf_error error;
 
@@ -23,16 +26,17 @@ static void save_as(const char *name, const char *encoding, const char *text) {
 }
 
 Test(documents, unicode_encodings_and_line_ends_read_alike) {
-    static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE"};
-    static const char *const marks[] = {"", "\xEF\xBB\xBF"}, *const line_ends[] = {"\n", "\r\n", "\r"};
+    static const char *const forms[][2] = {
+        {"UTF-8", ""}, {"UTF-8", MARK}, {"UTF-16LE", MARK}, {"UTF-16BE", MARK}};
+    static const char *const line_ends[] = {"\n", "\r\n", "\r"};
     static const char probe[] =
         "{\"devices\": {\"backend\": \"cuda\", \"properties\": {\"name\": \"é\", \"sm_count\": "
         "\"1_0\", \"compute_capability_major\": 8, \"compute_capability_minor\": 6}}}";
     static const char timings[] =
         "{\"format\": \"smforge-timings\", \"measurements\": {\"target\": 8.6, \"rows\": 1, "
         "\"device_name\": \"é\", \"shape\": \"s\", \"microseconds\": {\"v\": \"0.5\"}}}";
-    for (size_t i = 0; i < SMF_COUNT_OF(encodings) * SMF_COUNT_OF(marks) * SMF_COUNT_OF(line_ends); i++) {
-        const char *encoding = encodings[i % 5], *mark = marks[i % 2], *end = line_ends[i % 3];
+    for (size_t i = 0; i < SMF_COUNT_OF(forms) * SMF_COUNT_OF(line_ends); i++) {
+        const char *encoding = forms[i % 4][0], *mark = forms[i % 4][1], *end = line_ends[i % 3];
         save_as("modèle 1.json", encoding, test_text("%s%s%s", mark, TINY_MODEL, end));
         save_as("carte à 1.json", encoding, test_text("%s%s%s", mark, probe, end));
         save_as("durées 1.json", encoding, test_text("%s%s%s", mark, timings, end));
@@ -53,12 +57,72 @@ Test(documents, unicode_encodings_and_line_ends_read_alike) {
     }
 }
 
+Test(documents, control_characters_reach_the_formats_that_allow_them) {
+    static const char *const encodings[] = {"UTF-8", "UTF-16LE", "UTF-16BE"};
+    static const char source[] = "\f// \x7F \x1B \xC2\x80\n";
+    for (size_t i = 0; i <= SMF_COUNT_OF(encodings); i++) {
+        save_as("k.cu", encodings[i % 3], test_text("%s%s", i < 3 ? MARK : "", source));
+        char *text = NULL;
+        ASSERT_OK(
+            smf_source_read((smf_source){.name = scratch_path("k.cu")}, "CUDA source", 99, &text, &error));
+        cr_assert_str_eq(text, source);
+        free(text);
+    }
+}
+
+/* Runs the command that starts with "f=" and ends at a backtick, with the encoding filled in. */
+static int follow_step(const char *text, const char *encoding) {
+    const char *start = strstr(text, "`f=");
+    cr_assert_not_null(start, "%s", text);
+    const char *blank = strstr(start, "ENCODING"), *rest = blank + strlen("ENCODING");
+    scratch_file("step", test_text("%.*s%s%.*s", (int)(blank - start - 1), start + 1, encoding,
+                                   (int)strcspn(rest, "`"), rest));
+    return run_command("bash step").status;
+}
+
+#define ACCENTED "name: café\ntargets: cpu\n" ONE_OP
+
+Test(documents, the_printed_command_converts_a_refused_file_and_keeps_the_original) {
+    static const struct {
+        const char *encoding, *mark, *name;
+    } cases[] = {
+        {"UTF-16LE", "", "p.yaml"},
+        {"UTF-16BE", "", "l'été $(touch ran) `touch ran`.yaml"},
+        {"UTF-32", "", "a\n\033[2J\xFF'\\7;touch ran"},
+        {"UTF-32BE", MARK, "-t.yaml"},
+        {"UTF-32LE", "", "##[error].yaml"},
+        {"ISO-8859-1", "", "*"},
+        {"WINDOWS-1252", "", "~"},
+    };
+    scratch_file("clean.yaml", ACCENTED);
+    command_result clean = run_command("smforge plan clean.yaml --json");
+    ASSERT_CONTAINS(clean.out, "café");
+    for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
+        setenv("NAME", cases[i].name, 1);
+        save_as(cases[i].name, cases[i].encoding, test_text("%s%s", cases[i].mark, ACCENTED));
+        command_result refusal = run_command("cp -- \"$NAME\" saved; smforge plan -- \"$NAME\"");
+        cr_assert_eq(refusal.status, 2, "%s", refusal.err);
+        cr_assert_neq(follow_step(refusal.err, "ENCODING"), 0);
+        cr_assert_eq(run_command("cmp -- saved \"$NAME\"").status, 0, "a failed conversion changed the file");
+        cr_assert_eq(follow_step(refusal.err, cases[i].encoding), 0, "%s", refusal.err);
+        cr_assert_str_eq(run_command("smforge plan --json -- \"$NAME\"").out, clean.out, "%s", refusal.err);
+        cr_assert_eq(run_command("cmp -- saved \"$NAME.~1~\" && ! test -e ran").status, 0, "%s", refusal.err);
+    }
+}
+
+Test(documents, the_changelog_gives_the_same_conversion) {
+    save_as("FILE", "UTF-32", ACCENTED);
+    cr_assert_eq(follow_step(read_text_file(SMF_SOURCE_DIR "/CHANGELOG.md"), "UTF-32"), 0);
+    cr_assert_str_eq(read_text_file(scratch_path("FILE")), ACCENTED);
+}
+
 Test(documents, other_bytes_are_refused_with_their_place) {
-    assert_refused("name: é\n# caf\xE9\n", "profile.yaml:2:6: this byte is not valid UTF-8");
+    assert_refused("name: é\n# caf\xE9\n", "profile.yaml:2:6: this is not text in UTF-8");
     assert_refused("name: a\x1B\n", "profile.yaml:1:8: control characters are not allowed");
     smf_build_spec spec;
     ASSERT_OK(smf_file_replace(scratch_path("p.yaml"), "SMF\0\1", 5, &error));
-    ASSERT_FAILS(settle_file(scratch_path("p.yaml"), &spec, &error), SMF_ERROR_INPUT, "not a text file");
+    ASSERT_FAILS(settle_file(scratch_path("p.yaml"), &spec, &error), SMF_ERROR_INPUT,
+                 "p.yaml:1:4: this is not text");
 }
 
 Test(documents, values_may_be_spelt_in_many_ways) {

@@ -140,14 +140,17 @@ Test(setters, refuse_wrong_settings_and_change_nothing) {
 }
 
 Test(parse, takes_a_size_a_name_and_a_folder) {
-    static const char profile[] = "targets: 86\nmodel: models/llama-3-8b.json\nnot read", utf16[] = "[\0]\0";
+    static const char profile[] = "targets: 86\nmodel: models/llama-3-8b.json\nnot read",
+                      utf16[] = "\xFF\xFE[\0]\0";
     smf_config *config = NULL;
     ASSERT_OK(
         smf_config_parse(profile, strlen(profile) - 8, NULL, SMF_SOURCE_DIR "/configs", &config, &error));
     cr_assert_not_null(find_op(finish(config).targets, "qkv"));
-    ASSERT_FAILS(smf_config_parse(utf16, 4, "request 7", NULL, &config, &error), SMF_ERROR_INPUT,
+    ASSERT_FAILS(smf_config_parse(utf16, 6, "request 7", NULL, &config, &error), SMF_ERROR_INPUT,
                  "request 7:1:1: the profile must be a mapping of keys to values, not a list");
     cr_assert_null(config);
+    ASSERT_FAILS(smf_config_parse(utf16 + 2, 4, "request 7", NULL, &config, &error), SMF_ERROR_INPUT,
+                 "with `iconv -f ENCODING -t UTF-8`");
     ASSERT_FAILS(smf_config_parse(profile, SMF_LIMIT_YAML_BYTES + 1, NULL, NULL, &config, &error),
                  SMF_ERROR_INPUT, "larger than the limit");
 }

@@ -1,50 +1,16 @@
 #include "config/document/source.h"
 
 #include "base/arithmetic.h"
+#include "base/escape.h"
 #include "base/file.h"
+#include "base/utf8.h"
 #include "engine/format.h"
 
 #include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct encoding {
-    const char *name;
-    const char *mark;
-    size_t mark_bytes;
-    /* Without a mark, where the NULs of a first ASCII character fall tells the encoding. */
-    const char *nul_pattern;
-} encoding;
-
-/* The first match wins: UTF-32's mark starts with UTF-16's. */
-static const encoding encodings[] = {
-    {"UTF-32LE", "\xFF\xFE\0\0", 4, "x000"}, {"UTF-32BE", "\0\0\xFE\xFF", 4, "000x"},
-    {"UTF-16LE", "\xFF\xFE", 2, "x0"},       {"UTF-16BE", "\xFE\xFF", 2, "0x"},
-    {"UTF-8", "\xEF\xBB\xBF", 3, ""},
-};
-
-static bool fits_pattern(const char *pattern, const char *bytes, size_t size) {
-    for (size_t i = 0; pattern[i]; i++)
-        if (i >= size || (pattern[i] == '0') != (bytes[i] == '\0'))
-            return false;
-    return true;
-}
-
-/* Names the encoding, and moves past its mark. */
-static const char *detect_encoding(char **bytes, size_t *size) {
-    for (const encoding *row = encodings; row < encodings + SMF_COUNT_OF(encodings); row++) {
-        if (*size >= row->mark_bytes && memcmp(*bytes, row->mark, row->mark_bytes) == 0) {
-            *bytes += row->mark_bytes;
-            *size -= row->mark_bytes;
-            return row->name;
-        }
-    }
-    const encoding *row = encodings;
-    while (!fits_pattern(row->nul_pattern, *bytes, *size))
-        row++;
-    return row->name;
-}
+#include <yaml.h>
 
 smf_location smf_location_after(smf_location at, const char *from, const char *to) {
     for (const char *c = from; c < to; c++) {
@@ -58,41 +24,81 @@ smf_location smf_location_after(smf_location at, const char *from, const char *t
     return at;
 }
 
-/* text has room for twice the size, and a NUL. */
-static smf_status decode(const char *path, const char *what, char *bytes, size_t size, char *text,
-                         smf_error *error) {
-    const char *name = detect_encoding(&bytes, &size);
-    iconv_t converter = iconv_open("UTF-8", name);
-    if (converter == (iconv_t)-1 && errno == ENOMEM)
-        return SMF_FAIL_MEMORY(error);
-    if (converter == (iconv_t)-1)
-        return SMF_FAIL(error, SMF_ERROR_SYSTEM, "the C library cannot read %s as %s; save it as UTF-8", path,
-                        name);
-    char *end = text;
-    size_t room = 2 * size;
-    bool is_valid = iconv(converter, &bytes, &size, &end, &room) != (size_t)-1;
-    iconv_close(converter);
-    *end = '\0';
-
-    const char *first_nul = text + strlen(text);
-    if (is_valid && first_nul == end)
-        return SMF_OK;
-    smf_location at = smf_location_after((smf_location){path, 1, 1}, text, first_nul);
-    if (first_nul < end)
-        return SMF_FAIL_AT(error, at, "a NUL byte: this is not a text file; check that it is the %s", what);
-    return SMF_FAIL_AT(error, at, "this byte is not valid %s; save the %s as text in the UTF-8 encoding",
-                       name, what);
+/* A word that a message would escape is spelt in Bash's octal escapes, which pass through unchanged. */
+static void append_shell_word(smf_text *out, const char *word) {
+    bool in_octal = smf_needs_escaping(word);
+    smf_text_append(out, in_octal ? "$'" : "'");
+    for (const unsigned char *byte = (const unsigned char *)word; *byte; byte++) {
+        if (in_octal && !strchr(SMF_IDENTIFIER_CHARACTERS "./-", *byte))
+            smf_text_append(out, "\\%03o", *byte);
+        else
+            smf_text_append(out, *byte == '\'' ? "'\\%c'" : "%c", *byte);
+    }
+    smf_text_append(out, "'");
 }
 
-static smf_status convert(smf_source source, const char *what, char **text, smf_error *error) {
+/* The command names the file only once, so that no cut of a long message can make it harmful. */
+static smf_status refuse(smf_location at, bool is_file, const char *what, smf_error *error) {
+    char command[sizeof error->message] = "iconv -f ENCODING -t UTF-8";
+    if (is_file) {
+        smf_text out = smf_text_over(command, sizeof command);
+        smf_text_append(&out, "f=");
+        append_shell_word(&out, at.file);
+        smf_text_append(&out, "; iconv -f ENCODING -t UTF-8 <\"$f\" >\"$f.utf8\" && "
+                              "mv --backup=numbered -- \"$f.utf8\" \"$f\"");
+    }
+    return SMF_FAIL_AT(error, at,
+                       "this is not text in UTF-8, or in UTF-16 with a byte order mark; if it is the %s, "
+                       "convert it from its ENCODING, such as WINDOWS-1252, UTF-16LE or UTF-32, with `%s`",
+                       what, command);
+}
+
+/* libyaml reads the byte order mark. It gets no more than that, because its reader refuses control characters
+ * that other formats allow, such as a form feed in a CUDA source. */
+static smf_status open_converter(smf_source source, iconv_t *converter, smf_error *error) {
+    yaml_parser_t parser;
+    yaml_token_t start;
+    if (!yaml_parser_initialize(&parser))
+        return SMF_FAIL_MEMORY(error);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)source.bytes, source.size < 2 ? 0 : 2);
+    bool is_utf16 =
+        yaml_parser_scan(&parser, &start) && start.data.stream_start.encoding != YAML_UTF8_ENCODING;
+    yaml_parser_delete(&parser);
+    *converter = iconv_open("UTF-8", is_utf16 ? "UTF-16" : "UTF-8");
+    if (*converter == (iconv_t)-1)
+        return smf_fail_errno(error, errno, SMF_ERROR_SYSTEM, "save it as UTF-8",
+                              "the C library cannot decode %s", source.name);
+    return SMF_OK;
+}
+
+/* text has room for twice the source's size, and a NUL. */
+static smf_status decode(smf_source source, bool is_file, const char *what, char *text, smf_error *error) {
+    iconv_t converter = NULL;
+    SMF_TRY(open_converter(source, &converter, error));
+    /* iconv does not write to its input. */
+    char *bytes = (char *)source.bytes, *end = text;
+    size_t room = 2 * source.size;
+    bool is_valid = iconv(converter, &bytes, &source.size, &end, &room) != (size_t)-1;
+    iconv_close(converter);
+    *end = '\0';
+    is_valid &= text + strlen(text) == end;
+    /* iconv drops the mark of UTF-16, but not that of UTF-8. */
+    if (smf_utf8_code(text) == 0xFEFF)
+        memmove(text, text + 3, strlen(text + 3) + 1);
+    if (is_valid)
+        return SMF_OK;
+    return refuse(smf_location_after((smf_location){source.name, 1, 1}, text, text + strlen(text)), is_file,
+                  what, error);
+}
+
+static smf_status convert(smf_source source, bool is_file, const char *what, char **text, smf_error *error) {
     if (source.size >= SMF_MAGIC_BYTES && memcmp(source.bytes, SMF_ENGINE_MAGIC, SMF_MAGIC_BYTES) == 0)
         return SMF_FAIL(error, SMF_ERROR_INPUT,
                         "%s is an engine, not a %s; smforge inspect shows what it holds", source.name, what);
     *text = malloc(2 * source.size + 1);
     if (!*text)
         return SMF_FAIL_MEMORY(error);
-    /* iconv does not write to its input. */
-    smf_status status = decode(source.name, what, (char *)source.bytes, source.size, *text, error);
+    smf_status status = decode(source, is_file, what, *text, error);
     if (status != SMF_OK) {
         free(*text);
         *text = NULL;
@@ -106,11 +112,11 @@ smf_status smf_source_read(smf_source source, const char *what, size_t limit, ch
                         "%s is larger than the limit of %zu bytes for a %s; shorten it", source.name, limit,
                         what);
     if (source.bytes)
-        return convert(source, what, text, error);
+        return convert(source, false, what, text, error);
     char *bytes = NULL;
     SMF_TRY(smf_file_read(source.name, what, limit, &bytes, &source.size, error));
     source.bytes = bytes;
-    smf_status status = convert(source, what, text, error);
+    smf_status status = convert(source, true, what, text, error);
     free(bytes);
     return status;
 }

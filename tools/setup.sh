@@ -20,6 +20,18 @@ fail() {
     exit 3
 }
 
+# Ends a test with the status that ctest takes for a skip.
+skip() {
+    say "skipped: $*"
+    exit 77
+}
+
+# skip_without_modules PYTHON MODULE...
+skip_without_modules() {
+    "$1" -c 'import importlib.util as u, sys; exit(not all(map(u.find_spec, sys.argv[1:])))' "${@:2}" ||
+        skip "this needs the Python modules ${*:2}"
+}
+
 # Runs a command, and shows its output only if it fails.
 quietly() {
     local output

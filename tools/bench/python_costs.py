@@ -54,7 +54,7 @@ def measure_calls(device: str) -> bool:
     return all(ratios[f"{name} added"] <= 1 for name in cases if name.endswith("out="))
 
 
-def measure_generation(device: str) -> None:
+def measure_generation(device: str, tokens: int) -> None:
     sys.path.append(str(Path(__file__).parents[2] / "examples"))
     import generate
     import transformers
@@ -62,31 +62,32 @@ def measure_generation(device: str) -> None:
     dtype = "f32" if device == "cpu" else "bf16"
     source = generate.read_model(generate.DEFAULT_MODEL, dtype)
     prompt = generate.encode(transformers.AutoTokenizer.from_pretrained(generate.DEFAULT_MODEL), PROMPT)
-    model = generate.Model(source, device, cache_tokens=len(prompt) + TOKENS)
+    model = generate.Model(source, device, cache_tokens=len(prompt) + tokens)
     source, given = source.to(device), torch.tensor([prompt], device=device)
-    length = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS}
+    length = {"min_new_tokens": tokens, "max_new_tokens": tokens}
     work: dict[str, Callable[[], object]] = {
-        "generate.py": lambda: list(model.generate(prompt, TOKENS)),
+        "generate.py": lambda: list(model.generate(prompt, tokens)),
         "transformers": lambda: source.generate(given, do_sample=False, **length).tolist(),
     }
     start, used = time.perf_counter(), time.process_time()
     seconds = fastest(work, calls=1, rounds=3)
     cores = (time.process_time() - used) / (time.perf_counter() - start)
-    print(f"{TOKENS} greedy tokens after {len(prompt)}, in {dtype}; the process got {cores:.1f} cores")
+    print(f"{tokens} greedy tokens after {len(prompt)}, in {dtype}; the process got {cores:.1f} cores")
     for name, each in seconds.items():
-        print(f"  {name:30}{TOKENS / each:7.1f} tokens/s")
+        print(f"  {name:30}{tokens / each:7.1f} tokens/s")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", choices=["calls", "generation"])
     parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda:0")
+    parser.add_argument("--quick", action="store_true", help="generate two tokens, and fail on no cost")
     args = parser.parse_args()
     warnings.simplefilter("ignore", smforge.EngineWarning)
     meets_target = args.only == "generation" or measure_calls(args.device)
     if args.only != "calls":
-        measure_generation(args.device)
-    return 0 if meets_target else 1
+        measure_generation(args.device, 2 if args.quick else TOKENS)
+    return 0 if meets_target or args.quick else 1
 
 
 if __name__ == "__main__":

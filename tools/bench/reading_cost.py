@@ -31,8 +31,8 @@ def measure(smforge: Path, arguments: list[str], stdin: IO[bytes] | None = None)
         return Cost(usage.ru_utime + usage.ru_stime, megabytes, os.waitstatus_to_exitcode(status), log.read())
 
 
-def best_cost(smforge: Path, arguments: list[str]) -> Cost:
-    return min(measure(smforge, arguments) for _ in range(RUNS))
+def best_cost(smforge: Path, arguments: list[str], is_quick: bool = False) -> Cost:
+    return min(measure(smforge, arguments) for _ in range(1 if is_quick else RUNS))
 
 
 def sparse_file(name: str, size: int) -> str:

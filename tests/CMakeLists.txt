@@ -9,6 +9,16 @@ endif()
 set(SMF_TEST_CACHE "${PROJECT_BINARY_DIR}/test-cache" CACHE PATH "The compile cache of the tests")
 find_package(Python3 COMPONENTS Interpreter)
 
+# Criterion and pytest write a report here for each test, in which .ci/check-skips finds what they skipped.
+set(reports "${PROJECT_BINARY_DIR}/test-reports")
+file(MAKE_DIRECTORY "${reports}")
+
+# Stands for a test that cannot be set up, so that it is reported as skipped and not left out in silence.
+function(smf_add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "Skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "^Skipped: ")
+endfunction()
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test-support STATIC EXCLUDE_FROM_ALL ${support_sources})
 target_include_directories(test-support PUBLIC . "${PROJECT_SOURCE_DIR}/tools" "${SMF_criterion_INCLUDE}")
@@ -24,13 +34,14 @@ function(smf_add_test_folder folder)
     add_executable(test-${folder} ${sources})
     set_target_properties(test-${folder} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
     target_link_libraries(test-${folder} PRIVATE test-support)
-    add_test(NAME ${folder} COMMAND test-${folder} --jobs 1 --filter "!(slow_*)")
+    add_test(NAME ${folder} COMMAND test-${folder} --jobs 1 --filter "!(slow_*)" "--tap=${reports}/${folder}.tap")
   endif()
   foreach(source IN LISTS sources)
     file(STRINGS "${source}" slow_tests REGEX "Test\\(slow_")
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
     if(slow_tests AND NOT TEST ${folder}-slow)
-      add_test(NAME ${folder}-slow COMMAND test-${folder} --jobs 1 --filter "slow_*")
+      add_test(NAME ${folder}-slow COMMAND test-${folder} --jobs 1 --filter "slow_*"
+               "--tap=${reports}/${folder}-slow.tap")
       set_tests_properties(${folder}-slow PROPERTIES LABELS slow)
     endif()
   endforeach()
@@ -45,4 +56,7 @@ endforeach()
 
 # The tests share one compile cache, and leave the user's alone.
 get_property(tests DIRECTORY PROPERTY TESTS)
-set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT "SMFORGE_CACHE=${SMF_TEST_CACHE}")
+foreach(test IN LISTS tests)
+  set_property(TEST ${test} APPEND PROPERTY ENVIRONMENT "SMFORGE_CACHE=${SMF_TEST_CACHE}"
+               "PYTEST_ADDOPTS=\"--junitxml=${reports}/${test}.xml\"")
+endforeach()

@@ -5,7 +5,7 @@ set -euo pipefail
 smforge=$1 installs=$2
 for install in wheel-12 wheel-13 wheel-newest conda-12; do
     if [[ ! -d $installs/$install ]]; then
-        echo "$installs/$install is absent; .ci/run installs it"
+        echo "$installs/$install is absent; .ci/run installs it, with micromamba for conda-12"
         exit 77
     fi
 done

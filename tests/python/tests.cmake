@@ -1,5 +1,5 @@
 # Python is not built with a sanitizer, so it cannot load an extension that is.
-if(TARGET smforge-python AND NOT SMF_SANITIZE)
+if(NOT SMF_SANITIZE)
   add_test(NAME python COMMAND "${CMAKE_CURRENT_LIST_DIR}/run" quick)
   add_test(NAME python-slow COMMAND "${CMAKE_CURRENT_LIST_DIR}/run" with_torch)
   set_tests_properties(python python-slow PROPERTIES

@@ -16,6 +16,9 @@ target_compile_definitions(test-release PRIVATE "SMF_CUDA_INCLUDE=\"${SMF_CUDA_I
 
 if(Python3_FOUND)
   add_test(NAME abi COMMAND Python3::Interpreter -B -m unittest test_abi WORKING_DIRECTORY "${CMAKE_CURRENT_LIST_DIR}")
-  set_tests_properties(abi PROPERTIES LABELS slow)
+  # unittest writes no report, so its closing line tells of skips.
+  set_tests_properties(abi PROPERTIES LABELS slow SKIP_REGULAR_EXPRESSION "OK \\((skipped|expected failures)=")
   set_property(TEST abi APPEND PROPERTY ENVIRONMENT "SMF_BUILD_DIR=${PROJECT_BINARY_DIR}")
+else()
+  smf_add_skipped_test(abi "this needs Python")
 endif()

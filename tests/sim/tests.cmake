@@ -8,9 +8,7 @@ foreach(device t4 a100 rtx-3090 orin l4 h100 b200 sm_103 thor rtx-5090 gb10)
     add_test(NAME ${name} COMMAND "${Python3_EXECUTABLE}" "${SMF_SHARED_DIR}/conformance/conform.py"
              $<TARGET_FILE:smforge-sim> "${SMF_SHARED_DIR}/conformance")
   else()
-    add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo
-             "Skipped: this needs Python and ${SMF_SHARED_DIR}/conformance")
+    smf_add_skipped_test(${name} "this needs Python and ${SMF_SHARED_DIR}/conformance")
   endif()
-  set_tests_properties(${name} PROPERTIES LABELS unsanitized SKIP_REGULAR_EXPRESSION "Skipped: this needs"
-                       ENVIRONMENT "SMFORGE_SIM_DEVICES=${device}")
+  set_tests_properties(${name} PROPERTIES LABELS unsanitized ENVIRONMENT "SMFORGE_SIM_DEVICES=${device}")
 endforeach()

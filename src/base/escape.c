@@ -91,3 +91,29 @@ void smf_text_append_log(smf_text *out, const char *log) {
         log += size;
     }
 }
+
+void smf_text_append_shell_word(smf_text *out, const char *word) {
+    if (*word && !word[strspn(word, SMF_IDENTIFIER_CHARACTERS "-./,:+=@")]) {
+        smf_text_append(out, "%s", word);
+        return;
+    }
+    bool in_octal = smf_needs_escaping(word);
+    smf_text_append(out, in_octal ? "$'" : "'");
+    for (const unsigned char *byte = (const unsigned char *)word; *byte; byte++) {
+        if (in_octal && (*byte < ' ' || *byte > '~' || strchr("'\\#", *byte)))
+            smf_text_append(out, "\\%03o", *byte);
+        else
+            smf_text_append(out, *byte == '\'' ? "'\\%c'" : "%c", *byte);
+    }
+    smf_text_append(out, "'");
+}
+
+const char *smf_shell_word(smf_arena *arena, const char *word) {
+    size_t room = SMF_MAX_ESCAPED_BYTES * strlen(word) + sizeof "$''";
+    char *quoted = smf_arena_alloc(arena, room, 1);
+    if (!quoted)
+        return "";
+    smf_text out = smf_text_over(quoted, room);
+    smf_text_append_shell_word(&out, word);
+    return quoted;
+}

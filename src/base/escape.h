@@ -2,6 +2,7 @@
 #ifndef SMF_BASE_ESCAPE_H
 #define SMF_BASE_ESCAPE_H
 
+#include "base/arena.h"
 #include "base/text.h"
 
 /* No byte of text takes more room than this once it is escaped. */
@@ -21,5 +22,10 @@ bool smf_needs_escaping(const char *text);
 
 /* Appends a tool's log, each line of it escaped, on a line of its own and behind a margin. */
 void smf_text_append_log(smf_text *out, const char *log);
+
+/* Quote a word for a command that a user will paste into Bash. The result needs no escaping, and so still
+ * names the same file after it has passed through a message. */
+void smf_text_append_shell_word(smf_text *out, const char *word);
+const char *smf_shell_word(smf_arena *arena, const char *word);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef SMF_CONFIG_CATALOGUE_H
 #define SMF_CONFIG_CATALOGUE_H
 
-#include "target/cards/card.h"
+#include "internal/builder.h"
 
 #include <smforge/config.h>
 
@@ -13,7 +13,5 @@ typedef struct smf_described {
 
 /* smf_device_describe, with what else is known of the card. */
 smf_status smf_describe(const char *name, smf_card_hint hint, smf_described *described, smf_error *error);
-/* Whether the name stands for a file, such as prod.json or fleet/a#1, rather than a device or a target. */
-bool smf_is_probe_path(const char *name);
 
 #endif

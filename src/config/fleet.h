@@ -1,10 +1,8 @@
-/* Adding single devices to a fleet, and reading them without a copy. */
+/* Adding single devices to a fleet. */
 #ifndef SMF_CONFIG_FLEET_H
 #define SMF_CONFIG_FLEET_H
 
-#include "target/cards/card.h"
-
-#include <smforge/fleet.h>
+#include "internal/builder.h"
 
 typedef struct smf_fleet_entry {
     const char *name;           /* a card, a target, a saved probe or "cpu" */
@@ -18,10 +16,5 @@ typedef struct smf_fleet_entry {
 smf_status smf_fleet_add_entry(smf_fleet *fleet, const smf_fleet_entry *entry, smf_error *error);
 /* Drops the devices after the first count. */
 void smf_fleet_truncate(smf_fleet *fleet, size_t count);
-
-/* These are for callers that have checked the index. */
-const smf_device_properties *smf_fleet_at(const smf_fleet *fleet, size_t index);
-/* The label without its driver: the name that smf_device_describe takes. */
-const char *smf_fleet_name(const smf_fleet *fleet, size_t index);
 
 #endif

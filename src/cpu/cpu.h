@@ -2,7 +2,7 @@
 #ifndef SMF_CPU_CPU_H
 #define SMF_CPU_CPU_H
 
-#include <smforge/runtime.h>
+#include "internal/calls.h"
 
 typedef struct smf_cpu smf_cpu;
 
@@ -16,9 +16,5 @@ void smf_cpu_destroy(smf_cpu *cpu);
 /* args is the struct of the operation's kind, which the runtime has checked and completed. No call needs a
  * workspace, and many threads may call at once. Messages leave out the operation's name. */
 smf_status smf_cpu_call(smf_cpu *cpu, const smf_op_desc *op, const void *args, smf_error *error);
-/* The first step of smf_cpu_call: checks the values of the operands that hold indices, in host memory. */
-smf_status smf_cpu_check_indices(const smf_op_desc *op, const void *args, smf_error *error);
-/* A GEMM of m rows holds at most this many rows of x in f32. */
-int64_t smf_cpu_gemm_packed_rows(int64_t m);
 
 #endif

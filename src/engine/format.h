@@ -2,9 +2,8 @@
 #ifndef SMF_ENGINE_FORMAT_H
 #define SMF_ENGINE_FORMAT_H
 
-#include "engine/plan.h"
+#include "internal/engines.h"
 
-#define SMF_ENGINE_MAGIC "\x89SMF\r\n\x1a\n"
 #define SMF_SECTION_PLAN "PLAN"
 #define SMF_SECTION_BLOB "BLOB"
 #define SMF_SECTION_NEED "NEED"
@@ -16,7 +15,6 @@ enum {
     SMF_MAX_BLOB_BYTES = 64 << 20, /* unpacked */
 
     /* The header: magic, u32 version, u32 sections, u64 file size, u64 checksum of all that. */
-    SMF_MAGIC_BYTES = 8,
     SMF_HEADER_VERSION_AT = 8,
     SMF_HEADER_SECTIONS_AT = 12,
     SMF_HEADER_SIZE_AT = 16,

@@ -3,9 +3,8 @@
 #ifndef SMF_ENGINE_KNOWN_FAULTS_H
 #define SMF_ENGINE_KNOWN_FAULTS_H
 
-#include "engine/plan.h"
+#include "internal/engines.h"
 
-bool smf_has_known_fault(const smf_op_plan *op);
 /* One message for each fault in the target's code, with the operations that it affects and the cure. */
 smf_strings smf_known_faults(const smf_target_plan *target, smf_arena *arena);
 

@@ -2,17 +2,8 @@
 #ifndef SMF_ENGINE_MERGE_RULES_H
 #define SMF_ENGINE_MERGE_RULES_H
 
-#include "engine/plan.h"
+#include "internal/engines.h"
 
-typedef struct smf_parts {
-    const smf_engine *const *items;
-    size_t count;
-} smf_parts;
-
-/* Fails as a merge would if the parts come from different profiles, or differ in a target that both hold. */
-smf_status smf_check_parts_agree(const smf_engine *first, const smf_engine *second, smf_error *error);
-/* Whether every NVRTC of the parts is too old for the target, so that their build of `all` leaves it out. */
-bool smf_parts_predate(smf_parts parts, smf_compute_capability cc);
 /* Fails on NVRTCs that no single build would have picked together. */
 smf_status smf_check_one_toolchain(smf_parts parts, smf_error *error);
 /* Fails if a target of the options, or without any of the profile, has no part. */

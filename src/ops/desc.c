@@ -64,7 +64,7 @@ static void fill_defaults(const smf_kind *kind, smf_op_desc *op) {
 static smf_status check(smf_op_desc op, bool fills_defaults, smf_error *error) {
     const smf_kind *kind = smf_kind_of(op.kind);
     if (!kind)
-        return SMF_BROKEN_RULE(error, "kind must be SMF_OP_GEMM or another smf_op_kind, not %d",
+        return SMF_BROKEN_RULE(error, "kind is %d; kind must be SMF_OP_GEMM or another smf_op_kind",
                                (int)op.kind);
     for (const smf_field *field = kind->fields; field->member.name; field++) {
         if (fills_defaults && field->default_of && smf_field_get(field, &op) == 0)
@@ -81,8 +81,6 @@ smf_status smf_desc_check(const smf_op_desc *op, smf_error *error) {
 }
 
 static smf_status check_settled_types(const smf_kind *kind, const smf_op_desc *op, smf_error *error) {
-    if (kind->takes_scales && op->scales != smf_number_format_of(op->input_dtype)->scales)
-        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "only an fp8 GEMM takes scales; use SMF_SCALES_NONE");
     if (kind->has_free_types)
         return SMF_OK;
     if (carries_scales(op->input_dtype))
@@ -109,12 +107,14 @@ smf_status smf_desc_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_b
                                                              : op->input_dtype;
     if (kind->takes_scales && carries_scales(op->input_dtype))
         op->scales = smf_number_format_of(op->input_dtype)->scales;
+    else if (op->scales != SMF_SCALES_NONE)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "only an fp8 GEMM takes scales; use SMF_SCALES_NONE");
     return check_settled_types(kind, op, error);
 }
 
 smf_status smf_desc_check_settled(const smf_op_desc *op, smf_error *error) {
     SMF_TRY(check(*op, false, error));
     if (!op->input_dtype || !op->weight_dtype || !op->output_dtype)
-        return SMF_BROKEN_RULE(error, "a data type is missing");
+        return SMF_BROKEN_RULE(error, "a data type is unknown");
     return check_settled_types(smf_kind_of(op->kind), op, error);
 }

@@ -74,7 +74,10 @@ smf_status smf_check_aliasing(const smf_op *op, const smf_frame *frame, size_t f
     smf_overlap overlap = smf_regions_overlap(&a, &b);
     if (overlap == SMF_APART)
         return SMF_OK;
-    const char *name = smf_operand_name(op, frame, second), *other_name = smf_operand_name(op, frame, first);
+    /* Of two results, the message is about the first. */
+    bool blames_first = other->is_written && other->slots.operand->role != SMF_UPDATED;
+    const char *name = smf_operand_name(op, frame, blames_first ? first : second);
+    const char *other_name = smf_operand_name(op, frame, blames_first ? second : first);
     if (overlap == SMF_OVERLAPPING)
         return SMF_REFUSE(op, error, "%s overlaps %s, and this call writes to it; give it its own memory",
                           name, other_name);

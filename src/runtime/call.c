@@ -3,7 +3,7 @@
 
 #include "base/sized.h"
 #include "base/text.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 void smf_explain_call(const smf_op *op, smf_error *error, const char *format, ...) {
     if (!error)

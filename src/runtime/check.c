@@ -136,10 +136,11 @@ static smf_status check_rows_apart(const smf_op *op, const smf_frame *frame, siz
             if (slots[at->strides[j]] < stride || (slots[at->strides[j]] == stride && j > i))
                 span += (slots[at->shape[j]] - 1) * slots[at->strides[j]];
         if (slots[at->shape[i]] > 1 && span > stride)
-            return SMF_REFUSE(op, error,
-                              "with %s %" PRId64 ", rows of %s overlap; what it steps over spans %" PRId64
-                              " elements",
-                              at->operand->strides[i].name, stride, smf_operand_name(op, frame, index), span);
+            return SMF_REFUSE(
+                op, error,
+                "with %s %" PRId64 ", rows of %s overlap; what it steps over spans %" PRId64 " elements",
+                at->operand->strides[i].name, stride,
+                frame->names_keywords ? smf_operand_keyword(at->operand) : at->operand->pointer.name, span);
     }
     return SMF_OK;
 }

@@ -10,7 +10,6 @@
 #include <smforge/custom.h>
 
 enum {
-    SMF_WORKSPACE_ALIGNMENT = 256,
     SMF_MAX_GRID_X = INT32_MAX,
     SMF_MAX_GRID_YZ = 65535,
     SMF_PARAMETER_GROUP = 16, /* a launch finds this many of its parameters in one go */
@@ -127,9 +126,6 @@ struct smf_context {
 smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind_options *options,
                         smf_error *error);
 void smf_gpu_unload(smf_context *context);
-/* Fills device memory with zeros, in the stream's order. */
-smf_status smf_gpu_clear(const smf_context *context, void *memory, size_t bytes, CUstream stream,
-                         smf_error *error);
 
 smf_status smf_op_bind(smf_context *context, const smf_op_plan *plan, smf_op *op, smf_error *error);
 /* The part of smf_op_bind that prepares the checker, for an operation whose plan and kind are set. */

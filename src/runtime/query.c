@@ -1,7 +1,7 @@
 /* What a call of some shape would do, without making it. */
 #include "base/arithmetic.h"
 #include "base/sized.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 #include "runtime/call.h"
 
 enum {

@@ -1,7 +1,7 @@
 #include "attention/rig.h"
 
 #include "base/arithmetic.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 #include <math.h>
 #include <stdlib.h>

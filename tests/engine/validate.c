@@ -73,7 +73,7 @@ Test(validate, targets_and_kernels) {
 }
 
 Test(validate, operations) {
-    REFUSED(gemm->desc.kind = (smf_op_kind)9, "operation project: kind is 9");
+    REFUSED(gemm->desc.kind = (smf_op_kind)99, "operation project: kind is 99");
     REFUSED(gemm->desc.weight_dtype = SMF_DTYPE_DEFAULT, "a data type is unknown");
     REFUSED(attention->name = "project", "target sm_90: two operations are named project");
     REFUSED(gemm->desc.name = "", "a name must be 1 to 240");
@@ -81,8 +81,8 @@ Test(validate, operations) {
     REFUSED(gemm->max_tokens = 0, "max_tokens is 0");
     REFUSED(gemm->alignment = 24, "not a power of two");
     REFUSED(gemm->route_count = 0, "it has no route");
-    REFUSED(attention->kv_heads = 3, "3 KV heads do not divide 4");
-    REFUSED(attention->scale = __builtin_inf(), "must be finite");
+    REFUSED(attention->kv_heads = 3, "heads (4) must be a multiple of kv_heads (3)");
+    REFUSED(attention->scale = __builtin_inf(), "scale must be positive and within the range of fp32");
 }
 
 Test(validate, routes) {

@@ -1,6 +1,6 @@
 #include "rig.h"
 
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 #include <smforge/smforge.h>
 

@@ -2,7 +2,7 @@
 #include "rig.h"
 
 #include "base/arithmetic.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 #include <smforge/smforge.h>
 

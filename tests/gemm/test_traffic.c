@@ -1,7 +1,7 @@
 /* What the planned routes of a real shape do with memory, counted on a few simulated blocks. */
 #include "rig.h"
 
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 #include <smforge/memory.h>
 

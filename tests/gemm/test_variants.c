@@ -2,7 +2,7 @@
  * past its register budget and on a serialised wgmma. */
 #include "rig.h"
 
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 #include <smforge/memory.h>
 

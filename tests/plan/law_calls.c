@@ -4,8 +4,8 @@
 #include "bench/idle_driver.h"
 #include "compile/parameters.h"
 #include "engine/engine.h"
+#include "internal/calls.h"
 #include "plan/calls.h"
-#include "runtime/any_call.h"
 #include "support/launch_limits.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "base/arithmetic.h"
 #include "device/driver.h"
 #include "fixture.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 static smf_plan *plan;
 static smf_route *few, *many, *attention_route;

@@ -1,6 +1,6 @@
 #include "bench/batch.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 #include "bench/bench.h"
 
-#include "base/text.h"
 #include "bench/peers/peer.h"
-#include "config/timings.h"
 #include "harness/names.h"
+#include "internal/builder.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 #include <string.h>

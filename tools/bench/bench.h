@@ -3,7 +3,7 @@
 #define SMF_BENCH_BENCH_H
 
 #include "bench/cases.h"
-#include "config/json_writer.h"
+#include "internal/support.h"
 
 /* Called before each case. */
 typedef void bench_progress(size_t done, size_t total, const char *what);

@@ -1,7 +1,7 @@
 #include "bench/cases.h"
 
-#include "base/arithmetic.h"
 #include "harness/names.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef SMF_BENCH_CASES_H
 #define SMF_BENCH_CASES_H
 
-#include "base/arena.h"
 #include "bench/work.h"
+#include "internal/support.h"
 
 #define BENCH_SECTIONS(X)                                                                                    \
     X(GEMM, "gemm")                                                                                          \

@@ -1,7 +1,7 @@
 /* The memory roof: how fast the device copies. */
-#include "base/arithmetic.h"
 #include "bench/bench.h"
 #include "bench/race.h"
+#include "internal/support.h"
 
 #include <pthreadpool.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "bench/idle_driver.h"
 
-#include "engine/engine.h"
+#include "internal/engines.h"
 
 static smf_device_properties answered_for;
 

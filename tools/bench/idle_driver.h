@@ -2,8 +2,7 @@
 #ifndef SMF_BENCH_IDLE_DRIVER_H
 #define SMF_BENCH_IDLE_DRIVER_H
 
-#include "device/driver.h"
-#include "engine/plan.h"
+#include "internal/calls.h"
 
 /* A driver whose calls succeed and do nothing; replace those of interest. A function's handle is its name.
  * Entry points carry no user data, so all such drivers answer for the device that was given last. */

@@ -1,6 +1,6 @@
 #include "bench/library.h"
 
-#include "compile/installed.h"
+#include "internal/builder.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef SMF_BENCH_LIBRARY_H
 #define SMF_BENCH_LIBRARY_H
 
-#include "base/error.h"
+#include "internal/support.h"
 
 typedef struct bench_symbol {
     const char *name;

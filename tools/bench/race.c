@@ -1,7 +1,7 @@
 #include "bench/race.h"
 
-#include "base/system.h"
 #include "bench/samples.h"
+#include "internal/support.h"
 
 #include <math.h>
 #include <stdlib.h>

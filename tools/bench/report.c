@@ -1,8 +1,7 @@
 /* The JSON report of `smforge bench`, and the speed targets that it sums up. */
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "bench/bench.h"
-#include "target/spelling.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -184,7 +183,8 @@ void bench_report_results(const bench_rig *rig, const bench_results *results, sm
     bench_report_figure(report, "copy_gigabytes_per_second", results->copy_rate / 1e9);
     smf_json peaks = smf_json_object(report, "peak_tflops"), cases = smf_json_array(report, "cases");
     for (int dtype = SMF_DTYPE_F32; dtype < SMF_FORMAT_END; dtype++)
-        bench_report_figure(peaks, smf_dtype_name((smf_dtype)dtype), results->peak_rates[dtype] / 1e12);
+        if (smf_is_dtype(dtype))
+            bench_report_figure(peaks, smf_dtype_name((smf_dtype)dtype), results->peak_rates[dtype] / 1e12);
     for (size_t i = 0; i < results->cases.count; i++)
         if (results->cases.items[i].has_run)
             report_case(results, &results->cases.items[i], smf_json_object(cases, NULL));

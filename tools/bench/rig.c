@@ -1,8 +1,7 @@
 #include "bench/rig.h"
 
-#include "base/arithmetic.h"
-#include "base/system.h"
 #include "bench/library.h"
+#include "internal/support.h"
 
 #include <math.h>
 #include <stdlib.h>

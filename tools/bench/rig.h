@@ -2,9 +2,9 @@
 #ifndef SMF_BENCH_RIG_H
 #define SMF_BENCH_RIG_H
 
-#include "base/error.h"
-#include "formats/formats.h"
 #include "harness/gpu.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <smforge/smforge.h>
 

@@ -1,7 +1,7 @@
 /* A quick check of what is about to be timed. `smforge verify` is the thorough one. */
 #include "bench/samples.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 #include "oracle/oracle.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "bench/tune.h"
 
-#include "base/arithmetic.h"
 #include "bench/race.h"
 #include "harness/names.h"
+#include "internal/support.h"
 
 #include <math.h>
 #include <string.h>

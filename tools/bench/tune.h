@@ -3,7 +3,7 @@
 #define SMF_BENCH_TUNE_H
 
 #include "bench/bench.h"
-#include "plan/planner.h"
+#include "internal/builder.h"
 
 /* Narrows spec to the target of the rig's device and to the tuned operations among ops (names or globs; none
  * for all), and plans one route for each of their eligible variants. */

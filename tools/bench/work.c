@@ -1,9 +1,8 @@
 #include "bench/work.h"
 
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "bench/batch.h"
 #include "bench/samples.h"
+#include "internal/support.h"
 #include "oracle/oracle.h"
 
 #include <inttypes.h>

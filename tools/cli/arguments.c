@@ -1,8 +1,7 @@
 #include "cli/arguments.h"
 
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "cli/values.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "cli/measuring.h"
 #include "cli/messages.h"
 #include "cli/values.h"
-#include "target/architecture.h"
+#include "internal/engines.h"
 
 enum {
     MAX_THREADS = 1024,

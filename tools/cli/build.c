@@ -1,4 +1,3 @@
-#include "base/system.h"
 #include "cli/compile.h"
 #include "cli/messages.h"
 #include "cli/metadata.h"
@@ -7,6 +6,7 @@
 #include "cli/profile.h"
 #include "cli/report.h"
 #include "cli/strict.h"
+#include "internal/support.h"
 
 static smf_status run(const cli_call *call, smf_error *error) {
     double started = smf_seconds_now();

@@ -1,6 +1,6 @@
 #include "cli/report.h"
 #include "cli/values.h"
-#include "config/json_writer.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,12 +1,12 @@
-#include "base/arithmetic.h"
 #include "cli/fleet.h"
 #include "cli/junit.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/strict.h"
 #include "cli/values.h"
-#include "plan/documents.h"
-#include "target/cuda_version.h"
+#include "internal/builder.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef SMF_CLI_CLI_H
 #define SMF_CLI_CLI_H
 
-#include "base/arena.h"
+#include "internal/support.h"
 
 #include <smforge/smforge.h>
 

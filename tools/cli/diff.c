@@ -2,7 +2,7 @@
 #include "cli/fleet.h"
 #include "cli/report.h"
 #include "cli/values.h"
-#include "plan/documents.h"
+#include "internal/builder.h"
 
 /* In the order of --fail-on's choices. */
 enum {

@@ -1,7 +1,7 @@
 #include "cli/diff_view.h"
 
 #include "cli/report.h"
-#include "target/cuda_version.h"
+#include "internal/engines.h"
 
 #include <stdio.h>
 #include <string.h>

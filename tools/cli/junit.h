@@ -2,8 +2,8 @@
 #ifndef SMF_CLI_JUNIT_H
 #define SMF_CLI_JUNIT_H
 
-#include "base/arena.h"
 #include "cli/cli.h"
+#include "internal/support.h"
 
 #define CLI_JUNIT_OPTION                                                                                     \
     { .name = "junit", .value = "FILE", .help = "also write the results as JUnit XML" }

@@ -1,13 +1,12 @@
 /* The smforge program: finds the command, runs it, and turns its status into the exit status. */
 #include "cli/arguments.h"
 
-#include "base/inputs.h"
-#include "base/text.h"
 #include "cli/manual.h"
 #include "cli/messages.h"
 #include "cli/output.h"
 #include "cli/report.h"
 #include "cli/simulator.h"
+#include "internal/support.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 #include "cli/manual.h"
 
-#include "base/arithmetic.h"
 #include "cli/arguments.h"
 #include "cli/values.h"
+#include "internal/support.h"
 
 #define PURPOSE "Builds, checks and measures engines of GEMM and attention kernels for NVIDIA GPUs."
 #define EXIT_STATUSES                                                                                        \

@@ -1,8 +1,7 @@
 #include "cli/markup.h"
 
-#include "base/escape.h"
-#include "base/utf8.h"
 #include "cli/output.h"
+#include "internal/support.h"
 
 #include <stdarg.h>
 #include <stdlib.h>

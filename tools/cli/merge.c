@@ -5,10 +5,8 @@
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"
-#include "config/targets.h"
-#include "engine/engine.h"
-#include "engine/merge_rules.h"
-#include "plan/documents.h"
+#include "internal/builder.h"
+#include "internal/engines.h"
 
 #include <string.h>
 

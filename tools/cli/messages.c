@@ -1,6 +1,6 @@
 #include "cli/messages.h"
 
-#include "base/escape.h"
+#include "internal/support.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef SMF_CLI_MESSAGES_H
 #define SMF_CLI_MESSAGES_H
 
-#include "base/error.h"
+#include "internal/support.h"
 
 /* For --quiet: drops the progress and the notes from now on. */
 void cli_be_quiet(void);

@@ -1,10 +1,10 @@
 #include "cli/metadata.h"
 
-#include "base/text.h"
 #include "cli/messages.h"
 #include "cli/report.h"
 #include "cli/values.h"
-#include "engine/provenance.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <string.h>

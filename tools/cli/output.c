@@ -1,12 +1,9 @@
 #include "cli/output.h"
 
-#include "base/arithmetic.h"
-#include "base/file.h"
-#include "base/inputs.h"
-#include "base/text.h"
 #include "cli/messages.h"
 #include "cli/values.h"
-#include "engine/format.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <errno.h>
 #include <fcntl.h>

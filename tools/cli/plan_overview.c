@@ -1,9 +1,9 @@
 #include "cli/plan_overview.h"
 
-#include "base/text.h"
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "harness/names.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,8 @@
 #include "cli/plan_view.h"
 
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "cli/report.h"
-#include "plan/documents.h"
+#include "internal/builder.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <string.h>

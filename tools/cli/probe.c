@@ -1,9 +1,8 @@
 #include "cli/report.h"
 #include "cli/values.h"
-#include "config/json_writer.h"
-#include "device/survey.h"
 #include "harness/gpu.h"
-#include "plan/documents.h"
+#include "internal/builder.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <stdlib.h>

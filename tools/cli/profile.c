@@ -2,7 +2,7 @@
 
 #include "cli/metadata.h"
 #include "cli/values.h"
-#include "plan/planner.h"
+#include "internal/builder.h"
 
 static smf_status apply_options(const cli_call *call, smf_config *config, smf_error *error) {
     const char *model = cli_value(call, "model"), *targets = cli_value(call, "target"),

@@ -1,6 +1,6 @@
 #include "cli/report.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef SMF_CLI_REPORT_H
 #define SMF_CLI_REPORT_H
 
-#include "base/arena.h"
 #include "cli/cli.h"
+#include "internal/support.h"
 
 /* Prints a report as text. Its strings and keys are escaped by then, and a view prints no others from
  * outside. */

@@ -2,10 +2,8 @@
  * any view sees it. */
 #include "cli/report.h"
 
-#include "base/escape.h"
-#include "base/utf8.h"
 #include "cli/messages.h"
-#include "config/json_writer.h"
+#include "internal/support.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,8 +1,7 @@
 #include "cli/simulator.h"
 
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "cli/values.h"
+#include "internal/support.h"
 
 #include <limits.h>
 #include <stdlib.h>

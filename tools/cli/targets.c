@@ -1,6 +1,6 @@
-#include "base/text.h"
 #include "cli/report.h"
-#include "plan/documents.h"
+#include "internal/builder.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 

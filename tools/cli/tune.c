@@ -1,11 +1,11 @@
 #include "bench/tune.h"
-#include "base/inputs.h"
 #include "cli/compile.h"
 #include "cli/measuring.h"
 #include "cli/messages.h"
 #include "cli/output.h"
 #include "cli/profile.h"
 #include "cli/values.h"
+#include "internal/support.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

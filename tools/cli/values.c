@@ -1,6 +1,6 @@
 #include "cli/values.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 
 #include <errno.h>
 #include <inttypes.h>

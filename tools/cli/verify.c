@@ -7,8 +7,7 @@
 #include "cli/strict.h"
 #include "cli/values.h"
 #include "cli/verify_view.h"
-#include "config/fleet.h"
-#include "config/targets.h"
+#include "internal/builder.h"
 
 #include <limits.h>
 
@@ -113,8 +112,8 @@ static smf_status read_options(const cli_call *call, smf_arena *arena, verify_op
     options->seed = (uint64_t)seed;
     options->simulator_path = smf_arena_strdup(arena, simulator);
     options->command = smf_arena_printf(arena, "smforge%s%s verify %s", rehearses ? " --sim " : "",
-                                        rehearses ? verify_shell_word(arena, call->sim) : "",
-                                        verify_shell_word(arena, call->operand));
+                                        rehearses ? smf_shell_word(arena, call->sim) : "",
+                                        smf_shell_word(arena, call->operand));
     options->on_progress = print_progress;
     return smf_arena_status(arena, error);
 }

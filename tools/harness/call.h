@@ -6,7 +6,7 @@
 #ifndef SMF_HARNESS_CALL_H
 #define SMF_HARNESS_CALL_H
 
-#include "runtime/any_call.h"
+#include "internal/calls.h"
 
 /* An operand of one call. Strides count elements. */
 typedef struct harness_tensor {

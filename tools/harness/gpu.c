@@ -1,6 +1,6 @@
 #include "harness/gpu.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 #include "sim/control.h"
 
 #include <stdlib.h>

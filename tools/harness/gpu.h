@@ -2,7 +2,7 @@
 #ifndef SMF_HARNESS_GPU_H
 #define SMF_HARNESS_GPU_H
 
-#include "device/driver.h"
+#include "internal/calls.h"
 
 /* "1" or "cuda:1", as given to --device. NULL is 0. */
 smf_status harness_parse_ordinal(const char *text, int *ordinal, smf_error *error);

@@ -1,6 +1,6 @@
 #include "harness/names.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 
 #include <fnmatch.h>
 #include <string.h>

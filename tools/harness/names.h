@@ -2,7 +2,7 @@
 #ifndef SMF_HARNESS_NAMES_H
 #define SMF_HARNESS_NAMES_H
 
-#include "base/arena.h"
+#include "internal/support.h"
 
 /* Patterns are names or globs. With none, every operation is chosen. */
 bool harness_is_chosen(const smf_strings *patterns, const char *op);

@@ -7,7 +7,7 @@
  * A zero query has exact scores and weights, which leaves the last part alone. */
 #include "oracle/oracle.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Each value of a cache must be the new token's, or what the cache held before. */
 #include "oracle/oracle.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 static int64_t last_slot(const harness_call *call) {
     return *harness_size(call, "pages") * *harness_size(call, "page_size") - 1;

@@ -4,7 +4,7 @@
  * only 13 bits, so there it is 2^-12, of sums that start afresh every 128 products. */
 #include "oracle/oracle.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
 
 #include "control.h"
 
-#include "engine/plan.h"
+#include "internal/engines.h"
 
 #include <smforge/config.h>
 #include <stdlib.h>

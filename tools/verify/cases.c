@@ -1,6 +1,6 @@
 #include "verify/cases.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef SMF_VERIFY_CASES_H
 #define SMF_VERIFY_CASES_H
 
-#include "engine/plan.h"
 #include "harness/names.h"
+#include "internal/engines.h"
 #include "verify/checks.h"
 #include "verify/values.h"
 

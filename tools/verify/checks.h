@@ -2,8 +2,7 @@
 #ifndef SMF_VERIFY_CHECKS_H
 #define SMF_VERIFY_CHECKS_H
 
-#include "base/arena.h"
-#include "config/json_writer.h"
+#include "internal/support.h"
 
 /* X(name, text) */
 #define VERIFY_CHECKS(X)                                                                                     \

@@ -1,7 +1,7 @@
 #include "verify/coverage.h"
 
-#include "base/arithmetic.h"
-#include "engine/expression.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 #include "verify/watch.h"
 
 typedef enum kernel_use {

@@ -1,7 +1,7 @@
 #include "verify/judge.h"
 
-#include "base/arithmetic.h"
-#include "formats/floats.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 #include "verify/ledger.h"
 
 #include <smforge/memory.h>
@@ -174,7 +174,7 @@ static void check_stray(const verify_trial *trial, int output, int64_t stray) {
     if (stray != INT64_MAX)
         VERIFY_FAIL(&trial->run->results, VERIFY_GUARDS,
                     "byte %lld from the start of %s is none of its elements, but was written [%s]",
-                    (long long)stray, output == 0 ? "the output" : "the second output", trial->text);
+                    (long long)stray, trial->outputs[output]->operand->pointer.name, trial->text);
 }
 
 static smf_status check_guards(const verify_trial *trial, verify_output *outputs, smf_error *error) {

@@ -1,6 +1,6 @@
 #include "verify/ledger.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 
 #include "sim/driver_for.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #ifndef SMF_VERIFY_MACHINE_H
 #define SMF_VERIFY_MACHINE_H
 
-#include "engine/plan.h"
 #include "harness/gpu.h"
+#include "internal/engines.h"
 #include "sim/control.h"
 
 typedef struct verify_machine {

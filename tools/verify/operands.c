@@ -1,6 +1,6 @@
 #include "verify/operands.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <smforge/memory.h>
 

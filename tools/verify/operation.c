@@ -1,6 +1,6 @@
 #include "verify/operation.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 #include "verify/trial.h"
 
 #include <math.h>

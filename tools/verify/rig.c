@@ -1,7 +1,7 @@
 #include "verify/rig.h"
 
-#include "base/arithmetic.h"
-#include "engine/engine.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <smforge/memory.h>
 

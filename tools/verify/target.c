@@ -1,14 +1,12 @@
 #include "verify/operation.h"
 
-#include "base/escape.h"
-#include "base/text.h"
-#include "target/spelling.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 #include "verify/coverage.h"
 #include "verify/watch.h"
 
 #include <smforge/runtime.h>
 
-#include <ctype.h>
 #include <inttypes.h>
 
 const char *verify_place_name(verify_place place) {
@@ -24,36 +22,8 @@ bool verify_target_has_ptx(const smf_target_plan *target) {
     return true;
 }
 
-/* $'...' spells in ASCII what a report would escape, so the word still names its file when it is pasted. */
-static const char *quote_with_escapes(smf_arena *arena, const char *word) {
-    size_t room = SMF_MAX_ESCAPED_BYTES * strlen(word) + sizeof "$''";
-    char *quoted = smf_arena_alloc(arena, room, 1);
-    if (!quoted)
-        return "";
-    smf_text out = smf_text_over(quoted, room);
-    smf_text_append(&out, "$'");
-    for (const unsigned char *byte = (const unsigned char *)word; *byte; byte++)
-        smf_text_append(&out, *byte < ' ' || *byte > '~' || strchr("'\\#", *byte) ? "\\%03o" : "%c", *byte);
-    smf_text_append(&out, "'");
-    return quoted;
-}
-
-const char *verify_shell_word(smf_arena *arena, const char *word) {
-    bool is_plain = *word != '\0';
-    for (const char *letter = word; *letter; letter++)
-        is_plain &= isalnum((unsigned char)*letter) || strchr("_-./,:+=@", *letter);
-    if (is_plain)
-        return word;
-    if (smf_needs_escaping(word))
-        return quote_with_escapes(arena, word);
-    const char *quoted = "'";
-    for (size_t length; word[length = strcspn(word, "'")]; word += length + 1)
-        quoted = smf_arena_printf(arena, "%s%.*s'\\''", quoted, (int)length, word);
-    return smf_arena_printf(arena, "%s%s'", quoted, word);
-}
-
 static const char *option(smf_arena *arena, const char *name, const char *value) {
-    return value ? smf_arena_printf(arena, " --%s %s", name, verify_shell_word(arena, value)) : "";
+    return value ? smf_arena_printf(arena, " --%s %s", name, smf_shell_word(arena, value)) : "";
 }
 
 void verify_target_report(verify_target_run *run, const verify_results *results, const char *op) {

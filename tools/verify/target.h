@@ -2,9 +2,9 @@
 #ifndef SMF_VERIFY_TARGET_H
 #define SMF_VERIFY_TARGET_H
 
-#include "config/json_writer.h"
-#include "engine/plan.h"
 #include "harness/names.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 #include "verify/machine.h"
 #include "verify/verify.h"
 

@@ -1,7 +1,7 @@
 #include "verify/tensor.h"
 
-#include "base/arithmetic.h"
-#include "formats/floats.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #include <smforge/memory.h>
 

@@ -1,6 +1,6 @@
 #include "verify/trial.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 #include "verify/counters.h"
 #include "verify/judge.h"
 #include "verify/operands.h"

@@ -2,8 +2,8 @@
 #ifndef SMF_VERIFY_TRIAL_H
 #define SMF_VERIFY_TRIAL_H
 
-#include "base/text.h"
 #include "harness/call.h"
+#include "internal/support.h"
 #include "verify/tensor.h"
 
 enum {

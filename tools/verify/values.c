@@ -1,6 +1,6 @@
 #include "verify/values.h"
 
-#include "formats/floats.h"
+#include "internal/engines.h"
 
 #include <smforge/memory.h>
 

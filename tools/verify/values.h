@@ -3,7 +3,7 @@
 #ifndef SMF_VERIFY_VALUES_H
 #define SMF_VERIFY_VALUES_H
 
-#include "base/arena.h"
+#include "internal/support.h"
 #include "oracle/oracle.h"
 
 typedef enum verify_values {

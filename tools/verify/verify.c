@@ -1,9 +1,8 @@
 /* Which targets are verified on which machines. */
 #include "verify/target.h"
 
-#include "config/catalogue.h"
-#include "engine/engine.h"
-#include "target/spelling.h"
+#include "internal/builder.h"
+#include "internal/engines.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef SMF_VERIFY_VERIFY_H
 #define SMF_VERIFY_VERIFY_H
 
-#include "base/arena.h"
+#include "internal/support.h"
 
 #include <smforge/engine.h>
 
@@ -43,8 +43,5 @@ typedef struct verify_options {
  * Only one call may run at a time, since the simulator has one state per process. */
 smf_status verify_engine(const smf_engine *engine, const verify_options *options, json_object **report,
                          smf_error *error);
-
-/* The word as a shell would need it. */
-const char *verify_shell_word(smf_arena *arena, const char *word);
 
 #endif

@@ -1,6 +1,6 @@
 #include "verify/watch.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 
 #include <json.h>
 

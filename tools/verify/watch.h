@@ -3,7 +3,7 @@
 #ifndef SMF_VERIFY_WATCH_H
 #define SMF_VERIFY_WATCH_H
 
-#include "device/driver.h"
+#include "internal/calls.h"
 
 /* Wraps the driver's entry points. They carry no user data, so one driver at a time can be watched. */
 smf_status verify_watch_start(smf_driver *driver, smf_error *error);

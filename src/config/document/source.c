@@ -4,7 +4,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/utf8.h"
-#include "engine/format.h"
+#include "internal/engines.h"
 
 #include <errno.h>
 #include <iconv.h>
@@ -24,26 +24,13 @@ smf_location smf_location_after(smf_location at, const char *from, const char *t
     return at;
 }
 
-/* A word that a message would escape is spelt in Bash's octal escapes, which pass through unchanged. */
-static void append_shell_word(smf_text *out, const char *word) {
-    bool in_octal = smf_needs_escaping(word);
-    smf_text_append(out, in_octal ? "$'" : "'");
-    for (const unsigned char *byte = (const unsigned char *)word; *byte; byte++) {
-        if (in_octal && !strchr(SMF_IDENTIFIER_CHARACTERS "./-", *byte))
-            smf_text_append(out, "\\%03o", *byte);
-        else
-            smf_text_append(out, *byte == '\'' ? "'\\%c'" : "%c", *byte);
-    }
-    smf_text_append(out, "'");
-}
-
 /* The command names the file only once, so that no cut of a long message can make it harmful. */
 static smf_status refuse(smf_location at, bool is_file, const char *what, smf_error *error) {
     char command[sizeof error->message] = "iconv -f ENCODING -t UTF-8";
     if (is_file) {
         smf_text out = smf_text_over(command, sizeof command);
         smf_text_append(&out, "f=");
-        append_shell_word(&out, at.file);
+        smf_text_append_shell_word(&out, at.file);
         smf_text_append(&out, "; iconv -f ENCODING -t UTF-8 <\"$f\" >\"$f.utf8\" && "
                               "mv --backup=numbered -- \"$f.utf8\" \"$f\"");
     }

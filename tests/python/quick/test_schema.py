@@ -4,9 +4,11 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from smforge import _native
 
 jsonschema = pytest.importorskip("jsonschema")
 yaml = pytest.importorskip("yaml")
@@ -91,4 +93,12 @@ def keys_in(node):
 
 def test_both_know_the_same_keys():
     sources = "".join(path.read_text() for path in ROOT.glob("src/config/profile/*.c"))
-    assert set(re.findall(r'\{\s*"(\w+)",\s*(?:smf_)?(?:read|note)_', sources)) == keys_in(SCHEMA)
+    keys = set(re.findall(r'\{\s*"(\w+)",\s*(?:smf_)?(?:read|note)_', sources))
+    for kind in json.loads(_native.tables_json())["kinds"]:
+        keys |= {kind["name"], *(field["key"] for field in kind["fields"])}
+    assert keys == keys_in(SCHEMA)
+
+
+def test_the_schema_and_the_stubs_follow_from_the_tables():
+    result = subprocess.run([sys.executable, ROOT / "tools/regenerate", "--check"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

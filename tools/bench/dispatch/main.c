@@ -1,9 +1,9 @@
 /* The program that tools/bench/dispatch-cost runs under callgrind. It plans a profile for each target, binds
  * the plan to a driver that does nothing, and calls smf_gemm for the last row count of every route. Callgrind
  * dumps its counts at each call's first launch, and again at its end under the call's description. */
-#include "base/text.h"
 #include "bench/idle_driver.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 #include <smforge/smforge.h>
 

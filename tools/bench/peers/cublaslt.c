@@ -1,10 +1,9 @@
 /* cuBLASLt at its best: its top heuristics race each other first. It is column-major, so it computes the
  * transpose of y, with w as A and x as B. */
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "bench/library.h"
 #include "bench/peers/cublaslt_abi.h"
 #include "bench/peers/peer.h"
+#include "internal/support.h"
 
 enum {
     HEURISTICS = 8,

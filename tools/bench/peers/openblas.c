@@ -1,9 +1,8 @@
 /* OpenBLAS at its best: the kernels for the processor's widest vectors and, for one row, the faster of its
  * matrix-vector and matrix-matrix products. */
-#include "base/arithmetic.h"
-#include "base/text.h"
 #include "bench/library.h"
 #include "bench/peers/peer.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 

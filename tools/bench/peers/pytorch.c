@@ -1,8 +1,7 @@
 /* PyTorch's attention, through attention_peer.py. The script stays running and answers one line for each
  * request, so that its rounds alternate with ours. */
-#include "base/embedded.h"
-#include "base/text.h"
 #include "bench/peers/peer.h"
+#include "internal/support.h"
 
 #include <errno.h>
 #include <inttypes.h>

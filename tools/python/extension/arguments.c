@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 
 #include "extension.h"
 
-#include "ops/kind.h"
+#include "internal/engines.h"
 
 enum {
     PY_MAX_PARAMETERS = SMF_MAX_OPERANDS + 8,

@@ -1,7 +1,7 @@
 /* Configuring, planning and compiling an engine. */
 #include "extension.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 
 #include <string.h>
 

@@ -1,8 +1,7 @@
 #include "call.h"
 
-#include "base/text.h"
-#include "runtime/any_call.h"
-#include "runtime/context.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 static const py_tensor absent;
 

@@ -8,7 +8,7 @@
 #include "producer.h"
 #include "staging.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 
 typedef struct py_call {
     py_context *context;

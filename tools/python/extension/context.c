@@ -3,9 +3,8 @@
 
 #include "arguments.h"
 
-#include "base/error.h"
-#include "device/driver.h"
-#include "target/spelling.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The devices of this machine. */
 #include "extension.h"
 
-#include "device/survey.h"
+#include "internal/builder.h"
 
 static smf_status probe(char **json, smf_error *error) {
     smf_survey found;

@@ -1,7 +1,7 @@
 /* Checking and comparing engines for devices that need not be here. */
 #include "extension.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 
 typedef struct question {
     smf_engine *engine, *after; /* without the second, it is a check */

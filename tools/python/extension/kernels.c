@@ -3,7 +3,7 @@
 #include "read_only.h"
 #include "staging.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 
 typedef struct kernel_call {
     py_context *context;

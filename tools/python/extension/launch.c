@@ -2,9 +2,8 @@
  * and reads the call's sizes and strides off the tensors. */
 #include "call.h"
 
-#include "base/arithmetic.h"
-#include "cpu/cpu.h"
-#include "runtime/any_call.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 typedef struct launch {
     py_call call;
@@ -46,6 +45,10 @@ static void start(launch *made) {
 
 /* The first tensor with an axis of some size may have any there. The tensors after it must agree. */
 static py_shape wanted_shape(launch *made, const smf_operand_slots *at) {
+    /* A shape may divide by a count. The library refuses one of 0 by its name. */
+    for (const smf_size *size = made->kind->sizes; size->member.name; size++)
+        if (size->role == SMF_SIZE_COUNT && made->slots[smf_slot_of(&size->member)] == 0)
+            made->slots[smf_slot_of(&size->member)] = 1;
     smf_program_run(&made->shapes->program, made->slots);
     py_shape shape = {.rank = at->rank};
     for (int axis = 0; axis < at->rank; axis++) {
@@ -83,13 +86,22 @@ static const py_tensor *take_output(launch *made, const smf_operand *operand, in
     return output;
 }
 
+static void refuse_missing(launch *made, const char *condition) {
+    char buffer[PY_DOC_BYTES];
+    smf_text names = smf_text_over(buffer, sizeof buffer);
+    for (const smf_operand *operand = made->kind->operands; operand->pointer.name; operand++)
+        if (operand->only_if && strcmp(operand->only_if, condition) == 0)
+            smf_text_append_item(&names, " and ", smf_operand_keyword(operand));
+    py_refuse(&made->call, "it has %s, so give %s", condition, buffer);
+}
+
 static const py_tensor *take(launch *made, const smf_operand_slots *at) {
     const smf_operand *operand = at->operand;
     int parameter = made->call.signature->operands[operand - made->kind->operands];
     bool is_required = operand->presence == SMF_REQUIRED && at->is_allowed;
     if (!given(made, operand) && !(is_required && operand->role == SMF_WRITTEN)) {
         if (is_required)
-            py_refuse(&made->call, "it has %s, so give %s", operand->only_if, smf_operand_keyword(operand));
+            refuse_missing(made, operand->only_if);
         return NULL;
     }
     int format = smf_operand_format(operand, made->call.desc, SMF_DTYPE_DEFAULT)->number;
@@ -119,7 +131,7 @@ static void read_sizes_and_strides(launch *made, const smf_operand_slots *at, co
         if (at->shape[axis] < SMF_VARIABLE_SLOTS) {
             made->is_known[at->shape[axis]] = true;
             *argument_in(made, at->shape[axis]) = tensor->shape[axis];
-            made->slots[at->shape[axis]] = smf_max(tensor->shape[axis], 1); /* a shape may divide by it */
+            made->slots[at->shape[axis]] = tensor->shape[axis];
         }
         if (at->is_strided && axis < at->rank - 1) {
             made->is_known[at->strides[axis]] = true;

@@ -1,7 +1,7 @@
 /* The module smforge._native, and its helpers. */
 #include "extension.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "producer.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 
 #define EXCHANGE_NAME "dlpack_exchange_api"
 

@@ -1,6 +1,6 @@
 #include "read_only.h"
 
-#include "base/error.h"
+#include "internal/support.h"
 #include "sim/control.h"
 
 #include <stdlib.h>

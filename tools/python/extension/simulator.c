@@ -1,6 +1,6 @@
 #include "simulator.h"
 
-#include "base/text.h"
+#include "internal/support.h"
 #include "sim/driver_for.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "staging.h"
 
-#include "base/error.h"
-#include "runtime/context.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * schema. */
 #include "arguments.h"
 
-#include "config/json_writer.h"
+#include "internal/support.h"
 
 static void write_field(smf_json out, const smf_field *field) {
     static const char *const types[] = {[SMF_FIELD_INTEGER] = "integer",

@@ -1,7 +1,6 @@
 #include "tensor.h"
 
-#include "base/arithmetic.h"
-#include "base/text.h"
+#include "internal/support.h"
 
 #include <inttypes.h>
 #include <string.h>

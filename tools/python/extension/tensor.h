@@ -6,7 +6,7 @@
 
 #include "dlpack.h"
 
-#include "ops/kind.h"
+#include "internal/engines.h"
 
 enum {
     PY_ANY = -1,               /* as a size */

@@ -1,7 +1,7 @@
 // Initialisation, and what devices say of themselves.
 #include "driver/state.h"
 
-#include "target/architecture.h"
+#include "internal/engines.h"
 
 #include <stdio.h>
 

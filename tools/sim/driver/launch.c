@@ -1,8 +1,8 @@
 // Checks a launch as the driver does, and runs it.
 #include "driver/work.h"
 
-#include "base/system.h"
-#include "target/architecture.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 
 #define BAD_LAUNCH(...) SIM_REFUSE(CUDA_ERROR_INVALID_VALUE, __VA_ARGS__)
 

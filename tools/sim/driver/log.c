@@ -1,7 +1,7 @@
 // What the simulator saw: errors, warnings and launches.
 #include "driver/state.h"
 
-#include "base/escape.h"
+#include "internal/support.h"
 #include "tensor/model.h"
 
 #include <stdio.h>

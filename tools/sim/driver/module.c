@@ -1,7 +1,7 @@
 // Modules and functions.
 #include "driver/work.h"
 
-#include "target/architecture.h"
+#include "internal/engines.h"
 
 #include <stdio.h>
 

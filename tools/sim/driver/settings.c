@@ -1,8 +1,7 @@
 // The settings of control.h, from the environment or from a call. No other file reads the environment.
 #include "driver/state.h"
 
-#include "target/architecture.h"
-#include "target/cuda_version.h"
+#include "internal/engines.h"
 
 #include <errno.h>
 #include <smforge/config.h>

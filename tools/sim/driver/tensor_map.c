@@ -1,8 +1,8 @@
 // cuTensorMapEncodeTiled, with the rules that cuda.h gives for it.
 #include "driver/state.h"
 
+#include "internal/engines.h"
 #include "machine/tensor_map.h"
-#include "target/architecture.h"
 
 enum {
     LARGEST_BOX = 256,

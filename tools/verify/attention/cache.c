@@ -2,7 +2,7 @@
  * page hold NaN, and table entries that no token needs hold -1. */
 #include "verify/attention/attention.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 enum {
     SPARE_PAGES = 3

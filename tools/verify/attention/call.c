@@ -1,7 +1,7 @@
 /* An attention case's inputs, and the sample of its results that is judged. */
 #include "verify/attention/attention.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 #include "verify/operands.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Which calls verify attention. Sequence 0 appears in all of them, so that its tokens meet in the ledger. */
 #include "verify/attention/attention.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* A GEMM case's inputs, and the sample of its results that is judged. */
 #include "verify/gemm/gemm.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 #include "verify/operands.h"
 
 #include <smforge/memory.h>

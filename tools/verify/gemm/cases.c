@@ -1,8 +1,8 @@
 /* Which calls verify a GEMM. */
 #include "verify/gemm/gemm.h"
 
-#include "base/arithmetic.h"
-#include "cpu/cpu.h"
+#include "internal/calls.h"
+#include "internal/support.h"
 
 /* Token counts are primes, so that no tile size maps a row to another with the same token. */
 enum {

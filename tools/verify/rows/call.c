@@ -1,8 +1,8 @@
 /* The call of a row operation, from its kind's tables. */
 #include "verify/rows/rows.h"
 
-#include "base/arithmetic.h"
-#include "engine/known_faults.h"
+#include "internal/engines.h"
+#include "internal/support.h"
 #include "verify/operands.h"
 
 #include <smforge/memory.h>

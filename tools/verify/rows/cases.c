@@ -1,7 +1,7 @@
 /* Which calls verify a row operation. Few distinct tokens keep them cheap. */
 #include "verify/rows/rows.h"
 
-#include "base/arithmetic.h"
+#include "internal/support.h"
 
 enum {
     SIMULATED_VALUES = 1 << 16, /* in the largest call, unless a few tokens have more */

@@ -1,0 +1,24 @@
+/* The internal interface, part 4: planning every variant for tuning, timing files, lists of targets and
+ * devices, and reports as documents. */
+#ifndef SMF_INTERNAL_BUILDER_H
+#define SMF_INTERNAL_BUILDER_H
+
+#include "config/targets.h"
+#include "device/survey.h"
+#include "plan/documents.h"
+#include "plan/planner.h"
+
+#include <smforge/fleet.h>
+
+/* Whether the name stands for a file, such as prod.json or fleet/a#1, rather than a device or a target. */
+bool smf_is_probe_path(const char *name);
+
+/* These two are for callers that have checked the index. */
+const smf_device_properties *smf_fleet_at(const smf_fleet *fleet, size_t index);
+/* The label without its driver: the name that smf_device_describe takes. */
+const char *smf_fleet_name(const smf_fleet *fleet, size_t index);
+
+/* Adds the paths of NVIDIA's libraries that match a pattern such as "libnvrtc.so.{13,12}", best first. */
+void smf_find_installed(const char *file, smf_arena *arena, smf_strings *paths);
+
+#endif

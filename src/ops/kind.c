@@ -10,6 +10,13 @@ const smf_kind *smf_kind_of(smf_op_kind kind) {
     return (size_t)kind < SMF_OP_KIND_END ? kinds[kind] : NULL;
 }
 
+smf_op_kind smf_kind_named(const char *name) {
+    smf_op_kind kind = SMF_OP_KIND_END - 1;
+    while (kind != 0 && strcmp(smf_kind_of(kind)->name, name) != 0)
+        kind--;
+    return kind;
+}
+
 const char *smf_op_kind_name(smf_op_kind kind) {
     return smf_kind_of(kind) ? smf_kind_of(kind)->name : "unknown";
 }

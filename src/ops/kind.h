@@ -179,6 +179,8 @@ enum {
 
 /* NULL for an unknown kind. */
 const smf_kind *smf_kind_of(smf_op_kind kind);
+/* 0 for an unknown name. */
+smf_op_kind smf_kind_named(const char *name);
 /* NULL if the kind's calls have no such size. */
 const smf_size *smf_size_named(const smf_kind *kind, const char *name);
 /* Whether the engine's context limits the kind's calls. */

@@ -2,6 +2,7 @@
 
 #include "cli/report.h"
 #include "internal/builder.h"
+#include "internal/engines.h"
 #include "internal/support.h"
 
 #include <stdio.h>
@@ -18,46 +19,48 @@ json_object *cli_target_at(json_object *report, size_t index) {
     return index == 0 ? cli_member(report, "cpu") : NULL;
 }
 
-/* Whichever of these an operation has, and that are neither 0 nor false; whole_n only for a slice. */
+/* A field is shown by its key, unless it is here. */
+static const struct label {
+    const char *key, *text; /* NULL text hides it */
+    bool leads;             /* it stands with the choices, before the sizes */
+} labels[] = {
+    {"gated", "gated", true},
+    {"head_dim", "dim", false},
+    {"weight_plus_one", "1+weight", false},
+    {"weight_per_head", "weight-per-head", false},
+    {"causal", "non-causal", false},
+    {"scale", NULL, false},
+};
+
+static struct label label_of(const smf_field *field) {
+    for (size_t i = 0; i < SMF_COUNT_OF(labels); i++)
+        if (strcmp(labels[i].key, smf_field_key(field)) == 0)
+            return labels[i];
+    return (struct label){smf_field_key(field), field->is_derived ? NULL : smf_field_key(field),
+                          field->choices != NULL};
+}
+
+/* Leaves out a field that is 0 or false, and an advisory one that equals the field of its default. */
+static void append_field(smf_text *text, json_object *op, const smf_field *field, struct label label) {
+    json_object *value = cli_member(op, label.key);
+    if (json_object_get_boolean(value) == (field->type == SMF_FIELD_NEGATED_FLAG) ||
+        (field->is_advisory && json_object_equal(value, cli_member(op, field->default_text))))
+        return;
+    smf_text_append_item(text, " ", field->choices ? json_object_get_string(value) : label.text);
+    if (field->type == SMF_FIELD_REAL)
+        smf_text_append(text, "=%g", json_object_get_double(value));
+    else if (field->type == SMF_FIELD_INTEGER)
+        smf_text_append(text, "=%lld", cli_int(op, label.key));
+}
+
 cli_label cli_shape_of(json_object *op) {
-    static const struct {
-        const char *key, *label;
-    } parts[] = {
-        {"type", ""},
-        {"function", ""},
-        {"gated", "gated"},
-        {"n", "n="},
-        {"k", "k="},
-        {"whole_n", "whole_n="},
-        {"width", "width="},
-        {"heads", "heads="},
-        {"kv_heads", "kv_heads="},
-        {"head_dim", "dim="},
-        {"rotary_dim", "rotary_dim="},
-        {"interleaved", "interleaved"},
-        {"window", "window="},
-        {"softcap", "softcap="},
-        {"epsilon", "epsilon="},
-        {"weight_plus_one", "1+weight"},
-        {"weight_per_head", "weight-per-head"},
-    };
     cli_label shape;
     smf_text text = smf_text_over(shape.text, sizeof shape.text);
-    for (size_t i = 0; i < SMF_COUNT_OF(parts); i++) {
-        json_object *value = cli_member(op, parts[i].key);
-        bool repeats_n = strcmp(parts[i].key, "whole_n") == 0 && cli_int(op, "whole_n") == cli_int(op, "n");
-        if (!json_object_get_boolean(value) || repeats_n)
-            continue;
-        smf_text_append_item(&text, " ", parts[i].label);
-        if (json_object_is_type(value, json_type_double))
-            smf_text_append(&text, "%g", json_object_get_double(value));
-        else if (json_object_is_type(value, json_type_int))
-            smf_text_append(&text, "%lld", cli_int(op, parts[i].key));
-        else if (json_object_is_type(value, json_type_string))
-            smf_text_append(&text, "%s", json_object_get_string(value));
-    }
-    if (cli_member(op, "causal") && !cli_bool(op, "causal"))
-        smf_text_append(&text, " non-causal");
+    const smf_kind *kind = smf_kind_of(smf_kind_named(cli_string(op, "kind")));
+    for (int leads = 1; kind && leads >= 0; leads--)
+        for (const smf_field *field = kind->fields; field->member.name; field++)
+            if (label_of(field).text && label_of(field).leads == leads)
+                append_field(&text, op, field, label_of(field));
     return shape;
 }
 

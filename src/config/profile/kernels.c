@@ -153,9 +153,10 @@ static smf_status read_draft(const smf_profile_reader *in, const smf_node *item)
         {"name", read_name, "id"}, {"alternatives", note_alternatives, "variants"}, {0}};
     smf_node named = *item;
     named.key = "a kernel";
-    if (smf_node_find(item, "gemm") || smf_node_find(item, "attention"))
-        return SMF_FAIL_AT(in->error, item->at,
-                           "kernels lists your own CUDA sources; put this operation under ops");
+    for (smf_op_kind kind = SMF_OP_GEMM; smf_kind_of(kind); kind++)
+        if (smf_node_find(item, smf_op_kind_name(kind)))
+            return SMF_FAIL_AT(in->error, item->at,
+                               "kernels lists your own CUDA sources; put this operation under ops");
     SMF_TRY(smf_read_keys(in, &named, keys, option_keys));
     SMF_TRY(smf_arena_status(in->kernel->arena, in->error));
     return in->kernel->alternatives

@@ -109,9 +109,7 @@ static smf_status read_kind(const smf_profile_reader *in, const smf_node *value)
         return SMF_FAIL_AT(in->error, value->key_at,
                            "an operation is either %s or %s; start another one with '-'",
                            smf_op_kind_name(in->op->kind), value->key);
-    do
-        in->op->kind++;
-    while (strcmp(smf_op_kind_name(in->op->kind), value->key) != 0);
+    in->op->kind = smf_kind_named(value->key);
     return read_fields(in, value, smf_kind_of(in->op->kind));
 }
 

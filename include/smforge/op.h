@@ -30,7 +30,8 @@ SMF_API size_t smf_dtype_size(smf_dtype dtype);
     X(SMF_OP_ROTARY, 4, "rotary")                                                                            \
     X(SMF_OP_ACTIVATION, 5, "activation")                                                                    \
     X(SMF_OP_CACHE_WRITE, 6, "cache_write")                                                                  \
-    X(SMF_OP_QUANTIZE, 7, "quantize")
+    X(SMF_OP_QUANTIZE, 7, "quantize")                                                                        \
+    X(SMF_OP_LOG_SOFTMAX, 8, "log_softmax")
 
 typedef enum smf_op_kind {
 #define SMF_OP_KIND_ENUMERATOR(name, value, text) name = (value),
@@ -85,8 +86,8 @@ typedef struct smf_op_desc {
     double softcap; /* scores become softcap * tanh(score / softcap); 0 for none */
     bool non_causal;
 
-    /* Norm, activation and quantize: the values in a row of y. A norm takes each of its heads (default: 1)
-     * alone. */
+    /* Norm, activation, quantize and log-softmax: the values in a row of y. A norm takes each of its heads
+     * (default: 1) alone. */
     int64_t width;
 
     /* Norm */

@@ -118,4 +118,19 @@ typedef struct smf_quantize_args {
 
 SMF_API smf_status smf_quantize(const smf_op *op, const smf_quantize_args *args, smf_error *error);
 
+/* y = x - log(sum(exp(x))) along each token's logits, in f32. A logit of -inf gives -inf. A row that is all
+ * -inf, or that holds +inf or NaN, becomes NaN. */
+typedef struct smf_log_softmax_args {
+    size_t struct_size;
+    int64_t tokens;
+    void *stream; /* a CUstream */
+
+    const void *x; /* [tokens, width] */
+    float *y;      /* [tokens, width] */
+    int64_t x_stride, y_stride;
+    smf_dtype input_dtype; /* of x */
+} smf_log_softmax_args;
+
+SMF_API smf_status smf_log_softmax(const smf_op *op, const smf_log_softmax_args *args, smf_error *error);
+
 #endif

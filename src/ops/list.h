@@ -16,6 +16,7 @@
     X(SMF_OP_ROTARY, rotary)                                                                                 \
     X(SMF_OP_ACTIVATION, activation)                                                                         \
     X(SMF_OP_CACHE_WRITE, cache_write)                                                                       \
-    X(SMF_OP_QUANTIZE, quantize)
+    X(SMF_OP_QUANTIZE, quantize)                                                                             \
+    X(SMF_OP_LOG_SOFTMAX, log_softmax)
 
 #endif

@@ -66,6 +66,12 @@ static const struct {
       "rounded_output", "rounds to"}},
     {"quantize: {width: 512}",
      {"no floor under the scale", "*", "quantize/quantize.cu", "SMF_LEAST_SCALE", "0.0f", "accuracy", "nan"}},
+    {"log_softmax: {width: 16384}",
+     {"a maximum that starts at -inf", "*", "log_softmax/log_softmax.cu", "= -kLargestFloat",
+      "= minus_infinity()", "accuracy", "nan"}},
+    {"log_softmax: {width: 16384}",
+     {"a sum that is not rescaled", "*", "log_softmax/log_softmax.cu", "weight_of\\(before, own_largest\\)",
+      "1.0f + 0 * before", "accuracy", "not"}},
 };
 
 Test(verified, planted_faults_are_caught) {

@@ -15,6 +15,7 @@ ops:
   - {name: activation, activation: {width: 40, function: gelu_tanh, gated: true}}
   - {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}
   - {name: quantize, quantize: {width: 128}}
+  - {name: logprobs, log_softmax: {width: 100}}
 kernels:
   - name: argmax
     source: ../../../configs/kernels/argmax.cu

@@ -225,7 +225,8 @@ def test_the_stubs_match_the_extension(cpu):
     stubs = ast.parse(Path(smforge.__file__).with_name("_native.pyi").read_text())
     (declared,) = (node for node in stubs.body if isinstance(node, ast.ClassDef))
     launches = [method for method in declared.body if method.args.kwonlyargs]
-    assert len(launches) == len({op["kind"] for op in cpu.ops.values()})
+    kinds = json.loads(smforge._native.tables_json())["kinds"]
+    assert [method.name for method in launches] == [kind["name"] for kind in kinds]
     for method in launches:
         names = [argument.arg for argument in method.args.args[1:] + method.args.kwonlyargs]
         assert names == list(inspect.signature(getattr(cpu, method.name)).parameters)

@@ -141,6 +141,14 @@ class Context:
         scale: _T | None = None,
         stream: object = None,
     ) -> tuple[_T, _T]: ...
+    def log_softmax(
+        self,
+        op: str,
+        x: _T,
+        *,
+        out: _T | None = None,
+        stream: object = None,
+    ) -> _T: ...
     # End of the generated methods.
     def synchronize(self) -> None: ...
     def check_indices(self) -> None: ...

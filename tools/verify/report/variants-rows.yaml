@@ -16,3 +16,6 @@ ops:
   - {name: relu, dtype: f16, activation: {width: 63, function: relu}}
   - {name: cache_write, cache_write: {kv_heads: 3, head_dim: 64}}
   - {name: quantize, quantize: {width: 8968}}
+  - {name: logprobs, log_softmax: {width: 262208}}
+  - {name: odd_vocabulary, dtype: f16, log_softmax: {width: 50257}}
+  - {name: few_classes, dtype: f32, log_softmax: {width: 12}}

@@ -1,0 +1,69 @@
+/* Three passes over a row: its maximum, the sum of its exponentials, and the result. */
+#include "cpu/rows.h"
+
+#include "formats/floats.h"
+
+#include <math.h>
+
+/* For x <= 0 or NaN, as 2^n * e^r. It has no branch and no fused multiply-add, so the compiler vectorises it
+ * and every processor gives the same bits. It is exactly 1 at 0, and 0 where the result would be subnormal.
+ */
+static float exponential(float x) {
+    const float rounder = 0x1.8p23F + 127; /* leaves n, biased as an exponent, in the low bits */
+    float rounded = x * (float)M_LOG2E + rounder, n = rounded - rounder;
+    float r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
+    float tail = 1.F / 24 + r * (1.F / 120 + r * (1.F / 720 + r * (1.F / 5040)));
+    float value = (1 + (r + r * r * (0.5F + r * (1.F / 6 + r * tail)))) *
+                  smf_f32_from_bits(smf_f32_bits(rounded) << 23);
+    return smf_f32_from_bits(smf_f32_bits(value) & ((uint32_t)(x < -87.F) - 1));
+}
+
+/* Reads a run, and fills its last lanes with -inf, which changes neither a maximum nor a sum. */
+static int64_t read_lanes(const smf_cpu_job *work, view x, int64_t first, float values[RUN]) {
+    int64_t count = read_run(work, x, first, work->op->width, values);
+    while (count % SMF_CPU_LANES != 0)
+        values[count++] = -INFINITY;
+    return count;
+}
+
+static float maximum_of(const smf_cpu_job *work, view x) {
+    float values[RUN], lanes[SMF_CPU_LANES], largest = -INFINITY;
+    for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+        lanes[lane] = largest;
+    for (int64_t first = 0; first < work->op->width; first += RUN)
+        for (int64_t i = 0, count = read_lanes(work, x, first, values); i < count; i += SMF_CPU_LANES)
+#pragma GCC unroll 1 /* unrolled first, it would not be vectorised */
+            for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+                lanes[lane] = values[i + lane] > lanes[lane] ? values[i + lane] : lanes[lane];
+    for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+        largest = lanes[lane] > largest ? lanes[lane] : largest;
+    return largest;
+}
+
+static double sum_of_exponentials(const smf_cpu_job *work, view x, float largest) {
+    float values[RUN];
+    double lanes[SMF_CPU_LANES] = {0}, sum = 0;
+    for (int64_t first = 0; first < work->op->width; first += RUN) {
+        int64_t count = read_lanes(work, x, first, values);
+        for (int64_t i = 0; i < count; i++)
+            values[i] = exponential(values[i] - largest);
+        for (int64_t i = 0; i < count; i += SMF_CPU_LANES)
+            for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+                lanes[lane] += values[i + lane];
+    }
+    for (int lane = 0; lane < SMF_CPU_LANES; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
+static void run_token(const smf_cpu_job *work, int64_t token) {
+    const smf_log_softmax_args *args = work->args;
+    view x = view_at(args->x, work->op->input_dtype, token * args->x_stride);
+    float largest = maximum_of(work, x), log_sum = (float)log(sum_of_exponentials(work, x, largest));
+    float values[RUN], *y = args->y + token * args->y_stride;
+    for (int64_t first = 0; first < work->op->width; first += RUN)
+        for (int64_t i = 0, count = read_run(work, x, first, work->op->width, values); i < count; i++)
+            y[first + i] = values[i] - largest - log_sum;
+}
+
+const smf_cpu_op smf_log_softmax_cpu = {"taylor7-f64-lanes16-r1", .run_token = run_token};

@@ -128,7 +128,9 @@ def mentions(value: Any, variable: str) -> bool:
 def check_features(plan: Record) -> None:
     for number, kind in KINDS.items():
         ops = [op for target in plan.get("targets", []) for op in target["ops"] if op["kind"] == int(number)]
-        assert (f"{kind}.variable.index_report".encode() in plan["features"]) == mentions(ops, "index_report"), kind
+        assert (f"{kind}.variable.index_report".encode() in plan["features"]) == mentions(
+            ops, "index_report"
+        ), kind
 
 
 def write_engine(plan: Record) -> bytes:

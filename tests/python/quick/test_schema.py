@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from smforge import _native
 
 jsonschema = pytest.importorskip("jsonschema")
@@ -100,5 +101,7 @@ def test_both_know_the_same_keys():
 
 
 def test_the_schema_and_the_stubs_follow_from_the_tables():
-    result = subprocess.run([sys.executable, ROOT / "tools/regenerate", "--check"], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, ROOT / "tools/regenerate", "--check"], capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr

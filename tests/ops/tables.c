@@ -3,6 +3,7 @@
 #include "engine/scope.h"
 #include "support/support.h"
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): row is being declared
 #define EACH(row, table, member) for (__typeof__(*(table)) *row = (table); (row)->member.name; (row)++)
 
 static smf_error error;

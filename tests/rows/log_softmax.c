@@ -58,7 +58,7 @@ static void check_vocabulary(const char *device, size_t width) {
     for (size_t i = 0; i < width; i++) {
         x[i] = 8 * sinf((float)i);
         x[width + i] = (float)i * 0x1p-17F;
-        sum += exp(x[width + i]);
+        sum += exp((double)x[width + i]);
     }
     const float *logits = on_device(F32, x, 2 * width);
     const float *batched = log_probabilities(op, logits, 2, width) + width,

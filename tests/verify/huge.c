@@ -74,7 +74,7 @@ Test(slow_huge, digests_catch_a_bit_in_the_second_piece) {
         "\\], inverse\\)",
         "], tokens == 1 && place.offset / kChunk + 1 == row_chunks ? inverse * 1.0000002f : inverse)",
         "prefill_decode_bits",
-        "output\\[0, 2097920\\] or one of the next 255 values had other bits"};
+        "y\\[0, 2097920\\] or one of the next 255 values had other bits"};
     smf_engine *sound = build_variants(
         test_text("targets: sm_80\nops: [{name: op, quantize: {width: %d}}]\n", WIDTH), "*_vector_*");
     smf_engine *faulty = plant(sound, &planted);

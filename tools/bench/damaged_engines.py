@@ -37,8 +37,8 @@ def route(launches: bytes = b"") -> bytes:
 
 
 def op(number: int, lists: bytes) -> bytes:
-    """A quantize of one f32 value."""
-    numbers = field(2, 7) + b"".join(field(tag, 1) for tag in (3, 4, 5, 16, 64))
+    """A quantize of one f32 value to fp8."""
+    numbers = field(2, 7) + field(3, 1) + field(4, 1) + field(5, 4) + field(16, 1) + field(64, 1)
     return field(7, field(1, b"%d" % number) + numbers + lists)
 
 

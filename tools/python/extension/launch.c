@@ -75,7 +75,7 @@ static bool is_replaced_by_default(const launch *made, const smf_operand *input)
 static const py_tensor *take_output(launch *made, const smf_operand *operand, int parameter, int format,
                                     py_shape shape) {
     bool is_result = operand->format == SMF_RESULT_TYPE;
-    if (shape.may_drop_head && made->tensors[0]->rank < made->shapes->operands[0].rank)
+    if (shape.may_drop_head && made->tensors[0] && made->tensors[0]->rank < made->shapes->operands[0].rank)
         shape = py_without_heads(&shape);
     const py_tensor *output =
         py_output(&made->call, parameter, is_result ? (int)made->out_dtype : format, shape);

@@ -11,7 +11,10 @@
 
 struct smf_cpu {
     pthreadpool_t pool;
-    pid_t process; /* that started the pool; a forked child has none of its threads */
+    pid_t process;         /* that started the pool; a forked child has none of its threads */
+    smf_thread_team *team; /* if set, it takes the pool's place */
+    unsigned team_threads;
+    int threads; /* how many to divide work among */
     const smf_cpu_kernels *kernels;
 };
 

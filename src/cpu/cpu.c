@@ -1,10 +1,12 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "cpu/backend.h"
 
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -100,8 +102,10 @@ smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error) {
     if (!created)
         return SMF_FAIL_MEMORY(error);
     fenv_t callers = enter_default_environment(); /* which the new threads inherit */
-    *created = (smf_cpu){
-        .pool = pthreadpool_create((size_t)threads), .process = getpid(), .kernels = smf_cpu_kernels_at(0)};
+    *created = (smf_cpu){.pool = pthreadpool_create((size_t)threads),
+                         .process = getpid(),
+                         .threads = threads,
+                         .kernels = smf_cpu_kernels_at(0)};
     fesetenv(&callers);
     if (!created->pool) {
         free(created);
@@ -117,12 +121,38 @@ void smf_cpu_destroy(smf_cpu *cpu) {
     free(cpu);
 }
 
+void smf_cpu_borrow_threads(smf_cpu *cpu, smf_thread_team *team, unsigned threads) {
+    cpu->team = team;
+    cpu->team_threads = threads;
+    cpu->threads = threads ? (int)threads : smf_usable_cpus();
+}
+
+typedef struct task_queue {
+    pthreadpool_task_2d_t task;
+    void *job;
+    size_t j_count, count;
+    atomic_size_t next;
+} task_queue;
+
+static void drain(void *data) {
+    task_queue *queue = data;
+    fenv_t callers = enter_default_environment();
+    for (size_t taken; (taken = atomic_fetch_add(&queue->next, 1)) < queue->count;)
+        queue->task(queue->job, taken / queue->j_count, taken % queue->j_count);
+    fesetenv(&callers);
+}
+
 void smf_cpu_run(smf_cpu *cpu, pthreadpool_task_2d_t task, void *job, int64_t i_count, int64_t j_count,
                  double multiply_adds) {
-    pthreadpool_t pool =
-        multiply_adds < MIN_THREADED_MULTIPLY_ADDS || cpu->process != getpid() ? NULL : cpu->pool;
+    bool is_threaded = multiply_adds >= MIN_THREADED_MULTIPLY_ADDS && cpu->process == getpid();
+    if (is_threaded && cpu->team) {
+        task_queue queue = {task, job, (size_t)j_count, .count = (size_t)(i_count * j_count)};
+        cpu->team(drain, &queue, cpu->team_threads, 0);
+        return;
+    }
     fenv_t callers = enter_default_environment();
-    pthreadpool_parallelize_2d(pool, task, job, (size_t)i_count, (size_t)j_count, 0);
+    pthreadpool_parallelize_2d(is_threaded ? cpu->pool : NULL, task, job, (size_t)i_count, (size_t)j_count,
+                               0);
     fesetenv(&callers);
 }
 

@@ -12,6 +12,7 @@ const char *smf_cpu_recipe(smf_op_kind kind);
 /* Starts the threads. */
 smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error);
 void smf_cpu_destroy(smf_cpu *cpu);
+void smf_cpu_borrow_threads(smf_cpu *cpu, smf_thread_team *team, unsigned threads);
 
 /* args is the struct of the operation's kind, which the runtime has checked and completed. No call needs a
  * workspace, and many threads may call at once. Messages leave out the operation's name. */

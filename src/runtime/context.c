@@ -20,6 +20,11 @@ static smf_status start_backend(smf_context *context, smf_driver *driver, const 
                           error);
 }
 
+void smf_context_borrow_threads(smf_context *context, smf_thread_team *team, unsigned threads) {
+    if (context->cpu)
+        smf_cpu_borrow_threads(context->cpu, team, threads);
+}
+
 /* Whoever serves an old engine may never run check or inspect on it. */
 static void warn_of_known_faults(smf_context *context) {
     for (size_t i = 0; i < context->target->op_count; i++) {

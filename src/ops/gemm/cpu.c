@@ -209,7 +209,7 @@ static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
                 smf_ceil_div(op->k, SMF_CPU_SEGMENT), inputs);
     /* A taller block packs w less often, but every thread needs a few. */
     int64_t column_blocks = smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS);
-    int64_t wanted_blocks = TASKS_PER_THREAD * (int64_t)pthreadpool_get_threads_count(cpu->pool);
+    int64_t wanted_blocks = TASKS_PER_THREAD * (int64_t)cpu->threads;
     pass->block_rows =
         smf_round_up(smf_ceil_div(pass->rows, smf_ceil_div(wanted_blocks, column_blocks)), MIN_BLOCK_ROWS);
     smf_cpu_run(cpu, block_task, pass, column_blocks, smf_ceil_div(pass->rows, pass->block_rows),

@@ -195,8 +195,15 @@ static smf_status launch(py_call *call, const void *args) {
 }
 
 void py_launch_call(py_call *call, const void *args) {
+    if (call->failed)
+        return;
+    smf_status status = PY_WITHOUT_GIL(launch(call, args));
+    /* The simulator reports a bad index after it has stored the other rows. */
+    for (const py_tensor *tensor = call->tensors; tensor < call->tensors + call->tensor_count; tensor++)
+        if (!call->failed && (tensor->is_changed || (tensor->is_written && status == SMF_OK)))
+            call->failed = !py_mark_overwritten(call->context, tensor);
     if (!call->failed)
-        succeeds(call, PY_WITHOUT_GIL(launch(call, args)));
+        succeeds(call, status);
 }
 
 void py_end(py_call *call) {

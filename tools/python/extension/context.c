@@ -81,6 +81,7 @@ static bool index_ops(py_context *self) {
     X(stream_handle, HELPER("stream_handle"))                                                                \
     X(current_stream, HELPER("current_stream"))                                                              \
     X(torch_of, HELPER("torch_of"))                                                                          \
+    X(mark_overwritten, HELPER("mark_overwritten"))                                                          \
     X(dtype_text, HELPER("dtype_text"))                                                                      \
     X(numpy_array, py_import("numpy", "ndarray"))                                                            \
     X(numpy_empty, py_import("numpy", "empty"))                                                              \
@@ -236,6 +237,15 @@ static PyObject *check_indices(py_context *self, PyObject *Py_UNUSED(args)) {
     return status == SMF_OK ? Py_NewRef(Py_None) : py_context_raise(self, &error);
 }
 
+static PyObject *borrow_threads(py_context *self, PyObject *args) {
+    unsigned long long address = 0;
+    unsigned threads = 0;
+    if (!PyArg_ParseTuple(args, "KI", &address, &threads))
+        return NULL;
+    smf_context_borrow_threads(self->context, (smf_thread_team *)(uintptr_t)address, threads);
+    Py_RETURN_NONE;
+}
+
 static PyObject *probe_json(py_context *self, PyObject *Py_UNUSED(args)) {
     char *json = NULL;
     smf_error error;
@@ -318,6 +328,7 @@ WHILE_OPEN(route)
 WHILE_OPEN(py_kernel_names)
 WHILE_OPEN(py_describe_kernel)
 WHILE_OPEN(py_launch_kernel)
+WHILE_OPEN(borrow_threads)
 WHILE_OPEN(probe_json)
 WHILE_OPEN(binding)
 
@@ -340,6 +351,7 @@ static PyMethodDef methods[] = {
     {"_kernel_names", PY_METHOD(open_py_kernel_names), METH_NOARGS, NULL},
     {"_describe_kernel", PY_METHOD(open_py_describe_kernel), METH_VARARGS, NULL},
     {"_launch_kernel", PY_METHOD(open_py_launch_kernel), METH_VARARGS, NULL},
+    {"_borrow_threads", PY_METHOD(open_borrow_threads), METH_VARARGS, NULL},
     {"_probe_json", PY_METHOD(open_probe_json), METH_NOARGS, NULL},
     {"_binding", PY_METHOD(open_binding), METH_NOARGS, NULL},
     {0},

@@ -24,7 +24,7 @@ typedef struct py_context {
     PyObject *op_indices; /* by name */
     PyObject *exchanges;  /* by tensor type: the capsule of its table, or None */
     /* From smforge._tensors, which does what is too rare or too particular to one library for C. */
-    PyObject *export, *empty, *stream_handle, *current_stream, *torch_of, *dtype_text;
+    PyObject *export, *empty, *stream_handle, *current_stream, *torch_of, *mark_overwritten, *dtype_text;
     PyObject *numpy_array, *numpy_empty, *numpy_types; /* the last by smf_dtype */
     /* What a call of __dlpack__ on the host takes. */
     PyObject *dlpack_name, *dlpack_args, *dlpack_keywords;

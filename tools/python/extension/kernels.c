@@ -131,8 +131,11 @@ static PyObject *run(kernel_call *call, PyObject *values) {
     if (!take_arguments(call, values))
         return NULL;
     smf_error error;
-    return PY_WITHOUT_GIL(launch(call, &error)) == SMF_OK ? Py_NewRef(Py_None)
-                                                          : py_context_raise(call->context, &error);
+    smf_status status = PY_WITHOUT_GIL(launch(call, &error));
+    for (const py_tensor *tensor = call->tensors; tensor < call->tensors + call->tensor_count; tensor++)
+        if (tensor->is_changed && !py_mark_overwritten(call->context, tensor))
+            return NULL;
+    return status == SMF_OK ? Py_NewRef(Py_None) : py_context_raise(call->context, &error);
 }
 
 static PyObject *unless_none(PyObject *object) {

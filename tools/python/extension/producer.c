@@ -102,6 +102,14 @@ bool py_view(const py_context *context, py_tensor *tensor, const py_stream *stre
     return tensor->capsule && read_capsule(tensor, view, flags);
 }
 
+bool py_mark_overwritten(const py_context *context, const py_tensor *tensor) {
+    if (!tensor->object || tensor->created || (PyObject *)Py_TYPE(tensor->object) == context->numpy_array)
+        return true;
+    PyObject *result = PyObject_CallFunctionObjArgs(context->mark_overwritten, tensor->object, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
 void py_release(const py_context *context, const py_tensor *tensors, size_t count) {
     PyObject *type = NULL, *exception = NULL, *traceback = NULL;
     PyErr_Fetch(&type, &exception, &traceback); /* a deleter may run Python code */

@@ -16,6 +16,8 @@ bool py_find_stream(const py_context *context, PyObject *named, PyObject *tensor
 /* Describes tensor->object, for use on that stream. The view lasts until Python code runs again. */
 bool py_view(const py_context *context, py_tensor *tensor, const py_stream *stream, dl_tensor *view,
              uint64_t *flags);
+/* Tells the tensor's library that a launch writes to it, so that autograd notices a stale saved tensor. */
+bool py_mark_overwritten(const py_context *context, const py_tensor *tensor);
 /* Hands back what the tensors hold, and keeps any exception. */
 void py_release(const py_context *context, const py_tensor *tensors, size_t count);
 /* A new tensor of the same library and device as another, for use on that stream. */

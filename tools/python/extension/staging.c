@@ -98,19 +98,20 @@ static smf_status download_piece(const smf_context *context, const py_tensor *te
     return SMF_OK;
 }
 
-static smf_status download(const smf_context *context, const py_tensor *tensor, smf_error *error) {
+static smf_status download(const smf_context *context, py_tensor *tensor, smf_error *error) {
     size_t span = copied_bytes(tensor), at = 0;
     for (const uint8_t *next; at < span && (next = memchr(tensor->stored + at, SMF_SIM_STORED, span - at));) {
         size_t first = (size_t)(next - tensor->stored);
         at = span - first > DOWNLOAD_BYTES ? first + DOWNLOAD_BYTES : span;
+        tensor->is_changed = true;
         SMF_TRY(download_piece(context, tensor, first, at - first, error));
     }
     return SMF_OK;
 }
 
-smf_status py_staging_end(py_context *context, const py_tensor *tensors, size_t count, smf_status status,
+smf_status py_staging_end(py_context *context, py_tensor *tensors, size_t count, smf_status status,
                           smf_error *error) {
-    for (const py_tensor *tensor = tensors; status == SMF_OK && tensor < tensors + count; tensor++)
+    for (py_tensor *tensor = tensors; status == SMF_OK && tensor < tensors + count; tensor++)
         if (tensor->is_written)
             status = download(context->context, tensor, error);
     /* Under the lock, so that each thread gets its own call's report. */

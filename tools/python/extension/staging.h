@@ -13,7 +13,7 @@ smf_status py_staging_place(const py_context *context, py_tensor *tensors, size_
 smf_status py_staging_begin(py_context *context, py_tensor *tensors, size_t count, smf_error *error);
 /* If status is SMF_OK, copies back the bytes that the launch stored, and no others: the rest of an array may
  * have changed on the host meanwhile. Gives the status of the whole call. */
-smf_status py_staging_end(py_context *context, const py_tensor *tensors, size_t count, smf_status status,
+smf_status py_staging_end(py_context *context, py_tensor *tensors, size_t count, smf_status status,
                           smf_error *error);
 
 #endif

@@ -1,5 +1,5 @@
 /* The tables of kinds and formats as JSON, from which tools/regenerate writes the stubs and the profile's
- * schema. */
+ * schema, and smforge.torch makes its operators. */
 #include "arguments.h"
 
 #include "internal/support.h"
@@ -23,6 +23,22 @@ static void write_field(smf_json out, const smf_field *field) {
         smf_json_string(choices, NULL, *choice);
 }
 
+static void write_operand(smf_json out, const smf_operand *operand) {
+    const smf_number_format *fixed = smf_number_format_of(operand->format);
+    smf_json_string(out, "format",
+                    fixed                                                                      ? fixed->name
+                    : operand->format == SMF_RESULT_TYPE || operand->format == SMF_OUTPUT_TYPE ? "output"
+                                                                                               : "input");
+    smf_json_bool(out, "written", operand->role != SMF_READ);
+    smf_json_bool(out, "vector_aligned", operand->alignment != SMF_ELEMENT_ALIGNED);
+    smf_json_bool(out, "skips_padding", operand->skips_padding);
+    smf_json_bool(out, "may_drop_heads", operand->may_drop_heads);
+    smf_json_string(out, "stride", operand->strides[0].name);
+    smf_json shape = smf_json_array(out, "shape");
+    for (int axis = 0; axis < smf_operand_rank(operand); axis++)
+        smf_json_string(shape, NULL, operand->shape[axis]);
+}
+
 static void write_parameter(smf_json out, const py_signature *signature, int index) {
     const py_parameter *parameter = &signature->parameters[index];
     bool is_tensor = parameter->operand || index == signature->workspace;
@@ -31,11 +47,15 @@ static void write_parameter(smf_json out, const py_signature *signature, int ind
     smf_json_bool(out, "required", index < signature->required);
     smf_json_bool(out, "positional", index < signature->positional);
     smf_json_bool(out, "returned", parameter->operand && py_is_returned(parameter->operand));
+    if (parameter->operand)
+        write_operand(smf_json_object(out, "operand"), parameter->operand);
 }
 
 static void write_kind(smf_json out, const py_signature *signature) {
     smf_json_string(out, "name", signature->kind->name);
     smf_json_string(out, "summary", signature->kind->summary);
+    smf_dtype output = signature->kind->output_dtype;
+    smf_json_string(out, "output_dtype", output ? smf_dtype_name(output) : NULL);
     smf_json fields = smf_json_array(out, "fields"), parameters = smf_json_array(out, "parameters");
     for (const smf_field *field = signature->kind->fields; field->member.name; field++)
         if (!field->is_derived)

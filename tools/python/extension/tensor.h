@@ -34,6 +34,7 @@ typedef struct py_tensor {
     int64_t strides[SMF_MAX_RANK]; /* 0, the library's "densely packed", where no step is ever taken */
     bool is_written, is_workspace;
     const uint8_t *stored; /* on a simulated device: a flag for each byte, which a store sets */
+    bool is_changed;       /* on a simulated device: stored bytes have come back */
 
     /* What a call releases at its end. */
     PyObject *capsule, *created;

@@ -45,6 +45,11 @@ def torch_of(tensor: object) -> Any:
     return torch if torch is not None and isinstance(tensor, torch.Tensor) else None
 
 
+def mark_overwritten(tensor: object) -> None:
+    if torch := torch_of(tensor):
+        torch.autograd.graph.increment_version(tensor)
+
+
 def _is_on_cuda(tensor: Tensor) -> bool:
     return tensor.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
 

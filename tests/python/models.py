@@ -1,0 +1,161 @@
+"""Small seeded models of every dense decoder family, and ways to batch the same tokens."""
+
+import copy
+
+import torch
+import transformers
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+VOCABULARY, WINDOW = 200, 24
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# A width of 208 is no multiple of a vector, where PyTorch's own activations depend on the batch.
+_SIZES = {
+    "vocab_size": VOCABULARY,
+    "hidden_size": 128,
+    "intermediate_size": 208,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 512,
+    "initializer_range": 0.08,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": None,
+}
+_GROUPED = {"num_key_value_heads": 2}
+_HEADS = _GROUPED | {"head_dim": 32}
+_WINDOWED = _HEADS | {"sliding_window": WINDOW}
+_MIXED = _WINDOWED | {"layer_types": ["sliding_attention", "full_attention"]}
+_NO_DROPOUT = {"attn_pdrop": 0.0, "resid_pdrop": 0.0, "embd_pdrop": 0.0}
+_MROPE = {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 6, 6]}}
+_YARN = {
+    "rope_type": "yarn",
+    "rope_theta": 1e4,
+    "factor": 16.0,
+    "original_max_position_embeddings": 32,
+    "llama_4_scaling_beta": 0.1,
+}
+FAMILIES = {
+    "llama": _HEADS,
+    "smollm3": _GROUPED | {"no_rope_layer_interval": 2},
+    "mistral": _WINDOWED,
+    "ministral": _MIXED,
+    "ministral3": _HEADS | {"rope_parameters": _YARN},
+    "qwen2": _MIXED | {"use_sliding_window": True},
+    "qwen3": _HEADS,
+    "qwen2_vl": _GROUPED | _MROPE,
+    "qwen2_5_vl": _GROUPED | _MROPE,
+    "qwen3_vl": _HEADS | _MROPE,
+    "gemma": _HEADS,
+    "gemma2": _MIXED
+    | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 20},
+    "gemma3_text": _MIXED,
+    "gemma3": _MIXED,
+    "granite": _GROUPED
+    | {
+        "attention_multiplier": 0.2,
+        "residual_multiplier": 0.3,
+        "embedding_multiplier": 3.0,
+        "logits_scaling": 1.7,
+    },
+    "phi": {},
+    "phi+qk_layernorm": {"qk_layernorm": True},
+    "phi3": _GROUPED | {"sliding_window": WINDOW},
+    "glm": _HEADS,
+    "glm4": _HEADS,
+    "olmo": _GROUPED | {"clip_qkv": 1.0},
+    "olmo2": _GROUPED,
+    "olmo3": _MIXED,
+    "cohere": _GROUPED | {"use_qk_norm": True, "logit_scale": 0.7},
+    "cohere2": _MIXED,
+    "stablelm": _GROUPED | {"qk_layernorm": True, "use_parallel_residual": True},
+    "starcoder2": _GROUPED | {"sliding_window": WINDOW},
+    "gpt2": _NO_DROPOUT,
+    "gpt_bigcode": _NO_DROPOUT,
+    "gptj": {"rotary_dim": 16},
+    "gpt_neox": {},
+    "opt": {"ffn_dim": 208, "word_embed_proj_dim": 64, "dropout": 0.0, "init_std": 0.08},
+    "falcon": {},
+    "falcon+grouped": {"new_decoder_architecture": True, "num_kv_heads": 2},
+}
+_QWEN_TOWER = {"depth": 1, "hidden_size": 32, "num_heads": 2}
+_TOWERS = {
+    "qwen2_vl": _QWEN_TOWER | {"embed_dim": 32, "hidden_size": 128},
+    "qwen2_5_vl": _QWEN_TOWER | {"intermediate_size": 32, "out_hidden_size": 128},
+    "qwen3_vl": _QWEN_TOWER
+    | {"intermediate_size": 32, "out_hidden_size": 128, "deepstack_visual_indexes": []},
+    "gemma3": {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "image_size": 28,
+        "patch_size": 14,
+    },
+}
+
+
+def make(family, dtype=torch.float32, **changes):
+    model_type = family.partition("+")[0]
+    options = copy.deepcopy(_SIZES | FAMILIES.get(family, {}) | changes)
+    loader = transformers.AutoModelForCausalLM
+    if model_type in _TOWERS:
+        options = {"text_config": options, "vision_config": _TOWERS[model_type]}
+        if model_type == "gemma3":
+            options |= {"mm_tokens_per_image": 4, "image_token_index": 1}
+        loader = transformers.AutoModelForImageTextToText
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **options)
+    model = loader.from_config(config, dtype=dtype, attn_implementation="eager").eval()
+    with torch.no_grad():  # norms start as ones and biases as zeros, which would hide their misuse
+        for name, parameter in model.named_parameters():
+            if parameter.dim() == 1 or "norm" in name:
+                parameter += 0.2 * torch.randn(parameter.shape)
+    return model
+
+
+def tokens(length, seed=0):
+    return torch.randint(2, VOCABULARY, (length,), generator=torch.Generator().manual_seed(seed))
+
+
+def in_chunks(model, ids, sizes, cache=None):
+    """The logits of one sequence, from a forward pass for each size."""
+    logits = []
+    for chunk in ids[None].split(sizes, 1):
+        output = model(input_ids=chunk, cache=cache, use_cache=True)
+        cache = output.cache
+        logits.append(output.logits[0])
+    return torch.cat(logits)
+
+
+def padded(sequences, side):
+    ids = torch.nn.utils.rnn.pad_sequence(sequences, batch_first=True, padding_side=side)
+    mask = (ids != 0).long()
+    return {"input_ids": ids, "attention_mask": mask, "position_ids": (mask.cumsum(1) - 1).clamp(min=0)}
+
+
+def packed(sequences):
+    positions = torch.cat([torch.arange(len(each)) for each in sequences])
+    return {"input_ids": torch.cat(sequences)[None], "position_ids": positions[None]}
+
+
+def assert_same_bits(actual, expected):
+    assert actual.dtype == expected.dtype and actual.shape == expected.shape and expected.isfinite().all()
+    as_integers = {2: torch.int16, 4: torch.int32}[expected.element_size()]
+    differing = (actual.view(as_integers) != expected.view(as_integers)).sum().item()
+    assert differing == 0, f"{differing} of {expected.numel()} values differ"
+
+
+class Calls(TorchDispatchMode):
+    """Records every operator's name, and each call of smforge's with a copy of its arguments."""
+
+    def __init__(self):
+        super().__init__()
+        self.names, self.seen = set(), []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        self.names.add(str(func))
+        if func.namespace == "smforge":
+            self.seen.append((func, tree_map_only(torch.Tensor, lambda x: x.detach().clone(), args)))
+        return func(*args, **(kwargs or {}))

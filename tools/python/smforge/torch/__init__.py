@@ -1,0 +1,22 @@
+"""Every operation as a PyTorch operator. Importing this registers torch.ops.smforge.
+
+y = smforge.torch.gemm(x, weight, bias)
+logprobs = smforge.torch.log_softmax(logits)
+"""
+
+from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, quantize, rotary
+from ._runner import Runner
+
+__all__ = [
+    "Runner",
+    "activation",
+    "attention",
+    "cache_write",
+    "gemm",
+    "log_softmax",
+    "norm",
+    "quantize",
+    "rotary",
+]
+
+Runner.__module__ = __name__

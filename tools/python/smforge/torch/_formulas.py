@@ -1,0 +1,125 @@
+"""Each operation in PyTorch's own arithmetic. Only backward runs these, to differentiate them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ._shapes import Arguments
+
+_FP8_MAX = 448
+_FUNCTIONS = {
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "relu": functional.relu,
+}
+
+
+def masked_attention(q: Tensor, k: Tensor, v: Tensor, sees: Tensor, call: Arguments) -> Tensor:
+    """Tensors are [batch, heads, tokens, d], and sees is [batch, queries, keys]. Padding sees no key."""
+    is_query, is_key = sees.any(2)[:, None, :, None], sees.any(1)[:, None, :, None]
+    group = q.shape[1] // k.shape[1]
+    q = torch.where(is_query, q, 0)
+    k, v = (torch.where(is_key, x, 0).repeat_interleave(group, 1) for x in (k, v))  # the rest may be NaN
+    mask = sees[:, None] | ~is_query
+    if softcap := call["softcap"]:
+        scores = q.float() @ k.float().mT * (call["scale"] or q.shape[-1] ** -0.5)
+        scores = torch.tanh(scores / softcap) * softcap
+        out = scores.masked_fill(~mask, -torch.inf).softmax(-1).to(v.dtype) @ v
+    else:
+        out = functional.scaled_dot_product_attention(q, k, v, mask, scale=call["scale"])
+    return torch.where(is_query, out, 0)
+
+
+def visible(query_positions: Tensor, key_positions: Tensor, call: Arguments) -> Tensor:
+    """[batch, queries, keys], from positions that are negative for padding."""
+    queries, keys = query_positions[:, :, None], key_positions[:, None, :]
+    sees = (queries >= 0) & (keys >= 0)
+    if call["causal"] is not False:
+        sees = sees & (keys <= queries)
+    return sees & (keys > queries - call["window"]) if call["window"] else sees
+
+
+def _attention(call: Arguments) -> list[Tensor]:
+    q, table = call["q"].reshape(-1, *call["q"].shape[-2:]), call["block_table"].long()
+    starts, lengths = call["query_starts"].long()[:, None], call["kv_lengths"].long()[:, None]
+    rows = starts[:-1] + torch.arange(call["max_query_len"] or q.shape[0], device=q.device)
+    is_query = rows < starts[1:]
+    if call["max_kv_len"]:
+        table = table[:, : -(-call["max_kv_len"] // call["k"].shape[1])]
+    k, v = (cache[table.clamp(0, cache.shape[0] - 1)].flatten(1, 2) for cache in (call["k"], call["v"]))
+    keys = torch.arange(k.shape[1], device=q.device)
+    sees = visible(
+        torch.where(is_query, lengths - (starts[1:] - rows), -1), torch.where(keys < lengths, keys, -1), call
+    )
+    rows = torch.where(is_query, rows, 0)
+    queries, k, v = (x.transpose(1, 2) for x in (q[rows], k, v))
+    out = masked_attention(queries, k, v, sees, call).transpose(1, 2)
+    return [torch.zeros_like(q).index_add(0, rows.flatten(), out.flatten(0, 1)).view(call["q"].shape)]
+
+
+def _scaled_gemm(call: Arguments) -> list[Tensor]:
+    y = call["x"].float() @ call["w"].float().T * call["x_scale"][..., None] * call["w_scale"]
+    return [y if call["bias"] is None else y + call["bias"]]
+
+
+def _norm(call: Arguments) -> list[Tensor]:
+    x = call["x"].float()
+    if call["type"] == "layer":
+        x = x - x.mean(-1, keepdim=True)
+    y = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + (call["epsilon"] or 1e-5))
+    if call["weight"] is not None:
+        y = y * (call["weight"].float() + (1 if call["weight_plus_one"] else 0))
+    return [y if call["bias"] is None else y + call["bias"]]
+
+
+def _rotary(call: Arguments) -> list[Tensor]:
+    positions = call["positions"].long()[..., None]
+    cos, sin = (call[table].float()[positions.clamp(min=0)] for table in ("cos", "sin"))
+    half, results = cos.shape[-1], []
+    for x in (call["q"].float(), call["k"].float()):
+        turning = x[..., : 2 * half]
+        a, b = (turning[..., 0::2], turning[..., 1::2]) if call["interleaved"] else turning.chunk(2, -1)
+        turned = torch.stack([a * cos - b * sin, b * cos + a * sin], -1 if call["interleaved"] else -2)
+        whole = torch.cat([turned.flatten(-2), x[..., 2 * half :]], -1)
+        results.append(torch.where(positions[..., None] >= 0, whole, 0))
+    return results
+
+
+def _activation(call: Arguments) -> list[Tensor]:
+    x, up = call["x"], call["up"]
+    if call["gated"] and up is None:
+        x, up = x.chunk(2, -1)
+    y = _FUNCTIONS[call["function"]](x.float())
+    return [y if up is None else y * up]
+
+
+def _cache_write(call: Arguments) -> list[Tensor]:
+    results = []
+    for rows, cache in ((call["k"], call["k_cache"]), (call["v"], call["v_cache"])):
+        slots, by_slot = call["slots"].long().expand(rows.shape[:-2]).flatten(), cache.flatten(0, 1)
+        with_spare = torch.cat([by_slot, by_slot[:1]])  # padding goes to the last slot
+        written = with_spare.index_put((slots.clamp(min=-1),), rows.reshape(-1, *rows.shape[-2:]))
+        results.append(written[:-1].view(cache.shape))
+    return results
+
+
+def _quantize(call: Arguments) -> list[Tensor]:
+    x = call["x"].float()
+    scale = (x.abs().amax(-1) / _FP8_MAX).clamp(min=torch.finfo(torch.float32).tiny)
+    return [x / scale[..., None], scale]
+
+
+FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
+    "gemm": _scaled_gemm,
+    "attention": _attention,
+    "norm": _norm,
+    "rotary": _rotary,
+    "activation": _activation,
+    "cache_write": _cache_write,
+    "quantize": _quantize,
+    "log_softmax": lambda call: [call["x"].float().log_softmax(-1)],
+}

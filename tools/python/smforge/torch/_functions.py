@@ -1,0 +1,143 @@
+"""The operators with keywords, and with PyTorch's habits such as autocast."""
+
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from . import _operators  # noqa: F401, since importing it defines the operators
+from ._runner import Runner
+
+Device: TypeAlias = Runner | torch.device | str | None
+
+_ops = torch.ops.smforge
+
+
+def device_name(device: Device) -> str | None:
+    return device.name if isinstance(device, Runner) else None if device is None else str(device)
+
+
+def autocast(*tensors: Tensor | None) -> tuple[Tensor | None, ...]:
+    """Casts as torch.autocast does for a matrix product."""
+    place = getattr(tensors[0], "device", None)
+    if place is None or place.type == "meta" or not torch.is_autocast_enabled(place.type):
+        return tensors
+    dtype = torch.get_autocast_dtype(place.type)
+    return tuple(x if x is None or x.element_size() == 1 else x.to(dtype) for x in tensors)
+
+
+def gemm(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    x_scale: Tensor | None = None,
+    w_scale: Tensor | None = None,
+    whole_n: int | None = None,
+    out_dtype: torch.dtype | None = None,
+    device: Device = None,
+) -> Tensor:
+    """x[..., k] @ w[n, k].T + bias, as torch.nn.functional.linear. For a weight of [k, n], pass weight.T."""
+    return _ops.gemm.default(*autocast(x, w, bias), x_scale, w_scale, whole_n, out_dtype, device_name(device))
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    block_table: Tensor,
+    query_starts: Tensor,
+    kv_lengths: Tensor,
+    *,
+    window: int | None = None,
+    softcap: float | None = None,
+    scale: float | None = None,
+    causal: bool = True,
+    max_query_len: int | None = None,
+    max_kv_len: int | None = None,
+    out_dtype: torch.dtype | None = None,
+    device: Device = None,
+) -> Tensor:
+    """Attention of q[..., heads, d] over caches of [pages, page_size, kv_heads, d]."""
+    tables, bounds = (block_table, query_starts, kv_lengths), (max_query_len, max_kv_len)
+    return _ops.attention.default(
+        q, k, v, *tables, window, softcap, scale, causal, *bounds, out_dtype, device_name(device)
+    )
+
+
+def norm(
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    residual: Tensor | None = None,
+    type: str = "rms",
+    epsilon: float = 1e-5,
+    weight_plus_one: bool = False,
+    out_dtype: torch.dtype | None = None,
+    device: Device = None,
+) -> Tensor:
+    """Normalises the last axis. A weight of [heads, width] has a row for each index of the axis before it.
+
+    With a residual, first adds x to that in place, and normalises the sum.
+    """
+    per_head = any(each is not None and each.dim() == 2 for each in (weight, bias))
+    fields = (type, epsilon, weight_plus_one, per_head)
+    if residual is None:
+        return _ops.norm.default(x, weight, bias, *fields, out_dtype, device_name(device))
+    out = x.new_empty(x.shape, dtype=out_dtype)
+    _ops.norm_into.default(x, weight, bias, residual, out, *fields, device_name(device))
+    return out
+
+
+def rotary(
+    q: Tensor,
+    k: Tensor,
+    positions: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: bool = False,
+    out_dtype: torch.dtype | None = None,
+    device: Device = None,
+) -> tuple[Tensor, Tensor]:
+    """Gives q and k, each [..., heads, d], rotated by rows of tables of [positions, rotary_dim / 2]."""
+    turned_q, turned_k = _ops.rotary.default(
+        q, k, positions, cos, sin, interleaved, out_dtype, device_name(device)
+    )
+    return turned_q, turned_k
+
+
+def activation(
+    x: Tensor,
+    up: Tensor | None = None,
+    *,
+    function: str,
+    gated: bool = False,
+    out_dtype: torch.dtype | None = None,
+    device: Device = None,
+) -> Tensor:
+    """function(x), times up if there is one. If gated without up, x holds the gate and then up."""
+    return _ops.activation.default(x, up, function, gated or up is not None, out_dtype, device_name(device))
+
+
+def cache_write(
+    k: Tensor, v: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor, *, device: Device = None
+) -> None:
+    """Copies each token's key and value into its slot of the caches, in place."""
+    _ops.cache_write.default(k, v, slots, k_cache, v_cache, device_name(device))
+
+
+def quantize(
+    x: Tensor, *, out_dtype: torch.dtype | None = None, device: Device = None
+) -> tuple[Tensor, Tensor]:
+    """The x and the x_scale of an fp8 gemm."""
+    values, scale = _ops.quantize.default(x, out_dtype, device_name(device))
+    return values, scale
+
+
+def log_softmax(logits: Tensor, device: Device = None) -> Tensor:
+    """Log-probabilities over the last axis, in f32."""
+    # A GPU divides a row among threads by its type. This way logits and logits.float() give the same bits.
+    widened = logits.float() if logits.dtype in (torch.float16, torch.bfloat16) else logits
+    return _ops.log_softmax.default(widened, device_name(device))

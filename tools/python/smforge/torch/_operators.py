@@ -1,0 +1,100 @@
+"""Two operators for each kind of operation: one gives new tensors, and one writes into the caller's."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._errors import UnsupportedError
+from ._formulas import FORMULAS
+from ._gradients import differentiating, of_plain_gemm
+from ._kinds import KINDS, Kind, Operand
+from ._launch import launch
+from ._library import define, define_mutating
+from ._shapes import Arguments, CallShape
+
+
+def _options(kind: Kind) -> dict[str, str]:
+    return {name: f"{schema_type}?" for name, schema_type in kind.options.items()} | {"device": "str?"}
+
+
+def _gradients(
+    kind: Kind, call: Arguments, wanted: list[str], upstream: Sequence[Tensor]
+) -> dict[str, Tensor | None]:
+    if kind.name == "gemm" and call["x_scale"] is None:
+        return of_plain_gemm(call, wanted, upstream)
+    return differentiating(FORMULAS[kind.name])(call, wanted, upstream)
+
+
+def _define_operators(kind: Kind) -> None:
+    results = [operand for operand in kind.operands if operand.is_result]
+    caches = [operand for operand in kind.operands if operand.is_written and operand.is_required]
+    inputs = [operand for operand in kind.operands if not operand.is_written] + caches
+    parameters = {each.name: "Tensor" if each.is_required else "Tensor?" for each in inputs} | _options(kind)
+
+    def run_on_copies(call: Arguments) -> list[Tensor]:
+        copies = {cache.name: call[cache.name].clone() for cache in caches}
+        return launch(kind, {**call, **copies}) + list(copies.values())
+
+    def fake(call: Arguments) -> list[Tensor]:
+        shape, first = CallShape(kind, call), call[inputs[0].name]
+        created = [first.new_empty(shape.result_shape(y), dtype=shape.result_dtype(y)) for y in results]
+        return created + [torch.empty_like(call[cache.name]) for cache in caches]
+
+    functional = define(
+        kind.name if results else f"{kind.name}_copy",
+        parameters,
+        run_on_copies if caches else partial(launch, kind),
+        fake,
+        partial(_gradients, kind),
+        len(results + caches),
+    )
+
+    def write_differentiably(call: Arguments) -> list[Tensor]:
+        if call.get("lse") is not None:
+            raise UnsupportedError("attention's lse has no gradient; ask for it under torch.no_grad()")
+        values: dict[str, Any] = {name: call.get(name) for name in parameters}
+        if call.get("residual") is not None:
+            values["x"] = call["residual"].add_(call["x"])
+        for operand in inputs:  # backward needs them as they were, and an output may overwrite them
+            if values[operand.name] is not None and (operand.has_rows or operand.is_written):
+                values[operand.name] = values[operand.name].clone()
+        if "out_dtype" in values:
+            values["out_dtype"] = call[results[0].name].dtype
+        computed = functional(*values.values())
+        for output, tensor in zip(results + caches, _as_tuple(computed), strict=True):
+            call[output.name].copy_(_keeping_padding(call, call[output.name], tensor))
+        return []
+
+    define_mutating(
+        f"{kind.name}_into" if results else kind.name,
+        {operand.name: _mutable_type(kind, operand) for operand in kind.operands}
+        | {name: schema_type for name, schema_type in _options(kind).items() if name != "out_dtype"},
+        partial(launch, kind),
+        write_differentiably,
+    )
+
+
+def _as_tuple(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _keeping_padding(call: Arguments, old: Tensor, new: Tensor) -> Tensor:
+    """A launch leaves the rows of padding tokens as they are."""
+    if "positions" in call:
+        return torch.where(call["positions"][..., None, None] >= 0, new, old)
+    if "query_starts" in call:
+        rows = torch.arange(old[..., 0, 0].numel(), device=old.device).view(*old.shape[:-2], 1, 1)
+        return torch.where((rows >= call["query_starts"][0]) & (rows < call["query_starts"][-1]), new, old)
+    return new
+
+
+def _mutable_type(kind: Kind, operand: Operand) -> str:
+    alias = f"({chr(ord('a') + kind.operands.index(operand))}!)" if operand.is_written else ""
+    return f"Tensor{alias}{'' if operand.is_required or operand.is_result else '?'}"
+
+
+for _kind in KINDS.values():
+    _define_operators(_kind)

@@ -1,0 +1,12 @@
+"""A transformers model whose tokens have the same bits in any batch, in prefill and in decode.
+
+coverage = smforge.transformers.patch(model)
+model = smforge.transformers.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+"""
+
+from .._models.audit import Coverage
+from ._patch import from_pretrained, patch
+
+__all__ = ["Coverage", "from_pretrained", "patch"]
+
+Coverage.__module__ = __name__

@@ -1,0 +1,181 @@
+"""The attention and the mask that transformers calls under the name "smforge"."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
+
+from .._errors import UnsupportedError
+from ..torch._formulas import masked_attention, visible
+from ..torch._functions import autocast
+from ..torch._gradients import differentiating
+from ..torch._kinds import KINDS
+from ..torch._launch import launch
+from ..torch._library import define
+from ..torch._shapes import Arguments
+from ._layout import OWN_MASK, PackedRows, PaddedRows, is_layout, is_packed, padded_layout
+
+NAME = "smforge"
+
+_OPTIONS = {"window": "int?", "softcap": "float?", "scale": "float?", "causal": "bool?", "device": "str?"}
+_PACKED_PAGE_TOKENS = 512
+_UNSERVED_KEYWORDS = {"s_aux": "attention sinks", "position_bias": "a position bias"}
+
+
+def _pages_in_a_row(cache: Tensor) -> int | None:
+    """None if the rows of the batch are not a whole number of tokens apart."""
+    between_rows, _, between_tokens, _ = cache.stride()
+    return between_rows // between_tokens if between_tokens and between_rows % between_tokens == 0 else None
+
+
+def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
+    """Views of [batch, heads, tokens, d] as pages of one token, and how many pages apart the rows are."""
+    batch, heads, tokens, width = k.shape
+    apart = 0 if batch == 1 else _pages_in_a_row(k)
+    if apart is None or (batch > 1 and apart != _pages_in_a_row(v)):  # only without a cache
+        k, v, apart = k.new_empty(k.shape).copy_(k), v.new_empty(v.shape).copy_(v), heads * tokens
+    shape = ((batch - 1) * apart + tokens, 1, heads, width)
+    k, v = (x.as_strided(shape, (x.stride(2), x.stride(2), x.stride(1), x.stride(3))) for x in (k, v))
+    return k, v, apart
+
+
+def _overlapping_pages(x: Tensor) -> Tensor:
+    """A page starts at every token, so that a sequence may too, and its block table stays short."""
+    tokens = functional.pad(x.transpose(1, 2).flatten(0, 1), (0, 0, 0, 0, 0, _PACKED_PAGE_TOKENS - 1))
+    return tokens.unfold(0, _PACKED_PAGE_TOKENS, 1).movedim(3, 1)
+
+
+def _launch(
+    call: Arguments, q: Tensor, k: Tensor, v: Tensor, table: Tensor, rows: PaddedRows | PackedRows
+) -> Tensor:
+    tensors = {"q": q, "k": k, "v": v, "block_table": table}
+    lengths = {
+        "query_starts": rows.query_starts,
+        "kv_lengths": rows.kv_lengths,
+        "max_query_len": call["q"].shape[2],
+    }
+    return launch(KINDS["attention"], tensors | lengths | {name: call[name] for name in _OPTIONS})[0]
+
+
+def _attend(call: Arguments) -> list[Tensor]:
+    q = call["q"].transpose(1, 2)
+    batch, tokens = q.shape[:2]
+    if is_packed(call["layout"]):
+        packed = PackedRows.read(call["layout"], batch)
+        pages = torch.arange(0, tokens, _PACKED_PAGE_TOKENS, dtype=torch.int32, device=q.device)
+        k, v = _overlapping_pages(call["k"]), _overlapping_pages(call["v"])
+        return [_launch(call, q, k, v, packed.query_starts[:-1, None] + pages, packed)]
+
+    padded = PaddedRows.read(call["layout"], batch, tokens, call["k"].shape[2])
+    k, v, apart = _token_pages(call["k"], call["v"])
+    table = padded.keys
+    if apart:
+        table = table + torch.arange(0, batch * apart, apart, dtype=torch.int32, device=q.device)[:, None]
+    if tokens == 1:
+        return [_launch(call, q, k, v, table, padded)]
+    rows = padded.rows.view(batch, tokens)
+    gathered = q.new_empty(batch * tokens, *q.shape[2:]).index_put_((rows,), q)
+    return [_launch(call, gathered, k, v, table, padded)[rows]]
+
+
+def _fake_attend(call: Arguments) -> list[Tensor]:
+    return [call["q"].new_empty(call["q"].transpose(1, 2).shape)]
+
+
+def _formula(call: Arguments) -> list[Tensor]:
+    q, k, v = call["q"], call["k"], call["v"]
+    if is_packed(call["layout"]):
+        sequences = PackedRows.read(call["layout"], q.shape[0]).sequences
+        indices = torch.arange(q.shape[2], device=q.device)[None]
+        sees = visible(indices, indices, call) & (sequences[:, :, None] == sequences[:, None])
+    else:
+        padded = PaddedRows.read(call["layout"], q.shape[0], q.shape[2], k.shape[2])
+        sees = visible(padded.query_positions, padded.key_positions, call)
+    return [masked_attention(q, k, v, sees, call).transpose(1, 2)]
+
+
+# From q, k and v of [batch, heads, tokens, d] to [batch, tokens, heads, d].
+_batch_attention = define(
+    "batch_attention",
+    dict.fromkeys(("q", "k", "v", "layout"), "Tensor") | _OPTIONS,
+    _attend,
+    _fake_attend,
+    differentiating(_formula),
+)
+
+
+def _attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    is_causal: bool | None = None,
+    **kwargs: object,
+) -> tuple[Tensor, None]:
+    if (mark := getattr(module, "_smforge", None)) is None:
+        raise UnsupportedError(
+            "this model was made from a patched model's config; patch it too, or call its "
+            'set_attn_implementation("sdpa")'
+        )
+    if dropout:
+        raise UnsupportedError(
+            f"{mark.name}: smforge's attention has no dropout; call model.eval(), or load the model with its "
+            "attention_dropout (in GPT-2, attn_pdrop) at 0"
+        )
+    for keyword, feature in _UNSERVED_KEYWORDS.items():
+        if kwargs.get(keyword) is not None:
+            raise UnsupportedError(f"{mark.name}: smforge's attention cannot serve {feature}")
+    if not is_layout(attention_mask):
+        raise UnsupportedError(f"{mark.name}: {OWN_MASK}")
+    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+    options = (sliding_window, softcap, scaling, causal, mark.runner.name)
+    return _batch_attention(*autocast(query, key, value), attention_mask, *options), None
+
+
+def _is_plain(sees: Callable[..., Tensor], batch: int, queries: Tensor, window: int | None) -> Tensor:
+    """Does each query see the token before it, and not the one after? An image's tokens see each other."""
+    rows = torch.arange(batch, device=queries.device)[:, None]
+    earlier, later = queries[None, :-1], queries[None, 1:]
+    return ((sees(rows, 0, later, earlier) | (window == 1)) & ~sees(rows, 0, earlier, later)).all()
+
+
+def _mask(
+    batch_size: int,
+    q_length: int,
+    kv_length: int,
+    q_offset: int | Tensor = 0,
+    kv_offset: int = 0,
+    mask_function: Callable[..., Any] = masking_utils.causal_mask_function,
+    attention_mask: Tensor | None = None,
+    local_size: int | None = None,
+    use_vmap: bool = False,
+    device: torch.device | str = "cpu",
+    **_: object,
+) -> Tensor:
+    if use_vmap:  # transformers sets this for a mask with a model's own overlay
+        raise UnsupportedError(OWN_MASK)
+    earlier = q_offset if isinstance(q_offset, Tensor) else torch.full((), q_offset, device=device)
+    is_known = mask_function in (
+        masking_utils.causal_mask_function,
+        masking_utils.bidirectional_mask_function,
+    )
+    is_plain = None
+    if q_length > 1 and not is_known:
+        is_plain = _is_plain(
+            mask_function, batch_size, earlier + torch.arange(q_length, device=device), local_size
+        )
+    return padded_layout(
+        earlier, batch_size, q_length, kv_length, kv_offset, local_size, attention_mask, is_plain
+    )
+
+
+AttentionInterface.register(NAME, _attention)
+AttentionMaskInterface.register(NAME, _mask)

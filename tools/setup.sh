@@ -102,18 +102,26 @@ need_test_dependencies() {
     need_wheels "$pytest_dir" --no-compile 'numpy>=2.1' 'pytest>=8' jsonschema pyyaml markdown-it-py
 }
 
-# PyPI's PyTorch brings gigabytes of CUDA libraries, so conda-forge's comes first.
+# One environment holds PyTorch, transformers, PEFT and vLLM. PyPI's PyTorch and vLLM's other GPU requirements
+# bring gigabytes of CUDA libraries, so conda-forge's PyTorch comes first, and a test platform stands in for a GPU.
 need_torch() {
-    [[ -f $torch_env/installed ]] && return
-    say "installing PyTorch and transformers into $torch_env"
+    local torch=2.14 vllm=vllm==0.36.0 others=(transformers==5.27.1 peft==0.22.0 'pytest>=8')
+    local wanted="$torch $vllm ${others[*]}" pip=("$torch_env/bin/python" -m pip install --no-compile)
+    [[ -f $torch_env/installed && $(<"$torch_env/installed") == "$wanted" ]] && return
+    say "installing PyTorch, transformers and vLLM into $torch_env"
+    rm -rf "$torch_env"
     if command -v micromamba >/dev/null; then
-        quietly micromamba create -y -p "$torch_env" -c conda-forge python=3.12 pytorch-cpu pip
+        quietly micromamba create -y -p "$torch_env" -c conda-forge python=3.13 "pytorch-cpu=$torch" 'numpy<2.5' pip
     else
-        need_venv "$torch_env"
+        need_venv "$torch_env" && quietly "${pip[@]}" "torch==$torch.*"
     fi || fail "could not create $torch_env; see the message above"
-    quietly "$torch_env/bin/python" -m pip install --no-compile torch 'transformers>=4.56' 'pytest>=8' ||
-        fail "pip could not install PyTorch and transformers; see its message above"
-    touch "$torch_env/installed"
+    cp -r "$root/tests/python/vllm-test-platform" "$torch_env" # pip builds inside the folder
+    {
+        quietly "${pip[@]}" --no-deps "$vllm" &&
+            "$torch_env/bin/python" "$root/tests/python/with_vllm/requirements.py" >"$torch_env/needs.txt" &&
+            quietly "${pip[@]}" -r "$torch_env/needs.txt" "${others[@]}" "$torch_env/vllm-test-platform"
+    } || fail "pip could not install transformers and vLLM; see its message above"
+    printf '%s' "$wanted" >"$torch_env/installed"
 }
 
 need_venv() {

@@ -1,0 +1,184 @@
+"""Puts the model that vLLM loads on smforge's kernels, or refuses to start."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from vllm.config import set_current_vllm_config
+from vllm.distributed import get_pp_group
+from vllm.forward_context import set_forward_context
+from vllm.logger import init_logger
+from vllm.model_executor.custom_op import CustomOp
+from vllm.model_executor.layers.attention import Attention
+from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear, UnquantizedLinearMethod
+from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
+from vllm.model_executor.model_loader.reload import record_metadata_for_reloading
+from vllm.v1.attention.backends.registry import AttentionBackendEnum, register_backend
+
+from .. import __version__
+from .._errors import UnsupportedError
+from .._models.audit import Audit, auditing
+from .._models.changes import Changes, own_forward
+from .._models.layers import fused_width, serve_layer
+from .._models.unfused import call_unfused
+from ..torch import Runner, log_softmax
+from . import _attention, _linear, _logprobs, _rotary, _rows, _settings
+
+_log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
+# vLLM's own code for these adds, scales or masks otherwise than transformers' does.
+_ROUND_OTHERWISE = ("cohere", "cohere2", "falcon", "ministral3", "opt")
+_CURE = "serve a dense model without them, or unset SMFORGE_VLLM"
+
+
+def _unserved_options(config: Any) -> Iterator[str]:
+    """Each with its cure."""
+    model, parallel, attention = config.model_config, config.parallel_config, config.attention_config
+    if config.lora_config:
+        yield "vLLM's LoRA layers (--enable-lora); merge the adapter into the weights"
+    if config.quant_config:
+        yield f"weights quantised by {model.quantization}; load the unquantised model"
+    if config.speculative_config:
+        yield "speculative decoding; leave out --speculative-config"
+    if parallel.decode_context_parallel_size * parallel.prefill_context_parallel_size > 1:
+        yield "context parallelism; use tensor parallelism"
+    if attention.backend not in (None, AttentionBackendEnum.CUSTOM) or attention.backend_per_kind:
+        yield "another attention backend; leave out --attention-backend"
+    if model.runner_type != "generate":
+        yield "a model that does not generate; use --runner generate"
+    if model.is_multimodal_model and not model.multimodal_config.language_model_only:
+        yield "image or audio inputs; serve a text model"
+    if model.hf_config.model_type in _ROUND_OTHERWISE and model.model_impl == "vllm":
+        yield "vLLM's own code for this family; leave out --model-impl"
+
+
+def _runner() -> Runner:
+    return Runner(_settings.device())
+
+
+def configure(config: Any) -> None:
+    """Before the model is built."""
+    if unserved := next(_unserved_options(config), None):
+        raise UnsupportedError(f"smforge cannot serve {unserved}, or unset SMFORGE_VLLM")
+    if config.model_config.hf_config.model_type in _ROUND_OTHERWISE:
+        config.model_config.model_impl = "transformers"
+    register_backend(AttentionBackendEnum.CUSTOM, f"{_attention.__name__}.Backend")
+    config.attention_config.backend = AttentionBackendEnum.CUSTOM
+    # This is part of the key of vLLM's compile cache, which must not give back a stock model's graph.
+    identity = f"{__version__} {_runner().name} all_reduce={_settings.keeps_all_reduce()}"
+    config.additional_config = {**config.additional_config, "smforge": identity}
+
+
+def reshard(model: nn.Module) -> nn.Module:
+    """Before the weights are loaded, since it decides how they are laid out."""
+    runner = _runner()
+    for parent in list(model.modules()):
+        for name, layer in parent.named_children():
+            method = type(getattr(layer, "quant_method", None))
+            if isinstance(layer, LinearBase) and method is UnquantizedLinearMethod:
+                whole_n = fused_width(name, parent._modules, "output_size") or _linear.unsharded_width(layer)
+                layer.quant_method = _linear.LinearMethod(runner, whole_n)
+                if (
+                    isinstance(layer, RowParallelLinear)
+                    and layer.tp_size > 1
+                    and not _settings.keeps_all_reduce()
+                ):
+                    _linear.shard_by_columns(layer)
+            elif method is UnquantizedEmbeddingMethod:
+                layer.quant_method = _linear.HeadMethod(runner)
+    record_metadata_for_reloading(model)
+    return model
+
+
+def _serve_module(module: nn.Module, runner: Runner, config: Any, changes: Changes) -> bool:
+    if isinstance(module, CustomOp):
+        method = _rows.served_method(module, runner) or _rotary.served_method(
+            module, config.model_config.hf_text_config
+        )
+        if method:
+            module._forward_method = method
+            changes.set_forward(module, call_unfused, own_forward(module))
+        return method is not None
+    if isinstance(module, Attention) and isinstance(module.impl, _attention.Impl):
+        module.impl.runner = runner
+        return not module.impl.unserved
+    return isinstance(module, LinearBase) or serve_layer(module, runner, None, changes)
+
+
+def _dry_run(model: nn.Module, config: Any, memory: torch.device, layers: list[Attention]) -> Audit:
+    zeros, group = torch.zeros(2, dtype=torch.long, device=memory), get_pp_group()
+    like = zeros.to(config.model_config.dtype)
+    earlier = None if group.is_first_rank else model.make_empty_intermediate_tensors(2, like.dtype, memory)
+    positions = zeros.repeat(3, 1) if config.model_config.uses_mrope else zeros
+    with (
+        set_current_vllm_config(config),
+        set_forward_context(None, config, skip_compiled=True),
+        auditing(model) as audit,
+    ):
+        hidden = model(input_ids=zeros, positions=positions, intermediate_tensors=earlier)
+        if group.is_last_rank:
+            model.compute_logits(hidden)
+        for layer in layers:
+            layer.impl.rehearse(like)
+    return audit
+
+
+def serve(model: nn.Module, config: Any) -> nn.Module:
+    """After the weights are loaded, and before vLLM compiles the model or captures its graphs."""
+    runner, memory, changes = _runner(), next(model.parameters()).device, Changes()
+    served, unknown = {}, {}
+    for name, module in model.named_modules():
+        if _serve_module(module, runner, config, changes):
+            served[name] = module
+        elif isinstance(module, CustomOp | AttentionLayerBase):
+            unknown[name] = module
+        elif name and not hasattr(module, "do_not_compile"):  # vLLM compiles such a module's own class
+            changes.set_forward(module, call_unfused, own_forward(module))
+
+    audit = Audit(
+        missed={name: _attention_cause(m) for name, m in unknown.items() if isinstance(m, AttentionLayerBase)}
+    )
+    audit.refuse_misses(_CURE)
+    audit = _dry_run(model, config, memory, [m for m in served.values() if isinstance(m, Attention)])
+    # On a GPU these may launch Triton kernels, which a dry run does not see.
+    for name, module in unknown.items():
+        if module in audit.reached:
+            audit.missed.setdefault(name, f"{type(module).__name__} has no kernel here")
+    audit.refuse_misses(_CURE)
+
+    runner.prepare(memory, audit.needs[memory], of_model=True)
+    _logprobs.serve(runner, memory)
+    with auditing(nn.Module()) as sampler:
+        log_softmax(torch.empty(config.model_config.get_vocab_size(), device=memory), runner)
+    runner.prepare(memory, sampler.needs[memory])
+    audit.needs[memory] += sampler.needs[memory]
+    heads = {name: m for name, m in model.named_modules(remove_duplicate=False) if name.endswith("lm_head")}
+    audit.served = dict.fromkeys(served | heads)
+    model.smforge_coverage = audit.coverage()
+    _report(served | heads, runner, memory, model.smforge_coverage.ops)
+    return model
+
+
+def _attention_cause(layer: nn.Module) -> str:
+    features = getattr(getattr(layer, "impl", None), "unserved", None)
+    return (
+        f"its attention needs {', '.join(features)}"
+        if features
+        else f"{type(layer).__name__} has no kernel here"
+    )
+
+
+def _report(served: dict[str, nn.Module], runner: Runner, memory: torch.device, ops: object) -> None:
+    counts = Counter(type(module).__name__ for module in served.values())
+    listed = ", ".join(f"{count} {name}" for name, count in counts.items())
+    _log.info(
+        "smforge %s serves %s and the logprobs, on %s", __version__, listed, _settings.device() or memory
+    )
+    _log.debug("smforge's operations, as a profile's ops: %s", json.dumps(ops))
+    if _settings.keeps_all_reduce():
+        _log.warning(
+            "with SMFORGE_VLLM_ALL_REDUCE, the bits depend on the number of ranks, and may on the batch"
+        )

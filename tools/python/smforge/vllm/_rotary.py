@@ -1,0 +1,64 @@
+"""The rotary embedding of vLLM's own models, with transformers' frequencies and roundings."""
+
+import importlib
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
+
+_COMPARED_POSITIONS, _TOLERANCE = 256, 2**-6
+
+
+def _transformers_frequencies(config: Any) -> list[tuple[Tensor, float]]:
+    """The frequencies and the scale for each type of layer, as the family's own class computes them."""
+    home = type(config).__module__
+    if not home.startswith("transformers.models."):
+        return []
+    classes = vars(importlib.import_module(home.replace(".configuration_", ".modeling_")))
+    found = []
+    for name, embedding_class in classes.items():
+        if name.endswith("RotaryEmbedding") and "Vision" not in name:
+            with torch.device("cpu"):
+                embedding = embedding_class(config)
+            for buffer, frequencies in embedding.named_buffers():
+                prefix = buffer.removesuffix("inv_freq")
+                if hasattr(embedding, f"{prefix}attention_scaling"):
+                    found.append((frequencies, getattr(embedding, f"{prefix}attention_scaling")))
+    return found
+
+
+def _table(frequencies: Tensor, scale: float, positions: int, like: Tensor) -> Tensor:
+    angles = torch.arange(positions, device=like.device)[:, None].float() * frequencies.to(like.device)
+    return torch.cat([angles.cos() * scale, angles.sin() * scale], -1).to(like.dtype)
+
+
+def _rotate(module: RotaryEmbedding, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    heads = x.reshape(cos.shape[0], -1, module.head_size)
+    turning = heads[..., : module.rotary_dim]
+    a, b = turning.chunk(2, -1) if module.is_neox_style else (turning[..., 0::2], turning[..., 1::2])
+    turned = torch.stack([a * cos - b * sin, b * cos + a * sin], -2 if module.is_neox_style else -1)
+    turned = turned.flatten(-2)
+    if module.rotary_dim < module.head_size:
+        turned = torch.cat([turned, heads[..., module.rotary_dim :]], -1)
+    return turned.view(x.shape)
+
+
+def _forward(module: RotaryEmbedding, positions: Tensor, query: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+    cos, sin = module.cos_sin_cache[positions.flatten(), None].chunk(2, -1)
+    return _rotate(module, query, cos, sin), _rotate(module, key, cos, sin)
+
+
+def served_method(module: nn.Module, config: Any) -> Any:
+    """None for another module, or for a table that is not transformers'."""
+    if getattr(type(module), "forward_native", None) is not RotaryEmbedding.forward_native:
+        return None
+    own = module.cos_sin_cache
+    start = own[:_COMPARED_POSITIONS]
+    candidates = [each for each in _transformers_frequencies(config) if 2 * len(each[0]) == own.shape[1]]
+    errors = [float((_table(*each, len(start), own) - start).abs().max()) for each in candidates]
+    if not errors or min(errors) > _TOLERANCE:
+        return None
+    own.copy_(_table(*candidates[errors.index(min(errors))], len(own), own))
+    return partial(_forward, module)

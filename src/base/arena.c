@@ -47,6 +47,16 @@ void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size) {
     return grown;
 }
 
+void *smf_arena_append(smf_arena *arena, void *array, size_t *count, const void *item, size_t size) {
+    char *items = NULL;
+    memcpy((void *)&items, array, sizeof items);
+    items = smf_arena_grow(arena, items, *count, size);
+    if (!items)
+        return NULL;
+    memcpy(array, (const void *)&items, sizeof items);
+    return memcpy(items + (*count)++ * size, item, size);
+}
+
 const char *smf_arena_strdup(smf_arena *arena, const char *text) {
     const char *copy = smf_arena_copy(arena, text, strlen(text) + 1, 1);
     return copy ? copy : "";
@@ -100,14 +110,10 @@ void smf_arena_release(smf_arena *arena) {
 }
 
 void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) {
-    const char **items = smf_arena_grow(arena, list->items, list->count, sizeof *items);
-    if (!items)
-        return;
     va_list args;
     va_start(args, format);
-    items[list->count++] = smf_arena_vprintf(arena, format, args);
+    SMF_APPEND(arena, list->items, list->count, smf_arena_vprintf(arena, format, args));
     va_end(args);
-    list->items = items;
 }
 
 void smf_strings_add_all(smf_strings *list, smf_arena *arena, const smf_strings *more) {
@@ -134,4 +140,11 @@ bool smf_strings_contain(const smf_strings *list, const char *text) {
         if (strcmp(list->items[i], text) == 0)
             return true;
     return false;
+}
+
+bool smf_strings_add_new(smf_strings *list, smf_arena *arena, const char *text) {
+    if (smf_strings_contain(list, text))
+        return false;
+    smf_strings_add(list, arena, "%s", text);
+    return true;
 }

@@ -19,6 +19,13 @@ void *smf_arena_copy(smf_arena *arena, const void *items, size_t count, size_t s
  * may have moved, or NULL. */
 void *smf_arena_grow(smf_arena *arena, void *items, size_t count, size_t size);
 
+/* Appends a value to such an array, and increments its size_t count. Returns the new item. Without memory it
+ * returns NULL, and changes neither. */
+#define SMF_APPEND(arena, items, count, ...)                                                                 \
+    smf_arena_append(arena, (void *)&(items), &(count), (const void *)(__typeof__(*(items))[]){__VA_ARGS__}, \
+                     sizeof(__typeof__(*(items))))
+void *smf_arena_append(smf_arena *arena, void *array, size_t *count, const void *item, size_t size);
+
 /* Text is never NULL: without memory it is empty, so that one smf_arena_status can follow many calls. */
 const char *smf_arena_strdup(smf_arena *arena, const char *text);
 /* A copy of that many bytes, or an equal one from an earlier call. For the texts that a plan repeats. */
@@ -32,6 +39,8 @@ static inline smf_status smf_arena_status(const smf_arena *arena, smf_error *err
 }
 
 void smf_arena_release(smf_arena *arena);
+/* Declares an empty arena that is released when its block ends, on every path out of it. */
+#define SMF_SCOPED_ARENA(name) __attribute__((cleanup(smf_arena_release))) smf_arena name = {0}
 
 typedef struct smf_strings {
     const char **items;
@@ -42,6 +51,8 @@ typedef struct smf_strings {
 void smf_strings_add(smf_strings *list, smf_arena *arena, const char *format, ...) SMF_PRINTF(3);
 void smf_strings_add_all(smf_strings *list, smf_arena *arena, const smf_strings *more);
 bool smf_strings_contain(const smf_strings *list, const char *text);
+/* Appends a copy unless the list has the text already. Returns whether it was new. */
+bool smf_strings_add_new(smf_strings *list, smf_arena *arena, const char *text);
 /* Appends the items of a list with commas, without the spaces around them. An empty one is an error. */
 smf_status smf_strings_split(smf_strings *items, smf_arena *arena, const char *list, smf_error *error);
 

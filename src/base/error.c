@@ -93,17 +93,31 @@ smf_status smf_error_copy(smf_error *error, const smf_error *source) {
     return source->status;
 }
 
-void smf_error_prefix(smf_error *error, const char *format, ...) {
+__attribute__((format(printf, 2, 0))) static void prepend(smf_error *error, const char *format,
+                                                          va_list args) {
     if (!error)
         return;
     char message[MESSAGE_BYTES];
     smf_text text = smf_text_over(message, sizeof message);
-    va_list args;
-    va_start(args, format);
     append_escaped(&text, format, args);
-    va_end(args);
     smf_text_append(&text, "%s", error->message);
     smf_format(error->message, sizeof error->message, "%s", message);
+}
+
+void smf_error_prefix(smf_error *error, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    prepend(error, format, args);
+    va_end(args);
+}
+
+smf_status smf_prefix_failure(smf_status status, smf_error *error, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (status != SMF_OK)
+        prepend(error, format, args);
+    va_end(args);
+    return status;
 }
 
 static smf_text message_of(smf_error *error) {

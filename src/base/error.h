@@ -26,6 +26,8 @@ smf_status smf_fail_errno(smf_error *error, int problem, smf_status status, cons
                           const char *format, ...) SMF_PRINTF(5) __attribute__((cold));
 /* Puts context, such as "qkv on sm_86: ", before the message. */
 void smf_error_prefix(smf_error *error, const char *format, ...) SMF_PRINTF(2);
+/* Does the same if status is a failure, and returns status. */
+smf_status smf_prefix_failure(smf_status status, smf_error *error, const char *format, ...) SMF_PRINTF(3);
 void smf_error_append(smf_error *error, const char *format, ...) SMF_PRINTF(2);
 /* Appends a tool's log, which keeps its lines. */
 void smf_error_append_log(smf_error *error, const char *log);

@@ -14,18 +14,9 @@ typedef struct smf_input {
 
 static _Thread_local smf_watch *innermost;
 
-static bool add(smf_inputs *inputs, smf_arena *arena, const smf_input *input) {
-    smf_input *items = smf_arena_grow(arena, inputs->items, inputs->count, sizeof *items);
-    if (!items)
-        return false;
-    items[inputs->count++] = *input;
-    inputs->items = items;
-    return true;
-}
-
 void smf_inputs_add_all(smf_inputs *inputs, smf_arena *arena, const smf_inputs *more) {
     for (size_t i = 0; i < more->count; i++)
-        add(inputs, arena, &more->items[i]);
+        SMF_APPEND(arena, inputs->items, inputs->count, more->items[i]);
 }
 
 static bool is_file(const smf_input *input, const struct stat *file) {
@@ -65,7 +56,7 @@ smf_status smf_watches_note(const struct stat *file, const char *what, smf_error
     smf_input input = {.device = file->st_dev, .inode = file->st_ino, .modified = file->st_mtim};
     smf_format(input.what, sizeof input.what, "%s", what ? what : "");
     for (smf_watch *watch = innermost; watch && S_ISREG(file->st_mode); watch = watch->outer)
-        if (!add(watch->inputs, watch->arena, &input))
+        if (!SMF_APPEND(watch->arena, watch->inputs->items, watch->inputs->count, input))
             return SMF_FAIL_MEMORY(error);
     return SMF_OK;
 }

@@ -30,6 +30,10 @@ typedef struct smf_watch {
 
 void smf_watch_start(smf_watch *watch, smf_inputs *inputs, smf_arena *arena);
 void smf_watch_end(smf_watch *watch);
+/* Starts a watch that lasts until its block ends. */
+#define SMF_SCOPED_WATCH(inputs, arena)                                                                      \
+    __attribute__((cleanup(smf_watch_end))) smf_watch scoped_watch;                                          \
+    smf_watch_start(&scoped_watch, inputs, arena)
 /* Adds a file to every watch of this thread. what is its kind, such as "profile"; NULL for an output. */
 smf_status smf_watches_note(const struct stat *file, const char *what, smf_error *error);
 /* smf_inputs_check for every watch of this thread. */

@@ -45,15 +45,11 @@ static smf_status add_toolkit_headers(build *b, const smf_nvrtc *nvrtc, smf_kern
     if (!kernel->custom.files)
         return SMF_OK;
     const smf_sources *sources = smf_sources_of(kernel->custom.files);
-    smf_watch watch;
-    smf_watch_start(&watch, &b->plan.inputs, &b->plan.arena);
+    SMF_SCOPED_WATCH(&b->plan.inputs, &b->plan.arena);
     smf_status status = smf_toolkit_complete(&b->toolkit_headers, nvrtc, &b->plan.arena, &sources, error);
-    smf_watch_end(&watch);
-    if (status == SMF_OK)
-        kernel->custom.files = sources->files;
-    else
-        smf_error_prefix(error, "kernel %s: ", kernel->name);
-    return status;
+    SMF_TRY(smf_prefix_failure(status, error, "kernel %s: ", kernel->name));
+    kernel->custom.files = sources->files;
+    return SMF_OK;
 }
 
 static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) {

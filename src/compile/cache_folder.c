@@ -90,12 +90,8 @@ static void note_file(listing *list, const char *name, const struct stat *info) 
             smf_strings_add(&list->abandoned, &list->arena, "%s", name);
         return;
     }
-    entry *entries = smf_arena_grow(&list->arena, list->entries, list->count, sizeof *entries);
-    if (!entries)
-        return;
-    entries[list->count++] =
-        (entry){smf_arena_strdup(&list->arena, name), (uint64_t)info->st_size, info->st_mtim};
-    list->entries = entries;
+    SMF_APPEND(&list->arena, list->entries, list->count,
+               {smf_arena_strdup(&list->arena, name), (uint64_t)info->st_size, info->st_mtim});
     list->bytes += (uint64_t)info->st_size;
 }
 

@@ -74,9 +74,7 @@ static smf_status compile_with(smf_toolchain *toolchain, const smf_compile_reque
     SMF_TRY(smf_toolchain_choose(toolchain, &need, &job.nvrtc, error));
     SMF_TRY(smf_nvrtc_warm_up(job.nvrtc, error));
     SMF_TRY(smf_run_on_threads(1, run, &job, error));
-    if (job.status != SMF_OK)
-        smf_error_prefix(error, "%s for sm_%d: ", request->file_name, (int)request->target);
-    return job.status;
+    return smf_prefix_failure(job.status, error, "%s for sm_%d: ", request->file_name, (int)request->target);
 }
 
 smf_status smf_compile(const smf_compile_request *given, smf_compiled *result, smf_error *error) {

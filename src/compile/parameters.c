@@ -20,11 +20,7 @@ size_t smf_ptx_parameters(const char *ptx, const char *entry, smf_arena *arena, 
     const char *end = at ? strchr(at, ')') : NULL;
     size_t count = 0;
     *bytes = NULL;
-    while (end && (at = strstr(at + 1, ".param ")) && at < end) {
-        *bytes = smf_arena_grow(arena, *bytes, count, sizeof **bytes);
-        if (!*bytes)
-            return 0;
-        (*bytes)[count++] = declared_bytes(at);
-    }
+    while (end && (at = strstr(at + 1, ".param ")) && at < end)
+        SMF_APPEND(arena, *bytes, count, declared_bytes(at));
     return count;
 }

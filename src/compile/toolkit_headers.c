@@ -77,9 +77,6 @@ smf_status smf_toolkit_complete(smf_toolkit_headers *headers, const smf_nvrtc *n
     }
     const smf_sources *given = *sources;
     SMF_TRY(complete(nvrtc, arena, sources, error));
-    smf_completed_sources *items = smf_arena_grow(arena, headers->items, headers->count, sizeof *items);
-    SMF_TRY(smf_arena_status(arena, error));
-    items[headers->count++] = (smf_completed_sources){nvrtc, given, *sources};
-    headers->items = items;
-    return SMF_OK;
+    SMF_APPEND(arena, headers->items, headers->count, {nvrtc, given, *sources});
+    return smf_arena_status(arena, error);
 }

@@ -28,16 +28,14 @@ bool smf_is_probe_path(const char *name) {
 /* An ordinal of -1 means the selected one. */
 static smf_status read_saved_gpu(const char *path, int ordinal, smf_device_properties *gpu,
                                  smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_saved_probe probe = {0};
-    smf_status status = smf_saved_probe_load(path, &arena, &probe, error);
-    if (status == SMF_OK && ordinal >= probe.count)
-        status = SMF_FAIL_AT(error, probe.at, "this probe has no GPU #%d; its GPUs are #0 to #%d", ordinal,
-                             probe.count - 1);
-    if (status == SMF_OK)
-        *gpu = probe.gpus[ordinal < 0 ? probe.selected : ordinal];
-    smf_arena_release(&arena);
-    return status;
+    SMF_TRY(smf_saved_probe_load(path, &arena, &probe, error));
+    if (ordinal >= probe.count)
+        return SMF_FAIL_AT(error, probe.at, "this probe has no GPU #%d; its GPUs are #0 to #%d", ordinal,
+                           probe.count - 1);
+    *gpu = probe.gpus[ordinal < 0 ? probe.selected : ordinal];
+    return SMF_OK;
 }
 
 /* name = path ["#" ordinal] */

@@ -62,10 +62,8 @@ smf_status smf_config_set_compute_capabilities(smf_config *config, const smf_com
 smf_status smf_config_set_targets(smf_config *config, const char *list, smf_error *error) {
     SMF_REQUIRE_ARGUMENTS(config && list);
     smf_targets targets = {0};
-    smf_watch watch;
-    smf_watch_start(&watch, &config->inputs, &config->arena);
+    SMF_SCOPED_WATCH(&config->inputs, &config->arena);
     smf_status status = smf_targets_parse(&targets, list, "", error);
-    smf_watch_end(&watch);
     SMF_TRY(smf_config_take_memory_status(config, error));
     SMF_TRY(status);
     config->targets = targets;
@@ -74,10 +72,8 @@ smf_status smf_config_set_targets(smf_config *config, const char *list, smf_erro
 
 static smf_status set_model(smf_config *config, smf_source source, smf_error *error) {
     smf_model model;
-    smf_watch watch;
-    smf_watch_start(&watch, &config->inputs, &config->arena);
+    SMF_SCOPED_WATCH(&config->inputs, &config->arena);
     smf_status status = smf_model_load(source, &config->arena, &model, error);
-    smf_watch_end(&watch);
     SMF_TRY(smf_config_take_memory_status(config, error));
     SMF_TRY(status);
     config->has_model = true;
@@ -149,10 +145,8 @@ smf_status smf_config_add_custom_kernel(smf_config *config, const smf_custom_ker
     SMF_REQUIRE_ARGUMENTS(config && kernel);
     smf_custom_kernel_desc desc;
     SMF_TRY(smf_sized_read(&desc, sizeof desc, kernel, "smf_custom_kernel_desc", error));
-    smf_watch watch;
-    smf_watch_start(&watch, &config->inputs, &config->arena);
+    SMF_SCOPED_WATCH(&config->inputs, &config->arena);
     smf_status status = smf_alternatives_add(&config->custom_kernels, &desc, NULL, &config->arena, error);
-    smf_watch_end(&watch);
     SMF_TRY(smf_config_take_memory_status(config, error));
     return status;
 }

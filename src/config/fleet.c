@@ -129,16 +129,15 @@ static smf_status append_described(smf_fleet *fleet, const smf_fleet_entry *give
 
 static smf_status add_saved_gpus(smf_fleet *fleet, smf_fleet_entry given, smf_error *error) {
     const char *path = given.name;
-    smf_arena file = {0};
+    SMF_SCOPED_ARENA(file);
     smf_saved_probe probe = {0};
-    smf_status status = smf_saved_probe_load(path, &file, &probe, error);
-    for (int i = 0; status == SMF_OK && i < probe.count; i++) {
+    SMF_TRY(smf_saved_probe_load(path, &file, &probe, error));
+    for (int i = 0; i < probe.count; i++) {
         given.name = probe.count > 1 ? smf_arena_printf(&file, "%s#%d", path, i) : path;
-        status =
-            file.failed ? SMF_FAIL_MEMORY(error) : append_described(fleet, &given, probe.gpus[i], "", error);
+        SMF_TRY(smf_arena_status(&file, error));
+        SMF_TRY(append_described(fleet, &given, probe.gpus[i], "", error));
     }
-    smf_arena_release(&file);
-    return status;
+    return SMF_OK;
 }
 
 smf_status smf_fleet_add_entry(smf_fleet *fleet, const smf_fleet_entry *entry, smf_error *error) {
@@ -183,9 +182,8 @@ smf_status smf_fleet_add(smf_fleet *fleet, const char *list, const char *driver_
     if (driver_version)
         SMF_TRY(smf_cuda_version_parse(driver_version, &driver, error));
     size_t count = fleet->count;
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     smf_status status = add_list(fleet, list, driver_version, &scratch, error);
-    smf_arena_release(&scratch);
     if (status != SMF_OK)
         smf_fleet_truncate(fleet, count);
     return status;

@@ -25,10 +25,3 @@ smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *er
                ? SMF_OK
                : SMF_FAIL(error, failure, "%s: %s", op->name, problem.message);
 }
-
-smf_status smf_op_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_bit, smf_error *error) {
-    smf_status status = smf_desc_settle(op, dtype, sixteen_bit, error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "%s: ", op->name);
-    return status;
-}

@@ -1,4 +1,4 @@
-/* Checking and completing the description of an operation, with its name in every message. */
+/* Checking the description of an operation, with its name in every message. */
 #ifndef SMF_CONFIG_OP_H
 #define SMF_CONFIG_OP_H
 
@@ -8,7 +8,5 @@
 smf_status smf_name_check(const char *name, const char *what, smf_status failure, smf_error *error);
 /* Checks its name and fields, and fails with the given status. */
 smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *error);
-/* Fills in the defaults. sixteen_bit is the type that goes with fp8. */
-smf_status smf_op_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_bit, smf_error *error);
 
 #endif

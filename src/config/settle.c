@@ -7,6 +7,7 @@
 #include "config/parts.h"
 #include "config/settle_device.h"
 #include "config/spec.h"
+#include "ops/desc.h"
 
 #include <string.h>
 
@@ -98,11 +99,7 @@ static smf_status list_model_ops(const settler *in, const smf_settings *settings
     give_way_to_listed_ops(config, target);
     SMF_TRY(smf_arena_status(in->arena, in->error));
     for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
-        status = smf_op_check(op, SMF_ERROR_INPUT, in->error);
-        if (status != SMF_OK) {
-            smf_error_prefix(in->error, "the model's ");
-            return status;
-        }
+        SMF_TRY(smf_prefix_failure(smf_op_check(op, SMF_ERROR_INPUT, in->error), in->error, "the model's "));
         for (size_t i = 0; i < config->op_count; i++)
             if (strcmp(op->name, config->ops[i].desc.name) == 0)
                 return SMF_FAIL_AT(in->error, config->ops[i].at,
@@ -132,7 +129,8 @@ static smf_status settle_ops(const settler *in, const smf_settings *settings, sm
                             : is_sixteen_bit(config->model.dtype) ? config->model.dtype
                                                                   : SMF_DTYPE_BF16;
     for (size_t i = 0; i < target->op_count; i++)
-        SMF_TRY(smf_op_settle(&target->ops[i], dtype, sixteen_bit, in->error));
+        SMF_TRY(smf_prefix_failure(smf_desc_settle(&target->ops[i], dtype, sixteen_bit, in->error), in->error,
+                                   "%s: ", target->ops[i].name));
     return SMF_OK;
 }
 
@@ -226,8 +224,8 @@ static void settle_digest(const smf_config *config, smf_arena *arena, smf_build_
         if (smf_settings_digest(0, &settings) != base_digest ||
             (timings && base_timings && strcmp(timings, base_timings) != 0))
             digest = smf_settings_digest(smf_text_digest(digest, architecture->name), &settings);
-        if (timings && !smf_strings_contain(&spec->timing_files, timings))
-            smf_strings_add(&spec->timing_files, arena, "%s", timings);
+        if (timings)
+            smf_strings_add_new(&spec->timing_files, arena, timings);
     }
     for (size_t i = 0; i < config->custom_kernels.count; i++)
         digest = smf_alternative_digest(digest, &config->custom_kernels.items[i]);

@@ -6,6 +6,7 @@
 #include "config/document/document.h"
 #include "config/json_writer.h"
 #include "ops/kind.h"
+#include "target/spelling.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -120,11 +121,7 @@ static smf_status read_call(const smf_node *entry, smf_timing *call, smf_error *
 
 smf_status smf_timings_add(smf_timings *timings, smf_arena *arena, const smf_timing *timing,
                            smf_error *error) {
-    timings->items = smf_arena_grow(arena, timings->items, timings->count, sizeof *timing);
-    if (!timings->items)
-        return SMF_FAIL_MEMORY(error);
-    timings->items[timings->count++] = *timing;
-    return SMF_OK;
+    return SMF_APPEND(arena, timings->items, timings->count, *timing) ? SMF_OK : SMF_FAIL_MEMORY(error);
 }
 
 static smf_status read_measurement(const smf_node *entry, smf_arena *arena, smf_timings *timings,
@@ -208,10 +205,8 @@ smf_status smf_timing_file_use(smf_timing_file *held, const char *path, const sm
 
 /* Returns the object that takes the call's times. */
 static smf_json write_call(smf_json measurements, const smf_timing *call) {
-    char target[16];
-    smf_compute_capability_format(call->cc, target, sizeof target);
     smf_json entry = smf_json_object(measurements, NULL);
-    smf_json_string(entry, "target", target);
+    smf_json_string(entry, "target", smf_target_name(call->cc).text);
     smf_json_string(entry, "device_name", call->device);
     smf_json_string(entry, "shape", call->shape);
     for (size_t i = 0; i < SMF_COUNT_OF(workload_fields); i++) {

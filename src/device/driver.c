@@ -46,9 +46,7 @@ static smf_status check_start(const smf_driver *driver, const char *path, CUresu
             return SMF_ERROR_DRIVER;
         }
     smf_status status = smf_driver_check(driver, result, call, error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "the CUDA driver %s did not start: ", path);
-    return status;
+    return smf_prefix_failure(status, error, "the CUDA driver %s did not start: ", path);
 }
 
 /* Returns the first symbol that the library lacks, or NULL. */

@@ -209,11 +209,9 @@ smf_status smf_record_decode(const smf_sections *sections, const smf_stored_fiel
 }
 
 smf_status smf_plan_check_form(const smf_sections *sections, smf_error *error) {
-    smf_plan plan = {0};
-    reader r = {sections, &plan.arena, DROP_ITEMS, .error = error};
-    smf_status status = read_record(&r, smf_plan_fields, sections->plan, (char *)&plan);
-    smf_arena_release(&plan.arena);
-    return status;
+    SMF_SCOPED_ARENA(arena);
+    reader r = {sections, &arena, DROP_ITEMS, .error = error};
+    return read_record(&r, smf_plan_fields, sections->plan, (char *)&(smf_plan){0});
 }
 
 smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error) {

@@ -72,7 +72,13 @@ static smf_status remember_inputs(const smf_inputs *inputs, smf_engine **engine,
     return SMF_FAIL_MEMORY(error);
 }
 
-static smf_status read_engine(const char *path, smf_engine **engine, smf_error *error) {
+smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error) {
+    if (!path || !engine)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_open needs a path and a place for the engine");
+    *engine = NULL;
+    SMF_SCOPED_ARENA(arena);
+    smf_inputs inputs = {0};
+    SMF_SCOPED_WATCH(&inputs, &arena);
     char *bytes = NULL;
     size_t size = 0;
     smf_reading file;
@@ -80,26 +86,8 @@ static smf_status read_engine(const char *path, smf_engine **engine, smf_error *
     if (status == SMF_OK)
         status = read_stated_size(&file, error);
     SMF_TRY(smf_reading_end(&file, status, &bytes, &size));
-    status = adopt((uint8_t *)bytes, size, engine, error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "%s: ", path);
-    return status;
-}
-
-smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *error) {
-    if (!path || !engine)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "smf_engine_open needs a path and a place for the engine");
-    *engine = NULL;
-    smf_arena arena = {0};
-    smf_inputs file = {0};
-    smf_watch watch;
-    smf_watch_start(&watch, &file, &arena);
-    smf_status status = read_engine(path, engine, error);
-    smf_watch_end(&watch);
-    if (status == SMF_OK)
-        status = remember_inputs(&file, engine, error);
-    smf_arena_release(&arena);
-    return status;
+    SMF_TRY(smf_prefix_failure(adopt((uint8_t *)bytes, size, engine, error), error, "%s: ", path));
+    return remember_inputs(&inputs, engine, error);
 }
 
 smf_status smf_engine_from_memory(const void *bytes, size_t size, smf_engine **engine, smf_error *error) {

@@ -119,13 +119,6 @@ static bool target_needs(const smf_target_plan *target, const feature *wanted) {
     return false;
 }
 
-static void add_once(smf_strings *features, smf_arena *arena, const char *name) {
-    for (size_t i = 0; i < features->count; i++)
-        if (strcmp(features->items[i], name) == 0)
-            return;
-    smf_strings_add(features, arena, "%s", name);
-}
-
 typedef struct collection {
     const smf_plan *plan;
     smf_arena *arena;
@@ -140,7 +133,7 @@ static void add_if_needed(const feature *wanted, void *state) {
     for (size_t i = 0; !is_needed && i < into->plan->target_count; i++)
         is_needed = target_needs(&into->plan->targets[i], wanted);
     if (is_needed)
-        add_once(into->features, into->arena, wanted->name);
+        smf_strings_add_new(into->features, into->arena, wanted->name);
 }
 
 static feature feature_of(const smf_stored_field *field) {
@@ -177,7 +170,7 @@ static void add_record_features(const smf_stored_field *fields, const smf_stored
             continue;
         feature found = feature_of(field);
         if (!smf_is_in_version_1(found.name) && record_holds(root, record, field))
-            add_once(features, arena, found.name);
+            smf_strings_add_new(features, arena, found.name);
         add_record_features(field->fields, root, record, arena, features);
     }
 }

@@ -72,22 +72,9 @@ static smf_status join_targets(smf_parts parts, smf_arena *arena, smf_plan *merg
 }
 
 smf_status smf_check_parts_agree(const smf_engine *first, const smf_engine *second, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_plan merged = *smf_engine_plan(first);
-    smf_status status =
-        join_targets((smf_parts){(const smf_engine *[]){first, second}, 2}, &arena, &merged, error);
-    smf_arena_release(&arena);
-    return status;
-}
-
-static smf_status join(smf_parts parts, const smf_merge_options *options, smf_arena *arena,
-                       smf_engine **engine, smf_error *error) {
-    smf_plan merged = *smf_engine_plan(parts.items[0]);
-    SMF_TRY(join_targets(parts, arena, &merged, error));
-    SMF_TRY(smf_check_one_toolchain(parts, error));
-    SMF_TRY(smf_join_absent_targets(parts, options, arena, &merged.provenance, error));
-    SMF_TRY(smf_join_metadata(parts, options, arena, &merged.provenance.metadata, error));
-    return smf_engine_from_plan(&merged, engine, error);
+    return join_targets((smf_parts){(const smf_engine *[]){first, second}, 2}, &arena, &merged, error);
 }
 
 smf_status smf_engine_merge_with_options(const smf_engine *const *parts, size_t count,
@@ -109,10 +96,14 @@ smf_status smf_engine_merge_with_options(const smf_engine *const *parts, size_t 
     if (has_null)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_merge_options counts targets or metadata that are NULL");
-    smf_arena arena = {0};
-    smf_status status = join((smf_parts){parts, count}, &options, &arena, engine, error);
-    smf_arena_release(&arena);
-    return status;
+    SMF_SCOPED_ARENA(arena);
+    smf_parts all = {parts, count};
+    smf_plan merged = *smf_engine_plan(parts[0]);
+    SMF_TRY(join_targets(all, &arena, &merged, error));
+    SMF_TRY(smf_check_one_toolchain(all, error));
+    SMF_TRY(smf_join_absent_targets(all, &options, &arena, &merged.provenance, error));
+    SMF_TRY(smf_join_metadata(all, &options, &arena, &merged.provenance.metadata, error));
+    return smf_engine_from_plan(&merged, engine, error);
 }
 
 smf_status smf_engine_merge(const smf_engine *const *parts, size_t count, smf_engine **engine,

@@ -43,12 +43,9 @@ static smf_status compile_argument(smf_program_builder *builder, const smf_launc
 
     if (program->map_count == SMF_MAX_TENSOR_MAPS)
         return SMF_FAIL(error, SMF_ERROR_INPUT, "a launch has more than %d tensor maps", SMF_MAX_TENSOR_MAPS);
-    program->maps = smf_arena_grow(arena, program->maps, program->map_count, sizeof *program->maps);
-    if (!program->maps)
-        return SMF_FAIL_MEMORY(error);
-    smf_map_program *map = &program->maps[program->map_count++];
-    *map = (smf_map_program){.map = argument->map, .argument = index};
-    return compile_map(builder, map, error);
+    smf_map_program *map =
+        SMF_APPEND(arena, program->maps, program->map_count, {.map = argument->map, .argument = index});
+    return map ? compile_map(builder, map, error) : SMF_FAIL_MEMORY(error);
 }
 
 static smf_status compile_launch(smf_program_builder *builder, const smf_launch *launch, smf_arena *arena,

@@ -8,24 +8,22 @@ static const smf_stored_field *field_at(const smf_stored_field *fields, size_t o
 
 static smf_status screen_routes(const smf_sections *sections, const smf_stored_field *routes, smf_bytes rest,
                                 const smf_op_plan *op, const smf_target_plan *target, smf_error *error) {
-    smf_status status = SMF_OK;
-    for (smf_bytes bytes; status == SMF_OK && smf_take_value(&rest, routes, &bytes);) {
-        smf_arena arena = {0};
+    for (smf_bytes bytes; smf_take_value(&rest, routes, &bytes);) {
+        SMF_SCOPED_ARENA(arena);
         smf_route route = {0};
-        status = smf_record_decode(sections, routes->fields, bytes, false, &arena, &route, error);
-        if (status == SMF_OK)
-            status = smf_route_validate(&route, op, target, error);
-        smf_arena_release(&arena);
+        SMF_TRY(smf_record_decode(sections, routes->fields, bytes, false, &arena, &route, error));
+        SMF_TRY(smf_route_validate(&route, op, target, error));
     }
-    return status;
+    return SMF_OK;
 }
 
 static smf_status screen_target(const smf_sections *sections, const smf_stored_field *fields, smf_bytes bytes,
-                                smf_arena *arena, smf_error *error) {
+                                smf_error *error) {
+    SMF_SCOPED_ARENA(arena);
     const smf_stored_field *ops = field_at(fields, offsetof(smf_target_plan, ops));
     const smf_stored_field *routes = field_at(ops->fields, offsetof(smf_op_plan, routes));
     smf_target_plan target = {0};
-    SMF_TRY(smf_record_decode(sections, fields, bytes, true, arena, &target, error));
+    SMF_TRY(smf_record_decode(sections, fields, bytes, true, &arena, &target, error));
 
     smf_bytes rest = bytes, op, route;
     for (size_t i = 0; i < target.op_count && smf_take_value(&rest, ops, &op); i++)
@@ -40,23 +38,16 @@ static smf_status screen_target(const smf_sections *sections, const smf_stored_f
 
 static smf_status screen_targets(const smf_sections *sections, size_t offset, smf_error *error) {
     const smf_stored_field *field = field_at(smf_plan_fields, offset);
-    smf_status status = SMF_OK;
-    for (smf_bytes rest = sections->plan, bytes; status == SMF_OK && smf_take_value(&rest, field, &bytes);) {
-        smf_arena arena = {0};
-        status = screen_target(sections, field->fields, bytes, &arena, error);
-        smf_arena_release(&arena);
-    }
-    return status;
+    for (smf_bytes rest = sections->plan, bytes; smf_take_value(&rest, field, &bytes);)
+        SMF_TRY(screen_target(sections, field->fields, bytes, error));
+    return SMF_OK;
 }
 
 static smf_status screen_outline(const smf_sections *sections, smf_error *error) {
+    SMF_SCOPED_ARENA(arena);
     smf_plan plan = {0};
-    smf_status status =
-        smf_record_decode(sections, smf_plan_fields, sections->plan, true, &plan.arena, &plan, error);
-    if (status == SMF_OK)
-        status = smf_plan_validate(&plan, error);
-    smf_arena_release(&plan.arena);
-    return status;
+    SMF_TRY(smf_record_decode(sections, smf_plan_fields, sections->plan, true, &arena, &plan, error));
+    return smf_plan_validate(&plan, error);
 }
 
 smf_status smf_plan_screen(const smf_sections *sections, smf_error *error) {

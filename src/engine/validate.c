@@ -92,11 +92,9 @@ static smf_status check_route(const smf_route *route, const smf_scope *scope, co
         if (smf_kernel_is_custom(&target->kernels[launch->kernel]))
             return INVALID(error, "it launches a user's kernel");
     }
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     smf_route_program program;
-    smf_status status = smf_route_compile(route, scope, &scratch, &program, error);
-    smf_arena_release(&scratch);
-    return status;
+    return smf_route_compile(route, scope, &scratch, &program, error);
 }
 
 static smf_status check_op(const smf_op_plan *op, const smf_target_plan *target, smf_error *error) {

@@ -33,16 +33,11 @@ static smf_status check_suits(const smf_alternative *alternative, const smf_targ
     return SMF_OK;
 }
 
-static smf_status reject(smf_custom_part *part, const smf_alternative *alternative, const char *reason,
-                         size_t number, smf_arena *arena, smf_error *error) {
-    part->rejections = smf_arena_grow(arena, part->rejections, part->rejection_count, sizeof(smf_rejection));
-    if (!part->rejections)
-        return SMF_FAIL_MEMORY(error);
-    part->rejections[part->rejection_count++] =
-        (smf_rejection){smf_arena_printf(arena, "alternative %zu (%s in %s)", number, alternative->entry,
-                                         alternative->files->name),
-                        smf_arena_strdup(arena, reason)};
-    return SMF_OK;
+static void reject(smf_custom_part *part, const smf_alternative *alternative, const char *reason,
+                   size_t number, smf_arena *arena) {
+    const char *name = smf_arena_printf(arena, "alternative %zu (%s in %s)", number, alternative->entry,
+                                        alternative->files->name);
+    SMF_APPEND(arena, part->rejections, part->rejection_count, {name, smf_arena_strdup(arena, reason)});
 }
 
 static void take(smf_kernel *kernel, const smf_alternative *alternative, size_t number) {
@@ -67,14 +62,14 @@ static smf_status choose(const smf_alternatives *all, const smf_target_spec *tar
         number++;
         smf_error why;
         if (check_suits(alternative, target, &why) != SMF_OK)
-            SMF_TRY(reject(part, alternative, why.message, number, arena, error));
+            reject(part, alternative, why.message, number, arena);
         else if (part->entry)
-            SMF_TRY(reject(part, alternative, "an earlier one suits too", number, arena, error));
+            reject(part, alternative, "an earlier one suits too", number, arena);
         else
             take(kernel, alternative, number);
     }
-    if (part->entry)
-        return SMF_OK;
+    if (part->entry || arena->failed)
+        return smf_arena_status(arena, error);
     smf_error_set(error, SMF_ERROR_UNSUPPORTED,
                   "kernel %s has nothing that suits sm_%d; add an alternative for it, or drop the target",
                   kernel->name, (int)target->cc);

@@ -21,12 +21,7 @@ void smf_draft_define(smf_draft *draft, const char *name, int64_t value) {
 
 static void add_argument(smf_draft *draft, smf_argument argument) {
     smf_launch *launch = &draft->launches[draft->route.launch_count - 1];
-    smf_argument *arguments =
-        smf_arena_grow(draft->arena, launch->arguments, launch->argument_count, sizeof argument);
-    if (!arguments)
-        return;
-    arguments[launch->argument_count++] = argument;
-    launch->arguments = arguments;
+    SMF_APPEND(draft->arena, launch->arguments, launch->argument_count, argument);
 }
 
 void smf_draft_arguments(smf_draft *draft, const char *format, ...) {

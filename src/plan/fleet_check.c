@@ -62,12 +62,11 @@ static void write_remark(smf_json list, const char *remark) {
 }
 
 static void write_known_faults(smf_json warnings, const smf_target_plan *target) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings faults = smf_known_faults(target, &arena);
     for (size_t i = 0; i < faults.count; i++)
         smf_json_string(warnings, NULL, faults.items[i]);
     *warnings.failed |= arena.failed;
-    smf_arena_release(&arena);
 }
 
 /* Empty where no code or no driver is involved. */

@@ -121,11 +121,10 @@ static void write_notes(smf_json notes, const smf_target_plan *target) {
 }
 
 static void write_known_faults(smf_json out, const smf_target_plan *target) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings faults = smf_known_faults(target, &arena);
     smf_json_strings(out, "known_faults", &faults);
     *out.failed |= arena.failed;
-    smf_arena_release(&arena);
 }
 
 static void write_gpu_settings(smf_json out, const smf_target_plan *target) {

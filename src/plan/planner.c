@@ -100,14 +100,10 @@ static smf_status plan_ops(const smf_target_spec *spec, smf_plan_mode mode, cons
                            smf_arena *arena, smf_target_plan *target, smf_error *error) {
     for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
         /* Most candidates lose, and their drafts would make up most of a large plan. */
-        smf_arena scratch = {0};
+        SMF_SCOPED_ARENA(scratch);
         smf_problem problem = smf_problem_of(spec, &op->desc, &scratch);
         smf_status status = plan_op(&problem, mode, timings, &(smf_route_list){arena, target, op}, error);
-        smf_arena_release(&scratch);
-        if (status != SMF_OK) {
-            smf_error_prefix(error, "%s on %s: ", op->desc.name, problem.architecture->name);
-            return status;
-        }
+        SMF_TRY(smf_prefix_failure(status, error, "%s on %s: ", op->desc.name, problem.architecture->name));
     }
     if (mode == SMF_PLAN_BEST) /* the other mode takes slow variants on purpose */
         smf_warn_about_target(spec, timings, arena, target);
@@ -177,36 +173,24 @@ smf_status smf_plan_from_spec(const smf_build_spec *spec, smf_plan_mode mode, sm
     return status;
 }
 
-/* Destroys the plan if it fails. */
-static smf_status remember_inputs(const smf_config *config, const smf_inputs *more, smf_plan **plan,
-                                  smf_error *error) {
-    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, &config->inputs);
-    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, more);
-    if (!(*plan)->arena.failed)
-        return SMF_OK;
-    smf_plan_destroy(*plan);
-    *plan = NULL;
-    return SMF_FAIL_MEMORY(error);
-}
-
 smf_status smf_plan_create(const smf_config *config, smf_driver *driver, smf_plan **plan, smf_error *error) {
     if (!config || !plan)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_plan_create needs a configuration and a place for the plan, not NULL");
     *plan = NULL;
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_build_spec spec = {0};
     smf_inputs timing_files = {0};
-    smf_watch watch;
-    smf_watch_start(&watch, &timing_files, &arena);
-    smf_status status = smf_config_settle(config, driver, &arena, &spec, error);
-    if (status == SMF_OK)
-        status = smf_plan_from_spec(&spec, SMF_PLAN_BEST, plan, error);
-    smf_watch_end(&watch);
-    if (status == SMF_OK)
-        status = remember_inputs(config, &timing_files, plan, error);
-    smf_arena_release(&arena);
-    return status;
+    SMF_SCOPED_WATCH(&timing_files, &arena);
+    SMF_TRY(smf_config_settle(config, driver, &arena, &spec, error));
+    SMF_TRY(smf_plan_from_spec(&spec, SMF_PLAN_BEST, plan, error));
+    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, &config->inputs);
+    smf_inputs_add_all(&(*plan)->inputs, &(*plan)->arena, &timing_files);
+    if (!(*plan)->arena.failed)
+        return SMF_OK;
+    smf_plan_destroy(*plan);
+    *plan = NULL;
+    return SMF_FAIL_MEMORY(error);
 }
 
 void smf_plan_destroy(smf_plan *plan) {
@@ -236,7 +220,7 @@ size_t smf_plan_workloads(const smf_target_spec *target, const smf_op_desc *op,
 
 double smf_plan_estimate(const smf_target_spec *target, const smf_op_desc *op, const char *variant,
                          const smf_workload *workload) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_problem problem = smf_problem_of(target, op, &arena);
     smf_candidates candidates = {0};
     double seconds = 0;
@@ -245,6 +229,5 @@ double smf_plan_estimate(const smf_target_spec *target, const smf_op_desc *op, c
              candidate < candidates.items + candidates.count; candidate++)
             if (!candidate->rejection && strcmp(candidate->name, variant) == 0)
                 seconds = candidate->variant->family->cost(candidate->variant, &problem, workload);
-    smf_arena_release(&arena);
     return seconds;
 }

@@ -78,13 +78,8 @@ static smf_status add_kernel(const smf_route_list *list, const smf_kernel *kerne
                         "the variant table gives the name %s to two different kernels; "
                         "report this, and exclude the variant meanwhile",
                         kernel->name);
-    if (known)
-        return SMF_OK;
-    smf_kernel *kernels = smf_arena_grow(list->arena, target->kernels, target->kernel_count, sizeof *kernels);
-    if (!kernels)
-        return SMF_FAIL_MEMORY(error);
-    kernels[target->kernel_count++] = keep_kernel(list->arena, kernel);
-    target->kernels = kernels;
+    if (!known)
+        SMF_APPEND(list->arena, target->kernels, target->kernel_count, keep_kernel(list->arena, kernel));
     return smf_arena_status(list->arena, error);
 }
 
@@ -95,14 +90,12 @@ smf_status smf_route_list_add(const smf_route_list *list, const smf_problem *pro
     smf_route route = keep_route(arena, &candidate->draft);
     route.min_rows = min_rows;
     route.max_rows = max_rows;
-    smf_route *routes = smf_arena_grow(problem->arena, list->op->routes, list->op->route_count, sizeof route);
     SMF_TRY(smf_arena_status(problem->arena, error));
     SMF_TRY(smf_arena_status(arena, error));
     for (size_t i = 0; i < route.launch_count; i++)
         SMF_TRY(add_kernel(list, &candidate->draft.kernels[i], &route.launches[i].kernel, error));
-    routes[list->op->route_count++] = route;
-    list->op->routes = routes;
-    return SMF_OK;
+    SMF_APPEND(problem->arena, list->op->routes, list->op->route_count, route);
+    return smf_arena_status(problem->arena, error);
 }
 
 smf_status smf_route_all(const smf_problem *problem, const smf_candidates *candidates,

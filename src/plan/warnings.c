@@ -98,13 +98,6 @@ static bool knows_variant(const smf_op_plan *op, smf_suggestion *variant) {
     return false;
 }
 
-static bool is_among(const char *name, const char *const *names, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(names[i], name) == 0)
-            return true;
-    return false;
-}
-
 /* Times for other targets and shapes do not bear on this plan, and may be meant for another release. */
 static void warn_about_unknown_variants(const smf_timings *timings, smf_arena *arena,
                                         smf_target_plan *target) {
@@ -117,7 +110,8 @@ static void warn_about_unknown_variants(const smf_timings *timings, smf_arena *a
             const smf_timing *timing = &timings->items[i];
             smf_suggestion variant = {.word = timing->variant};
             if (timing->cc != target->cc || strcmp(timing->shape, shape) != 0 ||
-                is_among(timing->variant, named, count) || knows_variant(op, &variant))
+                smf_strings_contain(&(smf_strings){named, count}, timing->variant) ||
+                knows_variant(op, &variant))
                 continue;
             if (count == MAX_UNKNOWN_VARIANTS_NAMED) {
                 smf_strings_add(&target->warnings, arena,

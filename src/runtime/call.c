@@ -17,13 +17,6 @@ void smf_explain_call(const smf_op *op, smf_error *error, const char *format, ..
     va_end(args);
 }
 
-static smf_status run_on_cpu(const smf_op *op, smf_frame *frame, smf_error *error) {
-    smf_status status = smf_cpu_call(op->context->cpu, &op->plan->desc, smf_frame_args(frame), error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "%s: ", op->plan->desc.name);
-    return status;
-}
-
 /* route is NULL unless it is forced. */
 static smf_status call(const smf_op *op, const smf_bound_route *route, const void *args, bool names_keywords,
                        smf_error *error) {
@@ -42,7 +35,10 @@ static smf_status call(const smf_op *op, const smf_bound_route *route, const voi
     SMF_TRY(smf_check_operands(op, &frame, error));
     if (op->context->checks_pointers)
         SMF_TRY(smf_check_addresses(op, &frame, error));
-    return op->context->cpu ? run_on_cpu(op, &frame, error) : smf_route_launch(op, route, &frame, error);
+    if (!op->context->cpu)
+        return smf_route_launch(op, route, &frame, error);
+    smf_status status = smf_cpu_call(op->context->cpu, &op->plan->desc, smf_frame_args(&frame), error);
+    return smf_prefix_failure(status, error, "%s: ", op->plan->desc.name);
 }
 
 static SMF_COLD smf_status refuse_kind(const smf_op *op, const smf_kind *kind, smf_error *error) {

@@ -138,8 +138,5 @@ smf_status smf_custom_kernel_launch(const smf_custom_kernel *kernel, const smf_c
     if (!kernel || !args)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
                         "smf_custom_kernel_launch needs a kernel from smf_custom_kernel_find, and arguments");
-    smf_status status = launch(kernel, args, error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "kernel %s: ", kernel->plan->name);
-    return status;
+    return smf_prefix_failure(launch(kernel, args, error), error, "kernel %s: ", kernel->plan->name);
 }

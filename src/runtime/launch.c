@@ -56,15 +56,6 @@ smf_status smf_route_evaluate(const smf_op *op, const smf_bound_route *route, sm
     return run_program(op, route, &route->program.body, frame->slots, error);
 }
 
-static SMF_COLD void explain_workspace(const smf_op *op, const smf_bound_route *route, const int64_t *slots,
-                                       size_t given, smf_error *error) {
-    smf_explain_call(
-        op, error,
-        "the route %s needs a workspace of %" PRId64 " bytes, and this call has %zu; size it by the "
-        "operation's workspace_bytes",
-        route->plan->variant, slots[route->program.workspace_bytes], slots[SMF_SLOT_WORKSPACE] ? given : 0);
-}
-
 SMF_INLINE smf_status check_workspace(const smf_op *op, const smf_bound_route *route, const int64_t *slots,
                                       size_t given, smf_error *error) {
     uint64_t needed = (uint64_t)slots[route->program.workspace_bytes];
@@ -77,16 +68,10 @@ SMF_INLINE smf_status check_workspace(const smf_op *op, const smf_bound_route *r
     uintptr_t workspace = (uintptr_t)slots[SMF_SLOT_WORKSPACE], mask = SMF_WORKSPACE_ALIGNMENT - 1;
     if (workspace && needed <= given)
         return workspace & mask ? smf_refuse_address(op, "workspace", workspace, mask, error) : SMF_OK;
-    explain_workspace(op, route, slots, given, error);
-    return SMF_ERROR_ARGUMENT;
-}
-
-static SMF_COLD void explain_grid(const smf_op *op, const smf_bound_launch *launch, int64_t x, int64_t y,
-                                  int64_t z, smf_error *error) {
-    smf_explain_call(op, error,
-                     "the kernel %s would need a grid of %" PRId64 " x %" PRId64 " x %" PRId64
-                     " blocks, past what CUDA allows; make a smaller call",
-                     launch->kernel->name, x, y, z);
+    return SMF_REFUSE(op, error,
+                      "the route %s needs a workspace of %" PRId64
+                      " bytes, and this call has %zu; size it by the operation's workspace_bytes",
+                      route->plan->variant, (int64_t)needed, workspace ? given : 0);
 }
 
 static SMF_COLD smf_status map_failed(const smf_op *op, const smf_bound_map *map, CUresult result,
@@ -97,24 +82,24 @@ static SMF_COLD smf_status map_failed(const smf_op *op, const smf_bound_map *map
                           "the tensor at `%s` does not suit TMA, whose strides must be below 2^40 bytes",
                           map->slots.map->base);
     smf_status status = smf_driver_check(op->context->driver, result, "cuTensorMapEncodeTiled", error);
-    smf_error_prefix(error, "%s: the tensor at `%s`: ", op->plan->desc.name, map->slots.map->base);
-    return status;
+    return smf_prefix_failure(status, error, "%s: the tensor at `%s`: ", op->plan->desc.name,
+                              map->slots.map->base);
 }
 
 static SMF_COLD smf_status launch_failed(const smf_op *op, const smf_bound_launch *launch, CUresult result,
                                          smf_error *error) {
     smf_status status = smf_driver_check(op->context->driver, result, "cuLaunchKernel", error);
-    smf_error_prefix(error, "%s: kernel %s: ", op->plan->desc.name, launch->kernel->name);
-    return status;
+    return smf_prefix_failure(status, error, "%s: kernel %s: ", op->plan->desc.name, launch->kernel->name);
 }
 
 /* Checks the grid and encodes the tensor maps. */
 SMF_INLINE smf_status prepare_launch(const smf_op *op, const smf_bound_launch *launch, grid_size grid,
                                      smf_frame *frame, smf_error *error) {
-    if ((uint64_t)grid.x > SMF_MAX_GRID_X || (uint64_t)(grid.y | grid.z) > SMF_MAX_GRID_YZ) {
-        explain_grid(op, launch, grid.x, grid.y, grid.z, error);
-        return SMF_ERROR_ARGUMENT;
-    }
+    if ((uint64_t)grid.x > SMF_MAX_GRID_X || (uint64_t)(grid.y | grid.z) > SMF_MAX_GRID_YZ)
+        return SMF_REFUSE(op, error,
+                          "the kernel %s would need a grid of %" PRId64 " x %" PRId64 " x %" PRId64
+                          " blocks, past what CUDA allows; make a smaller call",
+                          launch->kernel->name, grid.x, grid.y, grid.z);
     const smf_driver *driver = op->context->driver;
     for (const smf_bound_map *map = launch->maps; map != launch->maps_end; map++) {
         CUresult result = smf_map_encode(driver, map, frame);

@@ -127,7 +127,8 @@ Test(cases, a_huge_row_limit_is_named_and_not_run) {
         verify_cases cases = cases_for(plan->targets->ops, &(smf_strings){0}, 1e9);
         EACH_CASE(item, cases)
         cr_assert_lt(i == 0 ? item->gemm.m : item->attention.tokens, 10000);
-        cr_assert_not(harness_add_new(&cases.left_out, &arena, "route boundaries at 1000000 rows or more"));
+        cr_assert_not(
+            smf_strings_add_new(&cases.left_out, &arena, "route boundaries at 1000000 rows or more"));
         smf_plan_destroy(plan);
     }
 }

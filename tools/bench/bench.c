@@ -40,8 +40,8 @@ typedef struct heat {
 
 static void note(run *current, const char *subject, const char *reason) {
     bench_results *results = current->results;
-    harness_add_new(&results->notes, &results->arena,
-                    smf_arena_printf(&results->arena, "%s: %s", subject, reason));
+    smf_strings_add_new(&results->notes, &results->arena,
+                        smf_arena_printf(&results->arena, "%s: %s", subject, reason));
 }
 
 static smf_status open_peer(run *current, peer_slot *slot, smf_error *error) {
@@ -228,9 +228,7 @@ static smf_status run_case(run *current, size_t index, smf_error *error) {
         note(current, what, error->message);
         return SMF_OK;
     }
-    if (status != SMF_OK)
-        smf_error_prefix(error, "%s: ", what);
-    return status;
+    return smf_prefix_failure(status, error, "%s: ", what);
 }
 
 static smf_status run_cases(run *current, smf_error *error) {

@@ -68,11 +68,7 @@ static smf_status add_case(listing *list, bench_section section, const bench_siz
             return SMF_OK;
     bench_case added = {.section = section, .op = list->op, .desc = &list->plan->desc, .sizes = *sizes};
     SMF_TRY(variant_for(list, sizes, &added.variant, error));
-    cases->items = smf_arena_grow(list->arena, cases->items, cases->count, sizeof added);
-    if (!cases->items)
-        return SMF_FAIL_MEMORY(error);
-    cases->items[cases->count++] = added;
-    return SMF_OK;
+    return SMF_APPEND(list->arena, cases->items, cases->count, added) ? SMF_OK : SMF_FAIL_MEMORY(error);
 }
 
 static smf_status add_rows(listing *list, int64_t rows, smf_error *error) {

@@ -11,13 +11,12 @@ static void *load(const char *path) {
 }
 
 static void *search(const char *file) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings paths = {0};
     smf_find_installed(file, &arena, &paths);
     void *handle = load(file);
     for (size_t i = 0; !handle && i < paths.count; i++)
         handle = load(paths.items[i]);
-    smf_arena_release(&arena);
     return handle;
 }
 

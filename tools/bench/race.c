@@ -125,18 +125,13 @@ static int compare_seconds(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static smf_status naming(const bench_contender *contender, smf_status status, smf_error *error) {
-    if (status != SMF_OK)
-        smf_error_prefix(error, "%s: ", contender->name);
-    return status;
-}
-
 static smf_status run_rounds(bench_rig *rig, bench_contender *contenders, size_t count, int rounds,
                              smf_error *error) {
     for (int round = 0; round < rounds; round++)
         for (bench_contender *next = contenders; next < contenders + count; next++)
             if (next->is_running)
-                SMF_TRY(naming(next, time_round(rig, next, &next->rounds[round], error), error));
+                SMF_TRY(smf_prefix_failure(time_round(rig, next, &next->rounds[round], error), error,
+                                           "%s: ", next->name));
     for (bench_contender *next = contenders; next < contenders + count; next++) {
         qsort(next->rounds, (size_t)rounds, sizeof next->rounds[0], compare_seconds);
         if (next->is_running)
@@ -151,7 +146,7 @@ static smf_status run_race(bench_rig *rig, bench_contender *contenders, size_t c
         if (next->time_round)
             next->standing = BENCH_PASSED;
         else
-            SMF_TRY(naming(next, qualify(rig, next, error), error));
+            SMF_TRY(smf_prefix_failure(qualify(rig, next, error), error, "%s: ", next->name));
     }
     const bench_contender *leader = bench_winner(contenders, count);
     if (!leader || rig->check_only)
@@ -161,7 +156,7 @@ static smf_status run_race(bench_rig *rig, bench_contender *contenders, size_t c
     for (bench_contender *next = contenders; next < contenders + count; next++) {
         if (next->standing != BENCH_PASSED || next->seconds > cutoff)
             continue;
-        SMF_TRY(naming(next, line_up(rig, next, error), error));
+        SMF_TRY(smf_prefix_failure(line_up(rig, next, error), error, "%s: ", next->name));
         if (next->seconds * next->calls * BENCH_MAX_ROUNDS > ROUND_BUDGET * round_seconds(rig))
             rounds = MIN_ROUNDS;
     }

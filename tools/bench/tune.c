@@ -215,10 +215,8 @@ static smf_status tune_workload(tuner *tune, op_tuning *op, const smf_workload *
     bench_work_release(tune->rig, &work);
     if (status == SMF_ERROR_MEMORY) /* too large for this card: the planner keeps to its estimates there */
         op->count = 0;
-    else if (status != SMF_OK) {
-        smf_error_prefix(error, "%s: ", what);
-        return status;
-    }
+    else
+        SMF_TRY(smf_prefix_failure(status, error, "%s: ", what));
     report_race(tune, op, &sizes);
     return keep_timings(tune, op, workload, error);
 }

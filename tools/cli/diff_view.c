@@ -117,12 +117,7 @@ static block *block_like(block_list *blocks, const block *fresh) {
     for (size_t i = 0; i < blocks->count; i++)
         if (have_same_changes(&blocks->items[i], fresh))
             return &blocks->items[i];
-    block *items = smf_arena_grow(&blocks->arena, blocks->items, blocks->count, sizeof *items);
-    if (!items)
-        return NULL;
-    blocks->items = items;
-    items[blocks->count] = *fresh;
-    return &items[blocks->count++];
+    return SMF_APPEND(&blocks->arena, blocks->items, blocks->count, *fresh);
 }
 
 /* Files the device or the group that the change is about under the block with these rows. */

@@ -5,11 +5,7 @@
 #include "cli/values.h"
 
 void cli_junit_add(cli_junit *junit, cli_junit_case result) {
-    cli_junit_case *cases = smf_arena_grow(&junit->arena, junit->cases, junit->count, sizeof result);
-    if (!cases)
-        return;
-    cases[junit->count++] = result;
-    junit->cases = cases;
+    SMF_APPEND(&junit->arena, junit->cases, junit->count, result);
 }
 
 void cli_junit_add_warning(cli_junit *junit, const cli_call *call, const char *group, const char *name,

@@ -134,13 +134,10 @@ static smf_status flush_report(smf_error *error) {
 int main(int count, char **words) {
     survive_failed_writes();
     smf_error error = {0};
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_inputs inputs = {0};
-    smf_watch watch;
-    smf_watch_start(&watch, &inputs, &arena);
+    SMF_SCOPED_WATCH(&inputs, &arena);
     smf_status status = run(words + (count > 0), &error);
-    smf_watch_end(&watch);
-    smf_arena_release(&arena);
     smf_status flushed = flush_report(status == SMF_OK ? &error : NULL);
     status = status == SMF_OK ? flushed : status;
     if (status != SMF_OK)

@@ -24,7 +24,7 @@ static void append_changes(const smf_engine *first, const smf_engine *second, sm
     json_object *report = NULL;
     if (smf_diff_document(first, second, NULL, NULL, &report, NULL) != SMF_OK)
         return;
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     size_t count = 0;
     CLI_EACH(change, cli_member(report, "changes"))
         if (explains_conflict(change) && ++count <= MAX_CHANGES_SHOWN)
@@ -35,7 +35,6 @@ static void append_changes(const smf_engine *first, const smf_engine *second, sm
         smf_error_append(error,
                          "\n    in no operation, but in a setting, an override, a kernel's source, the "
                          "timings or the release of smforge");
-    smf_arena_release(&arena);
     json_object_put(report);
 }
 
@@ -89,8 +88,8 @@ static smf_status merge_files(const cli_call *call, smf_engine **parts, smf_engi
     const char *list = cli_value(call, "target");
     smf_targets targets = {0};
     if (list)
-        SMF_TRY(cli_naming_option("target", read_targets(list, &targets, error), error));
-    SMF_TRY(cli_check_metadata(call, error));
+        SMF_TRY(smf_prefix_failure(read_targets(list, &targets, error), error, "--target: "));
+    SMF_TRY(cli_set_metadata(call, NULL, error));
     for (size_t i = 0; i < call->operand_count; i++)
         SMF_TRY(smf_engine_open(call->operands[i], &parts[i], error));
 

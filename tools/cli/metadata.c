@@ -21,41 +21,25 @@ static void warn_about_list(const smf_metadata_entry *entry) {
     }
 }
 
-static smf_status read_metadata(const cli_call *call, smf_arena *arena, smf_metadata *given,
-                                smf_error *error) {
-    for (size_t i = 0; i < call->repeated_count; i++)
-        SMF_TRY(cli_naming_option("metadata", smf_metadata_assign(given, arena, call->repeated[i], error),
-                                  error));
-    for (size_t i = 0; i < given->count; i++)
-        warn_about_list(&given->items[i]);
-    return SMF_OK;
-}
-
-smf_status cli_check_metadata(const cli_call *call, smf_error *error) {
-    smf_arena arena = {0};
-    smf_status status = read_metadata(call, &arena, &(smf_metadata){0}, error);
-    smf_arena_release(&arena);
-    return status;
-}
-
 smf_status cli_set_metadata(const cli_call *call, smf_config *config, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_metadata given = {0};
-    smf_status status = read_metadata(call, &arena, &given, error);
-    for (size_t i = 0; status == SMF_OK && i < given.count; i++)
-        status = smf_config_set_metadata(config, given.items[i].key, given.items[i].value, error);
-    smf_arena_release(&arena);
-    return status;
+    for (size_t i = 0; i < call->repeated_count; i++)
+        SMF_TRY(smf_prefix_failure(smf_metadata_assign(&given, &arena, call->repeated[i], error), error,
+                                   "--metadata: "));
+    for (size_t i = 0; i < given.count; i++)
+        warn_about_list(&given.items[i]);
+    for (size_t i = 0; config && i < given.count; i++)
+        SMF_TRY(smf_config_set_metadata(config, given.items[i].key, given.items[i].value, error));
+    return SMF_OK;
 }
 
 void cli_print_origin(json_object *report) {
     const char *digest = cli_string(report, "profile_digest");
     printf("%s: profile digest %s\n", cli_string(report, "name"), *digest ? digest : "not recorded");
-    json_object *metadata = cli_member(report, "metadata");
-    struct json_object_iterator end = json_object_iter_end(metadata);
-    for (struct json_object_iterator at = json_object_iter_begin(metadata);
-         !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
-        printf("  metadata %s: %s\n", json_object_iter_peek_name(&at),
-               json_object_get_string(json_object_iter_peek_value(&at)));
+    json_object_iter entry;
+    json_object_object_foreachC(cli_member(report, "metadata"), entry) {
+        printf("  metadata %s: %s\n", entry.key, json_object_get_string(entry.val));
+    }
     putchar('\n');
 }

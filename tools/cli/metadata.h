@@ -10,9 +10,7 @@
         .help = "record this in the engine, such as commit=9f2c1e0; once for each key"                       \
     }
 
-/* Refuses a malformed --metadata, for a command that passes the texts on as they are. */
-smf_status cli_check_metadata(const cli_call *call, smf_error *error);
-/* Applies each --metadata. */
+/* Checks each --metadata, and sets it in the configuration unless that is NULL. */
 smf_status cli_set_metadata(const cli_call *call, smf_config *config, smf_error *error);
 /* Prints the name, the profile's digest and the metadata of a plan's report. */
 void cli_print_origin(json_object *report);

@@ -37,24 +37,20 @@ static void filter_target(json_object *target, const smf_strings *patterns) {
     }
 }
 
-static smf_status filter(const cli_call *call, json_object *report, smf_arena *arena, smf_error *error) {
+smf_status cli_filter_plan(const cli_call *call, json_object *report, smf_error *error) {
+    if (!report)
+        return SMF_FAIL_MEMORY(error);
+    if (!cli_value(call, "op"))
+        return SMF_OK;
+    SMF_SCOPED_ARENA(arena);
     smf_strings patterns = {0}, names = {0};
-    SMF_TRY(cli_list(call, "op", arena, &patterns, error));
+    SMF_TRY(cli_list(call, "op", &arena, &patterns, error));
     CLI_EACH_TARGET(target, report)
-        list_names(target, arena, &names);
-    SMF_TRY(smf_arena_status(arena, error));
+        list_names(target, &arena, &names);
+    SMF_TRY(smf_arena_status(&arena, error));
     SMF_TRY(harness_check_patterns(&patterns, &names, error));
     CLI_EACH(target, cli_member(report, "targets"))
         filter_target(target, &patterns);
     filter_target(cli_member(report, "cpu"), &patterns);
     return SMF_OK;
-}
-
-smf_status cli_filter_plan(const cli_call *call, json_object *report, smf_error *error) {
-    if (!report)
-        return SMF_FAIL_MEMORY(error);
-    smf_arena arena = {0};
-    smf_status status = cli_value(call, "op") ? filter(call, report, &arena, error) : SMF_OK;
-    smf_arena_release(&arena);
-    return status;
 }

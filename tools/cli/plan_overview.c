@@ -16,7 +16,7 @@ static cli_label types_of(json_object *target, smf_arena *arena) {
     smf_text text = smf_text_over(label.text, sizeof label.text);
     smf_strings seen = {0};
     CLI_EACH(op, cli_member(target, "ops"))
-        if (harness_add_new(&seen, arena, cli_string(op, "dtype")))
+        if (smf_strings_add_new(&seen, arena, cli_string(op, "dtype")))
             smf_text_append_item(&text, ",", cli_string(op, "dtype"));
     return label;
 }

@@ -103,7 +103,7 @@ static void write_request(smf_json out, const smf_selection_request *request) {
 
 /* What the simulator assumed about the cards that it was given by name. */
 static void write_notes(smf_json notes, const char *simulated) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings names = {0};
     if (simulated && smf_strings_split(&names, &arena, simulated, NULL) == SMF_OK) {
         for (size_t i = 0; i < names.count; i++) {
@@ -113,7 +113,6 @@ static void write_notes(smf_json notes, const char *simulated) {
         }
     }
     *notes.failed |= arena.failed;
-    smf_arena_release(&arena);
 }
 
 /* The report is worth most when nothing qualifies, so it is printed then too. */

@@ -14,10 +14,10 @@ static smf_status apply_options(const cli_call *call, smf_config *config, smf_er
     if (cli_value(call, "trust-model-type"))
         SMF_TRY(smf_config_set_trust_model_type(config, true, error));
     if (targets)
-        SMF_TRY(cli_naming_option("target", smf_config_set_targets(config, targets, error), error));
+        SMF_TRY(smf_prefix_failure(smf_config_set_targets(config, targets, error), error, "--target: "));
     if (type) {
         smf_dtype dtype = SMF_DTYPE_DEFAULT;
-        SMF_TRY(cli_naming_option("dtype", smf_dtype_parse(type, &dtype, error), error));
+        SMF_TRY(smf_prefix_failure(smf_dtype_parse(type, &dtype, error), error, "--dtype: "));
         SMF_TRY(smf_config_set_dtype(config, dtype, error));
     }
     return cli_set_metadata(call, config, error);
@@ -39,13 +39,10 @@ smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error 
 
 /* Such an engine is only for testing the variant table, so the library has no call for it. */
 static smf_status plan_every_variant(const smf_config *config, smf_plan **plan, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_build_spec spec = {0};
-    smf_status status = smf_config_settle(config, NULL, &arena, &spec, error);
-    if (status == SMF_OK)
-        status = smf_plan_from_spec(&spec, SMF_PLAN_EVERY_VARIANT, plan, error);
-    smf_arena_release(&arena);
-    return status;
+    SMF_TRY(smf_config_settle(config, NULL, &arena, &spec, error));
+    return smf_plan_from_spec(&spec, SMF_PLAN_EVERY_VARIANT, plan, error);
 }
 
 smf_status cli_load_plan(const cli_call *call, smf_plan **plan, smf_error *error) {

@@ -1,6 +1,5 @@
 #include "cli/simulator.h"
 
-#include "cli/values.h"
 #include "internal/support.h"
 
 #include <limits.h>
@@ -26,7 +25,7 @@ smf_status cli_simulator_path(char *path, size_t size, smf_error *error) {
 /* A driver can only answer a bad name with a code, so the names are checked here, where the cure can be told.
  */
 static smf_status check_device_names(const char *list, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings names = {0};
     smf_status status = smf_strings_split(&names, &arena, list, error);
     for (size_t i = 0; status == SMF_OK && i < names.count; i++) {
@@ -36,13 +35,12 @@ static smf_status check_device_names(const char *list, smf_error *error) {
             smf_error_append(
                 error, ". Simulated devices share one driver, whose version SMFORGE_SIM_DRIVER_VERSION sets");
     }
-    smf_arena_release(&arena);
     return status;
 }
 
 smf_status cli_use_simulator(const char *devices, smf_error *error) {
     char path[PATH_MAX];
-    SMF_TRY(cli_naming_option("sim", check_device_names(devices, error), error));
+    SMF_TRY(smf_prefix_failure(check_device_names(devices, error), error, "--sim: "));
     SMF_TRY(cli_simulator_path(path, sizeof path, error));
     if (setenv("SMFORGE_DRIVER", path, 1) != 0 || setenv("SMFORGE_SIM_DEVICES", devices, 1) != 0)
         return SMF_FAIL_MEMORY(error);

@@ -42,7 +42,8 @@ smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int6
 smf_status cli_list(const cli_call *call, const char *name, smf_arena *arena, smf_strings *items,
                     smf_error *error) {
     const char *list = cli_value(call, name);
-    return list ? cli_naming_option(name, smf_strings_split(items, arena, list, error), error) : SMF_OK;
+    return list ? smf_prefix_failure(smf_strings_split(items, arena, list, error), error, "--%s: ", name)
+                : SMF_OK;
 }
 
 cli_label cli_choices_of(const cli_option *option) {
@@ -77,7 +78,7 @@ smf_status cli_choice(const cli_call *call, const char *name, int *index, smf_er
 }
 
 smf_status cli_choices(const cli_call *call, const char *name, unsigned *bits, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings words = {0};
     smf_status status = cli_list(call, name, &arena, &words, error);
     for (size_t i = 0; status == SMF_OK && i < words.count; i++) {
@@ -85,12 +86,5 @@ smf_status cli_choices(const cli_call *call, const char *name, unsigned *bits, s
         status = find_choice(option_named(call->command, name), words.items[i], &index, error);
         *bits |= 1U << index;
     }
-    smf_arena_release(&arena);
-    return status;
-}
-
-smf_status cli_naming_option(const char *name, smf_status status, smf_error *error) {
-    if (status != SMF_OK)
-        smf_error_prefix(error, "--%s: ", name);
     return status;
 }

@@ -13,8 +13,6 @@ smf_status cli_integer(const cli_call *call, const char *name, int64_t min, int6
 /* The same for one item of its list. */
 smf_status cli_read_integer(const char *name, const char *text, int64_t min, int64_t max, int64_t *number,
                             smf_error *error);
-/* Gives the status, and after a failure puts the option's name before the message. */
-smf_status cli_naming_option(const char *name, smf_status status, smf_error *error);
 /* Splits the option's value, if it was given, at its commas. */
 smf_status cli_list(const cli_call *call, const char *name, smf_arena *arena, smf_strings *items,
                     smf_error *error);

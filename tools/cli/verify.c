@@ -138,7 +138,7 @@ static smf_status check_strict(const cli_call *call, cli_verification_gaps gaps,
 
 static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(cli_check_output(call, "junit", error));
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     verify_options options = {0};
     smf_engine *engine = NULL;
     json_object *report = NULL;
@@ -151,7 +151,6 @@ static smf_status run(const cli_call *call, smf_error *error) {
         status = verify_engine(engine, &options, &report, error);
     cli_progress_end();
     smf_engine_close(engine);
-    smf_arena_release(&arena);
     if (status != SMF_OK)
         return cli_junit_report_error(call, error);
 

@@ -77,32 +77,26 @@ static void measure(harness_call *call, harness_tensor *tensor, const smf_operan
         store_strides(call, tensor);
 }
 
-static void lay_out(harness_call *call, const smf_shapes *shapes, uint32_t options) {
-    int64_t slots[SMF_SLOTS];
-    memcpy(slots + SMF_SLOT_ARGS, &call->args, sizeof call->args);
-    call->count = shapes->count;
-    for (size_t i = 0; i < shapes->count; i++) {
-        const smf_operand *operand = shapes->operands[i].operand;
-        bool is_present =
-            shapes->operands[i].is_allowed && (operand->presence != SMF_OPTIONAL || options >> i & 1);
-        call->tensors[i] = (harness_tensor){
-            operand, smf_operand_format(operand, &call->desc, SMF_DTYPE_DEFAULT), .is_present = is_present};
-        slots[shapes->operands[i].pointer] = is_present; /* a shape may depend on that */
-    }
-    smf_program_run(&shapes->program, slots);
-    for (size_t i = 0; i < shapes->count; i++)
-        measure(call, &call->tensors[i], &shapes->operands[i], slots);
-}
-
 smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_shapes shapes;
     smf_scope scope = smf_scope_of(&call->desc, 0);
-    smf_status status = smf_shapes_compile(call->kind, &scope, &arena, &shapes, error);
-    if (status == SMF_OK)
-        lay_out(call, &shapes, options);
-    smf_arena_release(&arena);
-    return status;
+    SMF_TRY(smf_shapes_compile(call->kind, &scope, &arena, &shapes, error));
+    int64_t slots[SMF_SLOTS];
+    memcpy(slots + SMF_SLOT_ARGS, &call->args, sizeof call->args);
+    call->count = shapes.count;
+    for (size_t i = 0; i < shapes.count; i++) {
+        const smf_operand *operand = shapes.operands[i].operand;
+        bool is_present =
+            shapes.operands[i].is_allowed && (operand->presence != SMF_OPTIONAL || options >> i & 1);
+        call->tensors[i] = (harness_tensor){
+            operand, smf_operand_format(operand, &call->desc, SMF_DTYPE_DEFAULT), .is_present = is_present};
+        slots[shapes.operands[i].pointer] = is_present; /* a shape may depend on that */
+    }
+    smf_program_run(&shapes.program, slots);
+    for (size_t i = 0; i < shapes.count; i++)
+        measure(call, &call->tensors[i], &shapes.operands[i], slots);
+    return SMF_OK;
 }
 
 void harness_call_spread(harness_call *call, const harness_tensor *tensor,

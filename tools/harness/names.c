@@ -3,7 +3,6 @@
 #include "internal/support.h"
 
 #include <fnmatch.h>
-#include <string.h>
 
 bool harness_is_chosen(const smf_strings *patterns, const char *op) {
     for (size_t i = 0; i < patterns->count; i++)
@@ -31,12 +30,4 @@ smf_status harness_check_patterns(const smf_strings *patterns, const smf_strings
     for (size_t i = 0; i < patterns->count; i++)
         SMF_TRY(check_pattern(patterns->items[i], ops, error));
     return SMF_OK;
-}
-
-bool harness_add_new(smf_strings *list, smf_arena *arena, const char *text) {
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i], text) == 0)
-            return false;
-    smf_strings_add(list, arena, "%s", text);
-    return true;
 }

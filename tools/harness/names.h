@@ -1,4 +1,4 @@
-/* Lists of names: the operations that --op chooses, and the texts of a report. */
+/* The operations that --op chooses. */
 #ifndef SMF_HARNESS_NAMES_H
 #define SMF_HARNESS_NAMES_H
 
@@ -8,8 +8,5 @@
 bool harness_is_chosen(const smf_strings *patterns, const char *op);
 /* Fails for a pattern that matches none of the operations, and suggests one. */
 smf_status harness_check_patterns(const smf_strings *patterns, const smf_strings *ops, smf_error *error);
-
-/* Adds a copy unless the list has the text. Returns whether it was new. */
-bool harness_add_new(smf_strings *list, smf_arena *arena, const char *text);
 
 #endif

@@ -98,20 +98,13 @@ size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_
             known->is_real == is_real)
             return i;
     }
-    verify_shape *shapes = smf_arena_grow(cases->arena, cases->shapes, cases->shape_count, sizeof *shapes);
-    if (!shapes)
-        return 0;
-    cases->shapes = shapes;
-    shapes[cases->shape_count] = (verify_shape){*desc, is_real};
-    return cases->shape_count++;
+    return SMF_APPEND(cases->arena, cases->shapes, cases->shape_count, {*desc, is_real})
+               ? cases->shape_count - 1
+               : 0;
 }
 
 void verify_cases_add(verify_cases *cases, const verify_case *item) {
-    verify_case *items = smf_arena_grow(cases->arena, cases->items, cases->count, sizeof *items);
-    if (!items)
-        return;
-    cases->items = items;
-    items[cases->count++] = *item;
+    SMF_APPEND(cases->arena, cases->items, cases->count, *item);
 }
 
 void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows) {

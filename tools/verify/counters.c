@@ -42,5 +42,5 @@ void verify_record_launches(const verify_trial *trial) {
     for (size_t i = 0; sim->launch_at(i); i++)
         write_launch(trial, sim->launch_at(i));
     for (size_t i = 0; sim->warning_at(i); i++)
-        harness_add_new(trial->run->warnings, trial->run->cases.target_arena, sim->warning_at(i));
+        smf_strings_add_new(trial->run->warnings, trial->run->cases.target_arena, sim->warning_at(i));
 }

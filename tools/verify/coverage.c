@@ -17,7 +17,7 @@ static bool can_hold(smf_expression when, const smf_op_plan *op) {
     smf_scope scope = {.names = {"m", "tokens", "sequences", "max_query_len", "max_kv_len"},
                        .count = SMF_COUNT_OF(limits)};
     smf_program_builder builder = {.scope = &scope};
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_program program;
     smf_slot result = 0;
     bool holds = !when || smf_program_add(&builder, when, &result, NULL) != SMF_OK ||
@@ -28,7 +28,6 @@ static bool can_hold(smf_expression when, const smf_op_plan *op) {
             slots[i] = corner >> i & 1 ? limits[i] : 1;
         holds = !smf_program_run(&program, slots) || slots[result];
     }
-    smf_arena_release(&arena);
     return holds;
 }
 

@@ -121,7 +121,7 @@ static void write_coverage(const verify_op_run *run, smf_json list) {
 
 smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, smf_error *error) {
     const verify_subject *subject = target->subject;
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     verify_op_run run = {
         .kind = kind_of(op->desc.kind),
         .cases = {.arena = &arena,
@@ -140,16 +140,11 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     };
     size_t done_before = target->done.count;
     run.kind->list_cases(&run.cases);
-    smf_status status = smf_arena_status(&arena, error);
-    if (status == SMF_OK)
-        status = run_checks(subject, &run, error);
+    SMF_TRY(smf_arena_status(&arena, error));
+    SMF_TRY(run_checks(subject, &run, error));
     if (run.results.tallies[VERIFY_EXECUTION].failures.count)
         target->done.count = done_before; /* its cases did not all run */
-    if (status == SMF_OK) {
-        verify_target_report(target, &run.results, op->desc.name);
-        write_coverage(&run, target->op_coverage);
-        status = smf_arena_status(&arena, error);
-    }
-    smf_arena_release(&arena);
-    return status;
+    verify_target_report(target, &run.results, op->desc.name);
+    write_coverage(&run, target->op_coverage);
+    return smf_arena_status(&arena, error);
 }

@@ -30,37 +30,28 @@ smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, c
     return routes;
 }
 
-static smf_status narrow_target(smf_arena *arena, const smf_target_plan *target, const verify_cases *cases,
-                                smf_target_plan *narrow, smf_error *error) {
-    *narrow = *target;
-    smf_op_plan op = *cases->op;
-    op.routes = verify_keep_routes(arena, target, cases->op, narrow);
-    op.rejection_count = 0;
-    narrow->op_count = cases->shape_count;
-    narrow->ops = smf_arena_alloc(arena, cases->shape_count, sizeof op);
-    for (size_t i = 0; narrow->ops && i < cases->shape_count; i++) {
-        op.desc = cases->shapes[i].desc;
-        if (i > 0) /* an engine's operations differ in name */
-            op.desc.name = smf_arena_printf(arena, "%s.%zu", op.desc.name, i);
-        narrow->ops[i] = op;
-    }
-    return smf_arena_status(arena, error);
-}
-
 static smf_status narrow_engine(const smf_plan *plan, const smf_target_plan *target,
                                 const verify_cases *cases, smf_engine **engine, smf_error *error) {
-    smf_arena arena = {0};
-    smf_target_plan narrow;
-    smf_status status = narrow_target(&arena, target, cases, &narrow, error);
+    SMF_SCOPED_ARENA(arena);
+    smf_target_plan narrow = *target;
+    smf_op_plan op = *cases->op;
+    op.routes = verify_keep_routes(&arena, target, cases->op, &narrow);
+    op.rejection_count = 0;
+    narrow.op_count = cases->shape_count;
+    narrow.ops = smf_arena_alloc(&arena, cases->shape_count, sizeof op);
+    for (size_t i = 0; narrow.ops && i < cases->shape_count; i++) {
+        op.desc = cases->shapes[i].desc;
+        if (i > 0) /* an engine's operations differ in name */
+            op.desc.name = smf_arena_printf(&arena, "%s.%zu", op.desc.name, i);
+        narrow.ops[i] = op;
+    }
+    SMF_TRY(smf_arena_status(&arena, error));
     smf_plan copy = {.name = plan->name, .targets = &narrow, .target_count = 1, .cpu = plan->cpu};
     if (target == &plan->cpu) {
         copy.cpu = narrow;
         copy.target_count = 0;
     }
-    if (status == SMF_OK)
-        status = smf_engine_from_plan(&copy, engine, error);
-    smf_arena_release(&arena);
-    return status;
+    return smf_engine_from_plan(&copy, engine, error);
 }
 
 smf_status verify_rig_open(verify_rig *rig, const verify_machine *machine, const smf_plan *plan,

@@ -175,7 +175,7 @@ static smf_status prepare_and_run(verify_trial *trial, smf_error *error) {
 
 smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_case *item, bool is_reference,
                             smf_error *error) {
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     verify_trial trial = {
         .run = run,
         .rig = rig,
@@ -193,6 +193,5 @@ smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_ca
     for (size_t i = 0; i < trial.call.count; i++)
         if (trial.inputs[i])
             smf_memory_free(rig->all_sms, trial.inputs[i]);
-    smf_arena_release(&scratch);
     return status;
 }

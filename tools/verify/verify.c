@@ -37,14 +37,11 @@ static smf_status check_targets(const smf_engine *engine, const verify_options *
 }
 
 static smf_status check_ops(const smf_target_plan *target, const verify_options *options, smf_error *error) {
-    smf_arena arena = {0};
+    SMF_SCOPED_ARENA(arena);
     smf_strings names = {0};
     for (size_t i = 0; i < target->op_count; i++)
         smf_strings_add(&names, &arena, "%s", target->ops[i].desc.name);
-    smf_status status =
-        arena.failed ? SMF_FAIL_MEMORY(error) : harness_check_patterns(&options->ops, &names, error);
-    smf_arena_release(&arena);
-    return status;
+    return arena.failed ? SMF_FAIL_MEMORY(error) : harness_check_patterns(&options->ops, &names, error);
 }
 
 static smf_status check_ptx(const smf_target_plan *target, smf_error *error) {

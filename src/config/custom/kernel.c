@@ -172,9 +172,7 @@ smf_status smf_alternatives_add(smf_alternatives *list, const smf_custom_kernel_
                         "more than the limit of %d kernels and alternatives; split the profile",
                         SMF_LIMIT_ALTERNATIVES);
     smf_status status = add(list, desc, folder, failure, arena, error);
-    if (status != SMF_OK)
-        smf_error_prefix(error, "kernel %s: ", desc->name);
-    return status;
+    return smf_prefix_failure(status, error, "kernel %s: ", desc->name);
 }
 
 static const smf_embedded_file *copy_files(const smf_embedded_file *files, smf_arena *arena) {

@@ -34,12 +34,8 @@ void smf_macros_add(smf_macros *macros, const char *definition, smf_arena *arena
     const char *before_body = *after_name == '(' ? strchr(after_name, ')') : after_name - 1;
     if (!smf_token_is_identifier(definition) || !before_body)
         return;
-    smf_macro *items = smf_arena_grow(arena, macros->items, macros->count, sizeof *items);
-    if (!items)
-        return;
-    items[macros->count++] =
-        (smf_macro){definition, smf_skip_blanks(before_body + 1), (uint32_t)(after_name - definition), false};
-    macros->items = items;
+    SMF_APPEND(arena, macros->items, macros->count,
+               {definition, smf_skip_blanks(before_body + 1), (uint32_t)(after_name - definition), false});
 }
 
 static int compare_names(const void *a, const void *b) {

@@ -123,11 +123,9 @@ static smf_status answer_literal_probes(smf_resolution *in, smf_site *site) {
 }
 
 static smf_status add_site(smf_resolution *in, size_t file, const smf_directive *directive) {
-    smf_site *sites = smf_arena_grow(in->search.arena, in->sites, in->site_count, sizeof *sites);
+    smf_site *site =
+        SMF_APPEND(in->search.arena, in->sites, in->site_count, {.directive = *directive, .file = file});
     SMF_TRY(smf_arena_status(in->search.arena, in->search.error));
-    in->sites = sites;
-    smf_site *site = &sites[in->site_count++];
-    *site = (smf_site){.directive = *directive, .file = file};
     if (is_condition(site))
         return answer_literal_probes(in, site);
     site->is_literal = smf_header_name_length(directive->operand) > 0;
@@ -177,11 +175,8 @@ static smf_status add_alias(smf_resolution *in, smf_site *site, const char *head
         SMF_TRY(smf_search_add(&in->search, &file, &index));
         alias.target = in->search.files[index].name;
     }
-    smf_alias *aliases = smf_arena_grow(in->search.arena, in->aliases, in->alias_count, sizeof alias);
-    SMF_TRY(smf_arena_status(in->search.arena, in->search.error));
-    aliases[in->alias_count++] = alias;
-    in->aliases = aliases;
-    return SMF_OK;
+    SMF_APPEND(in->search.arena, in->aliases, in->alias_count, alias);
+    return smf_arena_status(in->search.arena, in->search.error);
 }
 
 static smf_status follow_macros(smf_resolution *in, smf_site *site, smf_arena *scratch) {
@@ -210,10 +205,9 @@ static smf_status run_round(smf_resolution *in) {
     in->aliases = NULL;
     in->alias_count = 0;
     for (size_t i = 0; i < in->site_count; i++) {
-        smf_arena scratch = {0};
-        smf_status status = in->sites[i].is_literal ? SMF_OK : follow_macros(in, &in->sites[i], &scratch);
-        smf_arena_release(&scratch);
-        SMF_TRY(status);
+        SMF_SCOPED_ARENA(scratch);
+        if (!in->sites[i].is_literal)
+            SMF_TRY(follow_macros(in, &in->sites[i], &scratch));
     }
     return SMF_OK;
 }

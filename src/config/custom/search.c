@@ -67,11 +67,8 @@ smf_status smf_search_add(smf_search *search, smf_located *file, size_t *index) 
                             .next_folder = file->next_folder,
                             .device = file->identity.st_dev,
                             .inode = file->identity.st_ino};
-    smf_found_file *files = smf_arena_grow(arena, search->files, search->count, sizeof *files);
-    SMF_TRY(smf_arena_status(arena, search->error));
-    files[search->count++] = found;
-    search->files = files;
-    return SMF_OK;
+    SMF_APPEND(arena, search->files, search->count, found);
+    return smf_arena_status(arena, search->error);
 }
 
 smf_status smf_search_count(smf_search *search, size_t lookups) {

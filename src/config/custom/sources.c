@@ -134,13 +134,12 @@ static smf_status keep(smf_resolution *in, smf_arena *arena, const smf_sources *
 
 smf_status smf_sources_load(const smf_source_request *request, smf_source_costs *costs, smf_arena *arena,
                             const smf_sources **sources, smf_error *error) {
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     smf_resolution in = {.search = {.request = request, .costs = costs, .arena = &scratch, .error = error}};
     smf_status status = smf_resolve(&in);
     if (status == SMF_OK)
         status = keep(&in, arena, sources);
     smf_resolution_release(&in);
-    smf_arena_release(&scratch);
     return status;
 }
 

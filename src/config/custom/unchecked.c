@@ -28,8 +28,8 @@ smf_status smf_settle_unchecked_kernels(const smf_config *config, smf_arena *are
         SMF_TRY(check_is_a_kernel(config, config->unchecked_kernels.items[i], error));
     for (size_t i = 0; i < config->custom_kernels.count; i++) {
         const char *name = config->custom_kernels.items[i].name;
-        if (smf_strings_contain(&config->unchecked_kernels, name) && !smf_strings_contain(names, name))
-            smf_strings_add(names, arena, "%s", name);
+        if (smf_strings_contain(&config->unchecked_kernels, name))
+            smf_strings_add_new(names, arena, name);
     }
     return SMF_OK;
 }

@@ -51,12 +51,7 @@ smf_shown_text smf_shown(const char *text) {
 }
 
 smf_status smf_node_append(smf_node *parent, const smf_node *child, smf_arena *arena, smf_error *error) {
-    smf_node *items = smf_arena_grow(arena, parent->items, parent->count, sizeof *items);
-    if (!items)
-        return SMF_FAIL_MEMORY(error);
-    items[parent->count++] = *child;
-    parent->items = items;
-    return SMF_OK;
+    return SMF_APPEND(arena, parent->items, parent->count, *child) ? SMF_OK : SMF_FAIL_MEMORY(error);
 }
 
 const smf_node *smf_node_find(const smf_node *map, const char *key) {

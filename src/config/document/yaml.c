@@ -118,11 +118,8 @@ static smf_status add_anchor(reader *in, const char *name, const smf_node *node,
     if (in->anchor_count == SMF_LIMIT_ANCHORS)
         return SMF_FAIL_AT(in->error, node->at, "more than the limit of %d anchors; use fewer",
                            SMF_LIMIT_ANCHORS);
-    in->anchors = smf_arena_grow(in->arena, in->anchors, in->anchor_count, sizeof *in->anchors);
-    if (!in->anchors)
-        return SMF_FAIL_MEMORY(in->error);
-    in->anchors[in->anchor_count++] = (anchor){name, *node, values};
-    return SMF_OK;
+    SMF_APPEND(in->arena, in->anchors, in->anchor_count, {name, *node, values});
+    return smf_arena_status(in->arena, in->error);
 }
 
 static smf_status read_scalar(reader *in, smf_node *node) {

@@ -282,7 +282,7 @@ static void explain_absence(const char *path, smf_error *error) {
 
 smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model, smf_error *error) {
     *model = (smf_model){0};
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     const char *path = source.name;
     struct stat info = {0};
     if (!source.bytes)
@@ -301,6 +301,5 @@ smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model,
                             source.bytes ? NULL : source.name);
     if (scratch.failed)
         status = SMF_FAIL_MEMORY(error);
-    smf_arena_release(&scratch);
     return status == SMF_OK ? smf_arena_status(arena, error) : status;
 }

@@ -113,7 +113,7 @@ static smf_status add_draft(const smf_profile_reader *in, smf_location at) {
 }
 
 static smf_status read_alternative(const smf_profile_reader *outer, const smf_node *item) {
-    smf_arena scratch = {0};
+    SMF_SCOPED_ARENA(scratch);
     struct smf_kernel_draft draft = {.desc = outer->kernel->desc, .arena = &scratch};
     smf_strings_add_all(&draft.defines, &scratch, &outer->kernel->defines);
     smf_strings_add_all(&draft.include_folders, &scratch, &outer->kernel->include_folders);
@@ -121,11 +121,8 @@ static smf_status read_alternative(const smf_profile_reader *outer, const smf_no
     in.kernel = &draft;
     smf_node named = *item;
     named.key = "an alternative";
-    smf_status status = smf_read_keys(&in, &named, option_keys, NULL);
-    if (status == SMF_OK)
-        status = add_draft(&in, item->at);
-    smf_arena_release(&scratch);
-    return status;
+    SMF_TRY(smf_read_keys(&in, &named, option_keys, NULL));
+    return add_draft(&in, item->at);
 }
 
 static smf_status read_name(const smf_profile_reader *in, const smf_node *value) {
@@ -148,30 +145,24 @@ static smf_status note_alternatives(const smf_profile_reader *in, const smf_node
     return SMF_OK;
 }
 
-static smf_status read_draft(const smf_profile_reader *in, const smf_node *item) {
+static smf_status read_kernel(const smf_profile_reader *outer, const smf_node *item) {
     static const smf_key keys[] = {
         {"name", read_name, "id"}, {"alternatives", note_alternatives, "variants"}, {0}};
+    SMF_SCOPED_ARENA(scratch);
+    struct smf_kernel_draft draft = {.arena = &scratch};
+    smf_profile_reader in = *outer;
+    in.kernel = &draft;
     smf_node named = *item;
     named.key = "a kernel";
     for (smf_op_kind kind = SMF_OP_GEMM; smf_kind_of(kind); kind++)
         if (smf_node_find(item, smf_op_kind_name(kind)))
-            return SMF_FAIL_AT(in->error, item->at,
+            return SMF_FAIL_AT(in.error, item->at,
                                "kernels lists your own CUDA sources; put this operation under ops");
-    SMF_TRY(smf_read_keys(in, &named, keys, option_keys));
-    SMF_TRY(smf_arena_status(in->kernel->arena, in->error));
-    return in->kernel->alternatives
-               ? smf_read_each(in, in->kernel->alternatives, SMF_LIMIT_ALTERNATIVES, read_alternative)
-               : add_draft(in, item->at);
-}
-
-static smf_status read_kernel(const smf_profile_reader *outer, const smf_node *item) {
-    smf_arena scratch = {0};
-    struct smf_kernel_draft draft = {.arena = &scratch};
-    smf_profile_reader in = *outer;
-    in.kernel = &draft;
-    smf_status status = read_draft(&in, item);
-    smf_arena_release(&scratch);
-    return status;
+    SMF_TRY(smf_read_keys(&in, &named, keys, option_keys));
+    SMF_TRY(smf_arena_status(&scratch, in.error));
+    return draft.alternatives
+               ? smf_read_each(&in, draft.alternatives, SMF_LIMIT_ALTERNATIVES, read_alternative)
+               : add_draft(&in, item->at);
 }
 
 smf_status smf_read_kernels(const smf_profile_reader *in, const smf_node *list) {

@@ -81,11 +81,9 @@ smf_status smf_config_set_override(smf_config *config, const char *targets, cons
     smf_status status = smf_yaml_read((smf_source){"override", settings, strlen(settings)}, "override",
                                       &config->arena, &member, error);
     member.key = targets;
-    smf_watch watch;
-    smf_watch_start(&watch, &config->inputs, &config->arena);
+    SMF_SCOPED_WATCH(&config->inputs, &config->arena);
     if (status == SMF_OK)
         status = read_override(&in, &member, &list, &entry.settings);
-    smf_watch_end(&watch);
     SMF_TRY(smf_config_take_memory_status(config, error));
     SMF_TRY(status);
     for (size_t i = 0; i < list.count; i++) {

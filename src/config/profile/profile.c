@@ -116,10 +116,8 @@ static smf_status create_from(smf_source source, const char *folder, size_t fold
                         PATH_MAX - 2);
     smf_format(start, sizeof start, "%.*s%s", (int)folder_length, folder, lacks_slash ? "/" : "");
     SMF_TRY(smf_config_create(config, error));
-    smf_watch watch;
-    smf_watch_start(&watch, &(*config)->inputs, &(*config)->arena);
+    SMF_SCOPED_WATCH(&(*config)->inputs, &(*config)->arena);
     smf_status status = read_profile(*config, source, start, error);
-    smf_watch_end(&watch);
     if (status != SMF_OK) {
         smf_config_destroy(*config);
         *config = NULL;

@@ -24,10 +24,8 @@ static smf_status read_max_tokens(const smf_profile_reader *in, const smf_node *
 
 static smf_status read_row_count(const smf_profile_reader *in, const smf_node *item) {
     smf_row_counts *rows = &in->settings->typical_rows.value;
-    rows->items = smf_arena_grow(&in->config->arena, rows->items, rows->count, sizeof *rows->items);
-    if (!rows->items)
-        return SMF_FAIL_MEMORY(in->error);
-    return smf_node_integer(item, 1, SMF_LIMIT_TOKENS, &rows->items[rows->count++], in->error);
+    int64_t *count = SMF_APPEND(&in->config->arena, rows->items, rows->count, 0);
+    return count ? smf_node_integer(item, 1, SMF_LIMIT_TOKENS, count, in->error) : SMF_FAIL_MEMORY(in->error);
 }
 
 static smf_status read_typical_rows(const smf_profile_reader *in, const smf_node *value) {

@@ -88,13 +88,9 @@ static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args
 
 static smf_status check_batch(const smf_op_desc *op, const void *arguments, smf_error *error) {
     const smf_attention_args *args = arguments;
-    for (int64_t sequence = 0; sequence < args->sequences; sequence++) {
-        smf_status status = check_sequence(op, args, sequence, error);
-        if (status != SMF_OK) {
-            smf_error_prefix(error, "sequence %" PRId64 ": ", sequence);
-            return status;
-        }
-    }
+    for (int64_t sequence = 0; sequence < args->sequences; sequence++)
+        SMF_TRY(smf_prefix_failure(check_sequence(op, args, sequence, error), error, "sequence %" PRId64 ": ",
+                                   sequence));
     return SMF_OK;
 }
 

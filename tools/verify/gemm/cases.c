@@ -83,7 +83,7 @@ static void add_edge(verify_cases *cases, const smf_route *route, gemm_size size
     const char *key =
         smf_arena_printf(cases->arena, "%s %lld %lld %lld %d", route->variant, (long long)size.m,
                          (long long)size.n, (long long)size.k, (int)item.layout);
-    if (!harness_add_new(cases->done, cases->target_arena, key))
+    if (!smf_strings_add_new(cases->done, cases->target_arena, key))
         return;
     verify_case step = {.variant = first_agreeing(cases, route)->variant,
                         .bits_check = VERIFY_DECODE_BITS,
@@ -239,7 +239,7 @@ static void add_real_shape(verify_cases *cases, const verify_sizes *rows) {
     for (size_t i = 0; i < rows->count; i++) {
         const smf_route *route = route_for(cases->op, rows->at[i]);
         bool is_wanted =
-            harness_add_new(&variants, cases->arena, route->variant) || !cases->budget.can_sample;
+            smf_strings_add_new(&variants, cases->arena, route->variant) || !cases->budget.can_sample;
         double products = is_wanted ? add_real_call(cases, route, rows->at[i], products_left) : -1;
         if (products < 0)
             left_out = smf_arena_printf(cases->arena, "%s%s%lld", left_out, *left_out ? ", " : "",

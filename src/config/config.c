@@ -104,6 +104,13 @@ smf_status smf_config_set_trust_model_type(smf_config *config, bool trust, smf_e
     return SMF_OK;
 }
 
+const smf_listed_op *smf_config_find_op(const smf_config *config, const char *name) {
+    for (size_t i = 0; i < config->op_count; i++)
+        if (strcmp(config->ops[i].desc.name, name) == 0)
+            return &config->ops[i];
+    return NULL;
+}
+
 smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_location at,
                                 smf_error *error) {
     smf_status failure = at.file ? SMF_ERROR_INPUT : SMF_ERROR_ARGUMENT;
@@ -120,9 +127,8 @@ smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_l
     if (config->op_count == SMF_LIMIT_OPS)
         return SMF_FAIL(error, failure, "more than the limit of %d operations; list each shape once",
                         SMF_LIMIT_OPS);
-    for (size_t i = 0; i < config->op_count; i++)
-        if (strcmp(config->ops[i].desc.name, op->name) == 0)
-            return SMF_FAIL(error, failure, "there is already an operation named '%s'; rename one", op->name);
+    if (smf_config_find_op(config, op->name))
+        return SMF_FAIL(error, failure, "there is already an operation named '%s'; rename one", op->name);
 
     smf_listed_op listed = {*op, at};
     listed.desc.name = smf_arena_strdup(&config->arena, op->name);

@@ -94,6 +94,8 @@ struct smf_config {
 
 /* smf_config_add_op for an operation that stands in a file. */
 smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_location at, smf_error *error);
+/* NULL unless the profile or a call lists an operation of that name. */
+const smf_listed_op *smf_config_find_op(const smf_config *config, const char *name);
 /* NULL if the target has none. */
 const smf_override *smf_overrides_find(const smf_overrides *overrides, smf_compute_capability cc);
 /* smf_cuda_version_parse, for a driver that smforge can use. */

@@ -10,17 +10,11 @@ enum {
     TEXT_BYTES = 256
 };
 
-static const smf_op_desc *find_op(const smf_target_plan *plan, const char *name) {
-    for (size_t i = 0; i < plan->op_count; i++)
-        if (strcmp(plan->ops[i].desc.name, name) == 0)
-            return &plan->ops[i].desc;
-    return NULL;
-}
-
 /* "input is f16, not bf16, and output is f16, not bf16", or NULL. */
-static const char *difference_of(const smf_op_desc *op, const smf_op_desc *other, smf_arena *arena) {
-    if (!other)
+static const char *difference_of(const smf_op_desc *op, const smf_op_plan *counterpart, smf_arena *arena) {
+    if (!counterpart)
         return NULL;
+    const smf_op_desc *other = &counterpart->desc;
     bool has_cache = smf_size_named(smf_kind_of(op->kind), "pages") != NULL;
     const struct {
         const char *name;
@@ -42,7 +36,8 @@ static const char *difference_of(const smf_op_desc *op, const smf_op_desc *other
 const char *smf_differing_types(const smf_target_plan *plan, const smf_target_plan *other, smf_arena *arena) {
     const char **differences = smf_arena_alloc(arena, plan->op_count, sizeof *differences), *all = NULL;
     for (size_t i = 0; differences && i < plan->op_count; i++)
-        differences[i] = difference_of(&plan->ops[i].desc, find_op(other, plan->ops[i].desc.name), arena);
+        differences[i] =
+            difference_of(&plan->ops[i].desc, smf_target_op(other, plan->ops[i].desc.name, i), arena);
     for (size_t i = 0; differences && i < plan->op_count; i++) {
         const char *difference = differences[i];
         if (!difference)

@@ -73,17 +73,10 @@ static void add_quantizers(smf_arena *arena, smf_target_spec *target) {
                               .width = op->k};
 }
 
-static bool is_listed(const smf_config *config, const char *name) {
-    for (size_t i = 0; i < config->op_count; i++)
-        if (strcmp(name, config->ops[i].desc.name) == 0)
-            return true;
-    return false;
-}
-
 static void give_way_to_listed_ops(const smf_config *config, smf_target_spec *target) {
     size_t kept = 0;
     for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
-        if (!smf_model_op_gives_way(op->name) || !is_listed(config, op->name))
+        if (!smf_model_op_gives_way(op->name) || !smf_config_find_op(config, op->name))
             target->ops[kept++] = *op;
     target->op_count = kept;
 }
@@ -100,11 +93,10 @@ static smf_status list_model_ops(const settler *in, const smf_settings *settings
     SMF_TRY(smf_arena_status(in->arena, in->error));
     for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
         SMF_TRY(smf_prefix_failure(smf_op_check(op, SMF_ERROR_INPUT, in->error), in->error, "the model's "));
-        for (size_t i = 0; i < config->op_count; i++)
-            if (strcmp(op->name, config->ops[i].desc.name) == 0)
-                return SMF_FAIL_AT(in->error, config->ops[i].at,
-                                   "the model already has an operation named '%s'; rename this one",
-                                   op->name);
+        const smf_listed_op *namesake = smf_config_find_op(config, op->name);
+        if (namesake)
+            return SMF_FAIL_AT(in->error, namesake->at,
+                               "the model already has an operation named '%s'; rename this one", op->name);
     }
     return SMF_OK;
 }

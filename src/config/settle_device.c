@@ -88,7 +88,7 @@ smf_status smf_resolve_current(smf_driver *driver, smf_targets *targets, smf_err
     SMF_TRY(smf_probe_current(driver, &device, error));
     SMF_TRY(smf_selection_request_check(&any, &device, error));
     *targets = (smf_targets){0};
-    return smf_targets_add_device(targets, &device, error);
+    return smf_targets_add_device(targets, &device, "", error);
 }
 
 /* Whatever kernels the plan takes, their cubins load there. */

@@ -98,8 +98,8 @@ static void keep_what_both_have(smf_device_properties *planned, const smf_device
         memcpy(planned->driver_version, other->driver_version, sizeof other->driver_version);
 }
 
-static smf_status add_device(smf_targets *targets, const smf_device_properties *device, const char *assumed,
-                             smf_error *error) {
+smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
+                                  const char *assumed, smf_error *error) {
     const smf_architecture *architecture = smf_architecture_serving(smf_device_cc(device));
     if (!architecture) {
         smf_device_properties unserved = *device;
@@ -119,11 +119,6 @@ static smf_status add_device(smf_targets *targets, const smf_device_properties *
     target->has_device = true;
     keep_what_both_have(&target->device, &other);
     return SMF_OK;
-}
-
-smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
-                                  smf_error *error) {
-    return add_device(targets, device, "", error);
 }
 
 /* As in PyTorch, a family leaves out its Tegra parts. "all" has them. */
@@ -218,7 +213,7 @@ static smf_status add_entry(list_reader *in, const char *name) {
 
     smf_described described;
     SMF_TRY(smf_describe(is_path ? path : name, (smf_card_hint){0}, &described, in->error));
-    return add_device(in->targets, &described.device, described.assumed, in->error);
+    return smf_targets_add_device(in->targets, &described.device, described.assumed, in->error);
 }
 
 /* Spaces and commas separate entries, but not inside "RTX 4090" or the name of a file that exists. */

@@ -29,9 +29,9 @@ typedef struct smf_targets {
 smf_status smf_targets_parse(smf_targets *targets, const char *list, const char *folder, smf_error *error);
 /* Adds a known target or SMF_CC_CURRENT. */
 smf_status smf_targets_add(smf_targets *targets, smf_compute_capability cc, smf_error *error);
-/* Adds the target that serves a device, or fails with the reason that none does. */
+/* Adds the target that serves a device, or fails with the reason that none does. assumed may be empty. */
 smf_status smf_targets_add_device(smf_targets *targets, const smf_device_properties *device,
-                                  smf_error *error);
+                                  const char *assumed, smf_error *error);
 /* NULL if it is not in the list. */
 const smf_target *smf_targets_find(const smf_targets *targets, smf_compute_capability cc);
 

@@ -47,10 +47,8 @@ static target_code code_of(const smf_target_plan *target) {
         code.has_cubins &= kernel->cubin.bytes != NULL;
         code.has_ptx &= kernel->ptx.bytes != NULL;
         code.is_architecture_specific |= kernel->architecture_specific;
-        if (kernel->shared_bytes + kernel->static_shared_bytes > code.shared_bytes)
-            code.shared_bytes = kernel->shared_bytes + kernel->static_shared_bytes;
-        if (kernel->threads > code.threads)
-            code.threads = kernel->threads;
+        code.shared_bytes = smf_max(code.shared_bytes, smf_kernel_shared_bytes(kernel));
+        code.threads = (int32_t)smf_max(code.threads, kernel->threads);
     }
     return code;
 }
@@ -154,7 +152,8 @@ static smf_status choose_target(const smf_engine *engine, const question *q, smf
     char reasons[sizeof error->message];
     smf_text why = smf_text_over(reasons, sizeof reasons);
     match best = NO_MATCH;
-    smf_refusal refusal = {.device = q->device, .driver = q->driver, .options = &q->options};
+    smf_refusal refusal = {
+        .engine = engine, .device = q->device, .driver = q->driver, .options = &q->options};
     for (size_t i = 0; i < plan->target_count; i++) {
         const smf_target_plan *target = &plan->targets[i];
         if (q->options.target != SMF_CC_NONE && q->options.target != target->cc)

@@ -1,6 +1,7 @@
 #include "engine/cure.h"
 
 #include "base/arithmetic.h"
+#include "internal/engines.h"
 #include "target/cards/card.h"
 #include "target/cuda_version.h"
 
@@ -34,13 +35,6 @@ static int nvrtc_of(const smf_plan *plan) {
     return newest;
 }
 
-static const smf_target_plan *find_target(const smf_plan *plan, smf_compute_capability cc) {
-    for (size_t i = 0; i < plan->target_count; i++)
-        if (plan->targets[i].cc == cc)
-            return &plan->targets[i];
-    return NULL;
-}
-
 static void append_driver_update(smf_text *text, int version) {
     smf_text_append(text, "update the driver to CUDA %s", smf_cuda_version_text(version).text);
     if (smf_driver_release(version))
@@ -57,7 +51,7 @@ static smf_version_text nvrtc_for(int driver) {
 static void append_rebuild(smf_text *text, const smf_plan *plan, const smf_refusal *refusal, int driver) {
     smf_compute_capability cc = smf_device_cc(refusal->device);
     const smf_architecture *serving = smf_architecture_serving(cc);
-    const smf_target_plan *own = find_target(plan, serving->cc);
+    const smf_target_plan *own = smf_engine_target(refusal->engine, serving->cc);
     bool needs_ptx = !smf_cubin_carries_over(serving->cc, cc);
     const char *joint = " with";
     if (!own)
@@ -83,7 +77,7 @@ static void append_older_code(smf_text *text, const smf_plan *plan, const smf_re
                         smf_cuda_version_text(refusal->driver).text);
         return;
     }
-    if (!find_target(plan, serving) && smf_cubin_carries_over(serving, cc)) {
+    if (!smf_engine_target(refusal->engine, serving) && smf_cubin_carries_over(serving, cc)) {
         smf_text_append(text, ", or ");
         append_rebuild(text, plan, refusal, refusal->driver);
     }
@@ -108,7 +102,7 @@ static void append_compat_package(smf_text *text, const smf_refusal *refusal) {
 
 void smf_append_cure(smf_text *text, const smf_plan *plan, const smf_refusal *refusal) {
     smf_compute_capability cc = smf_device_cc(refusal->device), serving = smf_architecture_serving(cc)->cc;
-    const smf_target_plan *own = find_target(plan, serving);
+    const smf_target_plan *own = smf_engine_target(refusal->engine, serving);
     int driver = refusal->driver;
     bool is_usable = !driver || driver >= smf_oldest_driver_for(cc);
     if (refusal->driver_needed) {

@@ -6,6 +6,7 @@
 #include "engine/plan.h"
 
 typedef struct smf_refusal {
+    const smf_engine *engine;
     const smf_device_properties *device;
     int driver; /* 0 if unknown */
     const smf_bind_options *options;

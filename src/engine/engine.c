@@ -169,6 +169,15 @@ const smf_target_plan *smf_engine_target(const smf_engine *engine, smf_compute_c
     return cc == SMF_CC_NONE ? &engine->plan.cpu : NULL;
 }
 
+const smf_op_plan *smf_target_op(const smf_target_plan *target, const char *name, size_t likely) {
+    for (size_t i = 0; i < target->op_count; i++) {
+        const smf_op_plan *op = &target->ops[(likely + i) % target->op_count];
+        if (strcmp(op->desc.name, name) == 0)
+            return op;
+    }
+    return NULL;
+}
+
 const smf_kernel *smf_target_kernel(const smf_target_plan *target, const char *name) {
     for (size_t i = 0; i < target->kernel_count; i++)
         if (strcmp(target->kernels[i].name, name) == 0)

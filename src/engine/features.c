@@ -48,7 +48,8 @@ typedef struct feature {
     const smf_field *field; /* off its default, and equal to value unless that is 0 */
     size_t type_offset;     /* a type in smf_op_desc that equals value */
     int value;
-    const char *word; /* in an expression of a route */
+    const char *word;               /* in an expression of a route */
+    const smf_stored_field *stored; /* in place of all those: a field of a record, which has a value */
 } feature;
 
 typedef void feature_visitor(const feature *found, void *state);
@@ -119,39 +120,6 @@ static bool target_needs(const smf_target_plan *target, const feature *wanted) {
     return false;
 }
 
-typedef struct collection {
-    const smf_plan *plan;
-    smf_arena *arena;
-    smf_strings *features;
-} collection;
-
-static void add_if_needed(const feature *wanted, void *state) {
-    const collection *into = state;
-    if (smf_is_in_version_1(wanted->name))
-        return;
-    bool is_needed = target_needs(&into->plan->cpu, wanted);
-    for (size_t i = 0; !is_needed && i < into->plan->target_count; i++)
-        is_needed = target_needs(&into->plan->targets[i], wanted);
-    if (is_needed)
-        smf_strings_add_new(into->features, into->arena, wanted->name);
-}
-
-static feature feature_of(const smf_stored_field *field) {
-    feature found = {0};
-    smf_format(found.name, sizeof found.name, "%s.%s", field->owner, field->name);
-    return found;
-}
-
-static void visit_records(const smf_stored_field *fields, feature_visitor *visit, void *state) {
-    for (const smf_stored_field *field = fields; field && field->name; field++) {
-        if (field->is_advisory)
-            continue;
-        feature found = feature_of(field);
-        visit(&found, state);
-        visit_records(field->fields, visit, state);
-    }
-}
-
 /* Whether the record, or one within it, has a value for the wanted field. */
 static bool record_holds(const smf_stored_field *fields, const char *record, const smf_stored_field *wanted) {
     for (const smf_stored_field *field = fields; field->name; field++)
@@ -163,28 +131,47 @@ static bool record_holds(const smf_stored_field *fields, const char *record, con
     return false;
 }
 
-static void add_record_features(const smf_stored_field *fields, const smf_stored_field *root,
-                                const void *record, smf_arena *arena, smf_strings *features) {
+typedef struct collection {
+    const smf_stored_field *fields; /* of the record */
+    const void *record;             /* the plan, for the features of kinds */
+    smf_arena *arena;
+    smf_strings *features;
+} collection;
+
+static void add_if_needed(const feature *wanted, void *state) {
+    const collection *into = state;
+    const smf_plan *plan = into->record;
+    if (smf_is_in_version_1(wanted->name))
+        return;
+    bool is_needed = wanted->stored ? record_holds(into->fields, into->record, wanted->stored)
+                                    : target_needs(&plan->cpu, wanted);
+    for (size_t i = 0; !wanted->stored && !is_needed && i < plan->target_count; i++)
+        is_needed = target_needs(&plan->targets[i], wanted);
+    if (is_needed)
+        smf_strings_add_new(into->features, into->arena, wanted->name);
+}
+
+static void visit_records(const smf_stored_field *fields, feature_visitor *visit, void *state) {
     for (const smf_stored_field *field = fields; field && field->name; field++) {
         if (field->is_advisory)
             continue;
-        feature found = feature_of(field);
-        if (!smf_is_in_version_1(found.name) && record_holds(root, record, field))
-            smf_strings_add_new(features, arena, found.name);
-        add_record_features(field->fields, root, record, arena, features);
+        feature found = {.stored = field};
+        smf_format(found.name, sizeof found.name, "%s.%s", field->owner, field->name);
+        visit(&found, state);
+        visit_records(field->fields, visit, state);
     }
 }
 
 void smf_add_record_features(const smf_stored_field *fields, const void *record, smf_arena *arena,
                              smf_strings *features) {
-    add_record_features(fields, fields, record, arena, features);
+    visit_records(fields, add_if_needed, &(collection){fields, record, arena, features});
 }
 
 void smf_add_plan_features(const smf_plan *plan, smf_arena *arena, smf_strings *features) {
     /* A runtime names the first feature that it lacks, and the newest kind says more than an old kind's
      * detail. */
     for (smf_op_kind kind = SMF_OP_KIND_END - 1; smf_kind_of(kind); kind--)
-        visit_kind(kind, add_if_needed, &(collection){plan, arena, features});
+        visit_kind(kind, add_if_needed, &(collection){smf_plan_fields, plan, arena, features});
     smf_add_record_features(smf_plan_fields, plan, arena, features);
 }
 

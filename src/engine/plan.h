@@ -69,6 +69,11 @@ static inline const char *smf_kernel_entry(const smf_kernel *kernel) {
     return smf_kernel_is_custom(kernel) ? kernel->custom.entry : kernel->name;
 }
 
+/* The kernel's static and dynamic shared memory together. */
+static inline int64_t smf_kernel_shared_bytes(const smf_kernel *kernel) {
+    return (int64_t)kernel->shared_bytes + kernel->static_shared_bytes;
+}
+
 /* A tiled tensor map, innermost dimension first. Reads outside the tensor give zeros. */
 typedef struct smf_tensor_map {
     int32_t element_bytes;
@@ -183,6 +188,8 @@ struct smf_plan {
 
 /* NULL if the target has no kernel of that name. */
 const smf_kernel *smf_target_kernel(const smf_target_plan *target, const char *name);
+/* The same for an operation. Plans mostly list the same ones, so the search starts at the likely index. */
+const smf_op_plan *smf_target_op(const smf_target_plan *target, const char *name, size_t likely);
 
 /* The signature of these numerics where the code runs on the given compute capability (SMF_CC_NONE: the CPU).
  * Routes with equal signatures give equal bits. */

@@ -4,6 +4,7 @@
 #include "engine/route_program.h"
 #include "engine/screen.h"
 #include "ops/desc.h"
+#include "target/spelling.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -125,17 +126,10 @@ static smf_status check_target(const smf_target_plan *target, smf_error *error) 
                               offsetof(smf_op_plan, desc.name), error);
 }
 
-static smf_status within_target(const smf_target_plan *target, smf_status status, smf_error *error) {
-    char name[16] = "cpu";
-    if (target->cc != SMF_CC_NONE)
-        smf_compute_capability_format(target->cc, name, sizeof name);
-    return within("target", name, status, error);
-}
-
 static smf_status check_named_target(const smf_target_plan *target, smf_error *error) {
     if (target->cc == SMF_CC_NONE && target->kernel_count > 0)
         return INVALID(error, "the CPU's plan has kernels");
-    return within_target(target, check_target(target, error), error);
+    return within("target", smf_target_name(target->cc).text, check_target(target, error), error);
 }
 
 static smf_status check_plan(const smf_plan *plan, smf_error *error) {
@@ -167,5 +161,6 @@ smf_status smf_route_validate(const smf_route *route, const smf_op_plan *op, con
                               smf_error *error) {
     smf_scope scope = smf_scope_of(&op->desc, 0);
     smf_status status = within("route", route->variant, check_route(route, &scope, target, error), error);
-    return as_damage(within_target(target, within("operation", op->desc.name, status, error), error), error);
+    status = within("operation", op->desc.name, status, error);
+    return as_damage(within("target", smf_target_name(target->cc).text, status, error), error);
 }

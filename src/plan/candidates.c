@@ -8,10 +8,6 @@ enum {
     TEXT_BYTES = 256
 };
 
-bool smf_variant_name_matches(const char *pattern, const char *name) {
-    return fnmatch(pattern, name, 0) == 0;
-}
-
 /* Each why_* gives the reason to reject a candidate, or NULL. */
 
 static const char *why_instructions_are_missing(const smf_problem *problem, const smf_variant *variant) {
@@ -26,13 +22,6 @@ static const char *why_instructions_are_missing(const smf_problem *problem, cons
     return missing ? smf_arena_printf(problem->arena, "needs %s, which %s lacks", buffer,
                                       problem->architecture->name)
                    : NULL;
-}
-
-static const char *why_family_refuses(const smf_problem *problem, const smf_variant *variant) {
-    char buffer[TEXT_BYTES];
-    smf_text reason = smf_text_over(buffer, sizeof buffer);
-    bool accepted = !variant->family->accepts || variant->family->accepts(variant, problem, &reason);
-    return accepted ? NULL : smf_arena_strdup(problem->arena, buffer);
 }
 
 static const char *why_it_does_not_fit(const smf_problem *problem, const smf_draft *draft) {
@@ -64,28 +53,23 @@ static const char *why_bits_would_differ(const smf_problem *problem, const smf_n
 static const char *why_profile_excludes(const smf_problem *problem, const char *name) {
     const smf_strings *patterns = &problem->target->exclude;
     for (size_t i = 0; i < patterns->count; i++)
-        if (smf_variant_name_matches(patterns->items[i], name))
+        if (fnmatch(patterns->items[i], name, 0) == 0)
             return smf_arena_printf(problem->arena, "excluded by the profile ('%s')", patterns->items[i]);
     return NULL;
-}
-
-smf_draft smf_describe_variant(const smf_problem *problem, const smf_variant *variant, const char *name) {
-    smf_draft draft = {.arena = problem->arena, .route.variant = name};
-    variant->family->describe(variant, problem, &draft);
-    draft.route.numerics = variant->family->numerics(variant, problem);
-    return draft;
 }
 
 static const char *examine(const smf_problem *problem, smf_candidate *candidate) {
     const smf_variant *variant = candidate->variant;
     const char *reason = why_instructions_are_missing(problem, variant);
     if (!reason)
-        reason = why_family_refuses(problem, variant);
+        reason = variant->family->objection(variant, problem);
     if (reason)
         return reason;
 
-    candidate->draft = smf_describe_variant(problem, variant, candidate->name);
-    const smf_draft *draft = &candidate->draft;
+    smf_draft *draft = &candidate->draft;
+    *draft = (smf_draft){.arena = problem->arena, .route.variant = candidate->name};
+    variant->family->describe(variant, problem, draft);
+    draft->route.numerics = variant->family->numerics(variant, problem);
     reason = why_it_does_not_fit(problem, draft);
     candidate->is_too_large = reason != NULL;
     if (!reason)

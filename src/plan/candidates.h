@@ -22,8 +22,5 @@ smf_status smf_candidates_find(const smf_problem *problem, smf_candidates *candi
 /* The error for candidates of which none is left that takes every call. */
 smf_status smf_explain_no_route(const smf_problem *problem, const smf_candidates *candidates,
                                 smf_error *error);
-/* The route of an eligible variant, in the problem's arena. */
-smf_draft smf_describe_variant(const smf_problem *problem, const smf_variant *variant, const char *name);
-bool smf_variant_name_matches(const char *pattern, const char *name);
 
 #endif

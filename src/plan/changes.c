@@ -104,10 +104,9 @@ static void compare_descs(smf_changes *changes, const smf_op_desc *before, const
     if (first_failed || second_failed) {
         *changes->list.failed = true;
     } else {
-        struct json_object_iterator end = json_object_iter_end(second.node);
-        for (struct json_object_iterator at = json_object_iter_begin(second.node);
-             !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
-            const char *key = json_object_iter_peek_name(&at);
+        json_object_iter field;
+        json_object_object_foreachC(second.node, field) {
+            const char *key = field.key;
             bool shapes_call = strcmp(key, "whole_n") != 0;
             if (!shapes_call && before->n != after->n)
                 continue;
@@ -115,7 +114,7 @@ static void compare_descs(smf_changes *changes, const smf_op_desc *before, const
                              (smf_change){.op = after->name,
                                           .what = key,
                                           .before = text_of(changes, json_object_object_get(first.node, key)),
-                                          .after = text_of(changes, json_object_iter_peek_value(&at)),
+                                          .after = text_of(changes, field.val),
                                           .changes_numerics = shapes_call,
                                           .breaks = shapes_call});
         }
@@ -228,20 +227,10 @@ static void compare_op(smf_changes *changes, const smf_op_plan *before, const sm
                         before->max_context, after->max_context);
 }
 
-/* Plans mostly list the same operations, so the search starts at the likely place. */
-static const smf_op_plan *find_op(const smf_target_plan *target, const char *name, size_t likely) {
-    for (size_t i = 0; i < target->op_count; i++) {
-        const smf_op_plan *op = &target->ops[(likely + i) % target->op_count];
-        if (strcmp(op->desc.name, name) == 0)
-            return op;
-    }
-    return NULL;
-}
-
 static void compare_ops(smf_changes *changes, const smf_target_plan *before, const smf_target_plan *after,
                         smf_compute_capability runs_on) {
     for (size_t i = 0; i < before->op_count; i++) {
-        const smf_op_plan *was = &before->ops[i], *is = find_op(after, was->desc.name, i);
+        const smf_op_plan *was = &before->ops[i], *is = smf_target_op(after, was->desc.name, i);
         if (is)
             compare_op(changes, was, is, runs_on);
         else
@@ -251,7 +240,7 @@ static void compare_ops(smf_changes *changes, const smf_target_plan *before, con
     }
     for (size_t i = 0; i < after->op_count; i++) {
         const char *name = after->ops[i].desc.name;
-        if (!find_op(before, name, i))
+        if (!smf_target_op(before, name, i))
             smf_add_change(changes, (smf_change){.op = name, .what = "op", .after = name});
     }
 }

@@ -8,9 +8,4 @@
 /* Adds the fields that the operation's kind has. */
 void smf_op_desc_write(smf_json out, const smf_op_desc *desc);
 
-/* Static and dynamic together. */
-static inline int64_t smf_kernel_shared_bytes(const smf_kernel *kernel) {
-    return (int64_t)kernel->shared_bytes + kernel->static_shared_bytes;
-}
-
 #endif

@@ -17,17 +17,14 @@ enum {
 
 static const bool as_vectors = true, as_scalars = false;
 
-int64_t smf_row_width(const smf_op_desc *op) {
-    return op->width;
-}
-
-smf_row_work smf_whole_rows(const smf_op_desc *op, int64_t chunk, smf_arena *arena) {
-    (void)arena;
-    return (smf_row_work){.rows_per_token = smf_max(op->heads, 1), .chunks = op->width / chunk};
-}
-
 static const smf_row_kernel *kernel_of(const smf_op_desc *op) {
     return smf_planner_of(op->kind)->row_kernel;
+}
+
+static smf_row_work work_of(const smf_op_desc *op, int64_t chunk, smf_arena *arena) {
+    if (kernel_of(op)->work)
+        return kernel_of(op)->work(op, chunk, arena);
+    return (smf_row_work){.rows_per_token = smf_max(op->heads, 1), .chunks = op->width / chunk};
 }
 
 static int64_t vector_length(const smf_op_desc *op) {
@@ -35,7 +32,7 @@ static int64_t vector_length(const smf_op_desc *op) {
 }
 
 static bool fits_vectors(const smf_op_desc *op) {
-    return kernel_of(op)->granule(op) % vector_length(op) == 0;
+    return (kernel_of(op)->granule ? kernel_of(op)->granule(op) : op->width) % vector_length(op) == 0;
 }
 
 static bool moves_vectors(const smf_variant *variant) {
@@ -55,12 +52,11 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
         smf_text_append(text, "_%s", kernel->flavour(op));
 }
 
-static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
+static const char *objection(const smf_variant *variant, const smf_problem *problem) {
     if (!moves_vectors(variant) || fits_vectors(problem->op))
-        return true;
-    smf_text_append(reason, "its rows do not divide into runs of %" PRId64 " values",
-                    vector_length(problem->op));
-    return false;
+        return NULL;
+    return smf_arena_printf(problem->arena, "its rows do not divide into runs of %" PRId64 " values",
+                            vector_length(problem->op));
 }
 
 static smf_numerics numerics_with(const smf_problem *problem, int64_t chunk) {
@@ -80,11 +76,8 @@ static smf_numerics exact_numerics(const smf_problem *problem) {
 
 static void start_launch(const smf_variant *variant, const smf_problem *problem, int threads,
                          smf_draft *draft) {
-    char buffer[64];
-    smf_text text = smf_text_over(buffer, sizeof buffer);
-    name(variant, problem, &text);
     const char *kind = smf_op_kind_name(problem->op->kind);
-    smf_kernel kernel = {.name = SMF_DRAFT_TEXT(draft, "%s", buffer),
+    smf_kernel kernel = {.name = draft->route.variant,
                          .source = SMF_DRAFT_TEXT(draft, "%s/%s.cu", kind, kind),
                          .threads = threads,
                          .register_budget = REGISTERS};
@@ -99,7 +92,7 @@ static void start_launch(const smf_variant *variant, const smf_problem *problem,
 static void describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft) {
     const smf_row_kernel *kernel = kernel_of(problem->op);
     int64_t chunk = chunk_of(variant, problem->op);
-    smf_row_work work = kernel->work(problem->op, chunk, draft->arena);
+    smf_row_work work = work_of(problem->op, chunk, draft->arena);
     smf_expression chunks =
         work.call_chunks ? work.call_chunks : SMF_DRAFT_TEXT(draft, "%" PRId64, work.chunks);
     int threads = kernel->reduces ? REDUCING_THREADS : ELEMENTWISE_THREADS;
@@ -121,8 +114,7 @@ static void describe(const smf_variant *variant, const smf_problem *problem, smf
 
 /* Memory is kept busy by accesses in flight, and a narrow one takes as long as a wide one. */
 static double cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
-    smf_row_work work =
-        kernel_of(problem->op)->work(problem->op, chunk_of(variant, problem->op), problem->arena);
+    smf_row_work work = work_of(problem->op, chunk_of(variant, problem->op), problem->arena);
     double accesses = 2.0 * (double)workload->rows * (double)(work.rows_per_token * work.chunks);
     return accesses * SMF_ROWS_CHUNK_BYTES / smf_memory_rate(problem);
 }
@@ -140,7 +132,7 @@ static int32_t alignment(const smf_problem *problem) {
 }
 
 static const smf_variant_family family = {
-    .name = name, .accepts = accepts, .numerics = numerics, .describe = describe, .cost = cost};
+    .name = name, .objection = objection, .numerics = numerics, .describe = describe, .cost = cost};
 static const smf_variant variants[] = {{&family, &as_vectors}, {&family, &as_scalars}};
 
 const smf_variant_table smf_row_variants = {

@@ -17,8 +17,9 @@ typedef struct smf_row_kernel {
     const char *recipe;
     bool reduces; /* one team takes a whole row */
     bool sums;    /* its bits depend on which thread takes which values, so the recipe names the chunk */
-    /* Vectors can be used if their length divides this number. */
+    /* Optional: vectors can be used if their length divides this number, which is by default the width. */
     int64_t (*granule)(const smf_op_desc *op);
+    /* Optional: by default each head of a token, or each token, is one row of the operation's width. */
     smf_row_work (*work)(const smf_op_desc *op, int64_t chunk, smf_arena *arena);
     /* Optional: what else sets the compiled code apart, as part of its name. */
     const char *(*flavour)(const smf_op_desc *op);
@@ -27,10 +28,6 @@ typedef struct smf_row_kernel {
 } smf_row_kernel;
 
 extern const smf_variant_table smf_row_variants;
-
-/* For a kernel that walks each head of a token, or each token, across the operation's width. */
-int64_t smf_row_width(const smf_op_desc *op);
-smf_row_work smf_whole_rows(const smf_op_desc *op, int64_t chunk, smf_arena *arena);
 
 /* The kernel arguments of a tensor with strides for its tokens and heads, and for its pages too. */
 #define SMF_STRIDED(tensor) #tensor "; " #tensor "_token_stride; " #tensor "_head_stride; "

@@ -51,8 +51,8 @@ typedef struct smf_variant_family {
     bool tensor_cores;
     unsigned features; /* smf_feature bits that the target must have */
     void (*name)(const smf_variant *variant, const smf_problem *problem, smf_text *name);
-    /* Optional: any other condition. On false, the reason gives its numbers. */
-    bool (*accepts)(const smf_variant *variant, const smf_problem *problem, smf_text *reason);
+    /* Returns why the variant cannot serve the problem, with the numbers at fault, or NULL if it can. */
+    const char *(*objection)(const smf_variant *variant, const smf_problem *problem);
     smf_numerics (*numerics)(const smf_variant *variant, const smf_problem *problem);
     /* The route must be correct for every call that its own `when` admits, whatever the row count. */
     void (*describe)(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);

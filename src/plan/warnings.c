@@ -4,6 +4,7 @@
 #include "plan/candidates.h"
 #include "plan/problem.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum {
@@ -56,7 +57,7 @@ static void warn_about_idle_exclusion(const char *pattern, smf_arena *arena, smf
     smf_suggestion suggestion = {.word = pattern};
     for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
         for (size_t i = 0; i < op->rejection_count; i++) {
-            if (smf_variant_name_matches(pattern, op->rejections[i].variant))
+            if (fnmatch(pattern, op->rejections[i].variant, 0) == 0)
                 return;
             smf_suggestion_offer(&suggestion, op->rejections[i].variant);
         }
@@ -90,11 +91,8 @@ static bool knows_variant(const smf_op_plan *op, smf_suggestion *variant) {
             i < op->route_count ? op->routes[i].variant : op->rejections[i - op->route_count].variant;
         if (strcmp(name, variant->word) == 0)
             return true;
+        smf_suggestion_offer(variant, name);
     }
-    for (size_t i = 0; i < op->route_count; i++)
-        smf_suggestion_offer(variant, op->routes[i].variant);
-    for (size_t i = 0; i < op->rejection_count; i++)
-        smf_suggestion_offer(variant, op->rejections[i].variant);
     return false;
 }
 

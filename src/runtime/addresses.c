@@ -2,42 +2,37 @@
  */
 #include "runtime/call.h"
 
-typedef struct tensor {
-    const char *name;
-    const void *data;
-} tensor;
-
-static smf_status refuse_host_memory(const smf_op *op, const tensor *given, smf_error *error) {
+static smf_status refuse_host_memory(const smf_op *op, const char *name, const void *data, smf_error *error) {
     return SMF_REFUSE(op, error,
-                      "%s is at %p, in host memory or none that CUDA knows; copy it to CUDA device %d",
-                      given->name, given->data, op->context->device.ordinal);
+                      "%s is at %p, in host memory or none that CUDA knows; copy it to CUDA device %d", name,
+                      data, op->context->device.ordinal);
 }
 
 /* Memory that was registered, or is write-combined, may have another address on the device. */
-static smf_status check_pinned(const smf_op *op, const tensor *given, smf_error *error) {
+static smf_status check_pinned(const smf_op *op, const char *name, const void *data, smf_error *error) {
     const smf_driver *driver = op->context->driver;
-    CUdeviceptr address = (uintptr_t)given->data, on_device = 0;
+    CUdeviceptr address = (uintptr_t)data, on_device = 0;
     CUresult result = driver->cuPointerGetAttribute(&on_device, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address);
     if (result == CUDA_ERROR_INVALID_VALUE)
-        return refuse_host_memory(op, given, error);
+        return refuse_host_memory(op, name, data, error);
     SMF_TRY(smf_driver_check(driver, result, "cuPointerGetAttribute", error));
     if (on_device == address)
         return SMF_OK;
     return SMF_REFUSE(op, error, "%s is at %p, pinned memory that kernels see at 0x%llx; pass that address",
-                      given->name, given->data, on_device);
+                      name, data, on_device);
 }
 
-static smf_status check_address(const smf_op *op, const tensor *given, smf_error *error) {
+static smf_status check_address(const smf_op *op, const char *name, const void *data, smf_error *error) {
     const smf_driver *driver = op->context->driver;
-    CUdeviceptr address = (uintptr_t)given->data;
+    CUdeviceptr address = (uintptr_t)data;
     int ours = op->context->device.ordinal, owner = 0;
     unsigned type = 0, is_managed = 0;
     CUresult result = driver->cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
     if (result == CUDA_ERROR_INVALID_VALUE)
-        return refuse_host_memory(op, given, error);
+        return refuse_host_memory(op, name, data, error);
     SMF_TRY(smf_driver_check(driver, result, "cuPointerGetAttribute", error));
     if (type == CU_MEMORYTYPE_HOST)
-        return check_pinned(op, given, error);
+        return check_pinned(op, name, data, error);
     SMF_TRY(
         SMF_CU(driver, error, cuPointerGetAttribute, &is_managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, address));
     if (is_managed)
@@ -48,8 +43,8 @@ static smf_status check_address(const smf_op *op, const tensor *given, smf_error
         return SMF_OK;
     return SMF_REFUSE(
         op, error,
-        "%s is on CUDA device %d, and the context on device %d; copy it, or use that device's context",
-        given->name, owner, ours);
+        "%s is on CUDA device %d, and the context on device %d; copy it, or use that device's context", name,
+        owner, ours);
 }
 
 smf_status smf_check_addresses(const smf_op *op, const smf_frame *frame, smf_error *error) {
@@ -61,8 +56,7 @@ smf_status smf_check_addresses(const smf_op *op, const smf_frame *frame, smf_err
         int64_t address =
             frame->slots[i < op->shapes.count ? op->shapes.operands[i].pointer : SMF_SLOT_WORKSPACE];
         if (address)
-            status =
-                check_address(op, &(tensor){smf_operand_name(op, frame, i), (const void *)address}, error);
+            status = check_address(op, smf_operand_name(op, frame, i), (const void *)address, error);
     }
     return smf_gpu_leave(op->context, pushed, status, error);
 }

@@ -1,15 +1,9 @@
 #include "bench/batch.h"
 
 #include "internal/support.h"
+#include "oracle/oracle.h"
 
 #include <stdlib.h>
-
-/* The positions [first, end) that a token at this position of a sequence attends to. */
-static void find_visible(const smf_op_desc *desc, int64_t position, int64_t kv_len, int64_t *first,
-                         int64_t *end) {
-    *first = desc->window ? smf_max(0, position + 1 - desc->window) : 0;
-    *end = desc->non_causal ? kv_len : position + 1;
-}
 
 static double bytes_of(smf_dtype dtype, int64_t count) {
     return (double)smf_bytes_of(smf_number_format_of(dtype), count);
@@ -18,14 +12,13 @@ static double bytes_of(smf_dtype dtype, int64_t count) {
 /* Gives the pages that the group takes. */
 static int64_t count_group(bench_work *work, const bench_group *group) {
     const smf_op_desc *op = &work->call.desc;
-    int64_t first, end, past = group->kv_len - group->query_len,
-                        token_values = (int64_t)op->heads * op->head_dim;
+    int64_t past = group->kv_len - group->query_len, token_values = (int64_t)op->heads * op->head_dim;
     for (int64_t position = past; position < group->kv_len; position++) {
-        find_visible(op, position, group->kv_len, &first, &end);
+        int64_t first = oracle_first_key(op, position), end = op->non_causal ? group->kv_len : position + 1;
         work->flops += 4.0 * (double)(group->sequences * (end - first) * token_values);
     }
-    find_visible(op, past, group->kv_len, &first, &end);
-    int64_t cached = group->sequences * (group->kv_len - first) * op->kv_heads * op->head_dim;
+    int64_t cached =
+        group->sequences * (group->kv_len - oracle_first_key(op, past)) * op->kv_heads * op->head_dim;
     int64_t queried = group->sequences * group->query_len * token_values;
     work->bytes += 2 * bytes_of(op->weight_dtype, cached) + bytes_of(op->input_dtype, queried) +
                    bytes_of(op->output_dtype, queried);

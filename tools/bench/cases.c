@@ -71,8 +71,8 @@ static smf_status add_case(listing *list, bench_section section, const bench_siz
     return SMF_APPEND(list->arena, cases->items, cases->count, added) ? SMF_OK : SMF_FAIL_MEMORY(error);
 }
 
-static smf_status add_rows(listing *list, int64_t rows, smf_error *error) {
-    return add_case(list, BENCH_GEMM, &(bench_sizes){.rows = rows}, error);
+static smf_status add_rows(listing *list, bench_section section, int64_t rows, smf_error *error) {
+    return add_case(list, section, &(bench_sizes){.rows = rows}, error);
 }
 
 static bool has_case_for(const listing *list, const smf_route *route) {
@@ -91,36 +91,28 @@ static int compare_rows(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static smf_status list_gemm(listing *list, smf_error *error) {
+/* Lists the cases of a GEMM or of a row operation, which differ only in their row counts. */
+static smf_status list_by_rows(listing *list, smf_error *error) {
     static const int64_t gpu_rows[] = {1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 0};
-    static const int64_t cpu_rows[] = {1, 16, 512, 0};
+    static const int64_t cpu_rows[] = {1, 16, 512, 0}, row_op_rows[] = {1, 64, 8192, 0};
     const smf_op_plan *plan = list->plan;
-    if (!wants(list, BENCH_GEMM))
+    bench_section section = plan->desc.kind == SMF_OP_GEMM ? BENCH_GEMM : BENCH_ROWS;
+    if (!wants(list, section))
         return SMF_OK;
     for (size_t i = 0; i < list->choice->row_count; i++)
-        SMF_TRY(add_rows(list, list->choice->rows[i], error));
+        SMF_TRY(add_rows(list, section, list->choice->rows[i], error));
     if (list->choice->row_count)
         return SMF_OK;
-    for (const int64_t *rows = list->is_gpu ? gpu_rows : cpu_rows; *rows; rows++)
-        SMF_TRY(add_rows(list, smf_min(*rows, plan->max_tokens), error));
-    for (size_t i = 0; i < plan->route_count; i++)
+    for (const int64_t *rows = section == BENCH_ROWS ? row_op_rows
+                               : list->is_gpu        ? gpu_rows
+                                                     : cpu_rows;
+         *rows; rows++)
+        SMF_TRY(add_rows(list, section, smf_min(*rows, plan->max_tokens), error));
+    for (size_t i = 0; section == BENCH_GEMM && i < plan->route_count; i++)
         if (!has_case_for(list, &plan->routes[i]))
-            SMF_TRY(add_rows(list, smf_min(plan->routes[i].max_rows, plan->max_tokens), error));
+            SMF_TRY(add_rows(list, section, smf_min(plan->routes[i].max_rows, plan->max_tokens), error));
     qsort(list->cases->items + list->first, list->cases->count - list->first, sizeof(bench_case),
           compare_rows);
-    return SMF_OK;
-}
-
-static smf_status list_row_op(listing *list, smf_error *error) {
-    static const int64_t usual[] = {1, 64, 8192};
-    const bench_choice *choice = list->choice;
-    if (!wants(list, BENCH_ROWS))
-        return SMF_OK;
-    for (size_t i = 0; i < (choice->row_count ? choice->row_count : SMF_COUNT_OF(usual)); i++) {
-        bench_sizes sizes = {.rows = choice->row_count ? choice->rows[i]
-                                                       : smf_min(usual[i], list->plan->max_tokens)};
-        SMF_TRY(add_case(list, BENCH_ROWS, &sizes, error));
-    }
     return SMF_OK;
 }
 
@@ -167,14 +159,6 @@ static smf_status list_attention(listing *list, smf_error *error) {
     return SMF_OK;
 }
 
-static smf_status list_op(listing *list, smf_error *error) {
-    switch (list->plan->desc.kind) {
-    case SMF_OP_GEMM: return list_gemm(list, error);
-    case SMF_OP_ATTENTION: return list_attention(list, error);
-    default: return list_row_op(list, error);
-    }
-}
-
 static smf_status check_choice(const smf_context *context, const bench_choice *choice, smf_arena *arena,
                                smf_error *error) {
     smf_strings names = {0};
@@ -195,7 +179,8 @@ smf_status bench_list_cases(const smf_context *context, bool is_gpu, const bench
         const smf_op *op = smf_op_at(context, i);
         listing list = {choice, is_gpu, op, smf_op_plan_of(op), arena, cases, cases->count};
         if (harness_is_chosen(&choice->ops, list.plan->desc.name))
-            SMF_TRY(list_op(&list, error));
+            SMF_TRY(list.plan->desc.kind == SMF_OP_ATTENTION ? list_attention(&list, error)
+                                                             : list_by_rows(&list, error));
     }
     if (cases->count == 0)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,

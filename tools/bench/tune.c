@@ -85,12 +85,10 @@ smf_status tune_plan(const bench_rig *rig, const smf_strings *ops, smf_build_spe
         SMF_TRY(keep_tuned_ops(spec->targets, ops, arena, error));
         return smf_plan_from_spec(spec, SMF_PLAN_EVERY_VARIANT, plan, error);
     }
-    char name[16];
-    smf_compute_capability_format(cc, name, sizeof name);
     return SMF_FAIL(
         error, SMF_ERROR_UNSUPPORTED,
         "%s is %s, which is not among the profile's targets; add it there, or pass --target current",
-        rig->device.name, name);
+        rig->device.name, smf_target_name(cc).text);
 }
 
 smf_status tune_keep_earlier(const smf_timings *earlier, smf_arena *arena, smf_timings *timings,

@@ -6,6 +6,7 @@
 #include "cli/profile.h"
 #include "cli/report.h"
 #include "cli/strict.h"
+#include "internal/builder.h"
 #include "internal/support.h"
 
 static smf_status run(const cli_call *call, smf_error *error) {
@@ -26,7 +27,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
         status = smf_engine_save(engine, path, error);
     if (status == SMF_OK) {
         cli_note("wrote %s in %.1f s", path, smf_seconds_now() - started);
-        status = cli_print_report(call, cli_plan_report(smf_engine_plan(engine)), cli_print_summary, error);
+        status = cli_print_report(call, smf_plan_document(smf_engine_plan(engine)), cli_print_summary, error);
     }
     smf_engine_close(engine);
     return status;

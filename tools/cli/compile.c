@@ -3,6 +3,7 @@
 #include "cli/messages.h"
 #include "cli/strict.h"
 #include "cli/values.h"
+#include "internal/engines.h"
 
 enum {
     MAX_JOBS = 1024
@@ -10,10 +11,8 @@ enum {
 
 static void show_progress(const smf_build_progress *progress, void *user) {
     (void)user;
-    char target[16];
-    smf_compute_capability_format(progress->target, target, sizeof target);
-    cli_progress("[%zu/%zu] %s %s%s", progress->done, progress->total, target, progress->kernel,
-                 progress->was_cached ? " (cached)" : "");
+    cli_progress("[%zu/%zu] %s %s%s", progress->done, progress->total, smf_target_name(progress->target).text,
+                 progress->kernel, progress->was_cached ? " (cached)" : "");
 }
 
 static void show_warning(const char *message, void *count) {

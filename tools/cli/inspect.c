@@ -4,6 +4,7 @@
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"
+#include "internal/builder.h"
 
 static void print_engine(json_object *report) {
     cli_print_origin(report);
@@ -20,7 +21,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
     SMF_TRY(cli_check_output(call, "html", error));
     SMF_TRY(smf_engine_open(call->operand, &engine, error));
     const char *folder = cli_value(call, "extract"), *page = cli_value(call, "html");
-    json_object *report = cli_plan_report(smf_engine_plan(engine));
+    json_object *report = smf_plan_document(smf_engine_plan(engine));
     smf_status status = cli_filter_plan(call, report, error);
     if (status == SMF_OK && folder)
         status = smf_engine_extract(engine, folder, error);

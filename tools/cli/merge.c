@@ -124,7 +124,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
     if (status == SMF_OK)
         status = smf_engine_save(merged, path, error);
     if (status == SMF_OK)
-        status = cli_print_report(call, cli_plan_report(smf_engine_plan(merged)), cli_print_summary, error);
+        status = cli_print_report(call, smf_plan_document(smf_engine_plan(merged)), cli_print_summary, error);
     for (size_t i = 0; i < call->operand_count; i++)
         smf_engine_close(parts[i]);
     smf_engine_close(merged);

@@ -5,6 +5,7 @@
 #include "cli/report.h"
 #include "cli/strict.h"
 #include "cli/values.h"
+#include "internal/builder.h"
 
 static void print_plan(json_object *report) {
     cli_print_overview_of_plan(report);
@@ -27,7 +28,7 @@ static smf_status show(const cli_call *call, const smf_plan *plan, smf_error *er
     /* The failure lists the warnings, which is all that --quiet asks for. */
     if (call->quiet && !call->json)
         SMF_TRY(cli_check_strict_plan(call, plan, error));
-    json_object *report = cli_plan_report(plan);
+    json_object *report = smf_plan_document(plan);
     smf_status status = cli_filter_plan(call, report, error);
     if (status != SMF_OK) {
         json_object_put(report);

@@ -151,12 +151,11 @@ static void write_origin(cli_markup *page, json_object *report) {
     const char *digest = cli_string(report, "profile_digest");
     cli_markup_write(page, "<table><tr><th>Profile digest</th><td><code>{}</code></td></tr>\n",
                      *digest ? digest : "not recorded");
-    json_object *metadata = cli_member(report, "metadata");
-    struct json_object_iterator end = json_object_iter_end(metadata);
-    for (struct json_object_iterator at = json_object_iter_begin(metadata);
-         !json_object_iter_equal(&at, &end); json_object_iter_next(&at))
-        cli_markup_write(page, "<tr><th>{}</th><td>{}</td></tr>\n", json_object_iter_peek_name(&at),
-                         json_object_get_string(json_object_iter_peek_value(&at)));
+    json_object_iter entry;
+    json_object_object_foreachC(cli_member(report, "metadata"), entry) {
+        cli_markup_write(page, "<tr><th>{}</th><td>{}</td></tr>\n", entry.key,
+                         json_object_get_string(entry.val));
+    }
     cli_markup_write(page, "</table>\n");
 }
 

@@ -8,10 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-json_object *cli_plan_report(const smf_plan *plan) {
-    return smf_plan_document(plan);
-}
-
 json_object *cli_target_at(json_object *report, size_t index) {
     json_object *targets = cli_member(report, "targets");
     if (index < cli_length(targets))

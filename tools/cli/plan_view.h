@@ -4,9 +4,6 @@
 
 #include "cli/cli.h"
 
-/* The library's JSON report; NULL without memory. */
-json_object *cli_plan_report(const smf_plan *plan);
-
 /* A report's GPU targets, or the CPU where there is none; NULL past the last. */
 json_object *cli_target_at(json_object *report, size_t index);
 

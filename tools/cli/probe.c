@@ -34,12 +34,10 @@ static void print_names(const char *title, json_object *device, const char *key)
     json_object *items = cli_member(device, key);
     printf("    %s:", title);
     if (json_object_is_type(items, json_type_object)) {
-        struct json_object_iterator end = json_object_iter_end(items);
-        for (struct json_object_iterator at = json_object_iter_begin(items);
-             !json_object_iter_equal(&at, &end); json_object_iter_next(&at)) {
-            json_object *value = json_object_iter_peek_value(&at);
-            if (json_object_is_type(value, json_type_boolean) && json_object_get_boolean(value))
-                printf(" %s", json_object_iter_peek_name(&at));
+        json_object_iter member;
+        json_object_object_foreachC(items, member) {
+            if (json_object_is_type(member.val, json_type_boolean) && json_object_get_boolean(member.val))
+                printf(" %s", member.key);
         }
     }
     CLI_EACH(item, items) {

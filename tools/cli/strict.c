@@ -3,6 +3,7 @@
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"
+#include "internal/builder.h"
 
 smf_status cli_check_strict(const cli_call *call, size_t warning_count, smf_error *error) {
     if (warning_count == 0 || !cli_value(call, "strict"))
@@ -15,7 +16,7 @@ smf_status cli_check_strict(const cli_call *call, size_t warning_count, smf_erro
 smf_status cli_check_strict_plan(const cli_call *call, const smf_plan *plan, smf_error *error) {
     if (!cli_value(call, "strict"))
         return SMF_OK;
-    json_object *report = cli_plan_report(plan);
+    json_object *report = smf_plan_document(plan);
     if (!report)
         return SMF_FAIL_MEMORY(error);
     size_t count = 0;

@@ -116,12 +116,9 @@ int64_t harness_part_offset(const harness_tensor *tensor, int64_t part) {
     return part / tensor->shape[2] * tensor->strides[1] + part % tensor->shape[2] * tensor->strides[2];
 }
 
-int64_t harness_row_span(const harness_tensor *tensor) {
-    return harness_part_offset(tensor, tensor->parts - 1) + tensor->width;
-}
-
 int64_t harness_span(const harness_tensor *tensor) {
-    return (tensor->rows - 1) * tensor->strides[0] + harness_row_span(tensor);
+    return (tensor->rows - 1) * tensor->strides[0] + harness_part_offset(tensor, tensor->parts - 1) +
+           tensor->width;
 }
 
 void harness_store_index(const harness_tensor *tensor, void *memory, int64_t i, int64_t value) {

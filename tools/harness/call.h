@@ -57,8 +57,7 @@ void harness_call_spread(harness_call *call, const harness_tensor *tensor,
                          const int64_t gaps[SMF_MAX_RANK - 1], bool heads_outermost);
 /* The elements from the start of a row to one of its parts. */
 int64_t harness_part_offset(const harness_tensor *tensor, int64_t part);
-/* The elements from the first of a row to its last, and from the first of the tensor to its last. */
-int64_t harness_row_span(const harness_tensor *tensor);
+/* Counts the elements from the tensor's first value to its last, gaps included. */
 int64_t harness_span(const harness_tensor *tensor);
 
 static inline bool harness_holds_indices(const harness_tensor *tensor) {

@@ -149,7 +149,7 @@ static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *e
     const smf_op_desc *op = &call->call->desc;
     int64_t sequence = sequence_of(call, run.row), length = oracle_index(call, "kv_lengths", sequence, 0);
     int64_t position = length - (oracle_index(call, "query_starts", sequence + 1, 0) - run.row);
-    head_job job = {call, op, .first_key = op->window ? smf_max(0, position + 1 - op->window) : 0};
+    head_job job = {call, op, .first_key = oracle_first_key(op, position)};
     job.keys = (op->non_causal ? length : position + 1) - job.first_key;
     job.places = malloc((size_t)job.keys * (sizeof *job.places + sizeof *job.weights));
     if (!job.places)

@@ -5,6 +5,7 @@
 #define SMF_ORACLE_ORACLE_H
 
 #include "harness/call.h"
+#include "internal/support.h"
 
 enum {
     ORACLE_RUN = 1024 /* the most values in one run; no head is larger */
@@ -74,7 +75,12 @@ static inline const oracle *oracle_of(smf_op_kind kind) {
     return oracles[kind];
 }
 
-/* NULL if the call leaves that operand out. */
+/* Returns the first position that attention lets a token at this position see. */
+static inline int64_t oracle_first_key(const smf_op_desc *op, int64_t position) {
+    return op->window ? smf_max(0, position + 1 - op->window) : 0;
+}
+
+/* Reads a run of the named operand. Returns NULL if the call leaves that operand out. */
 static inline const float *oracle_read(const oracle_call *call, const char *name, oracle_run run,
                                        float buffer[ORACLE_RUN]) {
     const harness_tensor *tensor = harness_tensor_of(call->call, name);

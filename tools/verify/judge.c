@@ -85,7 +85,7 @@ static void compare_values(const result *got, const verify_record *earlier, veri
 
 /* No block spans two outputs, since a call may lack the second. */
 static int64_t block_end(const result *got, int64_t start) {
-    const verify_extent *output = &got->trial->extents[0];
+    const harness_tensor *output = got->trial->outputs[0];
     int64_t border = output->parts * output->width - got->piece.first;
     return smf_min(start + VERIFY_DIGESTED_VALUES, start < border ? smf_min(border, got->width) : got->width);
 }
@@ -193,7 +193,7 @@ static smf_status read_piece(verify_output *outputs, int64_t row, int64_t first,
     got->piece = (verify_piece){row, first, smf_min(VERIFY_PIECE_VALUES, got->trial->result_width - first)};
     got->width = 0;
     for (int i = 0; i < VERIFY_OUTPUTS && outputs[i].memory; i++) {
-        int64_t values = outputs[i].extent.parts * outputs[i].extent.width, stray = INT64_MAX;
+        int64_t values = outputs[i].tensor->parts * outputs[i].tensor->width, stray = INT64_MAX;
         int64_t count = smf_max(0, smf_min(values - first, got->piece.count - got->width));
         SMF_TRY(verify_output_read(&outputs[i], row, first, count, got->bits + got->width, &stray, error));
         check_stray(got->trial, i, stray);
@@ -262,7 +262,7 @@ smf_status verify_judge_repeat(const verify_trial *trial, verify_output *first, 
     int64_t narrow_width = 0;
     for (int i = 0; i < VERIFY_OUTPUTS; i++)
         if (second[i].element_bytes < first[i].element_bytes)
-            narrow_width += second[i].extent.parts * second[i].extent.width;
+            narrow_width += second[i].tensor->parts * second[i].tensor->width;
     for (int64_t row = 0; row < trial->live_rows; row++) {
         if (!trial->run->kind->identify(trial, row, &before.key))
             continue;

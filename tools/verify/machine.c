@@ -13,14 +13,10 @@ static smf_status open_device(verify_machine *machine, const char *library, int 
     return harness_hold_context(&machine->hold, machine->driver, ordinal, error);
 }
 
-smf_status verify_machine_open_cpu(verify_machine *machine, smf_error *error) {
+smf_status verify_machine_open(verify_machine *machine, bool is_cpu, int ordinal, smf_error *error) {
     *machine = (verify_machine){.device = smf_device_properties_default()};
-    return smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &machine->device, error);
-}
-
-smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_error *error) {
-    *machine = (verify_machine){.device = smf_device_properties_default()};
-    return open_device(machine, NULL, ordinal, error);
+    return is_cpu ? smf_device_probe(NULL, SMF_BACKEND_CPU, 0, &machine->device, error)
+                  : open_device(machine, NULL, ordinal, error);
 }
 
 smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,

@@ -19,10 +19,9 @@ typedef struct verify_machine {
     char *earlier_devices;
 } verify_machine;
 
-/* Close the machine whether or not these succeed. */
-smf_status verify_machine_open_cpu(verify_machine *machine, smf_error *error);
-/* A device of the default driver, which may itself be the simulator. */
-smf_status verify_machine_open_gpu(verify_machine *machine, int ordinal, smf_error *error);
+/* Opens the CPU, or a device of the default driver, which may itself be the simulator. Close the machine
+ * whether or not either of these two succeeds. */
+smf_status verify_machine_open(verify_machine *machine, bool is_cpu, int ordinal, smf_error *error);
 smf_status verify_machine_open_sim(verify_machine *machine, const char *library, const char *device,
                                    const smf_engine *engine, smf_error *error);
 void verify_machine_close(verify_machine *machine);

@@ -6,16 +6,12 @@
 
 #include <stdlib.h>
 
-/* The values of one tensor, in the layout of that or of another with the same shape. */
-typedef struct placement {
-    const verify_trial *trial;
-    const harness_tensor *values, *layout;
-} placement;
+enum {
+    NAN_BYTE = 0xFF /* in every data type */
+};
 
-static void fill_row(const void *source, int64_t row, unsigned char *bytes) {
-    const placement *place = source;
-    const verify_trial *trial = place->trial;
-    const harness_tensor *tensor = place->values;
+static void fill_row(const verify_trial *trial, const harness_tensor *tensor, const harness_tensor *layout,
+                     int64_t row, unsigned char *bytes) {
     if (harness_holds_indices(tensor)) {
         for (int64_t column = 0; column < tensor->width; column++)
             harness_store_index(tensor, bytes, column,
@@ -27,38 +23,38 @@ static void fill_row(const void *source, int64_t row, unsigned char *bytes) {
         ORACLE_EACH_RUN(run, row, part, tensor->width) {
             const unsigned char *values = trial->run->kind->read(trial, tensor, run, &buffer).bytes;
             if (values)
-                memcpy(bytes +
-                           smf_bytes_of(tensor->format, harness_part_offset(place->layout, part) + run.first),
+                memcpy(bytes + smf_bytes_of(tensor->format, harness_part_offset(layout, part) + run.first),
                        values, (size_t)smf_bytes_of(tensor->format, run.count));
         }
     }
 }
 
+/* Uploads a tensor's values with the strides of layout, which is that tensor or another of the same shape.
+ * Each byte that holds no value is set to filler. */
+static smf_status upload(const verify_trial *trial, const harness_tensor *tensor,
+                         const harness_tensor *layout, int filler, char *memory, smf_error *error) {
+    int64_t stride = smf_bytes_of(tensor->format, layout->strides[0]);
+    int64_t total = smf_bytes_of(tensor->format, harness_span(layout));
+    int64_t batch = smf_min(layout->rows, smf_ceil_div(VERIFY_TRANSFER_BYTES, stride));
+    unsigned char *staged = malloc((size_t)(batch * stride));
+    smf_status status = staged ? SMF_OK : SMF_FAIL_MEMORY(error);
+    for (int64_t first = 0; status == SMF_OK && first < layout->rows; first += batch) {
+        size_t bytes = (size_t)smf_min(batch * stride, total - first * stride);
+        memset(staged, filler, bytes);
+        for (int64_t row = first; row < smf_min(first + batch, layout->rows); row++)
+            fill_row(trial, tensor, layout, row, staged + (row - first) * stride);
+        status = smf_memory_upload(trial->rig->all_sms, memory + first * stride, staged, bytes, error);
+    }
+    free(staged);
+    return status;
+}
+
+/* The allocation ends with the last value, so that a read past it is out of bounds. */
 smf_status verify_upload_input(const verify_trial *trial, const harness_tensor *tensor, void **memory,
                                smf_error *error) {
-    verify_rows rows = {tensor->rows, (size_t)smf_bytes_of(tensor->format, tensor->strides[0]),
-                        (size_t)smf_bytes_of(tensor->format, harness_row_span(tensor)), fill_row,
-                        &(placement){trial, tensor, tensor}};
-    return verify_upload_rows(trial->rig, &rows, memory, error);
-}
-
-static bool has_heads_outermost(const harness_tensor *tensor) {
-    return tensor->rank == SMF_MAX_RANK && tensor->strides[1] < tensor->strides[2];
-}
-
-/* Its parts count in the order of memory. */
-static void add_output(verify_trial *trial, const harness_tensor *tensor) {
-    size_t index = trial->outputs[0] != NULL;
-    int part_axis = has_heads_outermost(tensor) ? 1 : tensor->rank - 2;
-    trial->outputs[index] = tensor;
-    trial->extents[index] = (verify_extent){
-        .rows = tensor->rows,
-        .row_stride = tensor->strides[0],
-        .parts = tensor->parts,
-        .part_stride = tensor->rank > 2 ? tensor->strides[part_axis] : 0,
-        .width = tensor->width,
-        .offset = index == 0 ? trial->output_offset : 0,
-        .dtype = tensor->operand->format == SMF_RESULT_TYPE ? SMF_DTYPE_DEFAULT : tensor->format->number};
+    size_t bytes = (size_t)smf_bytes_of(tensor->format, harness_span(tensor));
+    SMF_TRY(smf_memory_alloc(trial->rig->all_sms, bytes, memory, error));
+    return upload(trial, tensor, tensor, NAN_BYTE, *memory, error);
 }
 
 static bool is_placed(const verify_trial *trial, const harness_tensor *tensor) {
@@ -70,7 +66,7 @@ smf_status verify_place_inputs(verify_trial *trial, smf_error *error) {
         HARNESS_EACH(tensor, &trial->call)
             if (tensor->is_present && tensor->operand->role != SMF_READ &&
                 (tensor->operand->format == SMF_RESULT_TYPE) == follows_out_dtype)
-                add_output(trial, tensor);
+                trial->outputs[trial->outputs[0] != NULL] = tensor;
     HARNESS_EACH(tensor, &trial->call) {
         if (!tensor->is_present || tensor->operand->role != SMF_READ || is_placed(trial, tensor))
             continue;
@@ -79,23 +75,6 @@ smf_status verify_place_inputs(verify_trial *trial, smf_error *error) {
         harness_place(&trial->call.args, tensor, *memory);
     }
     return SMF_OK;
-}
-
-/* The gaps keep the byte that marks them as unwritten. */
-static smf_status preload(const placement *place, char *memory, smf_error *error) {
-    size_t row_bytes = (size_t)smf_bytes_of(place->values->format, place->layout->strides[0]);
-    unsigned char *staged = malloc(row_bytes);
-    if (!staged)
-        return SMF_FAIL_MEMORY(error);
-    memset(staged, VERIFY_UNWRITTEN & 0xFF, row_bytes);
-    smf_status status = SMF_OK;
-    for (int64_t row = 0; status == SMF_OK && row < place->layout->rows; row++) {
-        fill_row(place, row, staged);
-        status = smf_memory_upload(place->trial->rig->all_sms, memory + (size_t)row * row_bytes, staged,
-                                   row_bytes, error);
-    }
-    free(staged);
-    return status;
 }
 
 /* The input that this launch writes over, or NULL. One that shares its strides with another input cannot
@@ -126,7 +105,7 @@ smf_status verify_launch(const verify_trial *trial, const harness_launch *launch
         void *address = verify_output_address(&outputs[i]);
         harness_place(&args, output, address);
         if (before)
-            SMF_TRY(preload(&(placement){trial, before, output}, address, error));
+            SMF_TRY(upload(trial, before, output, VERIFY_UNWRITTEN & 0xFF, address, error));
         if (before && !is_updated)
             harness_place_in_place(&trial->call, &args, output, address);
     }
@@ -142,7 +121,7 @@ smf_status verify_expect_all(const verify_trial *trial, verify_piece piece, orac
         column -= column >= first_width ? first_width : 0;
         oracle_run run = {piece.row, column / output->width, column % output->width, 0};
         run.count = smf_min(smf_min(ORACLE_RUN, piece.count - done), output->width - run.first);
-        if (has_heads_outermost(output))
+        if (verify_has_heads_outermost(output))
             run.part = run.part % output->shape[1] * output->shape[2] + run.part / output->shape[1];
         SMF_TRY(oracle_of(trial->call.desc.kind)->expect(trial->oracle, output, run, expected + done, error));
         done += run.count;

@@ -8,48 +8,27 @@
 #include <stdlib.h>
 
 enum {
-    NAN_BYTE = 0xFF,
     UNWRITTEN_BYTE = VERIFY_UNWRITTEN & 0xFF,
     GUARD_BYTES = 256,
-    TRANSFER_BYTES = 1 << 20,
 };
 
-smf_status verify_upload_rows(const verify_rig *rig, const verify_rows *rows, void **memory,
-                              smf_error *error) {
-    size_t total = (size_t)(rows->count - 1) * rows->stride_bytes + rows->row_bytes;
-    SMF_TRY(smf_memory_alloc(rig->all_sms, total, memory, error));
-    int64_t batch = smf_min(rows->count, smf_ceil_div(TRANSFER_BYTES, (int64_t)rows->stride_bytes));
-    unsigned char *staged = malloc((size_t)batch * rows->stride_bytes);
-    smf_status status = staged ? SMF_OK : SMF_FAIL_MEMORY(error);
-    for (int64_t first = 0; status == SMF_OK && first < rows->count; first += batch) {
-        int64_t count = smf_min(batch, rows->count - first);
-        size_t start = (size_t)first * rows->stride_bytes;
-        size_t bytes = (size_t)smf_min(count * (int64_t)rows->stride_bytes, (int64_t)(total - start));
-        memset(staged, NAN_BYTE, bytes);
-        for (int64_t i = 0; i < count; i++)
-            rows->fill(rows->source, first + i, staged + (size_t)i * rows->stride_bytes);
-        status = smf_memory_upload(rig->all_sms, (unsigned char *)*memory + start, staged, bytes, error);
-    }
-    free(staged);
-    return status;
-}
-
 static size_t first_element(const verify_output *output) {
-    return GUARD_BYTES + (size_t)output->extent.offset * output->element_bytes;
+    return GUARD_BYTES + (size_t)output->offset * output->element_bytes;
 }
 
 static size_t row_bytes(const verify_output *output) {
-    return (size_t)output->extent.row_stride * output->element_bytes;
+    return (size_t)output->tensor->strides[0] * output->element_bytes;
 }
 
-smf_status verify_output_create(verify_output *output, const verify_rig *rig, const verify_extent *extent,
-                                smf_dtype dtype, smf_error *error) {
-    dtype = extent->dtype ? extent->dtype : dtype;
-    *output = (verify_output){.rig = rig, .extent = *extent, .element_bytes = smf_dtype_size(dtype)};
-    if (extent->rows == 0)
+smf_status verify_output_create(verify_output *output, const verify_rig *rig, const harness_tensor *tensor,
+                                int64_t offset, smf_dtype out_dtype, smf_error *error) {
+    *output = (verify_output){.rig = rig, .tensor = tensor, .offset = offset};
+    if (!tensor)
         return SMF_OK;
-    output->bytes = first_element(output) + (size_t)extent->rows * row_bytes(output) + GUARD_BYTES;
-    output->copy = malloc((size_t)smf_min((int64_t)output->bytes, TRANSFER_BYTES));
+    output->element_bytes = smf_dtype_size(
+        tensor->operand->format == SMF_RESULT_TYPE ? out_dtype : (smf_dtype)tensor->format->number);
+    output->bytes = first_element(output) + (size_t)tensor->rows * row_bytes(output) + GUARD_BYTES;
+    output->copy = malloc((size_t)smf_min((int64_t)output->bytes, VERIFY_TRANSFER_BYTES));
     if (!output->copy)
         return SMF_FAIL_MEMORY(error);
     void *memory = NULL;
@@ -69,12 +48,13 @@ void *verify_output_address(const verify_output *output) {
     return output->memory ? output->memory + first_element(output) : NULL;
 }
 
-/* Downloads ahead, since most reads walk upwards. At most TRANSFER_BYTES at a time. */
+/* Downloads ahead, since most reads walk upwards. At most VERIFY_TRANSFER_BYTES at a time. */
 static smf_status fetch(verify_output *output, size_t start, size_t bytes, const unsigned char **copy,
                         smf_error *error) {
     if (start < output->copy_start || start + bytes > output->copy_start + output->copy_bytes) {
-        output->copy_start = output->bytes <= TRANSFER_BYTES ? 0 : start;
-        output->copy_bytes = (size_t)smf_min((int64_t)(output->bytes - output->copy_start), TRANSFER_BYTES);
+        output->copy_start = output->bytes <= VERIFY_TRANSFER_BYTES ? 0 : start;
+        output->copy_bytes =
+            (size_t)smf_min((int64_t)(output->bytes - output->copy_start), VERIFY_TRANSFER_BYTES);
         SMF_TRY(smf_memory_download(output->rig->all_sms, output->copy, output->memory + output->copy_start,
                                     output->copy_bytes, error));
     }
@@ -101,27 +81,30 @@ static void widen(const verify_output *output, uint32_t *bits, const unsigned ch
     for (size_t i = 0; i < count; i++) {
         float value = 0;
         bits[i] = bytes[size * i] | (size > 1 ? (uint32_t)bytes[size * i + 1] << 8 : 0);
-        if (!output->extent.dtype)
+        if (output->tensor->operand->format == SMF_RESULT_TYPE)
             continue;
-        smf_convert_to_f32(output->extent.dtype, &value, bytes + size * i, 1);
+        output->tensor->format->to_f32(&value, bytes + size * i, 1);
         bits[i] = smf_f32_bits(value);
     }
 }
 
 smf_status verify_output_read(verify_output *output, int64_t row, int64_t first, int64_t count,
                               uint32_t *bits, int64_t *stray, smf_error *error) {
-    const verify_extent *extent = &output->extent;
+    const harness_tensor *tensor = output->tensor;
+    /* Parts count in the order of memory. */
+    int64_t part_stride =
+        tensor->rank > 2 ? tensor->strides[verify_has_heads_outermost(tensor) ? 1 : tensor->rank - 2] : 0;
     size_t size = output->element_bytes, row_start = first_element(output) + (size_t)row * row_bytes(output);
     for (int64_t done = 0, run = 0; done < count; done += run) {
-        int64_t part = (first + done) / extent->width, column = (first + done) % extent->width;
-        run = smf_min(smf_min(count - done, extent->width - column), TRANSFER_BYTES / (int64_t)size);
-        size_t start = row_start + (size_t)(part * extent->part_stride + column) * size;
+        int64_t part = (first + done) / tensor->width, column = (first + done) % tensor->width;
+        run = smf_min(smf_min(count - done, tensor->width - column), VERIFY_TRANSFER_BYTES / (int64_t)size);
+        size_t start = row_start + (size_t)(part * part_stride + column) * size;
         const unsigned char *copy = NULL;
         SMF_TRY(fetch(output, start, (size_t)run * size, &copy, error));
         widen(output, bits + done, copy, (size_t)run);
-        if (column + run < extent->width)
+        if (column + run < tensor->width)
             continue;
-        int64_t next = part + 1 < extent->parts ? (part + 1) * extent->part_stride : extent->row_stride;
+        int64_t next = part + 1 < tensor->parts ? (part + 1) * part_stride : tensor->strides[0];
         SMF_TRY(read_gap(output, start + (size_t)run * size, row_start + (size_t)next * size, stray, error));
     }
     return SMF_OK;

@@ -1,37 +1,25 @@
-/* Arrays in device memory: inputs with NaN in every gap, and outputs with guard bytes around them. */
+/* A call's outputs in device memory, with guard bytes around them and in every gap. */
 #ifndef SMF_VERIFY_TENSOR_H
 #define SMF_VERIFY_TENSOR_H
 
+#include "harness/call.h"
 #include "verify/rig.h"
 
 /* Outputs start as this byte, which makes no value that a test's inputs could give. */
 #define VERIFY_UNWRITTEN 0xFEFEFEFEU
 
-typedef struct verify_rows {
-    int64_t count;
-    size_t stride_bytes;
-    size_t row_bytes; /* the allocation ends with the last row, so that a read past it is out of bounds */
-    /* Writes the parts of a row that hold values; the rest is NaN. */
-    void (*fill)(const void *source, int64_t row, unsigned char *bytes);
-    const void *source;
-} verify_rows;
+enum {
+    VERIFY_TRANSFER_BYTES = 1 << 20 /* the most that one download moves, or one upload of several rows */
+};
 
-/* The caller frees *memory, after a failure too. */
-smf_status verify_upload_rows(const verify_rig *rig, const verify_rows *rows, void **memory,
-                              smf_error *error);
-
-/* Rows of `parts` runs of `width` values. Strides and the offset count elements. */
-typedef struct verify_extent {
-    int64_t rows, row_stride;
-    int64_t parts, part_stride;
-    int64_t width;
-    int64_t offset;
-    smf_dtype dtype; /* SMF_DTYPE_DEFAULT for the call's out_dtype */
-} verify_extent;
+static inline bool verify_has_heads_outermost(const harness_tensor *tensor) {
+    return tensor->rank == SMF_MAX_RANK && tensor->strides[1] < tensor->strides[2];
+}
 
 typedef struct verify_output {
     const verify_rig *rig;
-    verify_extent extent;
+    const harness_tensor *tensor;
+    int64_t offset; /* the elements by which it is moved off its aligned address */
     size_t element_bytes;
     unsigned char *memory; /* NULL for an output that the call does not have */
     size_t bytes;
@@ -41,16 +29,16 @@ typedef struct verify_output {
     size_t copy_start, copy_bytes;
 } verify_output;
 
-/* dtype serves unless the extent has its own. Release the output whether or not this succeeds. */
-smf_status verify_output_create(verify_output *output, const verify_rig *rig, const verify_extent *extent,
-                                smf_dtype dtype, smf_error *error);
+/* tensor is NULL for an output that the call lacks. Release the output whether or not this succeeds. */
+smf_status verify_output_create(verify_output *output, const verify_rig *rig, const harness_tensor *tensor,
+                                int64_t offset, smf_dtype out_dtype, smf_error *error);
 void verify_output_release(verify_output *output);
 /* The first element, on the device. */
 void *verify_output_address(const verify_output *output);
 
-/* Gives count of a row's parts * width values as raw bits, or as those of f32 if the extent has its own type.
- * If the gap after one of them was written, sets *stray to the offset of that byte from the first element,
- * else leaves it. */
+/* Gives count of a row's parts * width values as raw bits, or as those of f32 if out_dtype does not set its
+ * type. If the gap after one of them was written, sets *stray to the offset of that byte from the first
+ * element, else leaves it. */
 smf_status verify_output_read(verify_output *output, int64_t row, int64_t first, int64_t count,
                               uint32_t *bits, int64_t *stray, smf_error *error);
 /* The same test for the guard bytes before and after the array. */

@@ -55,7 +55,8 @@ static smf_status run_attempt(const verify_trial *trial, attempt which, verify_o
         .out_dtype = which == AGAIN_NARROW ? trial->shape->desc.output_dtype : SMF_DTYPE_F32,
     };
     for (int i = 0; i < VERIFY_OUTPUTS; i++)
-        SMF_TRY(verify_output_create(&outputs[i], trial->rig, &trial->extents[i], launch.out_dtype, error));
+        SMF_TRY(verify_output_create(&outputs[i], trial->rig, trial->outputs[i],
+                                     i == 0 ? trial->output_offset : 0, launch.out_dtype, error));
     SMF_TRY(smf_route_workspace_bytes(trial->op, launch.route, &trial->call.shape, &launch.workspace_bytes,
                                       error));
     SMF_TRY(smf_memory_alloc(trial->rig->all_sms, launch.workspace_bytes, &launch.workspace, error));

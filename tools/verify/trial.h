@@ -53,7 +53,6 @@ typedef struct verify_trial {
     const verify_pool *pools[SMF_MAX_OPERANDS]; /* in each operand's format; NULL for indices */
     void *inputs[SMF_MAX_OPERANDS];
     const harness_tensor *outputs[VERIFY_OUTPUTS];
-    verify_extent extents[VERIFY_OUTPUTS];
     oracle_call *oracle;
 } verify_trial;
 

@@ -64,7 +64,3 @@ verify_window verify_buffer_round(verify_buffer *buffer, const smf_number_format
     format->to_f32(buffer->values, buffer->bytes, (size_t)count);
     return (verify_window){buffer->values, buffer->bytes};
 }
-
-verify_window verify_window_from(verify_window window, const smf_number_format *format, int64_t first) {
-    return (verify_window){window.values + first, window.bytes + smf_bytes_of(format, first)};
-}

@@ -53,7 +53,5 @@ typedef struct verify_buffer {
 
 /* Rounds the buffer's first values to the format, and gives them in both forms. */
 verify_window verify_buffer_round(verify_buffer *buffer, const smf_number_format *format, int64_t count);
-/* The window that starts so many values into another. */
-verify_window verify_window_from(verify_window window, const smf_number_format *format, int64_t first);
 
 #endif

@@ -143,33 +143,27 @@ static smf_status run_on_simulator(verification *run, smf_error *error) {
     return SMF_OK;
 }
 
-static smf_status run_on_gpu(verification *run, const char *device, smf_error *error) {
+/* Runs on the CPU, or on the GPU that device names, which is the first one for NULL. */
+static smf_status run_on_hardware(verification *run, const char *device, smf_error *error) {
+    bool is_cpu = run->options->on == VERIFY_ON_CPU;
     int ordinal = 0;
     SMF_TRY(harness_parse_ordinal(device, &ordinal, error));
     verify_machine machine;
-    smf_status status = verify_machine_open_gpu(&machine, ordinal, error);
+    smf_status status = verify_machine_open(&machine, is_cpu, ordinal, error);
     if (status == SMF_OK)
-        status = run_loadable_targets(run, &machine, device, error);
-    verify_machine_close(&machine);
-    return status;
-}
-
-static smf_status run_on_cpu(verification *run, smf_error *error) {
-    if (run->options->target_count || run->options->device_count)
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
-                        "an engine has one plan for the CPU, so --on cpu takes no --target or --device");
-    verify_machine machine;
-    smf_status status = verify_machine_open_cpu(&machine, error);
-    if (status == SMF_OK)
-        status = run_target(run, &machine, &run->plan->cpu, NULL, error);
+        status = is_cpu ? run_target(run, &machine, &run->plan->cpu, NULL, error)
+                        : run_loadable_targets(run, &machine, device, error);
     verify_machine_close(&machine);
     return status;
 }
 
 static smf_status run_everywhere(verification *run, smf_error *error) {
     const verify_options *options = run->options;
+    if (options->on == VERIFY_ON_CPU && (options->target_count || options->device_count))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                        "an engine has one plan for the CPU, so --on cpu takes no --target or --device");
     if (options->on == VERIFY_ON_CPU)
-        return run_on_cpu(run, error);
+        return run_on_hardware(run, NULL, error);
     SMF_TRY(check_targets(run->engine, options, error));
     if (run->plan->target_count == 0)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
@@ -177,8 +171,8 @@ static smf_status run_everywhere(verification *run, smf_error *error) {
     if (options->on == VERIFY_ON_SIM)
         return run_on_simulator(run, error);
     for (size_t i = 0; i < options->device_count; i++)
-        SMF_TRY(run_on_gpu(run, options->devices[i].label, error));
-    return options->device_count ? SMF_OK : run_on_gpu(run, NULL, error);
+        SMF_TRY(run_on_hardware(run, options->devices[i].label, error));
+    return options->device_count ? SMF_OK : run_on_hardware(run, NULL, error);
 }
 
 smf_status verify_engine(const smf_engine *engine, const verify_options *options, json_object **report,
@@ -199,10 +193,5 @@ smf_status verify_engine(const smf_engine *engine, const verify_options *options
     smf_json_bool(root, "passed", run.passed);
     smf_json_bool(root, "simulated", run.simulated);
     smf_json_string(root, "on", verify_place_name(run.simulated ? VERIFY_ON_SIM : options->on));
-    *report = smf_json_finish(root);
-    if (status == SMF_OK)
-        return *report ? SMF_OK : SMF_FAIL_MEMORY(error);
-    json_object_put(*report);
-    *report = NULL;
-    return status;
+    return smf_json_hand_over(root, status, report, error);
 }

@@ -10,10 +10,6 @@ static void complete(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_arguments(draft, "x; up; x_stride; y; y_stride; out_f32");
 }
 
-static const smf_row_kernel kernel = {.recipe = "ex2-rcp-r1",
-                                      .granule = smf_row_width,
-                                      .work = smf_whole_rows,
-                                      .flavour = function_of,
-                                      .complete = complete};
+static const smf_row_kernel kernel = {.recipe = "ex2-rcp-r1", .flavour = function_of, .complete = complete};
 
 const smf_kind_planner smf_activation_planner = {&smf_row_variants, &kernel};

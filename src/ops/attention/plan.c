@@ -26,30 +26,29 @@ static int max_head_dim(const smf_attention_shape *shape, const smf_problem *pro
                                                                   : shape->max_head_dim;
 }
 
-static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
+static const char *objection(const smf_variant *variant, const smf_problem *problem) {
     const smf_attention_shape *shape = variant->shape;
     const smf_op_desc *op = problem->op;
     int block_keys = smf_attention_order_of(problem, variant->family->tensor_cores, false).block_keys;
     if (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype ||
         op->output_dtype != op->input_dtype)
-        smf_text_append(reason,
-                        "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16",
-                        smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype),
-                        smf_dtype_name(op->output_dtype));
-    else if (op->head_dim > max_head_dim(shape, problem))
-        smf_text_append(reason, "registers hold heads of up to %d values, not %d",
-                        max_head_dim(shape, problem), op->head_dim);
-    else if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
-        smf_text_append(reason, "registers hold blocks of up to %d keys, not %d", TALL_BLOCK_KEYS,
-                        block_keys);
-    else if (shape->unit == SMF_ATTENTION_WGMMA && smf_attention_cap_form(op) == SMF_ATTENTION_PRECISE_CAP)
-        smf_text_append(reason, "registers do not hold the precise tanh that a softcap of %g needs",
-                        op->softcap);
-    else if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
-        smf_text_append(reason, "head size %d is not a multiple of %d", op->head_dim, MMA_HEAD_STEP);
-    else
-        return true;
-    return false;
+        return smf_arena_printf(
+            problem->arena, "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16",
+            smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype),
+            smf_dtype_name(op->output_dtype));
+    if (op->head_dim > max_head_dim(shape, problem))
+        return smf_arena_printf(problem->arena, "registers hold heads of up to %d values, not %d",
+                                max_head_dim(shape, problem), op->head_dim);
+    if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
+        return smf_arena_printf(problem->arena, "registers hold blocks of up to %d keys, not %d",
+                                TALL_BLOCK_KEYS, block_keys);
+    if (shape->unit == SMF_ATTENTION_WGMMA && smf_attention_cap_form(op) == SMF_ATTENTION_PRECISE_CAP)
+        return smf_arena_printf(
+            problem->arena, "registers do not hold the precise tanh that a softcap of %g needs", op->softcap);
+    if (shape->unit != SMF_ATTENTION_PLAIN && op->head_dim % MMA_HEAD_STEP != 0)
+        return smf_arena_printf(problem->arena, "head size %d is not a multiple of %d", op->head_dim,
+                                MMA_HEAD_STEP);
+    return NULL;
 }
 
 static smf_numerics numerics(const smf_variant *variant, const smf_problem *problem) {
@@ -59,7 +58,7 @@ static smf_numerics numerics(const smf_variant *variant, const smf_problem *prob
 
 #define FAMILY(uses_tensor_cores, needed_features)                                                           \
     {                                                                                                        \
-        uses_tensor_cores, needed_features, name, accepts, numerics, smf_attention_describe,                 \
+        uses_tensor_cores, needed_features, name, objection, numerics, smf_attention_describe,               \
             smf_attention_cost                                                                               \
     }
 

@@ -5,11 +5,7 @@ static void complete(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_arguments(draft, "x; x_stride; y; y_stride");
 }
 
-static const smf_row_kernel kernel = {.recipe = "online-tree-ex2-lg2-r1",
-                                      .reduces = true,
-                                      .sums = true,
-                                      .granule = smf_row_width,
-                                      .work = smf_whole_rows,
-                                      .complete = complete};
+static const smf_row_kernel kernel = {
+    .recipe = "online-tree-ex2-lg2-r1", .reduces = true, .sums = true, .complete = complete};
 
 const smf_kind_planner smf_log_softmax_planner = {&smf_row_variants, &kernel};

@@ -11,11 +11,7 @@ static void complete(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_float_argument(draft, (float)op->epsilon);
 }
 
-static const smf_row_kernel kernel = {.recipe = "tree-r2",
-                                      .reduces = true,
-                                      .sums = true,
-                                      .granule = smf_row_width,
-                                      .work = smf_whole_rows,
-                                      .complete = complete};
+static const smf_row_kernel kernel = {
+    .recipe = "tree-r2", .reduces = true, .sums = true, .complete = complete};
 
 const smf_kind_planner smf_norm_planner = {&smf_row_variants, &kernel};

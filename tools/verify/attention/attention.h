@@ -5,8 +5,6 @@
 #include "verify/trial.h"
 
 void verify_attention_list_cases(verify_cases *cases);
-/* The first position that a token sees. */
-int64_t verify_attention_first_key(const smf_op_desc *desc, int64_t position);
 
 typedef struct verify_page {
     const verify_span *span; /* NULL if the page is unused */

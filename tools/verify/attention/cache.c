@@ -10,7 +10,7 @@ enum {
 
 /* The table entries that the span's tokens can see. */
 static int64_t first_entry(const verify_trial *trial, const verify_span *span) {
-    return verify_attention_first_key(&trial->shape->desc, span->first) / trial->item->attention.page_size;
+    return oracle_first_key(&trial->shape->desc, span->first) / trial->item->attention.page_size;
 }
 
 static int64_t end_entry(const verify_trial *trial, const verify_span *span) {

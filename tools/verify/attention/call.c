@@ -42,10 +42,6 @@ static verify_token token_of(const verify_trial *trial, int64_t row) {
     return (verify_token){span->sequence, span->first + row, span->first + span->count};
 }
 
-int64_t verify_attention_first_key(const smf_op_desc *desc, int64_t position) {
-    return desc->window ? smf_max(0, position + 1 - desc->window) : 0;
-}
-
 static verify_window read_query(const verify_trial *trial, const harness_tensor *q, oracle_run run,
                                 verify_buffer *buffer) {
     if (run.row >= trial->live_rows)

@@ -31,11 +31,12 @@ static verify_window read_values(const verify_trial *trial, const harness_tensor
     uint64_t stream = (uint64_t)(tensor - trial->call.tensors);
     int64_t index = tensor->is_per_token ? token_of(trial, run.row) : run.row;
     bool is_scale = tensor->operand->format == SMF_DTYPE_F32;
-    if (!is_scale)
-        return verify_window_from(verify_pool_row(trial->pools[stream], stream, index), tensor->format,
-                                  run.first);
-    buffer->values[0] = scale_at(trial, stream, index);
-    return verify_buffer_round(buffer, tensor->format, 1);
+    if (is_scale) {
+        buffer->values[0] = scale_at(trial, stream, index);
+        return verify_buffer_round(buffer, tensor->format, 1);
+    }
+    verify_window row = verify_pool_row(trial->pools[stream], stream, index);
+    return (verify_window){row.values + run.first, row.bytes + smf_bytes_of(tensor->format, run.first)};
 }
 
 /* The next case often has the same weights, which may be gigabytes. */

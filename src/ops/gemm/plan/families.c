@@ -3,65 +3,60 @@
 
 #include "base/arithmetic.h"
 
-static bool accepts_types(const smf_gemm_tile *tile, const smf_problem *problem, smf_text *reason) {
+static const char *objection_to_types(const smf_gemm_tile *tile, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     bool is_fp8 = smf_gemm_is_fp8(problem);
     if (op->weight_dtype != op->input_dtype)
-        smf_text_append(reason, "needs x and w of one type, not %s and %s", smf_dtype_name(op->input_dtype),
-                        smf_dtype_name(op->weight_dtype));
-    else if (tile->inputs == (is_fp8 ? SMF_GEMM_16_BIT_INPUT : SMF_GEMM_FP8_INPUT))
-        smf_text_append(reason, "the tile is for %s inputs", is_fp8 ? "16-bit" : "fp8");
-    else
-        return true;
-    return false;
+        return smf_arena_printf(problem->arena, "needs x and w of one type, not %s and %s",
+                                smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype));
+    if (tile->inputs == (is_fp8 ? SMF_GEMM_16_BIT_INPUT : SMF_GEMM_FP8_INPUT))
+        return smf_arena_printf(problem->arena, "the tile is for %s inputs", is_fp8 ? "16-bit" : "fp8");
+    return NULL;
 }
 
 /* sm_90 and the sm_100 family emulate fp8 mma.sync in f16. */
-static bool accepts_fp8(const smf_gemm_tile *tile, const smf_problem *problem, smf_text *reason) {
+static const char *objection_to_fp8(const smf_gemm_tile *tile, const smf_problem *problem) {
     const smf_architecture *architecture = problem->architecture;
     if (!smf_gemm_is_fp8(problem) || tile->kernel == SMF_GEMM_PLAIN || tile->kernel == SMF_GEMM_WGMMA)
-        return true;
+        return NULL;
     if (architecture->features & SMF_FEATURE_WGMMA)
-        smf_text_append(reason, "fp8 mma.sync is emulated on %s, where wgmma is native", architecture->name);
-    else if ((architecture->features & SMF_FEATURE_TCGEN05) && tile->inputs == SMF_GEMM_FP8_INPUT)
-        smf_text_append(reason,
-                        "fp8 mma.sync is emulated on %s, which takes more registers than the tile leaves",
-                        architecture->name);
-    else
-        return true;
-    return false;
+        return smf_arena_printf(problem->arena, "fp8 mma.sync is emulated on %s, where wgmma is native",
+                                architecture->name);
+    if ((architecture->features & SMF_FEATURE_TCGEN05) && tile->inputs == SMF_GEMM_FP8_INPUT)
+        return smf_arena_printf(
+            problem->arena, "fp8 mma.sync is emulated on %s, which takes more registers than the tile leaves",
+            architecture->name);
+    return NULL;
 }
 
-static bool accepts_walk(const smf_gemm_shape *shape, const smf_problem *problem, smf_text *reason) {
+static const char *objection_to_walk(const smf_gemm_shape *shape, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     if (shape->walk == SMF_GEMM_WHOLE)
-        return true;
+        return NULL;
     int64_t tiles = smf_ceil_div(op->n, shape->tile.n);
     if (smf_gemm_segment_length(op->k, smf_gemm_segments(shape, problem)) >= op->k)
-        smf_text_append(reason, "%s = %lld, k = %lld has only one segment",
-                        op->whole_n == op->n ? "n" : "whole_n", (long long)op->whole_n, (long long)op->k);
-    else if (shape->segments > 0 && tiles >= problem->device->sm_count)
-        smf_text_append(reason, "%lld tiles along n fill %d SMs without a split", (long long)tiles,
-                        problem->device->sm_count);
-    else
-        return true;
-    return false;
+        return smf_arena_printf(problem->arena, "%s = %lld, k = %lld has only one segment",
+                                op->whole_n == op->n ? "n" : "whole_n", (long long)op->whole_n,
+                                (long long)op->k);
+    if (shape->segments > 0 && tiles >= problem->device->sm_count)
+        return smf_arena_printf(problem->arena, "%lld tiles along n fill %d SMs without a split",
+                                (long long)tiles, problem->device->sm_count);
+    return NULL;
 }
 
-static bool accepts(const smf_variant *variant, const smf_problem *problem, smf_text *reason) {
+static const char *objection(const smf_variant *variant, const smf_problem *problem) {
     const smf_gemm_shape *shape = variant->shape;
-    if (shape->tile.kernel == SMF_GEMM_BUFFERED && (problem->architecture->features & SMF_FEATURE_CP_ASYNC)) {
-        smf_text_append(reason, "is for targets without cp.async");
-        return false;
-    }
-    return accepts_types(&shape->tile, problem, reason) && accepts_fp8(&shape->tile, problem, reason) &&
-           accepts_walk(shape, problem, reason);
+    if (shape->tile.kernel == SMF_GEMM_BUFFERED && (problem->architecture->features & SMF_FEATURE_CP_ASYNC))
+        return "is for targets without cp.async";
+    const char *reason = objection_to_types(&shape->tile, problem);
+    reason = reason ? reason : objection_to_fp8(&shape->tile, problem);
+    return reason ? reason : objection_to_walk(shape, problem);
 }
 
 #define FAMILY(uses_tensor_cores, needed)                                                                    \
     {                                                                                                        \
         .tensor_cores = (uses_tensor_cores), .features = (needed), .name = smf_gemm_name,                    \
-        .accepts = accepts, .numerics = smf_gemm_numerics, .describe = smf_gemm_describe,                    \
+        .objection = objection, .numerics = smf_gemm_numerics, .describe = smf_gemm_describe,                \
         .cost = smf_gemm_cost                                                                                \
     }
 

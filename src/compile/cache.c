@@ -1,8 +1,6 @@
 #include "compile/cache.h"
 
 #include "base/file.h"
-#include "base/text.h"
-#include "engine/engine.h"
 #include "engine/format.h"
 
 #include <fcntl.h>
@@ -137,7 +135,8 @@ static smf_status store(const smf_cache *cache, const char *path, XXH128_hash_t 
     size_t log_bytes = strlen(images->log),
            size = sizeof header + header.cubin_bytes + header.ptx_bytes + log_bytes;
     SMF_TRY(smf_folder_create(cache->folder.path, error));
-    char *entry = malloc(size);
+    SMF_SCOPED_ARENA(scratch);
+    char *entry = smf_arena_alloc(&scratch, size, 1);
     if (!entry)
         return SMF_FAIL_MEMORY(error);
     char *at = mempcpy(entry, &header, sizeof header);
@@ -146,9 +145,7 @@ static smf_status store(const smf_cache *cache, const char *path, XXH128_hash_t 
     mempcpy(at, images->log, log_bytes);
     header.checksum = checksum_of(entry, size, key);
     memcpy(entry, &header, sizeof header);
-    smf_status status = smf_file_replace(path, entry, size, error);
-    free(entry);
-    return status;
+    return smf_file_replace(path, entry, size, error);
 }
 
 static smf_status compile(smf_nvrtc *nvrtc, const smf_translation *translation, smf_arena *arena,

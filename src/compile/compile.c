@@ -1,6 +1,6 @@
 /* smf_compile: any CUDA source for one target. */
 #include "base/sized.h"
-#include "compile/threads.h"
+#include "compile/nvrtc.h"
 #include "compile/toolchain.h"
 #include "target/architecture.h"
 

@@ -1,6 +1,8 @@
-/* What a cubin says about its kernel. */
+/* What a cubin and its PTX say about their kernel. */
 #ifndef SMF_COMPILE_CUBIN_H
 #define SMF_COMPILE_CUBIN_H
+
+#include "base/arena.h"
 
 #include <smforge/status.h>
 
@@ -13,5 +15,8 @@ typedef struct smf_cubin_resources {
 /* Fails unless one of the cubin's kernels is named entry. */
 smf_status smf_cubin_read(const void *bytes, size_t size, const char *entry, smf_cubin_resources *resources,
                           smf_error *error);
+
+/* Counts the PTX entry's parameters, and sets *bytes to the size of each. Check the arena afterwards. */
+size_t smf_ptx_parameters(const char *ptx, const char *entry, smf_arena *arena, uint32_t **bytes);
 
 #endif

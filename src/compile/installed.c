@@ -1,4 +1,5 @@
-#include "compile/installed.h"
+/* Where toolkits, conda and Python wheels put NVIDIA's libraries. */
+#include "compile/toolchain.h"
 
 #include "base/arithmetic.h"
 

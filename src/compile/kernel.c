@@ -1,7 +1,6 @@
 #include "compile/kernel.h"
 
 #include "base/arithmetic.h"
-#include "engine/engine.h"
 
 #include <string.h>
 

@@ -23,4 +23,8 @@ smf_status smf_kernel_build(smf_kernel_job *job, smf_error *error);
 /* Records the kernel's resources, and fails if it breaks what the plan promised for it. */
 smf_status smf_kernel_check(smf_kernel_job *job, const smf_images *images, smf_error *error);
 
+/* Runs the jobs on threads until one fails. It reports the earliest job's failure, whatever the threads. */
+smf_status smf_run_jobs(smf_kernel_job *jobs, size_t count, const smf_build_options *options,
+                        smf_error *error);
+
 #endif

@@ -2,7 +2,6 @@
 #include "base/escape.h"
 #include "compile/cubin.h"
 #include "compile/kernel.h"
-#include "compile/parameters.h"
 #include "engine/engine.h"
 
 #include <stdlib.h>

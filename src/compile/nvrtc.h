@@ -75,4 +75,7 @@ smf_status smf_nvrtc_warm_up(smf_nvrtc *nvrtc, smf_error *error);
 smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_compiled *result,
                              smf_error *error);
 
+/* Runs work on as many threads as will start, up to wanted, and waits for them. Fails if none starts. */
+smf_status smf_run_on_threads(int64_t wanted, void *(*work)(void *), void *argument, smf_error *error);
+
 #endif

@@ -93,15 +93,15 @@ static smf_strings options_of(const smf_nvrtc *nvrtc, const smf_translation *tra
     return options;
 }
 
-static int translate(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_arena *arena,
-                     smf_compiled *result) {
+static int translate(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_compiled *result) {
     size_t count = 0;
     while (translation->headers && translation->headers[count].name)
         count++;
-    const char **names = smf_arena_alloc(arena, count, sizeof *names);
-    const char **texts = smf_arena_alloc(arena, count, sizeof *texts);
-    smf_strings options = options_of(nvrtc, translation, arena);
-    if (arena->failed)
+    SMF_SCOPED_ARENA(arena);
+    const char **names = smf_arena_alloc(&arena, count, sizeof *names);
+    const char **texts = smf_arena_alloc(&arena, count, sizeof *texts);
+    smf_strings options = options_of(nvrtc, translation, &arena);
+    if (arena.failed)
         return SMF_NVRTC_ERROR_OUT_OF_MEMORY;
     for (size_t i = 0; i < count; i++) {
         names[i] = translation->headers[i].name;
@@ -133,9 +133,7 @@ smf_status smf_nvrtc_compile(const smf_nvrtc *nvrtc, const smf_translation *tran
     if (!plain)
         return SMF_FAIL_MEMORY(error);
     locale_t callers = uselocale(plain);
-    smf_arena arena = {0};
-    int status = translate(nvrtc, translation, &arena, result);
-    smf_arena_release(&arena);
+    int status = translate(nvrtc, translation, result);
     uselocale(callers);
     freelocale(plain);
     if (status != SMF_NVRTC_SUCCESS)

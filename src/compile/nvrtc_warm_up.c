@@ -1,6 +1,5 @@
 /* Shielding the process from what NVRTC's first compilation does to it. */
 #include "base/arithmetic.h"
-#include "base/error.h"
 #include "compile/nvrtc.h"
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
-#include "compile/parameters.h"
+/* The parameters of a kernel, as its PTX declares them. */
+#include "compile/cubin.h"
 
 #include <stdlib.h>
 #include <string.h>

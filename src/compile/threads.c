@@ -1,4 +1,5 @@
-#include "compile/threads.h"
+/* Threads that NVRTC may run on. */
+#include "compile/nvrtc.h"
 
 #include "base/arithmetic.h"
 #include "base/error.h"

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "compile/nvrtc.h"
+#include "internal/builder.h"
 
 typedef struct smf_toolchain {
     smf_arena arena;
@@ -34,5 +35,8 @@ smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_
 /* The library lives as long as the toolchain. */
 smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_nvrtc **nvrtc,
                                 smf_error *error);
+
+/* As smf_find_installed, but below one toolkit, environment or folder of packages. */
+void smf_find_installed_below(const char *folder, const char *file, smf_arena *arena, smf_strings *paths);
 
 #endif

@@ -4,7 +4,6 @@
 #include "base/arithmetic.h"
 #include "target/architecture.h"
 #include "target/cuda_version.h"
-#include "target/nvrtc_fit.h"
 
 smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_nvrtc_need *need,
                              smf_error *error) {

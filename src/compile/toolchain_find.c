@@ -3,7 +3,6 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
-#include "compile/installed.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,9 @@
-#include "compile/workers.h"
+/* Running a build's jobs on threads. */
+#include "compile/kernel.h"
 
 #include "base/arithmetic.h"
 #include "base/system.h"
-#include "compile/threads.h"
+#include "compile/nvrtc.h"
 
 #include <pthread.h>
 

@@ -112,4 +112,9 @@ smf_status smf_config_take_memory_status(smf_config *config, smf_error *error);
             return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "%s was given NULL", __func__);                       \
     } while (0)
 
+/* Checks the name of what, which is "an operation" or "a kernel". */
+smf_status smf_name_check(const char *name, const char *what, smf_status failure, smf_error *error);
+/* Checks an operation's name and fields, and fails with the given status. */
+smf_status smf_op_check(const smf_op_desc *op, smf_status failure, smf_error *error);
+
 #endif

@@ -3,7 +3,6 @@
 
 #include "base/arithmetic.h"
 #include "config/limits.h"
-#include "target/architecture.h"
 #include "target/cuda_version.h"
 #include "target/derive.h"
 #include "target/fields.h"

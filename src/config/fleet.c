@@ -49,13 +49,6 @@ static uint64_t identity_of(const smf_device_properties *device, const char *dri
     return XXH3_64bits(text, strlen(text));
 }
 
-static bool has_identity(const smf_fleet *fleet, uint64_t identity) {
-    for (size_t i = 0; i < fleet->count; i++)
-        if (fleet->identities[i] == identity)
-            return true;
-    return false;
-}
-
 static smf_status store(smf_fleet *fleet, const member *added, uint64_t identity, smf_error *error) {
     smf_arena *arena = &fleet->arena;
     member *members = smf_arena_grow(arena, fleet->members, fleet->count, sizeof *members);
@@ -99,8 +92,9 @@ static smf_status append(smf_fleet *fleet, const smf_fleet_entry *given, smf_dev
                    smf_cuda_version_text(version).text);
     }
     uint64_t identity = identity_of(&device, driver ? driver : device.driver_version);
-    if (given->skips_repeats && has_identity(fleet, identity))
-        return SMF_OK;
+    for (size_t i = 0; given->skips_repeats && i < fleet->count; i++)
+        if (fleet->identities[i] == identity)
+            return SMF_OK;
     if (given->skips_repeats && fleet->count >= SMF_LIMIT_INVENTORY_DEVICES)
         return SMF_FAIL(error, SMF_ERROR_INPUT,
                         "more than the limit of %d distinct cards and drivers; split the file",

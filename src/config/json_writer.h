@@ -34,4 +34,8 @@ smf_status smf_json_hand_over(smf_json root, smf_status status, json_object **do
 /* Releases the document, which may be NULL, and gives its indented text for the caller to free. */
 smf_status smf_json_to_text(json_object *document, char **text, smf_error *error);
 
+/* Replaces the array's last item, which must be finished, by an equal one that `seen` holds, or else adds it
+ * to those. `seen` starts as an empty object, and may be released before the document. */
+void smf_json_share_last(smf_json array, smf_json seen);
+
 #endif

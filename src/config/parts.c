@@ -1,4 +1,5 @@
-#include "config/parts.h"
+/* Building for other targets than the profile lists, as each job of a CI matrix does. */
+#include "config/settle.h"
 
 #include <string.h>
 

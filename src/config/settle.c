@@ -1,12 +1,7 @@
 /* From a configuration to the planner's input: layers joined, defaults filled in, devices looked up. */
+#include "config/settle.h"
 #include "base/arithmetic.h"
-#include "config/config.h"
-#include "config/custom/unchecked.h"
 #include "config/digest.h"
-#include "config/op.h"
-#include "config/parts.h"
-#include "config/settle_device.h"
-#include "config/spec.h"
 #include "ops/desc.h"
 
 #include <string.h>

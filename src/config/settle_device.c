@@ -1,6 +1,6 @@
-#include "config/settle_device.h"
+/* The card that each target is planned for. */
+#include "config/settle.h"
 
-#include "base/arithmetic.h"
 #include "base/text.h"
 #include "device/driver.h"
 #include "device/probe.h"

@@ -1,8 +1,7 @@
-#include "device/selection.h"
+#include "device/survey.h"
 
 #include "base/arithmetic.h"
 #include "base/sized.h"
-#include "device/survey.h"
 #include "target/fields.h"
 #include "target/spelling.h"
 

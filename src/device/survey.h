@@ -3,6 +3,7 @@
 #define SMF_DEVICE_SURVEY_H
 
 #include <smforge/device.h>
+#include <smforge/selection.h>
 
 typedef enum smf_survey_kind {
     SMF_SURVEY_STRICT,    /* fails if a GPU does not answer */
@@ -20,5 +21,12 @@ typedef struct smf_survey {
 /* A NULL driver means the default one. Release the survey even if this fails. */
 smf_status smf_survey_take(smf_driver *driver, smf_survey_kind kind, smf_survey *survey, smf_error *error);
 void smf_survey_release(smf_survey *survey);
+
+typedef smf_status smf_amend_device(smf_device_properties *device, const void *user, smf_error *error);
+
+/* smf_select_device, where amend may first give each probed device an unavailable_reason. */
+smf_status smf_select_amended(smf_driver *driver, const smf_selection_request *request,
+                              smf_amend_device *amend, const void *user, smf_device_properties *device,
+                              smf_error *error);
 
 #endif

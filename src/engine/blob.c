@@ -1,5 +1,4 @@
 /* Compressed images: one zstd frame each, which states its content's size. */
-#include "engine/engine.h"
 #include "engine/format.h"
 
 #include <stdlib.h>

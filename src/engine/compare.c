@@ -1,6 +1,6 @@
-#include "engine/compare.h"
-
+/* Comparing plans and engines by the bytes that they are stored as. */
 #include "engine/engine.h"
+
 #include "engine/format.h"
 
 #include <stdlib.h>

@@ -7,8 +7,6 @@
 #include "engine/engine.h"
 #include "target/cuda_version.h"
 
-#include <string.h>
-
 /* From worst to best. */
 typedef enum match {
     NO_MATCH,
@@ -171,9 +169,8 @@ static smf_status choose_target(const smf_engine *engine, const question *q, smf
 
 static bool uses_tensor_cores(const smf_target_plan *target) {
     for (size_t i = 0; i < target->op_count; i++)
-        for (size_t r = 0; r < target->ops[i].route_count; r++)
-            if (target->ops[i].routes[r].numerics.mma != SMF_MMA_NONE)
-                return true;
+        if (smf_op_plan_uses_mma(&target->ops[i]))
+            return true;
     return false;
 }
 

@@ -3,7 +3,6 @@
 #include "base/arithmetic.h"
 #include "base/text.h"
 #include "engine/scope.h"
-#include "engine/version_1.h"
 
 #include <string.h>
 

@@ -24,4 +24,11 @@ static inline bool smf_route_reports_indices(const smf_route *route) {
     return smf_route_mentions(route, "index_report");
 }
 
+enum {
+    SMF_LAST_FIELD_TAG_OF_VERSION_1 = 24
+};
+
+/* Whether release 0.1.0 knows the feature of that name, such as "activation.function.gelu". */
+bool smf_is_in_version_1(const char *feature);
+
 #endif

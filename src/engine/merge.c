@@ -1,6 +1,5 @@
 /* Joining engines that one profile gave for different targets. */
 #include "base/sized.h"
-#include "engine/compare.h"
 #include "engine/engine.h"
 #include "engine/merge_rules.h"
 

@@ -1,9 +1,8 @@
 #include "engine/merge_rules.h"
 
 #include "engine/cure.h"
-#include "engine/engine.h"
+#include "target/architecture.h"
 #include "target/cuda_version.h"
-#include "target/nvrtc_fit.h"
 
 #include <string.h>
 

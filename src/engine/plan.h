@@ -147,6 +147,13 @@ typedef struct smf_op_plan {
     size_t rejection_count;
 } smf_op_plan;
 
+static inline bool smf_op_plan_uses_mma(const smf_op_plan *op) {
+    for (size_t i = 0; i < op->route_count; i++)
+        if (op->routes[i].numerics.mma != SMF_MMA_NONE)
+            return true;
+    return false;
+}
+
 /* What the cost model took a card to have. */
 typedef struct smf_card_rates {
     int32_t sm_count;

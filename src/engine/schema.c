@@ -2,8 +2,8 @@
 #include "engine/schema.h"
 
 #include "base/arithmetic.h"
+#include "engine/features.h"
 #include "engine/plan.h"
-#include "engine/version_1.h"
 #include "ops/kind.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "base/text.h"
-#include "device/selection.h"
+#include "device/survey.h"
 
 #include <smforge/engine.h>
 

@@ -1,4 +1,5 @@
-#include "engine/version_1.h"
+/* What the runtime of release 0.1.0 knows. */
+#include "engine/features.h"
 
 #include "base/arithmetic.h"
 

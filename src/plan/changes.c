@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "engine/engine.h"
 #include "ops/kind.h"
-#include "plan/plan_json.h"
+#include "plan/documents.h"
 #include "target/cuda_version.h"
 
 #include <search.h>

@@ -1,6 +1,6 @@
-#include "plan/custom.h"
+/* Choosing among the alternatives of users' own kernels. */
+#include "plan/steps.h"
 
-#include "base/text.h"
 #include "device/requirements.h"
 
 #include <string.h>

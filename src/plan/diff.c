@@ -1,7 +1,6 @@
 /* Comparing two engines: which of their plans to hold against each other. */
 #include "base/sized.h"
 #include "config/fleet.h"
-#include "engine/compare.h"
 #include "engine/engine.h"
 #include "plan/card_groups.h"
 #include "plan/changes.h"

@@ -3,6 +3,9 @@
 #ifndef SMF_PLAN_DOCUMENTS_H
 #define SMF_PLAN_DOCUMENTS_H
 
+#include "config/json_writer.h"
+#include "engine/plan.h"
+
 #include <smforge/builder.h>
 #include <smforge/diff.h>
 #include <smforge/fleet.h>
@@ -22,5 +25,10 @@ smf_status smf_check_document(const smf_fleet *fleet, const smf_engine *engine, 
                               smf_error *error);
 smf_status smf_diff_document(const smf_engine *before, const smf_engine *after, const smf_fleet *fleet,
                              smf_diff_summary *summary, json_object **document, smf_error *error);
+
+/* Adds a message to the array for each known fault in the target's code. */
+void smf_known_faults_write(smf_json list, const smf_target_plan *target);
+/* Adds the operation's name, kind and types, and the fields that its kind has. */
+void smf_op_desc_write(smf_json out, const smf_op_desc *desc);
 
 #endif

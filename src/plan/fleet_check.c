@@ -1,15 +1,70 @@
 /* The JSON document of `smforge check`. */
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "config/fleet.h"
-#include "config/fleet_types.h"
 #include "config/json_writer.h"
 #include "engine/cure.h"
 #include "engine/engine.h"
-#include "engine/known_faults.h"
+#include "ops/kind.h"
 #include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
+
+#include <string.h>
+
+enum {
+    TEXT_BYTES = 256
+};
+
+/* "input is f16, not bf16, and output is f16, not bf16", or NULL. */
+static const char *difference_of(const smf_op_desc *op, const smf_op_plan *counterpart, smf_arena *arena) {
+    if (!counterpart)
+        return NULL;
+    const smf_op_desc *other = &counterpart->desc;
+    bool has_cache = smf_size_named(smf_kind_of(op->kind), "pages") != NULL;
+    const struct {
+        const char *name;
+        smf_dtype here, there;
+    } operands[] = {
+        {"input", op->input_dtype, other->input_dtype},
+        {has_cache ? "cache" : "weight", op->weight_dtype, other->weight_dtype},
+        {"output", op->output_dtype, other->output_dtype},
+    };
+    char buffer[TEXT_BYTES];
+    smf_text text = smf_text_over(buffer, sizeof buffer);
+    for (size_t i = 0; i < SMF_COUNT_OF(operands); i++)
+        if (operands[i].here != operands[i].there)
+            smf_text_append(&text, "%s%s %s instead of %s", text.length ? ", " : "", operands[i].name,
+                            smf_dtype_name(operands[i].here), smf_dtype_name(operands[i].there));
+    return text.length ? smf_arena_strdup(arena, buffer) : NULL;
+}
+
+/* Names each operand whose type in one plan is not that in the other, with both types; NULL if none is. A
+ * caller that passes one set of types to every device is then wrong on some. */
+static const char *differing_types(const smf_target_plan *plan, const smf_target_plan *other,
+                                   smf_arena *arena) {
+    const char **differences = smf_arena_alloc(arena, plan->op_count, sizeof *differences), *all = NULL;
+    for (size_t i = 0; differences && i < plan->op_count; i++)
+        differences[i] =
+            difference_of(&plan->ops[i].desc, smf_target_op(other, plan->ops[i].desc.name, i), arena);
+    for (size_t i = 0; differences && i < plan->op_count; i++) {
+        const char *difference = differences[i];
+        if (!difference)
+            continue;
+        char buffer[TEXT_BYTES];
+        smf_text names = smf_text_over(buffer, sizeof buffer);
+        for (size_t j = i; j < plan->op_count; j++) {
+            if (differences[j] && strcmp(differences[j], difference) == 0) {
+                smf_text_append_item(&names, ", ", plan->ops[j].desc.name);
+                differences[j] = NULL;
+            }
+        }
+        all = smf_arena_printf(arena, "%s%s%s%s: %s", all ? all : "", all ? "; " : "", buffer,
+                               names.length >= sizeof buffer ? "..." : "", difference);
+    }
+    return all;
+}
 
 /* The device whose types the others' are held against, and how each plan differs from its plan. */
 typedef struct type_comparison {
@@ -27,7 +82,7 @@ static const char *difference_from_reference(type_comparison *types, const smf_t
     for (size_t i = 0; i < types->known_count; i++)
         if (types->known[i].plan == plan)
             return types->known[i].difference;
-    const char *difference = smf_differing_types(plan, types->reference, &types->arena);
+    const char *difference = differing_types(plan, types->reference, &types->arena);
     if (types->known_count <= SMF_MAX_ARCHITECTURES) {
         types->known[types->known_count].plan = plan;
         types->known[types->known_count++].difference = difference;
@@ -61,14 +116,6 @@ static void write_remark(smf_json list, const char *remark) {
         smf_json_string(list, NULL, remark);
 }
 
-static void write_known_faults(smf_json warnings, const smf_target_plan *target) {
-    SMF_SCOPED_ARENA(arena);
-    smf_strings faults = smf_known_faults(target, &arena);
-    for (size_t i = 0; i < faults.count; i++)
-        smf_json_string(warnings, NULL, faults.items[i]);
-    *warnings.failed |= arena.failed;
-}
-
 /* Empty where no code or no driver is involved. */
 static smf_version_text oldest_driver(const smf_engine *engine, const smf_device_properties *device,
                                       const smf_binding *binding) {
@@ -98,7 +145,7 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
     write_remark(warnings, binding.warning);
     write_remark(warnings, smf_fleet_warning(fleet, index));
     if (runs)
-        write_known_faults(warnings, smf_engine_target(engine, binding.target));
+        smf_known_faults_write(warnings, smf_engine_target(engine, binding.target));
     const char *difference =
         runs ? difference_from_reference(types, smf_engine_target(engine, binding.target)) : NULL;
     if (difference)

@@ -1,11 +1,10 @@
 /* A plan as the JSON document of `smforge plan` and `smforge inspect`. */
-#include "plan/plan_json.h"
+#include "plan/documents.h"
 
 #include "base/arithmetic.h"
-#include "config/json_sharing.h"
+#include "config/json_writer.h"
 #include "engine/known_faults.h"
 #include "ops/kind.h"
-#include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 
@@ -120,11 +119,12 @@ static void write_notes(smf_json notes, const smf_target_plan *target) {
             "served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores");
 }
 
-static void write_known_faults(smf_json out, const smf_target_plan *target) {
+void smf_known_faults_write(smf_json list, const smf_target_plan *target) {
     SMF_SCOPED_ARENA(arena);
     smf_strings faults = smf_known_faults(target, &arena);
-    smf_json_strings(out, "known_faults", &faults);
-    *out.failed |= arena.failed;
+    for (size_t i = 0; i < faults.count; i++)
+        smf_json_string(list, NULL, faults.items[i]);
+    *list.failed |= arena.failed;
 }
 
 static void write_gpu_settings(smf_json out, const smf_target_plan *target) {
@@ -149,7 +149,7 @@ static void write_target(smf_json out, smf_json seen, const smf_target_plan *tar
         write_gpu_settings(out, target);
     smf_json_bool(out, "prefix_continuation_bit_exact", smf_target_plan_is_bit_exact(target, target->cc));
     smf_json_strings(out, "warnings", &target->warnings);
-    write_known_faults(out, target);
+    smf_known_faults_write(smf_json_array(out, "known_faults"), target);
     write_notes(smf_json_array(out, "notes"), target);
     smf_json ops = smf_json_array(out, "ops"), kernels = smf_json_array(out, "kernels");
     for (size_t i = 0; i < target->op_count; i++)

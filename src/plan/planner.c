@@ -3,11 +3,9 @@
 
 #include "config/config.h"
 #include "cpu/cpu.h"
-#include "plan/custom.h"
 #include "plan/problem.h"
-#include "plan/provenance.h"
-#include "plan/ranking.h"
-#include "plan/warnings.h"
+#include "plan/routes.h"
+#include "plan/steps.h"
 #include "target/cards/card.h"
 
 #include <smforge/builder.h>

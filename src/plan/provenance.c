@@ -1,7 +1,8 @@
-#include "plan/provenance.h"
+/* What a plan records about its profile. */
+#include "plan/steps.h"
 
 #include "config/digest.h"
-#include "plan/plan_json.h"
+#include "plan/documents.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "plan/ranking.h"
+/* The last step of planning an operation: ranking its candidates into routes. */
+#include "plan/routes.h"
 
 #include "plan/problem.h"
 

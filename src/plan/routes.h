@@ -1,4 +1,4 @@
-/* Adding a chosen candidate to a plan. */
+/* Turning an operation's candidates into the routes of its plan. */
 #ifndef SMF_PLAN_ROUTES_H
 #define SMF_PLAN_ROUTES_H
 
@@ -18,5 +18,10 @@ smf_status smf_route_list_add(const smf_route_list *list, const smf_problem *pro
 /* One route for each eligible variant, none ranked. */
 smf_status smf_route_all(const smf_problem *problem, const smf_candidates *candidates,
                          const smf_route_list *list, smf_error *error);
+
+/* Routes each regime to its cheapest candidate, by timings (which may be NULL) or else by the cost model. The
+ * other candidates get a rejection. */
+smf_status smf_route_best(const smf_problem *problem, smf_candidates *candidates, const smf_timings *timings,
+                          const smf_route_list *list, smf_error *error);
 
 #endif

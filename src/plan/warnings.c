@@ -1,7 +1,7 @@
-#include "plan/warnings.h"
+/* What a target's plan should tell its reader. */
+#include "plan/steps.h"
 
 #include "config/document/document.h"
-#include "plan/candidates.h"
 #include "plan/problem.h"
 
 #include <fnmatch.h>

@@ -3,7 +3,6 @@
 #include "runtime/context.h"
 
 #include "base/arithmetic.h"
-#include "engine/engine.h"
 
 #include <stdlib.h>
 
@@ -104,8 +103,7 @@ static smf_status load_code(const smf_context *context, const smf_kernel *kernel
         if (status == SMF_OK)
             return SMF_OK;
         if (!is_refusal(result) || forbid_ptx || !kernel->ptx.bytes) {
-            if (error)
-                *error = failure;
+            smf_error_copy(error, &failure);
             if (is_refusal(result))
                 smf_error_append(error, "; the driver refuses the cubin, and %s",
                                  forbid_ptx ? "forbid_ptx rules out its PTX"

@@ -64,4 +64,14 @@ static inline smf_compute_capability smf_device_cc(const smf_device_properties *
     return (smf_compute_capability)(10 * device->compute_capability_major + device->compute_capability_minor);
 }
 
+/* How well an NVRTC suits a target, from worst to best. A build takes the first best one that it finds. */
+typedef enum smf_nvrtc_fit {
+    SMF_NVRTC_UNFIT,
+    SMF_NVRTC_FITS_CUBINS, /* the oldest driver loads cubins of its own major version, but not newer PTX */
+    SMF_NVRTC_FITS,
+} smf_nvrtc_fit;
+
+/* min_driver is the profile's, or 0. */
+smf_nvrtc_fit smf_nvrtc_fit_for(smf_compute_capability target, int min_driver, int nvrtc_version);
+
 #endif

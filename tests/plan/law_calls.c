@@ -2,7 +2,7 @@
 #include "plan/laws.h"
 
 #include "bench/idle_driver.h"
-#include "compile/parameters.h"
+#include "compile/cubin.h"
 #include "engine/engine.h"
 #include "internal/calls.h"
 #include "plan/calls.h"

@@ -1,7 +1,8 @@
 /* Operations whose results are judged in pieces, or that do not fit in memory whole. */
 #include "base/arithmetic.h"
+#include "verify/cases.h"
 #include "verify/engines.h"
-#include "verify/rows/rows.h"
+#include "verify/trial.h"
 
 enum {
     WIDTH = VERIFY_PIECE_VALUES + 1024

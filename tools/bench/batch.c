@@ -1,4 +1,5 @@
-#include "bench/batch.h"
+/* The batch of an attention call, on a cache whose pages are shuffled. */
+#include "bench/work.h"
 
 #include "internal/support.h"
 #include "oracle/oracle.h"

@@ -1,9 +1,7 @@
 #include "bench/bench.h"
 
 #include "bench/peers/peer.h"
-#include "harness/names.h"
 #include "internal/builder.h"
-#include "internal/support.h"
 
 #include <stdlib.h>
 #include <string.h>

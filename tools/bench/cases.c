@@ -1,7 +1,6 @@
 #include "bench/cases.h"
 
 #include "harness/names.h"
-#include "internal/support.h"
 
 #include <stdlib.h>
 #include <string.h>

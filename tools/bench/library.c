@@ -6,24 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *load(const char *path) {
-    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
-}
-
 static void *search(const char *file) {
     SMF_SCOPED_ARENA(arena);
     smf_strings paths = {0};
     smf_find_installed(file, &arena, &paths);
-    void *handle = load(file);
+    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
     for (size_t i = 0; !handle && i < paths.count; i++)
-        handle = load(paths.items[i]);
+        handle = dlopen(paths.items[i], RTLD_NOW | RTLD_LOCAL);
     return handle;
 }
 
 smf_status bench_library_open(const bench_library *library, void **handle, smf_error *error) {
     const char *path = getenv(library->variable);
     if (path && *path) {
-        *handle = load(path);
+        *handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
         return *handle ? SMF_OK
                        : SMF_FAIL(error, SMF_ERROR_SYSTEM, "cannot load %s from %s: %s", library->title,
                                   library->variable, dlerror());

@@ -1,6 +1,5 @@
 #include "bench/race.h"
 
-#include "bench/samples.h"
 #include "internal/support.h"
 
 #include <math.h>

@@ -24,70 +24,56 @@ static bool is_figure(double value) {
     return isfinite(value) && value > 0;
 }
 
-static double gemm_speed(const bench_results *results, const bench_case *item) {
-    (void)results;
-    return item->section == BENCH_GEMM ? speed_ratio(item) : 0;
-}
-
-static double prefill_speed(const bench_results *results, const bench_case *item) {
-    (void)results;
-    return item->section == BENCH_PREFILL && item->sizes.groups[0].kv_len >= 1024 ? speed_ratio(item) : 0;
-}
-
-static double decode_gemm_bandwidth(const bench_results *results, const bench_case *item) {
-    return item->section == BENCH_GEMM && item->sizes.rows <= 16 ? bandwidth_share(results, item) : 0;
-}
-
-static double long_context_bandwidth(const bench_results *results, const bench_case *item) {
-    return item->section == BENCH_DECODE && item->sizes.groups[0].kv_len >= 8192
-               ? bandwidth_share(results, item)
-               : 0;
-}
-
-static double mixed_time(const bench_results *results, const bench_case *item) {
-    (void)results;
-    return item->section == BENCH_MIXED ? 1 / speed_ratio(item) : 0;
-}
-
-static double loose_bound_time(const bench_results *results, const bench_case *item) {
-    (void)results;
-    return item->section == BENCH_BOUND && item->sizes.kv_bound >= 131072 ? 1 / speed_ratio(item) : 0;
-}
-
-static double exact_time(const bench_results *results, const bench_case *item) {
-    return results->compares_exactness ? item->seconds / item->other_engine_seconds : 0;
-}
+typedef enum measure {
+    SPEED,      /* against the baseline */
+    BANDWIDTH,  /* as a share of the copy's */
+    TIME,       /* against the baseline; lower is better */
+    EXACT_TIME, /* against an engine that is not bit-exact, in every section; lower is better */
+} measure;
 
 typedef struct speed_target {
     const char *name, *work;
     smf_backend backend;
-    double (*figure)(const bench_results *results, const bench_case *item);
-    int64_t rows; /* if not 0, only GEMM of so many rows counts */
-    bool lower_is_better;
-    double mean_limit, worst_limit; /* the first may be 0 for none */
-    const char *needs;              /* to be measured at all */
+    measure measure;
+    bench_section section;
+    int64_t min_rows, max_rows, min_kv_len; /* of the cases that count; 0 for no limit */
+    double mean_limit, worst_limit;         /* the first may be 0 for none */
+    const char *needs;                      /* to be measured at all */
 } speed_target;
 
 static const speed_target targets[] = {
-    {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, gemm_speed, 0, false, 0.95, 0.8,
+    {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0.95, 0.8,
      "section gemm and cuBLASLt"},
-    {"prefill_attention", "prefill attention, speed against PyTorch", SMF_BACKEND_CUDA, prefill_speed, 0,
-     false, 0, 0.9, "section prefill, 1024 tokens and PyTorch"},
-    {"decode_gemm", "decode GEMM, share of copy bandwidth", SMF_BACKEND_CUDA, decode_gemm_bandwidth, 0, false,
+    {"prefill_attention", "prefill attention, speed against PyTorch", SMF_BACKEND_CUDA, SPEED, BENCH_PREFILL,
+     0, 0, 1024, 0, 0.9, "section prefill, 1024 tokens and PyTorch"},
+    {"decode_gemm", "decode GEMM, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH, BENCH_GEMM, 0, 16, 0,
      0, 0.85, "section gemm, up to 16 rows"},
-    {"decode_attention", "long-context decode, share of copy bandwidth", SMF_BACKEND_CUDA,
-     long_context_bandwidth, 0, false, 0, 0.85, "section decode and a context of 8192"},
-    {"mixed_batch", "mixed batch, time against its parts", SMF_BACKEND_CUDA, mixed_time, 0, true, 0, 1.05,
-     "section mixed"},
-    {"loose_bound", "128k length bound, time against a tight one", SMF_BACKEND_CUDA, loose_bound_time, 0,
-     true, 0, 1.1, "section bound and a context of 131072"},
-    {"bit_exact", "bit-exactness on, time against off", SMF_BACKEND_CUDA, exact_time, 0, true, 0, 1.05,
+    {"decode_attention", "long-context decode, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH,
+     BENCH_DECODE, 0, 0, 8192, 0, 0.85, "section decode and a context of 8192"},
+    {"mixed_batch", "mixed batch, time against its parts", SMF_BACKEND_CUDA, TIME, BENCH_MIXED, 0, 0, 0, 0,
+     1.05, "section mixed"},
+    {"loose_bound", "128k length bound, time against a tight one", SMF_BACKEND_CUDA, TIME, BENCH_BOUND, 0, 0,
+     131072, 0, 1.1, "section bound and a context of 131072"},
+    {"bit_exact", "bit-exactness on, time against off", SMF_BACKEND_CUDA, EXACT_TIME, 0, 0, 0, 0, 0, 1.05,
      "--against an engine that is not bit-exact"},
-    {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, gemm_speed, 512, false,
-     0, 0.8, "f32, 512 rows and OpenBLAS"},
-    {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, gemm_speed, 1, false, 0,
-     1.0, "f32, one row and OpenBLAS"},
+    {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 512,
+     512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS"},
+    {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 1, 1, 0,
+     0, 1.0, "f32, one row and OpenBLAS"},
 };
+
+/* Returns 0 for a case that does not count towards the target. */
+static double figure_of(const bench_results *results, const speed_target *target, const bench_case *item) {
+    if (target->measure == EXACT_TIME)
+        return results->compares_exactness ? item->seconds / item->other_engine_seconds : 0;
+    smf_call_shape shape = bench_call_shape(&item->sizes);
+    if (item->section != target->section || shape.rows < target->min_rows ||
+        (target->max_rows && shape.rows > target->max_rows) || shape.max_kv_len < target->min_kv_len)
+        return 0;
+    if (target->measure == BANDWIDTH)
+        return bandwidth_share(results, item);
+    return target->measure == SPEED ? speed_ratio(item) : 1 / speed_ratio(item);
+}
 
 void bench_report_figure(smf_json object, const char *key, double value) {
     char digits[32];
@@ -115,12 +101,13 @@ void bench_report_call(const char *op, const bench_sizes *sizes, smf_json object
 
 static void report_target(const bench_results *results, const speed_target *target, smf_json line) {
     const bench_case *worst_case = NULL;
-    double logarithms = 0, worst = 0, sign = target->lower_is_better ? -1 : 1;
+    bool lower_is_better = target->measure == TIME || target->measure == EXACT_TIME;
+    double logarithms = 0, worst = 0, sign = lower_is_better ? -1 : 1;
     int64_t count = 0;
     for (size_t i = 0; i < results->cases.count; i++) {
         const bench_case *item = &results->cases.items[i];
-        double figure = target->figure(results, item);
-        if (!is_figure(figure) || (target->rows && item->sizes.rows != target->rows))
+        double figure = figure_of(results, target, item);
+        if (!is_figure(figure))
             continue;
         if (!worst_case || sign * figure < sign * worst) {
             worst_case = item;
@@ -131,7 +118,7 @@ static void report_target(const bench_results *results, const speed_target *targ
     }
     smf_json_string(line, "name", target->name);
     smf_json_string(line, "work", target->work);
-    smf_json_bool(line, "lower_is_better", target->lower_is_better);
+    smf_json_bool(line, "lower_is_better", lower_is_better);
     bench_report_figure(line, "mean_limit", target->mean_limit);
     bench_report_figure(line, "worst_limit", target->worst_limit);
     smf_json_integer(line, "cases", count);

@@ -1,7 +1,6 @@
 #include "bench/rig.h"
 
 #include "bench/library.h"
-#include "internal/support.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* A quick check of what is about to be timed. `smforge verify` is the thorough one. */
-#include "bench/samples.h"
+#include "bench/work.h"
 
 #include "internal/support.h"
 #include "oracle/oracle.h"
@@ -146,18 +146,15 @@ static smf_status check_sample(bench_rig *rig, const bench_work *work, const ben
     const harness_tensor *output = &work->call.tensors[sample->output];
     size_t length = (size_t)(output->parts * output->width),
            row_bytes = (size_t)smf_bytes_of(output->format, (int64_t)length);
-    float *row = malloc(length * sizeof(float) + row_bytes);
+    SMF_SCOPED_ARENA(arena);
+    float *row = smf_arena_alloc(&arena, length * sizeof(float) + row_bytes, 1);
     if (!row)
         return SMF_FAIL_MEMORY(error);
-    smf_status status = smf_memory_download(
-        rig->context, row + length, bench_memory_of(work, output)->memory + (size_t)sample->row * row_bytes,
-        row_bytes, error);
-    if (status == SMF_OK) {
-        output->format->to_f32(row, row + length, length);
-        compare_row(work, sample, row, wrong);
-    }
-    free(row);
-    return status;
+    const char *on_device = bench_memory_of(work, output)->memory + (size_t)sample->row * row_bytes;
+    SMF_TRY(smf_memory_download(rig->context, row + length, on_device, row_bytes, error));
+    output->format->to_f32(row, row + length, length);
+    compare_row(work, sample, row, wrong);
+    return SMF_OK;
 }
 
 smf_status bench_check_output(bench_rig *rig, const bench_work *work, smf_error *wrong, smf_error *error) {

@@ -1,7 +1,5 @@
 #include "bench/work.h"
 
-#include "bench/batch.h"
-#include "bench/samples.h"
 #include "internal/support.h"
 #include "oracle/oracle.h"
 
@@ -94,15 +92,13 @@ static void choose_indices(bench_work *work) {
 static smf_status upload_indices(bench_rig *rig, const bench_work *work, const harness_tensor *tensor,
                                  smf_error *error) {
     size_t bytes = (size_t)smf_bytes_of(tensor->format, harness_span(tensor));
-    void *stored = malloc(bytes);
+    SMF_SCOPED_ARENA(arena);
+    void *stored = smf_arena_alloc(&arena, bytes, 1);
     if (!stored)
         return SMF_FAIL_MEMORY(error);
     for (int64_t i = 0; i < harness_span(tensor); i++)
         harness_store_index(tensor, stored, i, work->indices[tensor - work->call.tensors][i]);
-    smf_status status =
-        smf_memory_upload(rig->context, bench_memory_of(work, tensor)->memory, stored, bytes, error);
-    free(stored);
-    return status;
+    return smf_memory_upload(rig->context, bench_memory_of(work, tensor)->memory, stored, bytes, error);
 }
 
 smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const bench_sizes *sizes,

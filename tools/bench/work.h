@@ -75,4 +75,17 @@ smf_status bench_launcher_reserve(bench_rig *rig, const bench_launcher *launcher
 smf_status bench_launch_op(bench_rig *rig, const void *state, const bench_work *work, int copy,
                            smf_error *error);
 
+/* Sets the flops and bytes of an attention call, and the pages of its cache. */
+void bench_batch_count(bench_work *work);
+/* Fills that call's tables of indices on the host. */
+smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error);
+
+/* Chooses a few values of the result, and asks the oracle what they should be. */
+smf_status bench_draw_samples(bench_rig *rig, bench_work *work, smf_error *error);
+/* Fills the first copy of each output with NaN. */
+smf_status bench_clear_outputs(bench_rig *rig, const bench_work *work, smf_error *error);
+/* Compares the first copy of the outputs with the samples. Every value in their rows must be finite. A wrong
+ * result fills *wrong, and is no failure of this call. */
+smf_status bench_check_output(bench_rig *rig, const bench_work *work, smf_error *wrong, smf_error *error);
+
 #endif

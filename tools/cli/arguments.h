@@ -4,6 +4,8 @@
 
 #include "cli/cli.h"
 
+#include <stdio.h>
+
 typedef enum cli_request {
     CLI_RUN,
     CLI_HELP,
@@ -17,5 +19,10 @@ const cli_option *cli_option_at(const cli_command *command, size_t index);
 /* "-o, --output ENGINE" */
 size_t cli_format_option(const cli_option *option, char *buffer, size_t size);
 void cli_print_help(const cli_command *command);
+
+/* The list of commands ends with NULL. */
+void cli_print_overview(const cli_command *const *commands, FILE *out);
+void cli_print_man_page(const cli_command *const *commands);
+void cli_print_completion(const cli_command *const *commands);
 
 #endif

@@ -1,5 +1,4 @@
 #include "bench/bench.h"
-#include "cli/bench_view.h"
 #include "cli/measuring.h"
 #include "cli/messages.h"
 #include "cli/values.h"

@@ -1,7 +1,7 @@
-#include "cli/bench_view.h"
+/* The report of bench as text. */
+#include "cli/measuring.h"
 
 #include "bench/cases.h"
-#include "cli/measuring.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "cli/metadata.h"
 #include "cli/output.h"
-#include "cli/plan_filter.h"
 #include "cli/plan_view.h"
 #include "cli/report.h"
 #include "cli/values.h"

@@ -1,7 +1,6 @@
 /* The smforge program: finds the command, runs it, and turns its status into the exit status. */
 #include "cli/arguments.h"
 
-#include "cli/manual.h"
 #include "cli/messages.h"
 #include "cli/output.h"
 #include "cli/report.h"

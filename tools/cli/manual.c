@@ -1,6 +1,6 @@
-#include "cli/manual.h"
-
+/* What `smforge help` prints about the whole program, made from the commands' own descriptions. */
 #include "cli/arguments.h"
+
 #include "cli/values.h"
 #include "internal/support.h"
 

@@ -1,7 +1,6 @@
 #include "cli/measuring.h"
 
 #include "cli/messages.h"
-#include "cli/report.h"
 #include "cli/values.h"
 
 #include <stdio.h>

@@ -27,4 +27,6 @@ void cli_print_rig(json_object *report);
 /* A member with so many decimals, or "-" if it is missing. The text lives until the table is printed. */
 const char *cli_figure(cli_table *table, json_object *object, const char *key, int decimals);
 
+void cli_print_benchmark(json_object *report);
+
 #endif

@@ -1,7 +1,5 @@
 #include "cli/messages.h"
 
-#include "internal/support.h"
-
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "cli/messages.h"
 #include "cli/report.h"
-#include "cli/values.h"
 #include "internal/engines.h"
 #include "internal/support.h"
 

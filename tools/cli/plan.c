@@ -1,5 +1,3 @@
-#include "cli/plan_filter.h"
-#include "cli/plan_overview.h"
 #include "cli/plan_view.h"
 #include "cli/profile.h"
 #include "cli/report.h"

@@ -1,6 +1,6 @@
-#include "cli/plan_filter.h"
-
+/* --op for plan and inspect: a plan's report, narrowed to some operations. */
 #include "cli/plan_view.h"
+
 #include "cli/report.h"
 #include "cli/values.h"
 #include "harness/names.h"

@@ -1,8 +1,7 @@
-#include "cli/plan_overview.h"
-
+/* The screen that plan opens with. */
 #include "cli/plan_view.h"
+
 #include "cli/report.h"
-#include "harness/names.h"
 #include "internal/support.h"
 
 #include <stdio.h>

@@ -23,4 +23,14 @@ void cli_print_explained_routes(json_object *report);
 /* A line for each operation. */
 void cli_print_summary(json_object *report);
 
+/* A line for each target and a verdict, however many operations and warnings there are. */
+void cli_print_overview_of_plan(json_object *report);
+
+#define CLI_PLAN_OP_OPTION                                                                                   \
+    { .name = "op", .value = "LIST", .help = "show only these operations and kernels of yours; globs work" }
+
+/* With --op, drops the other operations and the kernels that only they launch. Warnings and flags still speak
+ * for the whole plan. Fails for a name that matches nothing. */
+smf_status cli_filter_plan(const cli_call *call, json_object *report, smf_error *error);
+
 #endif

@@ -1,7 +1,5 @@
 #include "cli/report.h"
 
-#include "internal/support.h"
-
 #include <stdio.h>
 #include <string.h>
 

@@ -39,16 +39,6 @@ static smf_status read_targets(const char *list, smf_arena *arena, verify_option
     return parsed->is_current ? smf_compute_capability_resolve(NULL, SMF_CC_CURRENT, targets, error) : SMF_OK;
 }
 
-static smf_status read_place(const cli_call *call, verify_place *place, smf_error *error) {
-    static const verify_place places[] = {VERIFY_ON_SIM, VERIFY_ON_GPU, VERIFY_ON_CPU};
-    int on = 0;
-    SMF_TRY(cli_choice(call, "on", &on, error));
-    *place = places[on];
-    if (*place != VERIFY_ON_SIM && cli_value(call, "driver"))
-        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--driver applies to simulated devices; drop it or --on");
-    return SMF_OK;
-}
-
 static smf_status read_ordinals(const cli_call *call, smf_arena *arena, verify_options *options,
                                 smf_error *error) {
     smf_strings ordinals = {0};
@@ -99,7 +89,11 @@ static smf_status read_devices(const cli_call *call, smf_arena *arena, verify_op
 static smf_status read_options(const cli_call *call, smf_arena *arena, verify_options *options,
                                smf_error *error) {
     int64_t seed = 0;
-    SMF_TRY(read_place(call, &options->on, error));
+    int on = VERIFY_ON_SIM; /* the choices of --on are in the order of verify_place */
+    SMF_TRY(cli_choice(call, "on", &on, error));
+    options->on = (verify_place)on;
+    if (on != VERIFY_ON_SIM && cli_value(call, "driver"))
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "--driver applies to simulated devices; drop it or --on");
     SMF_TRY(cli_integer(call, "seed", 0, INT64_MAX, &seed, error));
     SMF_TRY(read_targets(cli_value(call, "target"), arena, options, error));
     SMF_TRY(cli_list(call, "op", arena, &options->ops, error));

@@ -1,7 +1,5 @@
 #include "harness/names.h"
 
-#include "internal/support.h"
-
 #include <fnmatch.h>
 
 bool harness_is_chosen(const smf_strings *patterns, const char *op) {

@@ -120,4 +120,13 @@ void verify_cases_add(verify_cases *cases, const verify_case *item);
 /* Notes that route boundaries from this row count on are too costly to cross, even in a narrowed shape. */
 void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows);
 
+/* Each kind lists its calls: gemm/cases.c for GEMM, and rows/cases.c for every row operation. */
+void verify_gemm_list_cases(verify_cases *cases);
+void verify_rows_list_cases(verify_cases *cases);
+
+/* Row operations are tested on this many distinct tokens: a prime, so that no block size repeats them. */
+enum {
+    VERIFY_ROW_TOKENS = 7
+};
+
 #endif

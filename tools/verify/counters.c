@@ -1,4 +1,5 @@
-#include "verify/counters.h"
+/* What the simulator counted and warned of, for the report. */
+#include "verify/trial.h"
 
 #define COUNTERS(X)                                                                                          \
     X(global_read_bytes)                                                                                     \

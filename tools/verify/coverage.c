@@ -1,8 +1,9 @@
-#include "verify/coverage.h"
+/* Whether every kernel of a target ran. */
+#include "verify/target.h"
 
 #include "internal/calls.h"
 #include "internal/support.h"
-#include "verify/watch.h"
+#include "verify/machine.h"
 
 typedef enum kernel_use {
     UNUSED,

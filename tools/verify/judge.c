@@ -1,4 +1,6 @@
-#include "verify/judge.h"
+/* Judging results. Through the ledger, every call is compared with all before it, whatever their batches,
+ * chunks and routes were. */
+#include "verify/trial.h"
 
 #include "internal/engines.h"
 #include "internal/support.h"

@@ -38,4 +38,10 @@ void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint6
 smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
                                          smf_dtype input);
 
+/* Wraps the driver's entry points to count each kernel's launches. They carry no user data, so only one
+ * driver at a time can be watched. */
+smf_status verify_watch_start(smf_driver *driver, smf_error *error);
+int64_t verify_watch_launches(const char *kernel);
+void verify_watch_stop(void);
+
 #endif

@@ -1,4 +1,5 @@
-#include "verify/operation.h"
+/* Verifying one operation of a target. */
+#include "verify/target.h"
 
 #include "internal/support.h"
 #include "verify/trial.h"

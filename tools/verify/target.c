@@ -1,9 +1,5 @@
-#include "verify/operation.h"
 
-#include "internal/engines.h"
-#include "internal/support.h"
-#include "verify/coverage.h"
-#include "verify/watch.h"
+#include "verify/target.h"
 
 #include <smforge/runtime.h>
 

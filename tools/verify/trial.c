@@ -1,8 +1,5 @@
 #include "verify/trial.h"
 
-#include "internal/support.h"
-#include "verify/counters.h"
-#include "verify/judge.h"
 #include "verify/operands.h"
 
 #include <smforge/memory.h>
@@ -144,13 +141,6 @@ static int64_t read_index_for_oracle(const void *source, const harness_tensor *t
     return trial->run->kind->read_index(trial, tensor, row, column);
 }
 
-static bool uses_mma(const smf_op_plan *op) {
-    for (size_t i = 0; i < op->route_count; i++)
-        if (op->routes[i].numerics.mma != SMF_MMA_NONE)
-            return true;
-    return false;
-}
-
 static smf_status prepare(verify_trial *trial, smf_error *error) {
     const verify_kind *kind = trial->run->kind;
     SMF_TRY(kind->prepare(trial, error));
@@ -185,7 +175,7 @@ smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_ca
         .op = smf_op_at(item->all_sms ? rig->all_sms : rig->few_sms, item->shape),
         .scratch = &scratch,
         .is_reference = is_reference,
-        .oracle = &(oracle_call){&trial.call, uses_mma(run->cases.op), &trial, read_for_oracle,
+        .oracle = &(oracle_call){&trial.call, smf_op_plan_uses_mma(run->cases.op), &trial, read_for_oracle,
                                  .read_index = read_index_for_oracle},
     };
     smf_status status = prepare_and_run(&trial, error);

@@ -88,4 +88,13 @@ smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_ca
 /* The elements to add to a stride so that it has a gap and is still aligned; 0 in a dense case. */
 int64_t verify_trial_gap(const verify_trial *trial, smf_dtype dtype);
 
+/* Adds the launches in the simulator's log to the run's list, and its new warnings to the target's. */
+void verify_record_launches(const verify_trial *trial);
+
+/* Checks f32 outputs: guards, accuracy, and bits against the ledger. */
+smf_status verify_judge(const verify_trial *trial, verify_output *outputs, smf_error *error);
+/* A second launch of the same call must give the first one's bits, or those rounded to its narrower type. */
+smf_status verify_judge_repeat(const verify_trial *trial, verify_output *first, verify_output *second,
+                               smf_error *error);
+
 #endif

@@ -12,7 +12,6 @@ typedef enum verify_place {
     VERIFY_ON_SIM,
     VERIFY_ON_GPU,
     VERIFY_ON_CPU,
-    VERIFY_PLACE_COUNT
 } verify_place;
 
 /* "sim", "gpu" or "cpu". */

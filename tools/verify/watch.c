@@ -1,4 +1,5 @@
-#include "verify/watch.h"
+/* Counting each kernel's launches as they reach the driver, so that coverage is observed, not inferred. */
+#include "verify/machine.h"
 
 #include "internal/support.h"
 

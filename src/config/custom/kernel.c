@@ -1,10 +1,10 @@
 #include "config/custom/kernel.h"
 
 #include "base/text.h"
+#include "config/config.h"
 #include "config/digest.h"
 #include "config/document/document.h"
 #include "config/limits.h"
-#include "config/op.h"
 #include "config/targets.h"
 #include "device/requirements.h"
 

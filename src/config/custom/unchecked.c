@@ -1,4 +1,5 @@
-#include "config/custom/unchecked.h"
+/* The user's kernels that verify --strict may leave unchecked. */
+#include "config/settle.h"
 
 #include "base/text.h"
 

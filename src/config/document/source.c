@@ -1,6 +1,5 @@
 #include "config/document/source.h"
 
-#include "base/arithmetic.h"
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/utf8.h"

@@ -1,7 +1,6 @@
 #include "config/inventory/columns.h"
 
 #include "base/text.h"
-#include "config/inventory/driver.h"
 
 #include <string.h>
 

@@ -33,4 +33,8 @@ typedef struct smf_listings {
 smf_status smf_row_listings(const smf_columns *header, const smf_row *row, smf_listings *listings,
                             smf_error *error);
 
+/* Finds the row's driver, or NULL if it has none, and refuses to choose between two. */
+smf_status smf_row_driver(const smf_columns *header, const smf_row *row, const smf_listing *listing,
+                          const char **driver, smf_error *error);
+
 #endif

@@ -1,6 +1,6 @@
-#include "config/inventory/driver.h"
+/* Finding the driver in a row of an inventory. */
+#include "config/inventory/columns.h"
 
-#include "base/text.h"
 #include "target/cuda_version.h"
 
 #include <string.h>

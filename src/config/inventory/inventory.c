@@ -1,6 +1,5 @@
 /* A fleet from a file: nvidia-smi's output, a spreadsheet, or a list of names. */
 #include "base/text.h"
-#include "config/catalogue.h"
 #include "config/document/source.h"
 #include "config/fleet.h"
 #include "config/inventory/columns.h"

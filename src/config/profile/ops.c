@@ -12,29 +12,20 @@ enum {
     LIST_BYTES = 512
 };
 
-static smf_status read_type(const smf_profile_reader *in, const smf_node *value, smf_dtype *dtype) {
+static smf_status read_type(const smf_profile_reader *in, const smf_node *value) {
+    smf_dtype *dtype = strcmp(value->key, "dtype") == 0          ? &in->op->input_dtype
+                       : strcmp(value->key, "weight_dtype") == 0 ? &in->op->weight_dtype
+                                                                 : &in->op->output_dtype;
     if (*dtype != SMF_DTYPE_DEFAULT)
         return SMF_FAIL_AT(in->error, value->key_at, "this operation's %s is given twice; keep one",
                            value->key);
     return smf_read_dtype(in, value, dtype);
 }
 
-static smf_status read_input_dtype(const smf_profile_reader *in, const smf_node *value) {
-    return read_type(in, value, &in->op->input_dtype);
-}
-
-static smf_status read_weight_dtype(const smf_profile_reader *in, const smf_node *value) {
-    return read_type(in, value, &in->op->weight_dtype);
-}
-
-static smf_status read_output_dtype(const smf_profile_reader *in, const smf_node *value) {
-    return read_type(in, value, &in->op->output_dtype);
-}
-
 static const smf_key type_keys[] = {
-    {"dtype", read_input_dtype, "input_dtype precision"},
-    {"weight_dtype", read_weight_dtype, "cache_dtype kv_dtype kv_cache_dtype"},
-    {"output_dtype", read_output_dtype, "out_dtype"},
+    {"dtype", read_type, "input_dtype precision"},
+    {"weight_dtype", read_type, "cache_dtype kv_dtype kv_cache_dtype"},
+    {"output_dtype", read_type, "out_dtype"},
     {0},
 };
 

@@ -1,5 +1,4 @@
 /* The keys that an engine records for its readers, and that pick no kernel; and the calls for them. */
-#include "base/text.h"
 #include "config/limits.h"
 #include "config/profile/reader.h"
 

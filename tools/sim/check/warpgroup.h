@@ -13,4 +13,10 @@ sim_step sim_converge_warpgroup(sim_warp *warp, uint32_t mask, const uint64_t *d
 // For a warp whose last lanes exit.
 sim_step sim_leave_warpgroup(sim_warp *warp);
 
+// For the accumulators and any fragments of A, as a wgmma is issued. False after a fault.
+bool sim_claim_wgmma_registers(sim_warp *warp, const sim_operand *operands, unsigned count);
+
+// False, after a fault, if the instruction reads an unfinished result or overwrites an operand.
+bool sim_check_wgmma_registers(sim_warp *warp, const sim_instruction *instruction, uint32_t mask);
+
 #endif

@@ -1,6 +1,6 @@
 // A register has two marks, each a number and below it a bit that says whether it is written: the time of the
 // wgmma that last used it, and how many fences had passed when another instruction last did.
-#include "check/wgmma_registers.h"
+#include "check/warpgroup.h"
 
 enum {
     IS_WRITTEN = 1

@@ -5,7 +5,6 @@
 #include "check/bounds.h"
 #include "check/race.h"
 #include "check/warpgroup.h"
-#include "check/wgmma_registers.h"
 #include "machine/tensor_map.h"
 
 enum {

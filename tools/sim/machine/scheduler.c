@@ -3,7 +3,6 @@
 
 #include "check/clock.h"
 #include "check/warpgroup.h"
-#include "check/wgmma_registers.h"
 
 enum {
     SHORTEST_TURN = 16, // branches

@@ -30,4 +30,15 @@ void sim_flow_free(sim_flow *flow);
 // short-lived registers; sharing places among them keeps the file in the host's cache.
 void sim_allocate_registers(sim_parser *parser, const sim_flow *flow);
 
+#define SIM_NEVER_NAMED UINT32_MAX
+
+// The instructions [first, last] take in all at which the register is live.
+typedef struct sim_lifetime {
+    uint32_t first; // or SIM_NEVER_NAMED
+    uint32_t last;
+} sim_lifetime;
+
+// Fills one for each of the parser's registers. False after an error.
+bool sim_find_lifetimes(sim_parser *parser, const sim_flow *flow, sim_lifetime *lifetimes);
+
 #endif

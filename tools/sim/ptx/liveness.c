@@ -1,6 +1,6 @@
 // Follows each register backwards from the blocks that read it to those that write it. That costs a step for
 // each block in which it is live, where sets of all registers for all blocks would cost their product.
-#include "ptx/liveness.h"
+#include "ptx/flow.h"
 
 #include "support/bits.h"
 

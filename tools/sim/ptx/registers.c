@@ -1,5 +1,5 @@
 // Linear-scan register allocation.
-#include "ptx/liveness.h"
+#include "ptx/flow.h"
 
 #include "support/bits.h"
 

@@ -1,5 +1,5 @@
 /* A GEMM case's inputs, and the sample of its results that is judged. */
-#include "verify/gemm/gemm.h"
+#include "verify/cases.h"
 
 #include "internal/support.h"
 #include "verify/operands.h"

@@ -1,8 +1,9 @@
 /* Which calls verify a GEMM. */
-#include "verify/gemm/gemm.h"
 
+#include "verify/cases.h"
 #include "internal/calls.h"
 #include "internal/support.h"
+#include "verify/trial.h"
 
 /* Token counts are primes, so that no tile size maps a row to another with the same token. */
 enum {
@@ -34,10 +35,7 @@ static tile_sizes tiles_of(const smf_route *route) {
 /* The step in k that every route of the operation can take. */
 static int64_t depth_step(const smf_op_plan *op) {
     int64_t step = smf_ceil_div(smf_max(op->alignment, 1), (int64_t)smf_dtype_size(op->desc.input_dtype));
-    for (size_t i = 0; i < op->route_count; i++)
-        if (op->routes[i].numerics.mma != SMF_MMA_NONE)
-            step = smf_max(step, MMA_DEPTH);
-    return step;
+    return smf_op_plan_uses_mma(op) ? smf_max(step, MMA_DEPTH) : step;
 }
 
 /* A case never goes past the real sizes, which a plan's constants may rely on. */

@@ -1,11 +1,9 @@
 /* The call of a row operation, from its kind's tables. */
-#include "verify/rows/rows.h"
+#include "verify/cases.h"
 
 #include "internal/engines.h"
 #include "internal/support.h"
 #include "verify/operands.h"
-
-#include <smforge/memory.h>
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Which calls verify a row operation. Few distinct tokens keep them cheap. */
-#include "verify/rows/rows.h"
+#include "verify/cases.h"
 
 #include "internal/support.h"
 

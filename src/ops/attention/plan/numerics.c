@@ -1,8 +1,6 @@
 /* The order in which attention sums its keys. It follows from the architecture and the operation alone. */
 #include "ops/attention/plan/attention.h"
 
-#include "base/arithmetic.h"
-
 enum {
     /* Shorter segments spread a short decode over more SMs, and make prefill fold more often. */
     FIRST_SEGMENT_KEYS = 512,

@@ -1,7 +1,6 @@
 /* A GEMM variant's name, kernels and launches. */
 #include "ops/gemm/plan/gemm.h"
 
-#include "base/arithmetic.h"
 #include "gemm/layout.h"
 
 enum {

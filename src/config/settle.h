@@ -1,0 +1,28 @@
+/* The steps of smf_config_settle that have files of their own. */
+#ifndef SMF_CONFIG_SETTLE_H
+#define SMF_CONFIG_SETTLE_H
+
+#include "config/config.h"
+#include "config/spec.h"
+
+/* Replaces the list by the current GPU's target. */
+smf_status smf_resolve_current(smf_driver *driver, smf_targets *targets, smf_error *error);
+/* Sets the target's device, with all that the cost model needs, and says what is assumed about it. */
+smf_status smf_settle_device(const smf_config *config, const smf_target *listed, smf_arena *arena,
+                             smf_target_spec *target, smf_error *error);
+/* What the target `current` needs besides: the installed driver, and a look at the machine's other GPUs. */
+smf_status smf_settle_current(smf_driver *driver, smf_arena *arena, smf_target_spec *target,
+                              smf_error *error);
+
+/* Gives each chosen target the profile's card for it, unless another was named. */
+void smf_keep_profile_cards(smf_targets *chosen, const smf_targets *of_profile);
+/* Records the profile's targets that are not built as it says, so that merge can ask for them. */
+smf_status smf_list_absent_targets(const smf_targets *chosen, const smf_targets *of_profile, smf_arena *arena,
+                                   smf_provenance *provenance, smf_error *error);
+
+/* Lists the user's kernels that verify --strict may leave unchecked, once each and in the order of the
+ * kernels. Fails on a name that is no kernel's. */
+smf_status smf_settle_unchecked_kernels(const smf_config *config, smf_arena *arena, smf_strings *names,
+                                        smf_error *error);
+
+#endif

@@ -29,8 +29,7 @@ typedef struct smf_norm_args {
 
 SMF_API smf_status smf_norm(const smf_op *op, const smf_norm_args *args, smf_error *error);
 
-/* Turns each pair (a, b) of q and k into (a cos - b sin, b cos + a sin), in place unless outputs are given.
- */
+/* Rotates each pair (a, b) of q and k to (a cos - b sin, b cos + a sin), in place by default. */
 typedef struct smf_rotary_args {
     size_t struct_size;
     int64_t tokens;
@@ -38,8 +37,8 @@ typedef struct smf_rotary_args {
 
     void *q; /* [tokens, heads, head_dim] */
     void *k; /* [tokens, kv_heads, head_dim] */
-    /* [tokens]. A token with a negative one is padding, and is skipped. One past the table is an error on the
-     * CPU; on a GPU it gives NaN, and smf_context_synchronize reports it. */
+    /* [tokens]. A token with a negative position is padding, and is skipped. A position past the table is an
+     * error on the CPU; on a GPU it gives NaN, and smf_context_synchronize reports it. */
     const int32_t *positions;
     const float *cos;   /* [table_rows, rotary_dim / 2] */
     const float *sin;   /* likewise */
@@ -84,8 +83,8 @@ typedef struct smf_cache_write_args {
 
     const void *k; /* [tokens, kv_heads, head_dim] */
     const void *v; /* like k */
-    /* [tokens]: page * page_size + place in the page, none twice. A token with a negative one is padding, and
-     * is skipped. One past the cache is an error on the CPU; a GPU skips it, and
+    /* [tokens]: page * page_size + place in the page, with no slot twice. A token with a negative slot is
+     * padding, and is skipped. A slot past the cache is an error on the CPU; a GPU skips it, and
      * smf_context_synchronize reports it. */
     const int64_t *slots;
     void *k_cache; /* [pages, page_size, kv_heads, head_dim] */
@@ -100,8 +99,8 @@ typedef struct smf_cache_write_args {
 
 SMF_API smf_status smf_cache_write(const smf_op *op, const smf_cache_write_args *args, smf_error *error);
 
-/* For each token, scale = max |x| / 448 (at least 2^-126) and y = x * (1 / scale): the x and x_scale of an
- * fp8 GEMM. */
+/* For each token, scale = max |x| / 448 (at least 2^-126) and y = x * (1 / scale). These two results are what
+ * an fp8 GEMM takes as x and x_scale. */
 typedef struct smf_quantize_args {
     size_t struct_size;
     int64_t tokens;

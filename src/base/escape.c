@@ -27,7 +27,7 @@ bool smf_starts_with_control(const char *text) {
     return false;
 }
 
-/* The bytes up to the first character that needs an escape. GitHub skips blanks of any script before "::". */
+/* Counts the bytes before the first that needs an escape. GitHub skips any Unicode blank before "::". */
 static size_t plain_span(const char *text, size_t size, bool starts_line) {
     size_t span = 0;
     while (span < size) {
@@ -47,7 +47,7 @@ bool smf_needs_escaping(const char *text) {
     return plain_span(text, size, true) < size;
 }
 
-/* Returns the bytes that the escape stands for. */
+/* Appends the escape for the first character of text, and returns how many bytes of text it replaces. */
 static size_t append_escape(smf_text *out, const char *text) {
     size_t length = smf_utf8_length(text);
     if (length > 1)

@@ -11,7 +11,7 @@ typedef struct smf_described {
     char assumed[SMF_CARD_REMARK_BYTES]; /* what the name left open, or empty */
 } smf_described;
 
-/* smf_device_describe, with what else is known of the card. */
+/* Does what smf_device_describe does, and also returns what else is known about the card. */
 smf_status smf_describe(const char *name, smf_card_hint hint, smf_described *described, smf_error *error);
 
 #endif

@@ -83,7 +83,7 @@ static smf_status check_essentials(const smf_node *properties, smf_error *error)
     return SMF_OK;
 }
 
-/* Each step needs what the file says, and the file has the last word; so it is read again after each. */
+/* Defaults and derived values depend on the file's fields but must not override them, hence the rereads. */
 static smf_status read_properties(const smf_node *properties, smf_device_properties *gpu, smf_error *error) {
     *gpu = (smf_device_properties){.struct_size = sizeof *gpu};
     SMF_TRY(read_fields(properties, smf_properties_fields, gpu, error));

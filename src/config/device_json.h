@@ -14,8 +14,8 @@ enum {
 typedef struct smf_saved_probe {
     smf_device_properties *gpus;
     int count;
-    int selected;    /* else the first */
-    smf_location at; /* of the list */
+    int selected;    /* the first GPU if the file selects none */
+    smf_location at; /* where the list is in the file */
 } smf_saved_probe;
 
 /* The result lives in the arena. */

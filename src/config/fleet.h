@@ -6,10 +6,10 @@
 
 typedef struct smf_fleet_entry {
     const char *name;           /* a card, a target, a saved probe or "cpu" */
-    const char *driver;         /* NULL, or its own, which goes into its label */
-    const char *default_driver; /* NULL, or the one for entries without their own */
+    const char *driver;         /* NULL, or this entry's driver, which goes into its label */
+    const char *default_driver; /* NULL, or the driver for entries that name none */
     smf_card_hint hint;         /* a compute capability here lets the name be an unknown card's */
-    bool expects_driver;        /* so that having none is worth a note */
+    bool expects_driver;        /* an entry without a driver gets a note */
     bool skips_repeats;
 } smf_fleet_entry;
 

@@ -13,21 +13,21 @@ typedef struct smf_json {
 } smf_json;
 
 smf_json smf_json_root(bool *failed);
-/* A root that says which release wrote it. */
+/* Starts a document whose root records the release that wrote it. */
 smf_json smf_json_report(bool *failed);
 /* These add a member to an object, or with a NULL key an item to an array. */
-smf_json smf_json_add(smf_json parent, const char *key, json_object *value); /* takes it over; NULL fails */
+smf_json smf_json_add(smf_json parent, const char *key, json_object *value); /* takes ownership; NULL fails */
 smf_json smf_json_object(smf_json parent, const char *key);
 smf_json smf_json_array(smf_json parent, const char *key);
-/* NULL is empty. Each byte that is not part of a UTF-8 character becomes U+FFFD. */
+/* NULL is written as "". Each byte that is not part of a UTF-8 character becomes U+FFFD. */
 void smf_json_string(smf_json parent, const char *key, const char *value);
 void smf_json_strings(smf_json parent, const char *key, const smf_strings *strings);
 void smf_json_integer(smf_json parent, const char *key, int64_t value);
 void smf_json_bool(smf_json parent, const char *key, bool value);
-/* In the fewest digits that read back the same; null if it is not finite. */
+/* Writes the fewest digits that read back as the same value, or null if it is not finite. */
 void smf_json_number(smf_json parent, const char *key, double value);
 
-/* The document, or NULL (and released) if memory ran out. */
+/* Returns the document. If memory ran out, it releases the document and returns NULL. */
 json_object *smf_json_finish(smf_json root);
 /* Gives the document if status is SMF_OK and memory did not run out. Otherwise it releases it and fails. */
 smf_status smf_json_hand_over(smf_json root, smf_status status, json_object **document, smf_error *error);

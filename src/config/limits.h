@@ -2,7 +2,7 @@
 #ifndef SMF_CONFIG_LIMITS_H
 #define SMF_CONFIG_LIMITS_H
 
-#include "ops/kind.h" /* which has the limits on widths and heads */
+#include "ops/kind.h" /* for the limits on widths and heads */
 
 enum {
     SMF_LIMIT_YAML_BYTES = 1 << 20,
@@ -25,7 +25,7 @@ enum {
     SMF_LIMIT_VOCAB_MULTIPLE = 1 << 16,
     SMF_LIMIT_LAYERS = 1 << 16,
 
-    /* Of all users' kernels together. */
+    /* These limits apply to all of the user's kernels together. */
     SMF_LIMIT_ALTERNATIVES = 1024,
     SMF_LIMIT_SOURCE_BYTES = 64 << 20, /* defines included */
     SMF_LIMIT_SOURCE_LOOKUPS = 100000, /* places tried for a file or folder */

@@ -10,13 +10,13 @@ smf_status smf_resolve_current(smf_driver *driver, smf_targets *targets, smf_err
 /* Sets the target's device, with all that the cost model needs, and says what is assumed about it. */
 smf_status smf_settle_device(const smf_config *config, const smf_target *listed, smf_arena *arena,
                              smf_target_spec *target, smf_error *error);
-/* What the target `current` needs besides: the installed driver, and a look at the machine's other GPUs. */
+/* Completes the target `current` with the installed driver, and looks at the machine's other GPUs. */
 smf_status smf_settle_current(smf_driver *driver, smf_arena *arena, smf_target_spec *target,
                               smf_error *error);
 
-/* Gives each chosen target the profile's card for it, unless another was named. */
+/* Gives each chosen target the card that the profile names for it, unless the caller named another. */
 void smf_keep_profile_cards(smf_targets *chosen, const smf_targets *of_profile);
-/* Records the profile's targets that are not built as it says, so that merge can ask for them. */
+/* Records the profile's targets that this build omits or changes, so that merge can ask for them. */
 smf_status smf_list_absent_targets(const smf_targets *chosen, const smf_targets *of_profile, smf_arena *arena,
                                    smf_provenance *provenance, smf_error *error);
 

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_NAME_WORDS = 12 /* of a name that shares a piece of a list with others */
+    MAX_NAME_WORDS = 12 /* the most words in one entry of a space-separated list */
 };
 
 typedef struct list_reader {
@@ -37,7 +37,7 @@ static smf_status current_stands_alone(smf_error *error) {
                     "or target in its place");
 }
 
-/* The list's entry for a known target, added if it is new. */
+/* Finds the list's entry for a known target, and adds one if there is none. */
 static smf_status find_or_insert(smf_targets *targets, smf_compute_capability cc, smf_target **target,
                                  smf_error *error) {
     if (targets->is_current)
@@ -59,7 +59,7 @@ smf_status smf_targets_add(smf_targets *targets, smf_compute_capability cc, smf_
         targets->is_current = true;
         return targets->count > 0 ? current_stands_alone(error) : SMF_OK;
     }
-    /* Through its text, an unknown value gets the same advice as a misspelt one. */
+    /* Parsing the value's own text gives an unknown value the same advice as a misspelt name. */
     char name[32];
     smf_target *target = NULL;
     smf_compute_capability_format(cc, name, sizeof name);
@@ -67,15 +67,15 @@ smf_status smf_targets_add(smf_targets *targets, smf_compute_capability cc, smf_
     return find_or_insert(targets, cc, &target, error);
 }
 
-/* The version, or INT_MAX for a device that names no driver. */
+/* Returns the driver's version, or INT_MAX for a device that names no driver. */
 static int driver_of(const smf_device_properties *device) {
     int version = INT_MAX;
     smf_cuda_version_parse(device->driver_version, &version, NULL);
     return version;
 }
 
-/* Which card to plan for, whatever their order in the list. A plan without tensor cores suits a card that has
- * them better than the reverse. Otherwise the larger card does more of the work. */
+/* Whether to plan for card a rather than b. A card without tensor cores wins, since its plan suits the other
+ * better than the reverse. Otherwise the larger card wins, since it does more of the work. */
 static bool outranks(const smf_device_properties *a, const smf_device_properties *b) {
     if (a->has_tensor_cores != b->has_tensor_cores)
         return !a->has_tensor_cores;
@@ -86,7 +86,7 @@ static bool outranks(const smf_device_properties *a, const smf_device_properties
     return strcmp(a->name, b->name) < 0;
 }
 
-/* The plan must fit and load on both, and a requirement must hold for both. */
+/* Lowers the planned card's limits, flags and driver to what both cards have, so the plan runs on both. */
 static void keep_what_both_have(smf_device_properties *planned, const smf_device_properties *other) {
     smf_gpu_lower_limits(planned, other);
     planned->flags &= other->flags;
@@ -129,7 +129,7 @@ static bool is_in_family(const smf_architecture *architecture, const char *name)
            (!architecture->is_tegra && smf_same_name(name, architecture->family));
 }
 
-/* family = name ["+PTX"]. Gives how many targets it has, which is 0 if the text names none. */
+/* family = name ["+PTX"]. Returns the number of its targets, or 0 if the text names no family. */
 static size_t family_members(const char *text, smf_compute_capability members[SMF_MAX_ARCHITECTURES]) {
     char name[32];
     size_t length = strcspn(text, "+");

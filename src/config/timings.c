@@ -44,7 +44,7 @@ void smf_timings_shape(const smf_op_desc *op, char buffer[SMF_TIMINGS_SHAPE_SIZE
     }
 }
 
-/* Orders by all but the variant. */
+/* Orders timings by target, shape and workload, and ignores the variant. */
 static int compare_calls(const smf_timing *a, const smf_timing *b) {
     int order = a->cc == b->cc ? strcmp(a->shape, b->shape) : a->cc < b->cc ? -1 : 1;
     for (size_t i = 0; order == 0 && i < SMF_COUNT_OF(workload_fields); i++) {

@@ -75,7 +75,7 @@ smf_status smf_selection_request_add(smf_selection_request *request, const char 
     return SMF_OK;
 }
 
-/* The part of a request that the device does not meet. */
+/* Returns the part of a request that the device does not meet. */
 static smf_selection_request unmet_part(const smf_selection_request *request,
                                         const smf_device_properties *device) {
     smf_selection_request unmet = {

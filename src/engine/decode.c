@@ -17,9 +17,9 @@ typedef struct reader {
     const smf_sections *sections;
     smf_arena *arena;
     list_policy lists;
-    bool shares_texts;    /* which pays only in an arena that holds many */
-    int depth;            /* of the record being read, from 1 */
-    uint64_t image_bytes; /* so far */
+    bool shares_texts;    /* equal strings are stored once, which pays only in a large arena */
+    int depth;            /* nesting of the record being read, from 1 */
+    uint64_t image_bytes; /* the total of the images read so far */
     smf_error *error;
 } reader;
 
@@ -28,7 +28,7 @@ typedef struct found_field {
     smf_bytes payload;
 } found_field;
 
-/* False at the end of the record, or if its next field does not fit in it. */
+/* Takes the record's next field. Returns false at the end, or if that field overruns the record. */
 static bool take_field(smf_bytes *record, found_field *field) {
     if (record->size < SMF_FIELD_HEADER_BYTES)
         return false;
@@ -47,7 +47,7 @@ static smf_status allocate(reader *r, size_t bytes, char **memory) {
     return *memory ? SMF_OK : SMF_FAIL_MEMORY(r->error);
 }
 
-/* Takes values below end. */
+/* Reads a little-endian integer, and refuses it unless it is below end. */
 static smf_status read_bits(reader *r, const smf_stored_field *field, smf_bytes payload, uint64_t end,
                             uint64_t *bits) {
     *bits = payload.size <= sizeof *bits ? smf_load_le(payload.data, payload.size) : UINT64_MAX;
@@ -86,7 +86,7 @@ static smf_status read_blob(reader *r, const smf_stored_field *field, smf_bytes 
     uint64_t index = 0;
     SMF_TRY(read_bits(r, field, payload, r->sections->blob_count, &index));
     *blob = r->sections->blobs[index];
-    /* Each use counts, since binding, extracting and merging go kernel by kernel. */
+    /* A shared image counts once for each use, since binding, extracting and merging go kernel by kernel. */
     r->image_bytes += blob->size > blob->stored_size ? blob->size : blob->stored_size;
     if (r->image_bytes > MAX_IMAGE_BYTES)
         return SMF_TOO_LARGE(r->error,
@@ -152,7 +152,7 @@ static smf_status read_list(reader *r, const smf_stored_field *field, found_fiel
     return SMF_OK;
 }
 
-/* It has no name if the tag is unknown. */
+/* Finds the field with that tag. The result has no name if the tag is unknown. */
 static smf_stored_field field_with_tag(const smf_stored_field *fields, size_t tag, const char *record) {
     const smf_stored_field *field = fields;
     while (field->name && (tag < field->tag || tag >= (size_t)field->tag + field->tag_count))

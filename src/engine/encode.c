@@ -14,13 +14,13 @@ typedef struct numbered_blob {
     struct numbered_blob *next;
 } numbered_blob;
 
-/* After a failed allocation it writes nothing more. */
+/* The file being written. After a failed allocation, further writes do nothing. */
 typedef struct writer {
     uint8_t *bytes;
     size_t size, capacity;
     uint32_t section_count;
     numbered_blob *blobs, **blobs_end; /* distinct, in the order of first use */
-    void *blob_tree;                   /* the same, by content */
+    void *blob_tree;                   /* the same blobs, searchable by content */
     size_t blob_count;
     smf_arena arena;
 } writer;

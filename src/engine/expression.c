@@ -3,7 +3,7 @@
 
 #include "base/arithmetic.h"
 
-/* A constant or a step takes a slot only when another step or a result needs it there. */
+/* A parsed value. A constant or a step gets a slot only when another step or a result needs it there. */
 typedef struct operand {
     enum {
         CONSTANT,
@@ -29,7 +29,7 @@ typedef struct binary_operator {
     bool swapped;
 } binary_operator;
 
-/* A symbol stands before any that is its prefix. */
+/* A longer symbol comes before any that is its prefix, such as "<=" before "<". */
 static const binary_operator binary_operators[] = {
     {"||", 1, SMF_OR, false},
     {"&&", 2, SMF_AND, false},

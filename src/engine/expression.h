@@ -36,7 +36,7 @@ typedef enum smf_operator {
 typedef struct smf_step {
     uint16_t operation; /* smf_operator */
     smf_slot left, right, result;
-    int64_t factor; /* of the result, which saves the steps of most products */
+    int64_t factor; /* multiplies the result, so most products need no step of their own */
 } smf_step;
 
 typedef struct smf_program {
@@ -67,10 +67,10 @@ smf_status smf_program_add(smf_program_builder *builder, const char *expression,
 smf_status smf_program_finish(const smf_program_builder *builder, smf_arena *arena, smf_program *program,
                               smf_error *error);
 
-/* The name of a function that expressions may call; NULL past the last. */
+/* Returns the name of a function that expressions may call, or NULL past the last one. */
 const char *smf_expression_function(size_t index);
 
-/* False on overflow, or on a divisor that is not positive. */
+/* Applies one operator. Returns false on overflow, or for a divisor that is not positive. */
 static inline bool smf_operator_apply(smf_operator operation, int64_t a, int64_t b, int64_t *value) {
     switch (operation) {
     case SMF_ADD: return !__builtin_add_overflow(a, b, value);
@@ -100,7 +100,7 @@ static inline void smf_program_load_constants(const smf_program *program, int64_
     memcpy(slots + SMF_VARIABLE_SLOTS, program->constants, program->constant_bytes);
 }
 
-/* The variables that are not fixed must be in their slots. False if a step fails. */
+/* Runs the steps. Variables that are not fixed must be in their slots. Returns false if a step fails. */
 static inline bool smf_program_run(const smf_program *program, int64_t slots[SMF_SLOTS]) {
     smf_program_load_constants(program, slots);
     for (const smf_step *step = program->steps, *end = program->steps_end; step != end; step++) {

@@ -40,15 +40,15 @@ bool smf_route_mentions(const smf_route *route, const char *word) {
     return found;
 }
 
-/* A name that the tables give to one kind, and what an operation must hold in order to need it. */
+/* A feature of one kind: its name, and what an operation must hold in order to need it. */
 typedef struct feature {
     char name[NAME_BYTES];
     smf_op_kind kind;
-    const smf_field *field; /* off its default, and equal to value unless that is 0 */
+    const smf_field *field; /* needed if off its default, and equal to any nonzero value */
     size_t type_offset;     /* a type in smf_op_desc that equals value */
     int value;
-    const char *word;               /* in an expression of a route */
-    const smf_stored_field *stored; /* in place of all those: a field of a record, which has a value */
+    const char *word;               /* needed if an expression of a route contains this */
+    const smf_stored_field *stored; /* or else a record's field, needed if it has a value */
 } feature;
 
 typedef void feature_visitor(const feature *found, void *state);
@@ -131,8 +131,8 @@ static bool record_holds(const smf_stored_field *fields, const char *record, con
 }
 
 typedef struct collection {
-    const smf_stored_field *fields; /* of the record */
-    const void *record;             /* the plan, for the features of kinds */
+    const smf_stored_field *fields; /* describe the record */
+    const void *record;             /* the whole plan, when collecting the features of kinds */
     smf_arena *arena;
     smf_strings *features;
 } collection;
@@ -167,8 +167,7 @@ void smf_add_record_features(const smf_stored_field *fields, const void *record,
 }
 
 void smf_add_plan_features(const smf_plan *plan, smf_arena *arena, smf_strings *features) {
-    /* A runtime names the first feature that it lacks, and the newest kind says more than an old kind's
-     * detail. */
+    /* Newest kind first: a runtime names the first feature it lacks, and a kind says more than a detail. */
     for (smf_op_kind kind = SMF_OP_KIND_END - 1; smf_kind_of(kind); kind--)
         visit_kind(kind, add_if_needed, &(collection){smf_plan_fields, plan, arena, features});
     smf_add_record_features(smf_plan_fields, plan, arena, features);

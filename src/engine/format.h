@@ -51,10 +51,10 @@ static inline void smf_store_le(uint8_t *bytes, size_t size, uint64_t value) {
 
 uint64_t smf_checksum(const void *bytes, size_t size);
 
-/* The caller frees the bytes. */
+/* Serialises the plan as an engine file. The caller frees the bytes. */
 smf_status smf_engine_encode(const smf_plan *plan, uint8_t **bytes, size_t *size, smf_error *error);
 
-/* Judges a file by as much of its header as it has, and gives the size that this states. */
+/* Checks as much of the header as start holds, and gives the file size that the header states. */
 smf_status smf_header_read(smf_bytes start, size_t *file_size, smf_error *error);
 
 /* A file whose framing and checksums are right. */
@@ -64,13 +64,12 @@ typedef struct smf_sections {
     size_t blob_count;
 } smf_sections;
 
-/* Each of these three steps trusts the one before it. What they fill points into the file's bytes and into
- * the arena. */
+/* Each of these three steps trusts the one before. Their results point into the file and the arena. */
 smf_status smf_sections_read(smf_bytes file, smf_arena *arena, smf_sections *sections, smf_error *error);
 smf_status smf_plan_decode(const smf_sections *sections, smf_plan *plan, smf_error *error);
 smf_status smf_plan_validate(const smf_plan *plan, smf_error *error);
 
-/* A blob over one zstd frame, which is not unpacked. */
+/* Makes a blob that points at one zstd frame, without unpacking it. */
 smf_status smf_blob_over(smf_bytes frame, smf_blob *blob, smf_error *error);
 
 #define SMF_DAMAGED(error, format, ...)                                                                      \

@@ -5,7 +5,7 @@
 
 #include "internal/engines.h"
 
-/* One message for each fault in the target's code, with the operations that it affects and the cure. */
+/* Returns one message for each fault in the target's code, with the affected operations and the cure. */
 smf_strings smf_known_faults(const smf_target_plan *target, smf_arena *arena);
 
 #endif

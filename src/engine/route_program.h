@@ -7,7 +7,7 @@
 
 typedef struct smf_map_program {
     const smf_tensor_map *map;
-    size_t argument; /* its place among the launch's arguments */
+    size_t argument; /* its index among the launch's arguments */
     smf_slot base;
     smf_slot dims[SMF_MAX_TENSOR_RANK], byte_strides[SMF_MAX_TENSOR_RANK - 1], box[SMF_MAX_TENSOR_RANK];
 } smf_map_program;

@@ -1,4 +1,4 @@
-/* Tags are forever: a new field takes a new tag, and zero or NULL must mean what its absence meant. */
+/* Tags are never reused. A new field takes a new tag, and its zero or NULL must keep the old behaviour. */
 #include "engine/schema.h"
 
 #include "base/arithmetic.h"
@@ -14,7 +14,7 @@ enum {
     MAX_ROUTES = 1024,
     MAX_KERNELS = 8192,
     MAX_UNCHECKED_KERNELS = 1024,
-    MAX_ITEMS = 65536, /* texts or rejections */
+    MAX_ITEMS = 65536, /* in a list of strings or of rejections */
 };
 
 /* Each table defines OWNER as the struct that it describes. */
@@ -234,7 +234,7 @@ void smf_stored_restore_defaults(smf_op_desc *op) {
     for (const smf_field *field = fields_of(op); field->member.name; field++) {
         bool was_dropped = field->tag > SMF_LAST_FIELD_TAG_OF_VERSION_1 && field->default_of &&
                            smf_field_get(field, op) == 0;
-        /* The default follows from fields that are not validated yet. */
+        /* The default depends on fields that are not validated yet, so it may be out of range. */
         if (was_dropped && (field->type == SMF_FIELD_REAL || field->default_of(op) <= (double)field->max))
             smf_field_set(field, op, field->default_of(op));
     }

@@ -33,13 +33,13 @@ typedef struct smf_stored_field {
 /* The fields of smf_plan. */
 extern const smf_stored_field smf_plan_fields[];
 
-/* How many values a record has room for in that field: those of its list, or one for each tag. */
+/* Returns how many values a record can hold in that field: its list's length, or one for each tag. */
 size_t smf_stored_count(const smf_stored_field *field, const void *record);
-/* One of those values, or NULL if a file leaves it out. An optional record is given without its pointer. */
+/* Returns one such value, or NULL if a file omits it. For an optional record, it follows the pointer. */
 const void *smf_stored_value(const smf_stored_field *field, const void *record, size_t index);
 
-/* The field with that tag in the operation's kind, as a member of smf_op_desc. It has no name if there is
- * none. */
+/* Returns the field of smf_op_desc that has this tag in the operation's kind. The result has no name if the
+ * kind has no such field. */
 smf_stored_field smf_stored_op_field(const smf_op_desc *op, size_t tag);
 /* A field that release 0.1.0 lacks is stored only if it is off its default, so that the engines of that
  * release can be written again byte for byte. These turn such defaults into zeros, and back. */

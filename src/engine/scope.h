@@ -1,6 +1,5 @@
-/* The variables that expressions about an operation may use, and the shapes of its operands compiled over
- * them. A call's argument struct is copied into the slots whole, so each of its 64-bit members is a variable.
- */
+/* The variables that expressions about an operation may use, and its operands' shapes compiled over them. A
+ * call's argument struct is copied into the slots whole, so each 64-bit member is a variable. */
 #ifndef SMF_ENGINE_SCOPE_H
 #define SMF_ENGINE_SCOPE_H
 
@@ -12,20 +11,20 @@ enum {
     SMF_SLOT_INDEX_REPORT,
     SMF_SLOT_WORKSPACE,
     SMF_SLOT_IS_F32,
-    SMF_SLOT_ARGS, /* the first of the argument struct; the fields follow that */
+    SMF_SLOT_ARGS, /* where the argument struct starts; the fields follow it */
 };
 
 static inline smf_slot smf_slot_of(const smf_member *member) {
     return (smf_slot)(SMF_SLOT_ARGS + member->offset / sizeof(int64_t));
 }
 
-/* The fields are constants in it, and so is sm_count unless that is 0. */
+/* Returns the operation's scope. Its fields are constants there, and so is sm_count unless that is 0. */
 smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count);
 
 /* The slots that describe one operand, with its axes from the outermost in. */
 typedef struct smf_operand_slots {
     const smf_operand *operand;
-    bool is_allowed; /* its only_if holds */
+    bool is_allowed; /* its only_if condition holds */
     bool is_strided;
     int rank;
     smf_slot pointer, shape[SMF_MAX_RANK], strides[SMF_MAX_RANK - 1];

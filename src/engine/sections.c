@@ -53,7 +53,7 @@ smf_status smf_header_read(smf_bytes start, size_t *file_size, smf_error *error)
     return SMF_OK;
 }
 
-/* False at the end of the file, or if the next section does not fit in it. */
+/* Takes the file's next section. Returns false at the end, or if that section overruns the file. */
 static bool take_section(smf_bytes file, size_t *offset, section *found) {
     const uint8_t *start = file.data + *offset;
     size_t left = file.size - *offset;
@@ -85,7 +85,7 @@ static smf_status check_feature(smf_bytes name, smf_error *error) {
         shown, (const char *)name.data, SMF_VERSION);
 }
 
-/* Looks into no payload but a feature's name, since a feature may change what the others hold. */
+/* Reads no payload except the names of features, since a feature may change what other payloads mean. */
 static smf_status check_framing(smf_bytes file, smf_error *error) {
     size_t end = SMF_HEADER_BYTES;
     for (size_t i = 0; i < section_count(file); i++) {

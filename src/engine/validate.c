@@ -12,7 +12,7 @@
 enum {
     MIN_CC = 10,
     MAX_CC = 9999,
-    MAX_NAME_BYTES = 240, /* with ".cubin", still a file's name */
+    MAX_NAME_BYTES = 240, /* so that NAME.cubin is still a valid file name */
     MAX_THREADS = 1024,
     MAX_SHARED_BYTES = 1 << 24,
     MAX_ALIGNMENT = 256,
@@ -28,7 +28,7 @@ static smf_status check_range(const char *name, int64_t value, int64_t low, int6
     return INVALID(error, "%s is %" PRId64 ", outside %" PRId64 " to %" PRId64, name, value, low, high);
 }
 
-/* Says where a failure lies. */
+/* Prefixes a failure's message with the part of the plan in which it lies. */
 static smf_status within(const char *part, const char *name, smf_status status, smf_error *error) {
     if (status == SMF_ERROR_INPUT)
         smf_error_prefix(error, "%s %.100s: ", part, name);
@@ -45,7 +45,7 @@ static int compare_names(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-/* Of count structs of that size, each with a pointer to its name at that offset. */
+/* Refuses duplicate names in an array of structs. offset is that of the name pointer in each struct. */
 static smf_status check_names_differ(const char *parts, const void *items, size_t count, size_t size,
                                      size_t offset, smf_error *error) {
     const char **names = calloc(count + 1, sizeof *names);
@@ -72,7 +72,7 @@ static smf_status check_kernel(const smf_kernel *kernel, smf_error *error) {
     return SMF_OK;
 }
 
-/* What follows the semicolon in a rule's message is a cure for profiles. */
+/* Cuts a rule's message at its semicolon, since the advice after that applies only to profiles. */
 static smf_status check_desc(const smf_op_desc *desc, smf_error *error) {
     SMF_TRY(check_name(desc->name, error));
     smf_error problem;
@@ -108,7 +108,7 @@ static smf_status check_op(const smf_op_plan *op, const smf_target_plan *target,
     if (op->route_count == 0)
         return INVALID(error, "it has no route");
     smf_scope scope = smf_scope_of(&op->desc, 0);
-    for (size_t i = 0; op->routes && i < op->route_count; i++) /* an outline has none */
+    for (size_t i = 0; op->routes && i < op->route_count; i++) /* an outline keeps no routes */
         SMF_TRY(within("route", op->routes[i].variant, check_route(&op->routes[i], &scope, target, error),
                        error));
     return SMF_OK;

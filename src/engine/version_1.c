@@ -9,8 +9,8 @@
 #define STRIDED(tensor) " " #tensor " " #tensor "_token_stride " #tensor "_head_stride"
 #define COMMON "workspace sm_count"
 
-/* This list is frozen: a name added here would let 0.1.0 misread an engine. Each prefix has the last parts of
- * its features' names. */
+/* This list is frozen: a name added here would let 0.1.0 misread an engine. A feature's name is a row's
+ * prefix followed by one of that row's names. */
 static const struct {
     const char *prefix, *names;
 } known[] = {
@@ -30,9 +30,8 @@ static const struct {
     {"attention.output_dtype.", FLOATS},
     {"attention.variable.",
      COMMON " tokens sequences pages page_size max_query_len max_kv_len k_cache v_cache lse block_table "
-            "query_starts "
-            "kv_lengths table_stride k_page_stride k_token_stride k_head_stride v_page_stride v_token_stride "
-            "v_head_stride out_f32 heads kv_heads" STRIDED(q) STRIDED(out)},
+            "query_starts kv_lengths table_stride k_page_stride k_token_stride k_head_stride v_page_stride "
+            "v_token_stride v_head_stride out_f32 heads kv_heads" STRIDED(q) STRIDED(out)},
 
     {"norm.", "width heads type epsilon weight_plus_one weight_per_head"},
     {"norm.type.", "layer"},

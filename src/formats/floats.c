@@ -6,7 +6,7 @@ static uint32_t shift_right_to_even(uint32_t value, int shift) {
     return (value + (1U << (shift - 1)) - 1 + ((value >> shift) & 1)) >> shift;
 }
 
-/* The bits of |value| in a format with fewer exponent bits; past its range they keep counting up. */
+/* Rounds |value| to a format with fewer exponent bits. The caller must handle overflow of the result. */
 static uint32_t narrow_magnitude(float value, int fraction_bits, int bias) {
     uint32_t bits = smf_f32_bits(value) & 0x7FFFFFFF;
     int exponent = (int)(bits >> 23) - 127 + bias, shift = 23 - fraction_bits;

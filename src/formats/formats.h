@@ -33,7 +33,7 @@ typedef struct smf_number_format {
     void (*from_f32)(void *to, const float *from, size_t count);
 } smf_number_format;
 
-/* NULL for an unknown number. */
+/* Returns the format with that number, or NULL if there is none. */
 const smf_number_format *smf_number_format_of(int number);
 
 static inline bool smf_is_dtype(int number) {

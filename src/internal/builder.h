@@ -13,9 +13,9 @@
 /* Whether the name stands for a file, such as prod.json or fleet/a#1, rather than a device or a target. */
 bool smf_is_probe_path(const char *name);
 
-/* These two are for callers that have checked the index. */
+/* These two do not check the index; the caller must. */
 const smf_device_properties *smf_fleet_at(const smf_fleet *fleet, size_t index);
-/* The label without its driver: the name that smf_device_describe takes. */
+/* Returns the label without its driver, which is the name that smf_device_describe takes. */
 const char *smf_fleet_name(const smf_fleet *fleet, size_t index);
 
 /* Adds the paths of NVIDIA's libraries that match a pattern such as "libnvrtc.so.{13,12}", best first. */

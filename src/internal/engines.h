@@ -17,13 +17,13 @@ enum {
 /* An engine with a deep copy of the plan and its images, checked as one read from a file is. Tools edit a
  * shallow copy of smf_engine_plan (narrower shapes, other PTX) and pass it here. */
 smf_status smf_engine_from_plan(const smf_plan *plan, smf_engine **engine, smf_error *error);
-/* The plan of one target, or the CPU's for SMF_CC_NONE. NULL if the engine lacks it. */
+/* Returns the plan of one target, or the CPU's for SMF_CC_NONE, or NULL if the engine lacks it. */
 const smf_target_plan *smf_engine_target(const smf_engine *engine, smf_compute_capability cc);
 /* Whether an earlier release built the operation with a kernel that has since been corrected. */
 bool smf_has_known_fault(const smf_op_plan *op);
 
 smf_status smf_blob_pack(smf_arena *arena, const void *bytes, size_t size, smf_blob *blob, smf_error *error);
-/* The bytes with a NUL after them; the caller frees them. */
+/* Decompresses the blob and appends a NUL. The caller frees the bytes. */
 smf_status smf_blob_unpack(const smf_blob *blob, char **bytes, smf_error *error);
 
 /* The engines that are to be merged. */

@@ -1,5 +1,4 @@
-/* The internal interface, part 1: helpers that know nothing of engines, such as errors, text, arenas and
- * JSON. */
+/* The internal interface, part 1: helpers that know nothing of engines, such as errors, text and arenas. */
 #ifndef SMF_INTERNAL_SUPPORT_H
 #define SMF_INTERNAL_SUPPORT_H
 

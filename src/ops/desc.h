@@ -1,5 +1,4 @@
-/* The rules for an operation's description, which hold in profiles, in the C API and in engine files alike.
- */
+/* The rules for an operation's description. They hold in profiles, in the C API and in engine files. */
 #ifndef SMF_OPS_DESC_H
 #define SMF_OPS_DESC_H
 

@@ -43,7 +43,7 @@ typedef enum smf_field_type {
 /* A member of smf_op_desc that a kind has. Zero means that it is not given. */
 typedef struct smf_field {
     smf_member member;
-    uint16_t tag; /* in engine files, from 6 to 63; a member has the same tag in every kind, for good */
+    uint16_t tag; /* in engine files: 6 to 63, the same in every kind, and never reused */
     smf_field_type type;
     int64_t min, max;           /* of an integer */
     const char *const *choices; /* by value, up to a NULL */
@@ -121,13 +121,13 @@ typedef struct smf_operand {
     smf_presence presence;
     /* If this expression over the fields is 0, a call that gives the operand is refused with that message. */
     const char *only_if, *refusal;
-    /* If not 0, it may be the very same tensor as another operand of that group. */
+    /* If this is not 0, the operand may be the very same tensor as another of that group. */
     int in_place_group;
     bool skips_padding; /* the rows of padding tokens stay unwritten */
 
     const char *variable;   /* in a route's expressions, if it is not the pointer's name */
-    const char *keyword;    /* in Python, likewise */
-    bool is_positional;     /* in Python, although it is optional */
+    const char *keyword;    /* its name in Python, if it is not the pointer's name */
+    bool is_positional;     /* Python takes it by position, although it is optional */
     bool may_drop_heads;    /* in Python, the axis before the innermost may be left out if its size is 1 */
     bool has_spare_columns; /* in Python, the innermost axis may have any size */
 } smf_operand;
@@ -177,20 +177,20 @@ enum {
 };
 #undef SMF_PLUS_ONE
 
-/* NULL for an unknown kind. */
+/* Returns the kind's declaration, or NULL for an unknown kind. */
 const smf_kind *smf_kind_of(smf_op_kind kind);
-/* 0 for an unknown name. */
+/* Returns the kind of that name, or 0 if there is none. */
 smf_op_kind smf_kind_named(const char *name);
-/* NULL if the kind's calls have no such size. */
+/* Returns the size of that name, or NULL if the kind's calls have none. */
 const smf_size *smf_size_named(const smf_kind *kind, const char *name);
 /* Whether the engine's context limits the kind's calls. */
 bool smf_kind_uses_context(const smf_kind *kind);
 
 int smf_operand_rank(const smf_operand *operand);
-/* out_dtype is the call's, or SMF_DTYPE_DEFAULT. */
+/* Returns the operand's number format. out_dtype is the call's, or SMF_DTYPE_DEFAULT. */
 const smf_number_format *smf_operand_format(const smf_operand *operand, const smf_op_desc *op,
                                             smf_dtype out_dtype);
-/* The input that an output may replace, or NULL. */
+/* Returns the input that an output may overwrite in place, or NULL. */
 const smf_operand *smf_operand_replaced(const smf_kind *kind, const smf_operand *output);
 
 static inline const char *smf_operand_keyword(const smf_operand *operand) {
@@ -207,11 +207,11 @@ static inline bool smf_field_takes_null(const smf_field *field) {
            !field->default_of;
 }
 
-/* The member's value. A double holds every integer within a field's range exactly. */
+/* Returns the member's value. A double holds every integer within a field's range exactly. */
 double smf_field_get(const smf_field *field, const smf_op_desc *op);
 void smf_field_set(const smf_field *field, smf_op_desc *op, double value);
 bool smf_field_is_default(const smf_field *field, const smf_op_desc *op);
-/* "unknown" for a value that is none of the choices. */
+/* Returns the name of a choice, or "unknown" for a value that is none of them. */
 const char *smf_choice_name(const char *const *choices, int64_t value);
 
 #endif

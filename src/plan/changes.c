@@ -25,14 +25,14 @@ void smf_changes_release(smf_changes *changes) {
     changes->outcomes = NULL;
 }
 
-/* The values are no part of it, since a signature reads otherwise on another architecture. */
+/* The key omits the old and new values, since a numerics signature differs between architectures. */
 static const char *key_of(smf_arena *arena, const char *target, const smf_change *change) {
     return smf_arena_printf(arena, "%s/%s/%s/%s/%lld/%lld", target, change->op ? change->op : "",
                             change->kernel ? change->kernel : "", change->what, (long long)change->first_row,
                             (long long)change->last_row);
 }
 
-/* Also remembers the outcomes of targets, so that groups can leave them out. */
+/* Decides whether to list a change. It also records each target's outcomes, so groups do not repeat them. */
 static bool admit(smf_changes *changes, const smf_change *change) {
     const smf_change_scope *scope = &changes->scope;
     if (!change->changes_numerics && !change->breaks)
@@ -94,8 +94,8 @@ static const char *text_of(smf_changes *changes, json_object *value) {
     return text;
 }
 
-/* Field by field as reports give them, so that a new field needs no line here. Each one shapes the call and
- * its result, but for whole_n: what that does to the bits shows in the signatures. */
+/* Compares the fields as reports give them, so that a new field needs no line here. Each one affects the call
+ * and its result, except whole_n, whose effect on the bits shows in the numerics signatures. */
 static void compare_descs(smf_changes *changes, const smf_op_desc *before, const smf_op_desc *after) {
     bool first_failed = false, second_failed = false;
     smf_json first = smf_json_root(&first_failed), second = smf_json_root(&second_failed);
@@ -128,7 +128,7 @@ typedef enum aspect {
     NUMERICS
 } aspect;
 
-/* Text of any length in the arena: write is called once to measure it, and once to fill it in. */
+/* Builds text of any length in the arena. write is called once to measure it, and once to fill it in. */
 static const char *written(smf_arena *arena, void (*write)(smf_text *, const void *), const void *subject) {
     smf_text text = smf_text_over(NULL, 0);
     write(&text, subject);
@@ -160,7 +160,7 @@ static void write_routes(smf_text *text, const void *subject) {
         smf_text_append(text, "%s", asked->shown == VARIANTS ? route->variant : signature);
         if (is_uniform)
             return;
-        /* Where the order follows the batch, it may follow the tile too. */
+        /* A summation order that depends on the batch may depend on the tile too, so name the variant. */
         if (asked->shown == NUMERICS && route->numerics.depends_on_batch)
             smf_text_append(text, " in %s", route->variant);
         if (!route->when)
@@ -169,7 +169,7 @@ static void write_routes(smf_text *text, const void *subject) {
     }
 }
 
-/* The routes that calls of this many rows may take, as text. */
+/* Describes in text the routes that calls of this many rows may take. */
 static const char *routes_at(smf_arena *arena, const smf_op_plan *op, int64_t rows, aspect shown,
                              smf_compute_capability runs_on) {
     return written(arena, write_routes, &(calls){op, rows, shown, runs_on});
@@ -183,7 +183,7 @@ static int64_t end_of_range(const smf_op_plan *op, int64_t rows) {
     return end;
 }
 
-/* Over the row counts that both accept, in the longest ranges that change alike. */
+/* Compares routes over the row counts that both plans accept, merging ranges that change alike. */
 static void compare_routes(smf_changes *changes, const smf_op_plan *before, const smf_op_plan *after,
                            aspect shown, smf_compute_capability runs_on) {
     smf_arena *arena = changes->arena;
@@ -249,7 +249,7 @@ static bool is_stored_alike(const smf_blob *a, const smf_blob *b) {
     return a->stored_size == b->stored_size && (!a->bytes || memcmp(a->bytes, b->bytes, a->stored_size) == 0);
 }
 
-/* Of the unpacked code, since another release of zstd may pack the same code otherwise. */
+/* Mixes the unpacked code into the digest, since another release of zstd may compress it differently. */
 static uint64_t mix_image(smf_changes *changes, uint64_t digest, const smf_blob *image) {
     char *code = NULL;
     smf_status status = image->bytes ? smf_blob_unpack(image, &code, NULL) : SMF_OK;

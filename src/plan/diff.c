@@ -1,4 +1,4 @@
-/* Comparing two engines: which of their plans to hold against each other. */
+/* Comparing two engines: choosing which of their plans to compare with each other. */
 #include "base/sized.h"
 #include "config/fleet.h"
 #include "engine/engine.h"
@@ -73,8 +73,8 @@ static void write_group(smf_json out, const smf_card_group *group) {
     smf_json_string(out, "setup", group->setup);
 }
 
-/* Routes and kernels are listed under their target. A group adds only what its cards see beyond that: other
- * code, or a rounding of their own that tells the two plans apart. */
+/* Routes and kernels are listed under their target. A group of cards adds only what differs beyond that: it
+ * loads other code, or its own rounding tells the two plans apart. */
 static void compare_on_group(comparison *pair, const smf_card_group *group) {
     smf_changes *changes = &pair->changes;
     smf_loaded_code before = group->span.before, after = group->span.after;
@@ -143,7 +143,7 @@ static void add_provenance_change(smf_json list, const char *what, const char *k
     smf_json_string(out, "after", after);
 }
 
-/* These are listed apart, since every build in CI may differ in them. */
+/* Provenance is listed apart from other changes, since it may differ between any two builds in CI. */
 static void compare_provenance(smf_json list, const smf_engine *before, const smf_engine *after) {
     add_provenance_change(list, "profile_digest", NULL, smf_engine_profile_digest(before),
                           smf_engine_profile_digest(after));

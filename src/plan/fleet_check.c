@@ -17,7 +17,7 @@ enum {
     TEXT_BYTES = 256
 };
 
-/* "input is f16, not bf16, and output is f16, not bf16", or NULL. */
+/* Describes how two operations differ in type, such as "input is f16, not bf16". Returns NULL if equal. */
 static const char *difference_of(const smf_op_desc *op, const smf_op_plan *counterpart, smf_arena *arena) {
     if (!counterpart)
         return NULL;
@@ -66,7 +66,7 @@ static const char *differing_types(const smf_target_plan *plan, const smf_target
     return all;
 }
 
-/* The device whose types the others' are held against, and how each plan differs from its plan. */
+/* The reference device with whose types the others are compared, and each plan's cached difference. */
 typedef struct type_comparison {
     smf_arena arena;
     const smf_target_plan *reference;
@@ -90,7 +90,7 @@ static const char *difference_from_reference(type_comparison *types, const smf_t
     return difference;
 }
 
-/* The first device with the profile's base types, which the CPU's plan has; else the first that runs. */
+/* Picks the first device that has the profile's base types (those of the CPU), else the first that runs. */
 static void choose_reference(const smf_fleet *fleet, const smf_engine *engine, type_comparison *types) {
     const smf_target_plan *chosen = NULL;
     types->reference = smf_engine_target(engine, SMF_CC_NONE);
@@ -116,7 +116,7 @@ static void write_remark(smf_json list, const char *remark) {
         smf_json_string(list, NULL, remark);
 }
 
-/* Empty where no code or no driver is involved. */
+/* Returns the oldest driver that loads the device's code, or "" if it loads neither a cubin nor PTX. */
 static smf_version_text oldest_driver(const smf_engine *engine, const smf_device_properties *device,
                                       const smf_binding *binding) {
     if (binding->via != SMF_CODE_CUBIN && binding->via != SMF_CODE_PTX)

@@ -7,10 +7,10 @@
 #include <inttypes.h>
 
 enum {
-    /* The largest team. It sets the order of a row's sum, so changing it changes bits. */
+    /* The largest team of a reduction. It sets the order of a row's sum, so changing it changes bits. */
     REDUCING_THREADS = 512,
     ELEMENTWISE_THREADS = 256,
-    RESIDENT_THREADS = 1024, /* on an SM; every target holds that many, of 64 registers each */
+    RESIDENT_THREADS = 1024, /* every target fits this many threads of 64 registers on an SM */
     REGISTERS = 64,
     MAX_GRID_Y = 65535,
 };
@@ -112,7 +112,7 @@ static void describe(const smf_variant *variant, const smf_problem *problem, smf
     draft->route.boundaries.rows[0] = smf_ceil_div(block_rows, work.rows_per_token);
 }
 
-/* Memory is kept busy by accesses in flight, and a narrow one takes as long as a wide one. */
+/* The cost counts memory accesses, not bytes, since a narrow access takes as long as a wide one. */
 static double cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
     smf_row_work work = work_of(problem->op, chunk_of(variant, problem->op), problem->arena);
     double accesses = 2.0 * (double)workload->rows * (double)(work.rows_per_token * work.chunks);

@@ -8,8 +8,8 @@
 /* How a call divides among teams of threads; see kernels/rows/team.cuh. */
 typedef struct smf_row_work {
     int64_t rows_per_token;
-    int64_t chunks;             /* in a row, at least */
-    smf_expression call_chunks; /* NULL, or how many if the call decides */
+    int64_t chunks;             /* the fewest chunks in a row */
+    smf_expression call_chunks; /* the chunks in a row if that depends on the call; else NULL */
 } smf_row_work;
 
 /* Describes kernels/KIND/KIND.cu. `chunk` is the number of values that a thread loads or stores at once. */

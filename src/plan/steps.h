@@ -10,7 +10,7 @@
 /* Adds, to each target whose operations are planned, the first alternative of each kernel that suits it. */
 smf_status smf_plan_custom_kernels(const smf_build_spec *spec, smf_plan *plan, smf_error *error);
 
-/* Reads the profile's timing files through timing_file, so that the planner need not read the last again. */
+/* Records the plan's provenance. It reads timings through timing_file, which keeps the last one read. */
 smf_status smf_plan_provenance(const smf_build_spec *spec, smf_plan_mode mode, smf_timing_file *timing_file,
                                smf_plan *plan, smf_error *error);
 

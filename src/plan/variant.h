@@ -8,7 +8,7 @@
 #include "engine/plan.h"
 #include "ops/kind.h"
 
-/* What a kernel may take of an SM: the less of what the device reports and what the target's code may use. */
+/* What a kernel may use of an SM: the lesser of the device's limit and the target architecture's. */
 typedef struct smf_sm_limits {
     int shared_bytes_per_block, shared_bytes, registers, threads, blocks;
 } smf_sm_limits;
@@ -33,20 +33,19 @@ typedef struct smf_draft {
     smf_kernel kernels[SMF_MAX_LAUNCHES]; /* of each launch */
 } smf_draft;
 
-/* Kernels of one name must be the same kernel, so the name spells every define that varies on a target. */
+/* Kernels with one name must be identical, so a name must encode every define that varies on a target. */
 smf_launch *smf_draft_launch(smf_draft *draft, const smf_kernel *kernel);
 void smf_draft_define(smf_draft *draft, const char *name, int64_t value);
-/* One argument, or several separated by semicolons: "x; w; y; ceil_div(k, %d)". */
+/* Adds one argument, or several separated by semicolons: "x; w; y; ceil_div(k, %d)". */
 void smf_draft_arguments(smf_draft *draft, const char *format, ...) SMF_PRINTF(2);
 void smf_draft_float_argument(smf_draft *draft, float value);
 void smf_draft_map_argument(smf_draft *draft, const smf_tensor_map *map);
-/* Text for a name or an expression. */
+/* Formats a name or an expression in the draft's arena. */
 #define SMF_DRAFT_TEXT(draft, ...) smf_arena_printf((draft)->arena, __VA_ARGS__)
 
 typedef struct smf_variant smf_variant;
 
-/* The planner itself checks features, the tensor-core rule, shared memory, registers, exclude and numerics.
- */
+/* The planner itself checks features, the tensor-core rule, resources, exclude and numerics. */
 typedef struct smf_variant_family {
     bool tensor_cores;
     unsigned features; /* smf_feature bits that the target must have */
@@ -56,7 +55,7 @@ typedef struct smf_variant_family {
     smf_numerics (*numerics)(const smf_variant *variant, const smf_problem *problem);
     /* The route must be correct for every call that its own `when` admits, whatever the row count. */
     void (*describe)(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
-    /* Estimated seconds. */
+    /* Returns the estimated time in seconds. */
     double (*cost)(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload);
 } smf_variant_family;
 
@@ -71,8 +70,7 @@ enum {
     SMF_MAX_REGIME_WORKLOADS = 4
 };
 
-/* A range of rows that gets one ranking. A variant scores the geometric mean of its costs on the workloads.
- */
+/* A range of rows with one ranking. A variant's score is the geometric mean of its workloads' costs. */
 typedef struct smf_regime {
     int64_t min_rows, max_rows;
     smf_workload workloads[SMF_MAX_REGIME_WORKLOADS];
@@ -88,10 +86,10 @@ typedef struct smf_mma_shape {
 typedef struct smf_variant_table {
     const smf_variant *variants;
     size_t variant_count;
-    /* The arithmetic of every route when bit-exactness is on. It follows from the architecture,
-     * problem->tensor_cores, the types and the shape alone. */
+    /* Returns the arithmetic of every route when bit-exactness is on. It depends only on the architecture,
+     * problem->tensor_cores, the types and the shape. */
     smf_numerics (*exact_numerics)(const smf_problem *problem);
-    /* In ascending order; together they cover every row count. Returns their number. */
+    /* Lists the regimes in ascending order, covering every row count, and returns their number. */
     size_t (*regimes)(const smf_target_spec *target, smf_regime regimes[SMF_MAX_REGIMES]);
     bool is_tuned; /* timing files rank its variants */
     /* For kinds that can have tensor cores: the shape to which the tensor-core rule applies. */

@@ -1,5 +1,4 @@
-/* The bind option check_pointers: only the driver can tell a host's or another GPU's memory from this one's.
- */
+/* The bind option check_pointers. Only the driver can tell this GPU's memory from any other memory. */
 #include "runtime/call.h"
 
 static smf_status refuse_host_memory(const smf_op *op, const char *name, const void *data, smf_error *error) {
@@ -48,7 +47,7 @@ static smf_status check_address(const smf_op *op, const char *name, const void *
 }
 
 smf_status smf_check_addresses(const smf_op *op, const smf_frame *frame, smf_error *error) {
-    bool pushed = false; /* the answers are for the current context */
+    bool pushed = false; /* the driver answers for the current context */
     SMF_TRY(smf_gpu_enter(op->context, &pushed, error));
     smf_status status = SMF_OK;
     size_t count = op->shapes.count + (frame->workspace_bytes > 0);

@@ -20,7 +20,7 @@ static const smf_bound_operand *bound_at(const smf_op *op, const smf_frame *fram
     return index < op->shapes.count ? &op->operands[frame->slots[SMF_SLOT_IS_F32]][index] : NULL;
 }
 
-/* A NULL operand is the workspace. */
+/* Returns the memory that an operand covers. A NULL operand stands for the workspace. */
 static smf_region region_of(const smf_frame *frame, const smf_bound_operand *bound) {
     const int64_t *slots = frame->slots;
     if (!bound)
@@ -74,7 +74,7 @@ smf_status smf_check_aliasing(const smf_op *op, const smf_frame *frame, size_t f
     smf_overlap overlap = smf_regions_overlap(&a, &b);
     if (overlap == SMF_APART)
         return SMF_OK;
-    /* Of two results, the message is about the first. */
+    /* If both operands are written, the message names the first. */
     bool blames_first = other->is_written && other->slots.operand->role != SMF_UPDATED;
     const char *name = smf_operand_name(op, frame, blames_first ? first : second);
     const char *other_name = smf_operand_name(op, frame, blames_first ? second : first);

@@ -1,5 +1,4 @@
-/* Binding one operation: all that follows from the engine and the device is worked out once, not in each
- * call. */
+/* Binding one operation. Whatever follows from the engine and the device is computed here, not per call. */
 #include "runtime/tensor_map.h"
 
 #include "base/arithmetic.h"
@@ -7,24 +6,24 @@
 #include <limits.h>
 
 enum {
-    DRIVER_WITH_DEPENDENT_GRAPHS = 12030, /* an older one has no edge in its graphs for a dependent launch */
+    DRIVER_WITH_DEPENDENT_GRAPHS = 12030, /* older drivers cannot put a dependent launch in a graph */
 };
 
 _Static_assert(SMF_MAX_ARGUMENTS % SMF_PARAMETER_GROUP == 0, "parameters are found in whole groups");
 
-/* Code for an older target holds no wait for the kernel before it, even where the device would honour one. */
+/* Code compiled for an older target does not wait for the kernel before it, so it must not start early. */
 static bool can_launch_dependent(const smf_context *context) {
     const smf_architecture *compiled_for = smf_architecture_find(context->target->cc);
     return compiled_for && context->driver->version >= DRIVER_WITH_DEPENDENT_GRAPHS &&
            (compiled_for->features & smf_device_features(&context->device) & SMF_FEATURE_DEPENDENT_LAUNCH);
 }
 
-/* The driver's enumerations count up from none in steps that double the bytes. */
+/* Maps a byte count to the driver's enumerations, where 0 is none and each further step doubles the size. */
 static int steps_from(int32_t bytes, int32_t smallest) {
     return bytes == 0 ? 0 : 1 + __builtin_ctz((unsigned)(bytes / smallest));
 }
 
-/* The device decides, whatever the code was compiled for. No driver is known to lack the bug. */
+/* The bug depends on the device, not on the code's target. No driver is known to be free of it. */
 static bool has_small_map_bug(const smf_device_properties *device) {
     int major = (int)smf_device_cc(device) / 10;
     return major >= 10 && major <= 12;
@@ -126,7 +125,7 @@ static smf_bound_operand bind_operand(const smf_op_plan *plan, const smf_shapes 
     int64_t bytes = operand->alignment == SMF_ELEMENT_ALIGNED ? 0 : plan->alignment;
     if (operand->alignment == SMF_ALIGNED_LIKE_INPUT)
         bytes = smf_min(bytes, bytes * format->bits / smf_number_format_of(plan->desc.input_dtype)->bits);
-    bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* so a row of narrower values starts at a whole byte */
+    bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* rows of sub-byte values must start at a whole byte */
     return (smf_bound_operand){.slots = *slots,
                                .index = index,
                                .format = format,

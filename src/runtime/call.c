@@ -17,7 +17,7 @@ void smf_explain_call(const smf_op *op, smf_error *error, const char *format, ..
     va_end(args);
 }
 
-/* route is NULL unless it is forced. */
+/* Checks and runs one call. route is the forced route, or NULL for ordinary dispatch. */
 static smf_status call(const smf_op *op, const smf_bound_route *route, const void *args, bool names_keywords,
                        smf_error *error) {
     const smf_kind *kind = op->kind;

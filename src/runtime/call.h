@@ -21,7 +21,7 @@ static inline void *smf_frame_member(smf_frame *frame, const smf_member *member)
 
 /* check.c */
 
-/* key names the limit in a profile. */
+/* Refuses a size that is out of range. key is the profile key that sets the limit, for the message. */
 smf_status smf_check_size(const smf_op *op, const char *name, int64_t value, int64_t limit, const char *key,
                           smf_error *error);
 /* Validates the call's sizes and out_dtype, fills in their defaults, and computes the operands' shapes. It
@@ -38,8 +38,7 @@ SMF_COLD smf_status smf_refuse_address(const smf_op *op, const char *name, uintp
 /* aliasing.c and addresses.c. An index past the last operand's stands for the workspace. */
 
 const char *smf_operand_name(const smf_op *op, const smf_frame *frame, size_t index);
-/* For two operands whose ranges of addresses meet: refuses them unless they are apart, or rightly in place.
- */
+/* Refuses two operands whose address ranges intersect, unless they share no byte or are validly in place. */
 smf_status smf_check_aliasing(const smf_op *op, const smf_frame *frame, size_t first, size_t second,
                               smf_error *error);
 /* Asks the driver whether the device can reach each operand. */
@@ -47,7 +46,7 @@ smf_status smf_check_addresses(const smf_op *op, const smf_frame *frame, smf_err
 
 /* launch.c */
 
-/* The route of that index, if there is one. */
+/* Finds the route of that index, or fails if there is none. */
 smf_status smf_route_at(const smf_op *op, size_t index, const smf_bound_route **route, smf_error *error);
 /* If *chosen is set, checks that its condition holds. Else sets it to the first route that matches. */
 smf_status smf_route_choose(const smf_op *op, smf_frame *frame, const smf_bound_route **chosen,

@@ -20,7 +20,7 @@ smf_status smf_check_size(const smf_op *op, const char *name, int64_t value, int
     return (uint64_t)value <= (uint64_t)limit ? SMF_OK : refuse_size(op, name, value, limit, key, error);
 }
 
-/* A bound of 0 is none. A loose one shrinks to what the call can hold. */
+/* Lowers an optional bound to the most that the call can hold. A bound of 0 means that none was given. */
 static void tighten(int64_t *bound, int64_t most) {
     *bound = *bound == 0 ? most : smf_min(*bound, most);
 }
@@ -97,7 +97,7 @@ static SMF_COLD smf_status refuse_stride(const smf_op *op, const smf_bound_opera
     return SMF_ERROR_ARGUMENT;
 }
 
-/* A stride of 0 packs its axis around the one inside it. Gives the elements from the first to the last. */
+/* Validates the strides and replaces each 0 by the packed stride. Sets *span to the extent in elements. */
 SMF_INLINE smf_status settle_strides(const smf_op *op, const smf_bound_operand *bound, int64_t *slots,
                                      int64_t *span, smf_error *error) {
     const smf_operand_slots *at = &bound->slots;
@@ -126,7 +126,7 @@ smf_status smf_pack_strides(const smf_op *op, smf_frame *frame, smf_error *error
     return SMF_OK;
 }
 
-/* Each axis of a written operand must step over all that the axes with shorter strides span. */
+/* Refuses a written operand that overlaps itself: each stride must cover the span of the shorter ones. */
 static smf_status check_rows_apart(const smf_op *op, const smf_frame *frame, size_t index, smf_error *error) {
     const smf_operand_slots *at = &op->shapes.operands[index];
     const int64_t *slots = frame->slots;
@@ -189,7 +189,7 @@ typedef struct range {
     size_t index;
 } range;
 
-/* Most tensors lie in ranges that do not meet, which spares them the exact test. */
+/* Checks a new address range against the earlier ones. Only ranges that intersect need the exact test. */
 SMF_INLINE smf_status check_against(const smf_op *op, const smf_frame *frame, const range *first,
                                     const range *end, range added, smf_error *error) {
     for (const range *other = first; other != end; other++)
@@ -224,7 +224,7 @@ smf_status smf_check_operands(const smf_op *op, smf_frame *frame, smf_error *err
         }
         *end++ = own;
     }
-    /* All that the caller lends counts, whether or not this call's route needs it. The CPU uses none. */
+    /* The whole workspace counts, whether or not this call's route needs it. The CPU uses none. */
     uintptr_t workspace = (uintptr_t)slots[SMF_SLOT_WORKSPACE];
     if (!workspace || !frame->workspace_bytes || op->context->cpu)
         return SMF_OK;

@@ -8,7 +8,7 @@ static smf_status clear(const smf_context *context, size_t first, size_t count, 
     SMF_TRY(SMF_CU(context->driver, error, cuMemsetD8Async,
                    context->index_reports->words + first * sizeof(uint64_t), 0, count * sizeof(uint64_t),
                    CU_STREAM_LEGACY));
-    /* A launch on a non-blocking stream would overtake the clearing. */
+    /* Wait here, or a launch on a non-blocking stream could overtake the memset. */
     return SMF_CU(context->driver, error, cuStreamSynchronize, CU_STREAM_LEGACY);
 }
 

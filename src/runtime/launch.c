@@ -158,7 +158,7 @@ SMF_INLINE smf_status enqueue(const smf_op *op, const smf_bound_route *route, sm
     if (zeroed_bytes > 0)
         SMF_TRY(SMF_CU(op->context->driver, error, cuMemsetD8Async,
                        (CUdeviceptr)frame->slots[SMF_SLOT_WORKSPACE], 0, zeroed_bytes, stream));
-    /* A kernel may start early only behind another kernel. */
+    /* The first kernel cannot be a dependent launch if it follows the memset rather than a kernel. */
     for (const ready_launch *next = ready; next != end; next++)
         SMF_TRY(start_launch(op, next->bound, next->grid, frame, zeroed_bytes == 0 || next != ready, stream,
                              error));

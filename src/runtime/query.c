@@ -1,4 +1,4 @@
-/* What a call of some shape would do, without making it. */
+/* Queries about what a call of some shape would do, without making the call. */
 #include "base/arithmetic.h"
 #include "base/sized.h"
 #include "internal/calls.h"
@@ -16,9 +16,8 @@ static smf_status read_shape(const smf_op *op, const smf_call_shape *given, smf_
     return smf_check_size(op, "rows", shape->rows, op->plan->max_tokens, "tokens.max", error);
 }
 
-/* Fills the frame as a contiguous, aligned call of that shape would, but with that many rows. There is at
- * least one. A count that the shape lacks, such as the pages of a cache, is enough for the engine's context.
- */
+/* Fills the frame as a contiguous, aligned call of that shape would, but with `rows` rows (at least one). A
+ * count that the shape lacks, such as a cache's pages, is made large enough for the engine's context. */
 static smf_status imitate_call(const smf_op *op, smf_call_shape shape, int64_t rows, smf_dtype out_dtype,
                                smf_frame *frame, smf_error *error) {
     shape.sequences = shape.sequences ? shape.sequences : shape.rows;

@@ -7,12 +7,12 @@
 #include <string.h>
 
 enum {
-    /* Axes that nest take a step or two each. Past this many, the call is refused. */
+    /* Nested axes take a step or two each. If the search takes more than this, the call is refused. */
     MAX_STEPS = 1 << 16
 };
 
 typedef struct term {
-    int64_t stride, most; /* it adds 0 to most times its stride */
+    int64_t stride, most; /* the term adds from 0 to `most` strides */
 } term;
 
 typedef struct sum {
@@ -30,7 +30,7 @@ static int64_t span_bytes(const smf_region *region) {
     return span;
 }
 
-/* Equal strides make one term. */
+/* Inserts a term in order of stride, and merges it with any term of equal stride. */
 static void add_term(sum *all, term added) {
     int at = 0;
     while (at < all->count && all->terms[at].stride > added.stride)
@@ -62,7 +62,7 @@ static bool rows_can_bridge(const sum *all, int first, int64_t distance) {
     return divisor == 0 || distance % divisor <= all->row_reach;
 }
 
-/* reach is the most that the terms from first on and the rows can give, and distance is from 0 to that. */
+/* Whether the terms from `first` on and the rows can sum to distance. reach is their largest sum. */
 static bool can_add_up(sum *all, int first, int64_t reach, int64_t distance) {
     if (first == all->count)
         return true;

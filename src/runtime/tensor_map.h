@@ -4,7 +4,7 @@
 
 #include "runtime/call.h"
 
-/* False if a side of the box is out of range. */
+/* Reads a map's shape from the frame's slots. Returns false if a side of the box is out of range. */
 SMF_INLINE bool smf_map_gather(const smf_bound_map *map, cuuint32_t rank, const int64_t *slots,
                                smf_map_shape *shape) {
     uint64_t sides = 0;
@@ -44,7 +44,7 @@ SMF_INLINE CUresult smf_map_encode(const smf_driver *driver, const smf_bound_map
     const smf_map_shape *shape = &map->fixed_shape;
     if (!map->has_fixed_shape) {
         shape = &gathered;
-        /* A matrix gets a copy of the code without the loop. */
+        /* The constant rank lets the compiler unroll the loop for matrices. */
         if (map->rank == 2 ? !smf_map_gather(map, 2, frame->slots, &gathered)
                            : !smf_map_gather(map, map->rank, frame->slots, &gathered))
             return CUDA_ERROR_INVALID_VALUE;

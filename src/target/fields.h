@@ -26,12 +26,12 @@ typedef struct smf_device_field {
     { #member, SMF_DEVICE_FIELD_##type, offsetof(record, member), sizeof((record){0}.member) }
 
 extern const smf_device_field smf_capabilities_fields[];
-/* All but backend, capabilities and flags, which JSON keeps beside the properties. */
+/* The fields of smf_device_properties, except backend, capabilities and flags, which JSON keeps apart. */
 extern const smf_device_field smf_properties_fields[];
 
-/* The value of a text or device kind; NULL for the other types. */
+/* Returns the value of a text or device-kind field, or NULL for the other types. */
 const char *smf_device_field_text(const smf_device_field *field, const void *record);
-/* The value of any field but a text. */
+/* Returns the value of any field that is not text. */
 int64_t smf_device_field_number(const smf_device_field *field, const void *record);
 void smf_device_field_set_number(const smf_device_field *field, void *record, int64_t number);
 
@@ -39,8 +39,8 @@ bool smf_fields_equal(const smf_device_field *fields, const void *a, const void 
 /* Appends name=value for each field. */
 void smf_fields_append(smf_text *text, const smf_device_field *fields, const void *record);
 
-/* A caller's properties as this release knows them, with zeros for what a shorter struct or NULL lacks. One
- * without a struct_size counts as whole. */
+/* Copies a caller's properties into this release's struct, with zeros for what a shorter struct or NULL
+ * lacks. A struct without a struct_size counts as complete. */
 smf_device_properties smf_known_properties(const smf_device_properties *given);
 
 #endif

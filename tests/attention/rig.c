@@ -12,7 +12,7 @@ enum {
     PADDING_TOKENS = 1
 };
 
-/* Kept reachable, since they live until the test's process ends. */
+/* These stay reachable until the test's process ends, so they are not reported as leaks. */
 static smf_plan *plans[MAX_PLANS];
 static size_t plan_count;
 static smf_arena memory;
@@ -98,7 +98,7 @@ static void measure(inputs *in, const batch *work) {
     sizes->table_stride = smf_ceil_div(sizes->max_kv_len, sizes->page_size);
 }
 
-/* Pages are handed out from the last. Positions before the window stay stale. */
+/* Fills one sequence, taking pages from the last down. Positions before the window are left unwritten. */
 static void fill_sequence(inputs *in, const smf_op_desc *op, const sequence *one, int index,
                           int32_t *free_pages) {
     int64_t page_size = in->sizes.page_size;
@@ -141,7 +141,7 @@ typedef struct buffers {
     size_t count;
 } buffers;
 
-/* values may be NULL. */
+/* Allocates device memory, and uploads the values to it unless they are NULL. */
 static void *place(buffers *on, const void *values, size_t bytes) {
     smf_error error;
     void **item = &on->items[on->count++];

@@ -25,7 +25,7 @@ static void release(void) {
 
 TestSuite(race, .fini = release);
 
-/* Runs the engine on the work as *state has changed it; without a state, does nothing. */
+/* Runs the engine on the altered work in *state. Without a state, it does nothing. */
 static smf_status launch_changed(bench_rig *on, const void *state, const bench_work *given, int copy,
                                  smf_error *failure) {
     (void)given;
@@ -48,12 +48,12 @@ static void assert_wrong(const bench_work *changed, const char *reason) {
 Test(race, a_wrong_gemm_is_caught) {
     create_work(GEMM_OP, (bench_sizes){.rows = 9});
     cr_assert_eq(race_alone(&work).standing, BENCH_PASSED);
-    assert_wrong(NULL, "row 0, column 0 is unwritten"); /* although the last run left the right answer */
+    assert_wrong(NULL, "row 0, column 0 is unwritten"); /* stale output must not pass */
     bench_work changed = work;
     changed.call.args.as_gemm.m--;
     assert_wrong(&changed, "row 8, column 0 is unwritten");
     changed.call.args.as_gemm.m++;
-    changed.tensors[0] = work.tensors[1]; /* w for x */
+    changed.tensors[0] = work.tensors[1]; /* pass w in place of x */
     assert_wrong(&changed, "relative error");
 }
 
@@ -89,7 +89,7 @@ Test(race, data_is_never_zero_and_repeats_as_the_host_expects) {
 
 static char turns[32];
 
-/* Its rounds take 7, 6, 5... seconds. */
+/* Records the contender's turn, and reports rounds of 7, 6, 5... seconds. */
 static smf_status take_turn(const void *name, double *seconds, smf_error *failure) {
     (void)failure;
     size_t taken = strlen(turns), round = taken / 2;

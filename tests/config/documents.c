@@ -209,7 +209,7 @@ Test(documents, broken_json_is_refused_with_its_place) {
         assert_refused(with_model(cases[i][0]), cases[i][1]);
 }
 
-/* All that a program gets from files whose numbers have fractions, and whose words have the letter i. */
+/* Returns all the text produced from files whose numbers have fractions and whose words have an i. */
 static const char *everything_read_and_written(void) {
     smf_device_properties card = smf_device_properties_default();
     smf_config *config = NULL;

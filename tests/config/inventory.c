@@ -8,7 +8,7 @@
 
 static smf_error error;
 
-/* "name/SMs/CUDA version" of each device, or the error. */
+/* Returns "name/SMs/CUDA version" for each device, or the error. */
 static const char *devices_at(const char *path, const char *driver) {
     smf_fleet *fleet = NULL;
     ASSERT_OK(smf_fleet_create(&fleet, &error));

@@ -66,7 +66,7 @@ Test(models, real_configs_give_the_shapes_that_transformers_builds) {
     smf_arena_release(&arena);
 }
 
-/* Members of a config with single quotes for double ones, after 16 heads of size 64. */
+/* Writes a config.json of 16 heads of size 64 plus these members, with single quotes for double ones. */
 static const char *profile_for(const char *type, const char *members) {
     char *json = (char *)test_text(
         "{'model_type': '%s', 'hidden_size': 1024, 'num_attention_heads': 16,\n%s}", type, members);
@@ -91,7 +91,7 @@ static const char *shape_text(const smf_target_spec *target) {
 
 Test(models, each_familys_switches_are_obeyed) {
     static const char *const cases[][3] = {
-        /* Absent takes the family's default, and null does not. */
+        /* An absent key takes the family's default, and a null one does not. */
         {"mistral", "", " attention=16/8x64,w4096,s0.125,c0 attn_out"},
         {"mistral", "'num_key_value_heads': null, 'sliding_window': null", " attention=16/16x64,w0,"},
         {"gemma2", "'attn_logit_softcapping': null, 'query_pre_attn_scalar': 16", "=16/4x256,w0,s0.25,c0 "},

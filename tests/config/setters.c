@@ -12,7 +12,7 @@ static smf_config *parsed(const char *profile) {
     return config;
 }
 
-/* Destroys the configuration, on which the result must not depend. */
+/* Settles the configuration and destroys it, to show that the result does not depend on it. */
 static smf_build_spec finish(smf_config *config) {
     smf_build_spec spec = {0};
     ASSERT_OK(settle_config(config, &spec, &error));

@@ -14,7 +14,7 @@ enum {
 /* A chunk, an empty sequence, a decode step, a whole prompt, and a first token. */
 static const int32_t new_tokens[SEQUENCES] = {20, 0, 1, 70, 1}, lengths[SEQUENCES] = {140, 0, 193, 70, 1};
 
-/* K is [page][slot][head] and V is [page][head][slot]. All that no token may see is NaN or -1. */
+/* K is [page][slot][head] and V is [page][head][slot]. Entries that no token may read are NaN or -1. */
 typedef struct batch {
     smf_op_desc op;
     smf_attention_args args;
@@ -112,7 +112,7 @@ static result attend_whole(smf_cpu *cpu, batch *b) {
     return got;
 }
 
-/* Each sequence alone, a few tokens at a time. */
+/* Attends to each sequence alone, a few tokens at a time. */
 static result attend_in_chunks(smf_cpu *cpu, batch *b, int32_t chunk) {
     smf_error error;
     result got = poisoned_result(b);
@@ -209,7 +209,7 @@ Test(attention, bits_do_not_depend_on_chunks_threads_or_instruction_set) {
     }
 }
 
-/* The same on every machine. If this has to change, so does the revision in smf_cpu_recipe. */
+/* The bits are the same on every machine. If they must change, raise the revision in smf_cpu_recipe. */
 Test(attention, bits_are_those_of_the_revision) {
     batch b;
     make_batch(&b, (smf_op_desc){.heads = 2, .kv_heads = 1, .head_dim = 64, .softcap = 5}, SMF_DTYPE_BF16,

@@ -9,7 +9,7 @@
 
 TestSuite(gemm, .fini = release_fixtures);
 
-/* Rows have NaN between them. */
+/* The operands of one GEMM, with NaN in the gaps between their rows. */
 typedef struct product {
     smf_op_desc op;
     int64_t m, stride;
@@ -42,7 +42,7 @@ static product random_product(smf_dtype dtype, int64_t m, int64_t n, int64_t k) 
                      .w_scale = random_matrix(SMF_DTYPE_F32, 1, n, n)};
 }
 
-/* y has rows of n + 1. */
+/* Computes some rows of the product into y, whose row stride is n + 1. */
 static smf_status multiply_into(smf_cpu *cpu, const product *p, int64_t first, int64_t rows, array y) {
     smf_gemm_args args = {.m = rows,
                           .x = address_of(p->x, first * p->stride),
@@ -90,7 +90,7 @@ static void assert_accurate(const product *p, array y) {
 }
 
 static const smf_dtype dtypes[] = {SMF_DTYPE_F32, SMF_DTYPE_F16, SMF_DTYPE_BF16, SMF_DTYPE_FP8_E4M3};
-/* Both sides of a lane group, a segment, a panel, a task and a pass. */
+/* These sizes lie on both sides of a lane group, a segment, a panel, a task and a pass. */
 static const int64_t shapes[][3] = {{1, 1, 1},     {4, 7, 15},     {5, 13, 16},  {17, 95, 17},
                                     {33, 97, 40},  {9, 25, 511},   {6, 14, 512}, {7, 12, 513},
                                     {34, 7, 1100}, {129, 200, 33}, {515, 5, 20}};
@@ -123,7 +123,7 @@ Test(gemm, bits_do_not_depend_on_rows_or_instruction_set) {
     }
 }
 
-/* The recipe, written out. If this has to change, so does the revision in smf_cpu_recipe. */
+/* Spells out the CPU's summation order. If this must change, raise the revision in smf_cpu_recipe. */
 Test(gemm, bits_are_those_of_the_recipe) {
     product p = random_product(SMF_DTYPE_F32, 1, 40, 1300);
     array y = multiply(backend_at(0, 1), &p, 1, SMF_DTYPE_F32);

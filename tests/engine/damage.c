@@ -64,8 +64,8 @@ Test(damage, every_changed_byte_is_noticed) {
     ASSERT_FAILS(try_file(&file, &error), SMF_ERROR_INPUT, "too long");
 }
 
-/* The fuzzer's reader repairs the checksums. What then opens, it saves, merges, reports, checks, binds and
- * calls. */
+/* The fuzzer's reader repairs the checksums. If the engine then opens, the reader saves, merges, reports on,
+ * checks, binds and calls it. */
 static void change_bytes_and_repair(int rounds, unsigned seed) {
     int opened = 0;
     for (int round = 0; round < rounds; round++) {

@@ -5,7 +5,7 @@
 static smf_error error;
 static smf_program_builder builder;
 
-/* With a = 7, ab = 100 and b = -2, either known when compiling or only when running. */
+/* Evaluates with a = 7, ab = 100 and b = -2, which are either fixed at compile time or set at run time. */
 static smf_status evaluate(const char *expression, bool fixed, int64_t *value) {
     static smf_scope scope;
     scope = (smf_scope){

@@ -1,5 +1,4 @@
-/* The features that an engine needs follow from the tables. tests/release/old_runtime.c tries them on 0.1.0
- * itself. */
+/* An engine's features follow from the tables. tests/release/old_runtime.c tries them on 0.1.0 itself. */
 #include "engine/features.h"
 #include "base/text.h"
 #include "support/support.h"

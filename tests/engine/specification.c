@@ -26,7 +26,7 @@ static size_t count_rows(const char *table) {
     return count;
 }
 
-/* Such as "\n| 3–5 | grid | ". */
+/* Returns how the field's row in the document's table starts, such as "\n| 3–5 | grid | ". */
 static const char *row_start(const smf_stored_field *field) {
     const char *name = test_text("%s", field->name), *list_suffix = strstr(name, ".items");
     if (list_suffix)
@@ -65,7 +65,7 @@ static void assert_row(const char *table, const smf_stored_field *field) {
     ASSERT_CONTAINS(table, test_text("%s%s%s |%s", start, type, limit, field->is_advisory ? " †" : ""));
 }
 
-/* Gives the number of tags that some kind uses. */
+/* Asserts that each tag that some kind uses has its row, and returns the number of such tags. */
 static size_t assert_op_fields(const char *table, const smf_stored_field *range) {
     size_t count = 0;
     for (size_t tag = range->tag; tag < (size_t)range->tag + range->tag_count; tag++) {

@@ -46,7 +46,7 @@ static int64_t count_other_bits(const gemm_rig *rig, size_t whole, size_t slice,
     return others;
 }
 
-/* The whole is too wide to split k, and a slice that stood alone would. */
+/* The whole weight is too wide for split-K, but a slice of it would use split-K if it stood alone. */
 #define UNSPLIT_WHOLE                                                                                        \
     "tokens: 1\nops: [{name: whole, gemm: {n: 1536, k: 2048}}, "                                             \
     "{name: slice, gemm: {n: 256, k: 2048, whole_n: 1536}}, {name: alone, gemm: {n: 256, k: 2048}}]"

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* The first has several segments and a partial last stage; the second has several tiles each way. */
+/* `deep` has several segments and a partial last stage, and `wide` has several tiles along each side. */
 #define EDGE_OPS                                                                                             \
     "prefix_continuation_bit_exact: false\n"                                                                 \
     "ops: [{name: deep, gemm: {n: 21, k: 2064}}, {name: wide, gemm: {n: 264, k: 48}}]\n"

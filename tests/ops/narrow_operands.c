@@ -1,12 +1,11 @@
-/* The call checker on an operand whose values are narrower than a byte: quantize, but with a result in fp4.
- */
+/* The call checker on an operand of sub-byte values: quantize, but with a result in fp4. */
 #include "runtime/call.h"
 #include "support/support.h"
 
 enum {
     WIDTH = 64,
     TOKENS = 4,
-    Y = 1, /* among the operands */
+    Y = 1, /* the index of y among the operands */
 };
 
 static smf_error error;

@@ -1,5 +1,4 @@
-/* The laws that the tables of every kind must keep, since the code that reads them takes those for granted.
- */
+/* The rules that every kind's tables must obey, since the code that reads them relies on that. */
 #include "engine/scope.h"
 #include "support/support.h"
 

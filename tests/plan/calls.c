@@ -41,7 +41,7 @@ static void place(maker *made, const harness_tensor *tensor, smf_dtype out_dtype
     harness_place(&made->call.args, tensor, address(made, is_loose ? element : smf_max(vector, element)));
 }
 
-/* For the call's own sizes or for larger ones, which must do as well. */
+/* Reserves a workspace for the call's own sizes or for larger ones, which must suffice as well. */
 static smf_status reserve(maker *made, const smf_op *op, harness_launch *launch, smf_error *error) {
     smf_call_shape shape = made->call.shape;
     launch->workspace = address(made, 256);

@@ -17,7 +17,7 @@ enum {
 static const char *const dtypes[] = {"f16", "bf16", "fp8", "f32", "f16", "bf16"};
 static const char *const wide_dtypes[] = {"f16", "bf16", "f32"};
 
-/* These give a mapping's entry with a comma after it. */
+/* Each of these returns one entry of a YAML mapping, with a comma after it. */
 static const char *number(const char *key, int64_t value) {
     return test_text("%s: %" PRId64 ", ", key, value);
 }
@@ -30,7 +30,7 @@ static const char *flag(const char *key, bool value) {
     return word(key, value ? "true" : "false");
 }
 
-/* One statement for each part fixes the order of the rolls. */
+/* Appends one part. Using one statement for each part fixes the order of the random draws. */
 #define ADD(text, part) ((text) = test_text("%s%s", text, part))
 
 /* ---- Operations ---- */
@@ -65,7 +65,7 @@ static const char *draw_attention(dice *random, const sample_bounds *bounds) {
     return ADD(text, flag("causal", is_causal));
 }
 
-/* For a kind whose fields are independent of each other. */
+/* Draws each field on its own, so it suits only kinds whose fields are independent of each other. */
 static const char *draw_fields(const smf_kind *kind, dice *random, const sample_bounds *bounds) {
     const char *text = "";
     for (const smf_field *field = kind->fields; field->member.name; field++) {
@@ -106,7 +106,7 @@ static const char *draw_ops(dice *random, const sample_bounds *bounds) {
     };
     const char *text = "ops:\n";
     for (int64_t left = roll(random, 1, bounds->ops); left > 0; left--) {
-        /* The first two kinds have most of the variants. */
+        /* GEMM and attention are drawn more often, since they have most of the variants. */
         int64_t kind = roll(random, SMF_OP_GEMM, one_in(random, 2) ? SMF_OP_ATTENTION : SMF_OP_KIND_END - 1);
         const char *shape = shapes[kind] ? shapes[kind](random, bounds)
                                          : draw_fields(smf_kind_of((smf_op_kind)kind), random, bounds);
@@ -165,7 +165,7 @@ static const char *draw_sm(dice *random, const smf_architecture *architecture, s
     return ADD(text, number("\"registers_per_sm\"", registers));
 }
 
-/* Some are newer than every architecture, and some report 0 for what they do not know. */
+/* Draws a saved probe. Some are newer than every known architecture, and some report 0 for unknowns. */
 static const char *draw_probe(dice *random, sample *drawn) {
     size_t count = 0;
     while (smf_compute_capability_at(count) != SMF_CC_NONE)
@@ -191,7 +191,7 @@ static const char *draw_probe(dice *random, sample *drawn) {
 
 /* ---- Timings ---- */
 
-/* Any variant may be the fastest, and some have no time. */
+/* Draws random timings, so that any variant may be the fastest and some have no time at all. */
 static void time_op(dice *random, const smf_target_spec *target, const smf_op_plan *op, smf_arena *arena,
                     smf_timings *timings) {
     smf_error error;
@@ -220,7 +220,7 @@ static smf_status settle(const sample *drawn, smf_arena *arena, smf_build_spec *
     return status;
 }
 
-/* False if the sample cannot be planned. */
+/* Returns false if the sample cannot be planned. */
 static bool draw_timings(dice *random, const sample *drawn) {
     smf_error error;
     smf_arena arena = {0};

@@ -90,8 +90,8 @@ Test(results, a_norm_reads_the_residual_as_it_was_rounded) {
     }
 }
 
-/* Two tokens of q, k and v, one head of 6 each. Position 1 turns its first pair by 90 degrees, its second by
- * 180. */
+/* Two tokens of q, k and v, each with one head of 6 values. Position 1 rotates its first pair by 90 degrees
+ * and its second by 180. */
 static smf_rotary_args fused_qkv(const int32_t *positions) {
     float *qkv = on_device(F32, FLOATS(1, 2, 3, 4, 5, 6, 11, 12, 13, 14, 15, 16, 7, 7, 7, 7, 7, 7, 1, 2, 3, 4,
                                        5, 6, 1, 2, 3, 4, 5, 6, 7, 7, 7, 7, 7, 7));
@@ -145,7 +145,7 @@ Test(results, a_position_past_the_table_never_gives_a_plausible_value) {
 }
 
 Test(results, activations_keep_their_relative_accuracy_in_the_tails) {
-    /* From the textbook forms, in 80 digits. */
+    /* The expected values were computed from the textbook formulas with 80 digits. */
     static const struct {
         const char *function;
         float expected[8];

@@ -14,7 +14,7 @@ typedef struct inputs {
     int32_t block_table[SEQUENCES][TABLE_STRIDE], query_starts[SEQUENCES + 1], kv_lengths[SEQUENCES];
 } inputs;
 
-/* On the device. */
+/* This struct lives in device memory. */
 struct tensors {
     results out;
     inputs in;

@@ -66,7 +66,7 @@ Test(slow_huge, what_does_not_fit_is_narrowed_and_named) {
     }
 }
 
-/* The last bits of the last values, and only in a call of one token. */
+/* The planted fault changes the last bits of a row's last values, and only in a call of one token. */
 Test(slow_huge, digests_catch_a_bit_in_the_second_piece) {
     const fault planted = {
         "a last bit that follows the batch",

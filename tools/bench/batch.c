@@ -10,7 +10,7 @@ static double bytes_of(smf_dtype dtype, int64_t count) {
     return (double)smf_bytes_of(smf_number_format_of(dtype), count);
 }
 
-/* Gives the pages that the group takes. */
+/* Adds the group's FLOPs and bytes to the work, and returns the number of pages that it needs. */
 static int64_t count_group(bench_work *work, const bench_group *group) {
     const smf_op_desc *op = &work->call.desc;
     int64_t past = group->kv_len - group->query_len, token_values = (int64_t)op->heads * op->head_dim;

@@ -27,7 +27,7 @@ typedef struct run {
     bool has_tried_peak[SMF_FORMAT_END];
 } run;
 
-/* One case's race: the engine first, then what makes up its baseline, then the other engine. */
+/* The contenders of one case: the engine first, then those of its baseline, then the other engine. */
 typedef struct heat {
     bench_work works[MAX_WORKS];
     size_t work_count;
@@ -130,7 +130,7 @@ static smf_status enter_op(run *current, heat *race, const bench_launcher *launc
     return bench_launcher_reserve(current->rig, launcher, work, error);
 }
 
-/* Enters the engine on work of its own. */
+/* Creates work of these sizes, and enters the engine in the race on that work. */
 static smf_status enter_sizes(run *current, heat *race, const bench_case *item, const bench_sizes *sizes,
                               const char *name, smf_error *error) {
     SMF_TRY(add_work(current, race, item->desc, sizes, error));

@@ -16,7 +16,7 @@ typedef struct bench_options {
     bench_progress *on_progress; /* or NULL */
 } bench_options;
 
-/* Zeroed, it is empty. Release its arena. */
+/* A zeroed struct is empty. The caller releases its arena. */
 typedef struct bench_results {
     smf_arena arena;
     bench_cases cases;

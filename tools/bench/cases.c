@@ -115,7 +115,7 @@ static smf_status list_by_rows(listing *list, smf_error *error) {
     return SMF_OK;
 }
 
-/* False if nothing of the kind fits. A whole prompt stays whole. */
+/* Shrinks a batch to the engine's limits, keeping a whole prompt whole. Returns false if nothing fits. */
 static bool shrink_to_limits(const smf_op_plan *plan, bench_sizes *sizes) {
     int groups = sizes->groups[1].sequences ? 2 : 1;
     int64_t tokens = plan->max_tokens / groups;

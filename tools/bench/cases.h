@@ -32,7 +32,7 @@ typedef struct bench_case {
     const char *wrong;    /* NULL, or how its result failed the check */
     const char *baseline; /* what it was compared with, or NULL */
     double flops, bytes;
-    /* For one call; 0 where there is no figure. */
+    /* These times are for one call, and are 0 where nothing was measured. */
     double seconds, baseline_seconds, other_engine_seconds;
 } bench_case;
 

@@ -39,7 +39,7 @@ static smf_status time_copy(bench_rig *rig, copy_job *job, double *bytes_per_sec
         smf_min(rig->is_gpu ? GPU_COPY_BYTES : CPU_COPY_BYTES, (int64_t)rig->device.total_memory_bytes / 16);
     SMF_TRY(bench_tensor_random(rig, SMF_DTYPE_F32, bytes / 4, 1, &job->from, error));
     SMF_TRY(bench_tensor_alloc(rig, SMF_DTYPE_F32, bytes / 4, 1, &job->to, error));
-    /* In a graph, the driver may hand a copy to an engine that is slower than memory. */
+    /* In a graph, the driver may give a copy to a copy engine that is slower than memory. */
     bench_contender copier = {.name = "copy",
                               .work = &(bench_work){.copies = 1},
                               .state = job,

@@ -8,9 +8,9 @@
 
 #define GPU_ROUND_SECONDS 0.5e-3
 #define CPU_ROUND_SECONDS 30e-3
-/* In a round this many times longer, starting cold no longer shows. */
+/* A round this many times longer than usual needs no warm-up run. */
 #define LONG_ROUND 10
-/* More rounds than MIN_ROUNDS only while all of a contender's fit into this many usual ones. */
+/* Only MIN_ROUNDS are run if one contender's full set would take longer than this many usual rounds. */
 #define ROUND_BUDGET 40
 #define MIN_ROUNDS 3
 /* One call takes up to this much longer than a call in a graph. */
@@ -21,7 +21,7 @@ static double round_seconds(const bench_rig *rig) {
     return rig->is_gpu ? GPU_ROUND_SECONDS : CPU_ROUND_SECONDS;
 }
 
-/* Ends on the last copy and starts again on the first, so each has left the cache when its turn comes. */
+/* Rotates through the tensor copies and ends on the last, so each has left the cache before its reuse. */
 static smf_status launch_calls(bench_rig *rig, const bench_contender *contender, smf_error *error) {
     int copies = contender->work->copies;
     for (int call = 0; call < contender->calls; call++) {

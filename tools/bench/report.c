@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* These give a case's figure, or 0 or a non-finite value where it has none. */
+/* Each of these returns a case's figure, or 0 or a non-finite value if the case has none. */
 static double speed_ratio(const bench_case *item) {
     return item->baseline_seconds / item->seconds;
 }
@@ -36,9 +36,9 @@ typedef struct speed_target {
     smf_backend backend;
     measure measure;
     bench_section section;
-    int64_t min_rows, max_rows, min_kv_len; /* of the cases that count; 0 for no limit */
-    double mean_limit, worst_limit;         /* the first may be 0 for none */
-    const char *needs;                      /* to be measured at all */
+    int64_t min_rows, max_rows, min_kv_len; /* select the cases; 0 for no limit */
+    double mean_limit, worst_limit;         /* mean_limit is 0 for none */
+    const char *needs;                      /* what a run needs in order to measure it */
 } speed_target;
 
 static const speed_target targets[] = {

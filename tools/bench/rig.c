@@ -81,7 +81,7 @@ int64_t bench_random(bench_rig *rig, int64_t limit) {
     return (int64_t)((rig->random_state >> 24) % (uint64_t)limit);
 }
 
-/* A sum of four uniform values, with variance 1, kept far enough from zero for fp8. */
+/* Returns a sum of four uniform values, with variance 1, kept far enough from zero for fp8. */
 static float about_normal(bench_rig *rig) {
     int64_t bits = bench_random(rig, 1LL << 40), sum = -2 * 1023;
     for (int i = 0; i < 4; i++)

@@ -8,7 +8,7 @@
 
 #include <smforge/smforge.h>
 
-/* What timing needs from the driver beyond the library's own entry points. */
+/* The driver entry points that timing needs besides the library's own. */
 #undef cuEventElapsedTime /* cuda.h 13 renames it to a symbol that older drivers lack */
 /* clang-format off */
 #define BENCH_ENTRY_POINTS(X)                                                                                \
@@ -73,7 +73,7 @@ smf_status bench_rig_bind(const bench_rig *rig, const smf_engine *engine, smf_co
                           smf_context **context, smf_error *error);
 /* Grows the one workspace that all launches share. */
 smf_status bench_reserve_workspace(bench_rig *rig, size_t bytes, smf_error *error);
-/* A number below limit. */
+/* Returns a random number below limit. */
 int64_t bench_random(bench_rig *rig, int64_t limit);
 
 /* Several copies of an array in device memory, for launches to rotate through. */
@@ -81,7 +81,7 @@ typedef struct bench_tensor {
     char *memory;
     size_t copy_bytes;
     int copies;           /* with only one, every launch uses that */
-    const float *pattern; /* on the host; the first copy repeats it from this phase on */
+    const float *pattern; /* with only one, every launch uses the same memory */
     int64_t phase;
 } bench_tensor;
 
@@ -95,7 +95,7 @@ static inline void *bench_tensor_copy(const bench_tensor *tensor, int copy) {
     return tensor->memory ? tensor->memory + (size_t)(copy % tensor->copies) * tensor->copy_bytes : NULL;
 }
 
-/* The values from that element on, for at least a period. */
+/* Returns the host's copy of the values from that element on, valid for at least one period. */
 static inline const float *bench_tensor_values(const bench_tensor *tensor, int64_t index) {
     return tensor->pattern + (uint64_t)(tensor->phase + index) % BENCH_PERIOD;
 }

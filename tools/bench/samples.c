@@ -10,10 +10,10 @@
 
 enum {
     GEMM_SAMPLE_COLUMNS = 48,
-    NAN_BYTE = 0xFF, /* in every data type */
+    NAN_BYTE = 0xFF, /* all-ones bytes are NaN in every data type */
 };
 
-/* Outputs start as NaN. */
+/* Gives the oracle an operand's values before the call. Outputs start as NaN. */
 static const float *read_values(const void *source, const harness_tensor *tensor, oracle_run run,
                                 float buffer[ORACLE_RUN]) {
     const bench_work *work = source;
@@ -34,13 +34,12 @@ static bool is_cache(const harness_tensor *tensor) {
     return tensor->operand->role == SMF_WRITTEN_BY_PAGE;
 }
 
-/* The first, the last, then any. */
+/* Picks the first choice for sample 0, the last for sample 1, and a random one after that. */
 static int64_t pick(bench_rig *rig, int sample, int64_t choices) {
     return sample == 0 ? 0 : sample == 1 ? choices - 1 : bench_random(rig, choices);
 }
 
-/* A sample is a page of a cache, a few of a GEMM's costly columns, or else one head. The outputs take turns.
- */
+/* Picks a cache's page, a few columns of a GEMM, or else one head. Samples rotate through the outputs. */
 static bench_sample choose(bench_rig *rig, const bench_work *work, int number) {
     size_t outputs[SMF_MAX_OPERANDS] = {0}, count = 0;
     HARNESS_EACH(tensor, &work->call)
@@ -77,7 +76,7 @@ static smf_status expect(const bench_work *work, bench_sample *sample, smf_error
             squares += isnan(values[i].value) ? 0 : values[i].value * values[i].value;
         }
     }
-    /* Lucky cancellation must not make the test stricter. */
+    /* Errors are scaled by the norm of the terms, so that cancellation does not make the test stricter. */
     sample->size = sqrt(call.term_squares > 0 ? call.term_squares : squares);
     return SMF_OK;
 }
@@ -107,8 +106,8 @@ static double rounded(double value, const smf_number_format *format) {
     return wide;
 }
 
-/* The distance to the nearest rounding of the expected value, which may be a tie. A NaN is expected where a
- * cache is not written. */
+/* Returns the distance to the nearest rounding of the expected value, allowing for a tie. A NaN is expected
+ * where a cache is not written. */
 static double error_of(double value, double expected, const smf_number_format *format) {
     if (isnan(expected) || isnan(value))
         return isnan(expected) && isnan(value) ? 0 : INFINITY;
@@ -118,7 +117,7 @@ static double error_of(double value, double expected, const smf_number_format *f
 
 static void compare_row(const bench_work *work, const bench_sample *sample, const float *row,
                         smf_error *wrong) {
-    /* A few times each type's rounding error. */
+    /* Each tolerance is a few times its type's rounding error. */
     static const double tolerances[SMF_FORMAT_END] = {
         [SMF_DTYPE_F32] = 1e-4, [SMF_DTYPE_F16] = 3e-3, [SMF_DTYPE_BF16] = 1e-2, [SMF_DTYPE_FP8_E4M3] = 2e-2};
     const harness_tensor *output = &work->call.tensors[sample->output];

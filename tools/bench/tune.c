@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A variant is not run where the cost model has it both this many times behind and this slow. */
+/* A variant is skipped if its estimate is both this many times the best one and longer than this. */
 #define HOPELESS_RATIO 2
 #define HOPELESS_SECONDS 1e-3
 
@@ -18,7 +18,7 @@ typedef struct tuner {
     smf_arena *arena;
     smf_timings *timings;
     smf_json workloads;
-    size_t done, total, raced; /* workloads; the last are those with a right result */
+    size_t done, total, raced; /* counts of workloads; `raced` had a right result */
     size_t wrong;
     double slowdown_logarithms, worst_slowdown; /* of the cost model's pick against the fastest */
 } tuner;
@@ -105,7 +105,7 @@ smf_status tune_keep_earlier(const smf_timings *earlier, smf_arena *arena, smf_t
     return SMF_OK;
 }
 
-/* Rows that do not divide evenly go to longer sequences. */
+/* Converts a workload to sizes. If the rows do not divide evenly, some sequences get one token more. */
 static bench_sizes sizes_of(const smf_workload *workload) {
     if (workload->sequences == 0)
         return (bench_sizes){.rows = workload->rows};
@@ -119,7 +119,7 @@ static bench_sizes sizes_of(const smf_workload *workload) {
 
 static smf_status enter_variants(tuner *tune, op_tuning *op, const smf_workload *workload,
                                  const bench_work *work, smf_error *error) {
-    double best = INFINITY; /* of the routes that take every call, so that one of those always runs */
+    double best = INFINITY; /* among unconditional routes, so that one of those always runs */
     for (size_t i = 0; i < op->plan->route_count; i++) {
         op->estimates[i] =
             smf_plan_estimate(tune->target, &op->plan->desc, op->plan->routes[i].variant, workload);

@@ -54,7 +54,7 @@ static bool is_streamed(const bench_work *work, const harness_tensor *tensor) {
            (tensor->is_per_token || bench_is_output(tensor) || work->call.kind->has_free_types);
 }
 
-/* For every kind but attention, which reads only some of its cache. A cache write stores what it loads. */
+/* Counts FLOPs and bytes for all kinds but attention. A cache write stores as many values as it loads. */
 static void count_whole_tensors(bench_work *work) {
     const smf_op_desc *desc = &work->call.desc;
     work->flops = 2.0 * (double)work->call.shape.rows * (double)desc->n * (double)desc->k;
@@ -78,7 +78,7 @@ static smf_status create_tensor(bench_rig *rig, bench_work *work, const harness_
     return bench_tensor_random(rig, format, harness_span(tensor), copies, &work->tensors[index], error);
 }
 
-/* Each row holds a token of its own. */
+/* Fills the tensors of indices, with a distinct token in each row. */
 static void choose_indices(bench_work *work) {
     HARNESS_EACH(tensor, &work->call) {
         int64_t *indices = work->indices[tensor - work->call.tensors];

@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct bench_sizes {
-    int64_t rows; /* all but attention */
+    int64_t rows; /* for every kind except attention */
     bench_group groups[BENCH_MAX_GROUPS];
     int64_t page_size;
     int64_t kv_bound; /* what the call gives as max_kv_len; 0 for the longest sequence */
@@ -25,7 +25,7 @@ typedef struct bench_sizes {
 
 /* Some values of one row of an output, in double precision. */
 typedef struct bench_sample {
-    size_t output; /* among the operands */
+    size_t output; /* an index among the operands */
     int64_t row, first_column, count;
     double *expected;
     double size; /* the norm that errors are compared with */
@@ -35,7 +35,7 @@ typedef struct bench_work {
     harness_call call;
     bench_sizes sizes;
     double flops, bytes; /* the least that the call must compute and move */
-    int copies;          /* of the tensors in those bytes: together several times the last-level cache */
+    int copies;          /* copies of those tensors, together several times the last-level cache */
     bench_tensor tensors[SMF_MAX_OPERANDS];
     int64_t *indices[SMF_MAX_OPERANDS]; /* the host's copy of each tensor of indices */
     bench_sample samples[BENCH_SAMPLES];
@@ -45,7 +45,7 @@ static inline const bench_tensor *bench_memory_of(const bench_work *work, const 
     return &work->tensors[tensor - work->call.tensors];
 }
 
-/* The address of one copy of the named operand; NULL if the call has none. */
+/* Returns the address of one copy of the named operand, or NULL if the call has none. */
 static inline void *bench_operand(const bench_work *work, const char *name, int copy) {
     return bench_tensor_copy(bench_memory_of(work, harness_tensor_of(&work->call, name)), copy);
 }

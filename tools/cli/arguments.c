@@ -42,8 +42,7 @@ const cli_option *cli_option_at(const cli_command *command, size_t index) {
     return index - own < COMMON_COUNT ? &common_options[index - own] : NULL;
 }
 
-/* Finds --name, --name=VALUE, -x or -xVALUE. Names are never abbreviated, so that new options break no
- * script. */
+/* Finds --name, --name=VALUE, -x or -xVALUE. Abbreviations are refused, so new options break no script. */
 static smf_status find_option(const cli_command *command, const char *word, const cli_option **option,
                               const char **value, smf_error *error) {
     bool is_long = word[1] == '-';

@@ -36,7 +36,7 @@ static smf_status read_backend(const cli_call *call, smf_backend *backend, smf_e
     return SMF_OK;
 }
 
-/* All that a run holds. */
+/* The resources that a run must release. */
 typedef struct holdings {
     bench_options options;
     bench_results results;

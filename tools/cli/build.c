@@ -16,7 +16,7 @@ static smf_status run(const cli_call *call, smf_error *error) {
     smf_engine *engine = NULL;
     SMF_TRY(cli_output_path(call, &path, error));
     SMF_TRY(cli_load_plan(call, &plan, error));
-    /* By now the files that the profile names are known too. */
+    /* Check the output path again, since the files that the profile names are now known. */
     smf_status status = cli_check_output(call, "output", error);
     if (status == SMF_OK)
         status = cli_check_strict_plan(call, plan, error);

@@ -23,7 +23,7 @@ static smf_status check(const cli_call *call, json_object **report, smf_error *e
     return status;
 }
 
-/* A yes for a device without a driver holds only from some driver on, and the newest of those serves all. */
+/* Devices given without a driver are assumed to have a recent one. Prints the oldest that serves all. */
 static void print_assumed_driver(json_object *report) {
     int newest = 0;
     CLI_EACH(device, cli_member(report, "devices")) {

@@ -4,7 +4,7 @@
 #include "cli/values.h"
 #include "internal/builder.h"
 
-/* In the order of --fail-on's choices. */
+/* These bits are in the order of the choices of --fail-on. */
 enum {
     ON_NUMERICS = 1 << 0,
     ON_BREAKING = 1 << 1,

@@ -120,7 +120,7 @@ static block *block_like(block_list *blocks, const block *fresh) {
     return SMF_APPEND(&blocks->arena, blocks->items, blocks->count, *fresh);
 }
 
-/* Files the device or the group that the change is about under the block with these rows. */
+/* Adds the change's device or group to the block that has these rows. */
 static void add_place(block_list *blocks, json_object *report, json_object *change, smf_strings rows) {
     json_object *group =
         cli_member(change, "group")

@@ -14,7 +14,7 @@ enum {
     MAX_CHANGES_SHOWN = 5
 };
 
-/* Parts have different targets by design, and "other" tells nothing. */
+/* Parts have different targets by design, and a change of kind "other" explains nothing. */
 static bool explains_conflict(json_object *change) {
     const char *what = cli_string(change, "what");
     return !cli_change_is_on_devices(change) && strcmp(what, "target") != 0 && strcmp(what, "other") != 0;

@@ -21,7 +21,7 @@ void cli_print_message(const char *kind, const char *message);
 
 /* For a command that writes a file to standard output: its text report then goes to standard error. */
 void cli_move_report_among_messages(void);
-/* Call it once the files are written, before the text report. */
+/* Redirects stdout if the report was moved. Call it once the files are written, before the text report. */
 void cli_start_report(void);
 
 #endif

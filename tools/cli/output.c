@@ -47,7 +47,7 @@ bool cli_output_is_named_twice(const cli_call *call, const char *option) {
     return is_named;
 }
 
-/* An engine, a page or JUnit XML. */
+/* Whether the file starts like an earlier output: an engine, an HTML page or JUnit XML. */
 static bool is_earlier_output(const char *path) {
     char start[SMF_MAGIC_BYTES] = "";
     int file = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
@@ -58,7 +58,7 @@ static bool is_earlier_output(const char *path) {
     return is_read && (*start == '<' || memcmp(start, SMF_ENGINE_MAGIC, sizeof start) == 0);
 }
 
-/* A profile also names files that this call does not read, such as another target's timings. */
+/* Guesses by the file's ending, since a profile also names inputs that this call does not read. */
 static bool looks_like_input(const char *path, bool writes_json) {
     static const char *const endings[] = {".json", ".yaml", ".yml", ".cu", ".cuh", ".h"};
     const char *ending = strrchr(path, '.');
@@ -68,7 +68,7 @@ static bool looks_like_input(const char *path, bool writes_json) {
     return false;
 }
 
-/* Two kinds of output in one stream would spoil each other. */
+/* Keeps an output file from sharing a standard stream with the report or the messages. */
 static smf_status make_room_in_streams(const cli_call *call, const char *option, const char *path,
                                        smf_error *error) {
     bool is_stdout = is_stream(path, STDOUT_FILENO);

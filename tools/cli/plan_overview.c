@@ -20,8 +20,7 @@ static cli_label types_of(json_object *target, smf_arena *arena) {
     return label;
 }
 
-/* Of the operations that multiply matrices, those that use them for their largest calls. Empty if there is
- * none. */
+/* Counts the matrix operations whose largest calls use tensor cores, as "N of M". Empty if M is 0. */
 static cli_label tensor_core_share(json_object *target) {
     size_t able = 0, using_them = 0;
     CLI_EACH(op, cli_member(target, "ops")) {

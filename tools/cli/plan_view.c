@@ -15,10 +15,10 @@ json_object *cli_target_at(json_object *report, size_t index) {
     return index == 0 ? cli_member(report, "cpu") : NULL;
 }
 
-/* A field is shown by its key, unless it is here. */
+/* The labels of fields that are not shown by their keys. */
 static const struct label {
     const char *key, *text; /* NULL text hides it */
-    bool leads;             /* it stands with the choices, before the sizes */
+    bool leads;             /* it is shown with the choices, before the sizes */
 } labels[] = {
     {"gated", "gated", true},
     {"head_dim", "dim", false},

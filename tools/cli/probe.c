@@ -99,7 +99,7 @@ static void write_request(smf_json out, const smf_selection_request *request) {
             smf_json_string(flags, NULL, smf_capability_flag_name((smf_capability_flag)flag));
 }
 
-/* What the simulator assumed about the cards that it was given by name. */
+/* Adds a note on what the simulator assumed about each card that it was given by name. */
 static void write_notes(smf_json notes, const char *simulated) {
     SMF_SCOPED_ARENA(arena);
     smf_strings names = {0};

@@ -37,7 +37,7 @@ smf_status cli_load_config(const cli_call *call, smf_config **config, smf_error 
     return status;
 }
 
-/* Such an engine is only for testing the variant table, so the library has no call for it. */
+/* An engine with every variant is only for testing them, so the library has no public call for it. */
 static smf_status plan_every_variant(const smf_config *config, smf_plan **plan, smf_error *error) {
     SMF_SCOPED_ARENA(arena);
     smf_build_spec spec = {0};

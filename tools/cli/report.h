@@ -5,8 +5,8 @@
 #include "cli/cli.h"
 #include "internal/support.h"
 
-/* Prints a report as text. Its strings and keys are escaped by then, and a view prints no others from
- * outside. */
+/* Prints a report as text. Its strings and keys are already escaped, and a view must print no other text that
+ * comes from outside. */
 typedef void (*cli_view)(json_object *report);
 
 /* Prints a report as JSON with --json, else through the view, and releases it. NULL means out of memory. */
@@ -21,9 +21,9 @@ const char *cli_string(json_object *object, const char *key);
 long long cli_int(json_object *object, const char *key);
 double cli_number(json_object *object, const char *key);
 bool cli_bool(json_object *object, const char *key);
-/* The first (0) or last (1) of its member rows. */
+/* Returns the first (end 0) or last (end 1) row count of the object's member "rows". */
 long long cli_row_limit(json_object *object, size_t end);
-/* 0 for NULL. */
+/* Returns the length of an array, or 0 for NULL. */
 size_t cli_length(json_object *array);
 
 #define CLI_EACH(item, array)                                                                                \

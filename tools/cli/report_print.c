@@ -11,8 +11,8 @@
 #include <string.h>
 
 enum {
-    INDENT = 2,         /* json-c's */
-    DEPTH_OF_PARTS = 4, /* a plan's operations lie this deep */
+    INDENT = 2,         /* as json-c indents */
+    DEPTH_OF_PARTS = 4, /* the depth of a plan's operations, which are printed one at a time */
 };
 
 static const char *escaped(const char *text, smf_arena *arena) {
@@ -46,7 +46,7 @@ static void escape_keys(json_object *object, smf_arena *arena) {
     }
 }
 
-/* A failure to allocate stays in the arena. */
+/* Escapes every key and string in the value. A failure to allocate is recorded in the arena. */
 static void escape_all(json_object *value, smf_arena *arena) {
     if (json_object_is_type(value, json_type_object)) {
         if (has_key_to_escape(value))
@@ -94,7 +94,7 @@ static void print_json_text(const char *text, const char *end, int more_indent) 
     }
 }
 
-/* Takes the value over. json-c keeps a text with the object that it printed, hence the list around it. */
+/* Prints and releases the value. json-c caches text in the printed object, so a temporary list wraps it. */
 static smf_status print_whole(json_object *value, int depth, smf_error *error) {
     json_object *list = json_object_new_array();
     if (!list || json_object_array_add(list, value) != 0) {
@@ -140,7 +140,7 @@ static smf_status print_in_parts(json_object *value, int depth, smf_error *error
     return SMF_OK;
 }
 
-/* The text of a large plan would take more memory than all else, so it is never held whole. */
+/* Prints the report in parts, since the whole text of a large plan would dominate the memory use. */
 static smf_status print_json(json_object *report, smf_error *error) {
     smf_status status = print_in_parts(report, 0, error);
     putchar('\n');

@@ -22,8 +22,7 @@ smf_status cli_simulator_path(char *path, size_t size, smf_error *error) {
                     program);
 }
 
-/* A driver can only answer a bad name with a code, so the names are checked here, where the cure can be told.
- */
+/* The driver API can refuse a bad name only with a code, so check the names here and give a full message. */
 static smf_status check_device_names(const char *list, smf_error *error) {
     SMF_SCOPED_ARENA(arena);
     smf_strings names = {0};

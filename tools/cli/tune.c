@@ -46,7 +46,7 @@ static void print_text(json_object *report) {
     printf("%zu right results on %zu workloads\n", right, cli_length(cli_member(report, "workloads")));
 }
 
-/* All that a run holds. */
+/* The resources that a run must release. */
 typedef struct holdings {
     smf_arena arena;
     const char *path; /* NULL with --check-only */

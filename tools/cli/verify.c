@@ -112,7 +112,7 @@ static smf_status read_options(const cli_call *call, smf_arena *arena, verify_op
     return smf_arena_status(arena, error);
 }
 
-/* Then that is the default place, unless an option asks for a GPU. */
+/* Whether the engine has only a CPU plan and no option asks for a GPU, so that verify runs on the CPU. */
 static bool has_only_the_cpu(const cli_call *call, const smf_engine *engine) {
     return smf_engine_target_at(engine, 0) == SMF_CC_NONE && !cli_value(call, "on") &&
            !cli_value(call, "target") && !cli_value(call, "device") && !call->sim;

@@ -91,7 +91,7 @@ smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error 
             shapes.operands[i].is_allowed && (operand->presence != SMF_OPTIONAL || options >> i & 1);
         call->tensors[i] = (harness_tensor){
             operand, smf_operand_format(operand, &call->desc, SMF_DTYPE_DEFAULT), .is_present = is_present};
-        slots[shapes.operands[i].pointer] = is_present; /* a shape may depend on that */
+        slots[shapes.operands[i].pointer] = is_present; /* shapes may depend on its presence */
     }
     smf_program_run(&shapes.program, slots);
     for (size_t i = 0; i < shapes.count; i++)

@@ -1,8 +1,8 @@
 /* The call maker: it lays out a valid call of any kind from that kind's tables. verify, bench, tune, the
  * fuzzers and the property tests differ only in the sizes that they choose and in the memory that they place.
  *
- * Start a call, set any size that smf_call_shape lacks, lay it out, spread any tensor, place each, and
- * launch. */
+ * Start a call, set any size that smf_call_shape lacks, and lay the call out. Then add gaps to any tensor's
+ * strides, place each tensor, and launch. */
 #ifndef SMF_HARNESS_CALL_H
 #define SMF_HARNESS_CALL_H
 
@@ -16,8 +16,7 @@ typedef struct harness_tensor {
     bool is_per_token; /* its first axis counts the call's rows */
     int rank;
     int64_t shape[SMF_MAX_RANK], strides[SMF_MAX_RANK];
-    /* The shape as [rows, parts, width], where the parts are all the middle axes. A vector has a width of 1.
-     */
+    /* The shape as [rows, parts, width], where parts joins the middle axes. A vector has width 1. */
     int64_t rows, parts, width;
 } harness_tensor;
 
@@ -50,9 +49,8 @@ uint32_t harness_usual_options(const smf_kind *kind);
 /* The tensor of that name. The kind must have it. */
 const harness_tensor *harness_tensor_of(const harness_call *call, const char *name);
 
-/* Adds gaps[i] elements to the stride of axis i. With heads_outermost, a tensor of four axes holds its two
- * middle ones in the other order. Operands that share its strides follow, and a contiguous one stays as it
- * is. */
+/* Adds gaps[i] elements to the stride of axis i. With heads_outermost, a tensor of four axes swaps its two
+ * middle ones in memory. Operands that share its strides follow, and a contiguous one is unchanged. */
 void harness_call_spread(harness_call *call, const harness_tensor *tensor,
                          const int64_t gaps[SMF_MAX_RANK - 1], bool heads_outermost);
 /* The elements from the start of a row to one of its parts. */
@@ -67,7 +65,7 @@ static inline bool harness_holds_indices(const harness_tensor *tensor) {
 /* Writes element i of a tensor of indices in host memory. */
 void harness_store_index(const harness_tensor *tensor, void *memory, int64_t i, int64_t value);
 
-/* These two change a copy of the call's arguments, or those themselves. */
+/* These two change args, which may be the call's own arguments or a copy of them. */
 void harness_place(smf_any_args *args, const harness_tensor *tensor, const void *address);
 /* Makes the input that the output may replace the very same tensor, at that address. */
 void harness_place_in_place(const harness_call *call, smf_any_args *args, const harness_tensor *output,

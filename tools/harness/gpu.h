@@ -4,13 +4,13 @@
 
 #include "internal/calls.h"
 
-/* "1" or "cuda:1", as given to --device. NULL is 0. */
+/* Parses "1" or "cuda:1", as given to --device. NULL means device 0. */
 smf_status harness_parse_ordinal(const char *text, int *ordinal, smf_error *error);
 
-/* False for NULL. */
+/* Whether the driver is the simulator. A NULL driver is not. */
 bool harness_is_simulator(const smf_driver *driver);
 
-/* Zeroed, it holds nothing. */
+/* A zeroed struct holds nothing. */
 typedef struct harness_hold {
     const smf_driver *driver; /* NULL unless the context is held */
     CUdevice device;
@@ -19,7 +19,7 @@ typedef struct harness_hold {
 smf_status harness_hold_context(harness_hold *hold, const smf_driver *driver, int ordinal, smf_error *error);
 void harness_drop_context(harness_hold *hold);
 
-/* Sets device memory, or without a driver the host's. */
+/* Fills device memory with a byte, or host memory if the driver is NULL. */
 smf_status harness_fill(const smf_driver *driver, void *memory, unsigned char byte, size_t bytes,
                         CUstream stream, smf_error *error);
 

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-/* The factor of x may flush to zero below this. */
+/* A kernel may flush the factor that multiplies x to zero below this value. */
 #define LEAST_FACTOR 0x1p-124
 
-/* Each function is x times this, which runs from 0 to 1. */
+/* Each activation is x times a factor from 0 to 1. Returns that factor. */
 static double factor_of(smf_activation_function function, double x) {
     switch (function) {
     case SMF_ACTIVATION_SILU: return 1 / (1 + exp(-x));
@@ -16,7 +16,7 @@ static double factor_of(smf_activation_function function, double x) {
     return x > 0;
 }
 
-/* A small factor is an exponential, which magnifies the rounding of its argument by the size of that. */
+/* A small factor is an exponential, which magnifies its argument's rounding error by the argument's size. */
 static oracle_value activate(smf_activation_function function, double x, double up) {
     double factor = factor_of(function, x), rest = x * up,
            roundings = 24 - 6 * log(fmax(factor, LEAST_FACTOR));

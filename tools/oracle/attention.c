@@ -25,13 +25,13 @@ typedef struct head_job {
     const oracle_call *call;
     const smf_op_desc *op;
     int64_t first_key, keys;
-    oracle_run *places; /* of each key, in the cache */
+    oracle_run *places; /* where each key lies in the cache */
     double *weights;
 } head_job;
 
 typedef struct softmax {
     double lse;
-    double score_error; /* the largest */
+    double score_error; /* the largest error of any score */
     double weight_norm;
 } softmax;
 
@@ -52,7 +52,7 @@ static oracle_value compute_scores(const head_job *job, const float *query) {
         double error = magnitude * fabs(op->scale) * (op->head_dim + 8) * 0x1p-24;
         if (op->softcap > 0) {
             score = op->softcap * tanh(score / op->softcap);
-            /* A small cap may multiply tanh's absolute error. A large one must not. */
+            /* tanh's absolute error may be multiplied by a small cap, but not by a large one. */
             error += magnitude > 0 ? fmin(op->softcap, fmax(SMALL_CAP, 4 * fabs(score))) * 0x1p-20 : 0;
         }
         job->weights[j] = score;
@@ -144,7 +144,7 @@ static void find_places(const head_job *job, int64_t sequence, int64_t head) {
                          position % page_size * op->kv_heads + kv_head, 0, op->head_dim};
 }
 
-/* Leaves the head's lse in the summary. */
+/* Computes one head's expected output, and leaves its log-sum-exp in call->summary. */
 static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *expected, smf_error *error) {
     const smf_op_desc *op = &call->call->desc;
     int64_t sequence = sequence_of(call, run.row), length = oracle_index(call, "kv_lengths", sequence, 0);

@@ -49,8 +49,7 @@ static smf_status expect(oracle_call *call, const harness_tensor *output, oracle
     return SMF_OK;
 }
 
-/* A sampler's mask leaves few logits, so whole threads see only -inf. The others would overflow an
- * exponential. */
+/* Masks most logits with -inf, so whole threads see no other, and makes the rest overflow a naive exp. */
 static float make_extreme(const smf_op_desc *op, int64_t column, float value) {
     return (op->width - 1 - column) % 97 == 0 ? value + 1000 : -INFINITY;
 }

@@ -10,7 +10,7 @@ enum summary {
     SCALE
 };
 
-/* x, or its sum with the residual as the input type holds it. */
+/* Reads the values to normalise: x, or x plus the residual, rounded to the input type. */
 static const float *read_normalised(const oracle_call *call, oracle_run run, float buffer[ORACLE_RUN]) {
     float sums[ORACLE_RUN];
     const float *x = oracle_read(call, "x", run, buffer),
@@ -29,7 +29,7 @@ static double depth_of(const smf_op_desc *op) {
     return (double)op->width / 512 + 32;
 }
 
-/* Means over one head, of the deviations from a centre. */
+/* The mean, mean absolute and mean square deviation from a centre, over one head. */
 typedef struct moments {
     double first, absolute, second;
 } moments;
@@ -88,7 +88,7 @@ static smf_status expect(oracle_call *call, const harness_tensor *output, oracle
     return SMF_OK;
 }
 
-/* The sum of the squares overflows in f32. f16 has no such values. */
+/* Scales the values so that the sum of their squares overflows f32. f16 cannot hold such values. */
 static float make_extreme(const smf_op_desc *op, int64_t column, float value) {
     (void)column;
     return op->input_dtype == SMF_DTYPE_F16 ? value : value * 0x1p70F;

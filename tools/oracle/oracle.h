@@ -1,6 +1,5 @@
 /* What each kind of operation should give, in double precision and with a bound on each value's error. An
- * oracle shares no arithmetic with the library. It also knows which indices make a test call of its kind
- * valid. */
+ * oracle shares no arithmetic with the library. It also chooses valid indices for its kind's test calls. */
 #ifndef SMF_ORACLE_ORACLE_H
 #define SMF_ORACLE_ORACLE_H
 
@@ -27,7 +26,7 @@ typedef struct oracle_run {
 
 typedef struct oracle_value {
     double value;
-    double bound; /* on the error of a result in f32 */
+    double bound; /* bounds the error of a result in f32 */
 } oracle_value;
 
 /* One call, whose inputs are made when they are read, since they may be huge. */
@@ -91,7 +90,7 @@ static inline int64_t oracle_index(const oracle_call *call, const char *name, in
     return call->read_index(call->source, harness_tensor_of(call->call, name), row, column);
 }
 
-/* False if the summary is of another part. It is then this one's, for the oracle to fill in. */
+/* Whether the summary is for this run's part. If not, assigns it to that part, for the oracle to fill in. */
 static inline bool oracle_has_summary(oracle_call *call, oracle_run run) {
     bool has_it = call->summary.is_set && call->summary.row == run.row && call->summary.part == run.part;
     call->summary.is_set = true;

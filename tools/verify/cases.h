@@ -44,7 +44,7 @@ typedef struct verify_rows_case {
 typedef struct verify_case {
     size_t shape;
     const char *variant;     /* the route to force; NULL for ordinary dispatch */
-    verify_check bits_check; /* where comparisons with earlier calls count */
+    verify_check bits_check; /* the check that comparisons with earlier calls count towards */
     verify_values values;
     verify_layout layout;
     bool all_sms;       /* else the runtime is told of few, so that persistent kernels loop */
@@ -65,7 +65,7 @@ typedef struct verify_shape {
     bool is_real; /* judged on a sample, as it may be huge */
 } verify_shape;
 
-/* What a machine can afford: products for an operation's large calls, and bytes for one call. */
+/* What a machine can afford: multiply-adds for an operation's large calls, and bytes for one call. */
 typedef struct verify_budget {
     double products;
     double bytes;
@@ -79,7 +79,7 @@ typedef struct verify_cases {
     smf_compute_capability runs_on;
     verify_budget budget;
     smf_arena *target_arena;
-    smf_strings *done; /* lives there: the edge cases that earlier operations ran on the same kernels */
+    smf_strings *done; /* in target_arena: edge cases that earlier operations ran on the same kernels */
 
     verify_shape *shapes;
     size_t shape_count;
@@ -101,20 +101,19 @@ typedef struct verify_sizes {
 void verify_sizes_add(verify_sizes *sizes, int64_t size, int64_t limit);
 /* Adds size - step, size and size + step. */
 void verify_sizes_add_around(verify_sizes *sizes, int64_t size, int64_t step, int64_t limit);
-/* One of a route's lists of boundaries, or the fallback if that is empty. */
+/* Returns one of a route's lists of boundaries, or the fallback if that list is empty. */
 verify_sizes verify_sizes_of(const int64_t boundaries[SMF_MAX_BOUNDARIES], int64_t fallback);
 static inline int64_t verify_sizes_last(const verify_sizes *sizes) {
     return sizes->at[sizes->count - 1];
 }
-/* The numbers next to `variable` in the conditions of the operation's routes and launches, with both
- * neighbours. */
+/* Returns each number that route and launch conditions compare with `variable`, and both its neighbours. */
 verify_sizes verify_condition_sizes(const smf_op_plan *op, const char *variable, int64_t limit);
-/* The first and last row count of every route, and those in conditions on `variable`. */
+/* Returns the first and last row count of every route, and the sizes in conditions on `variable`. */
 verify_sizes verify_route_rows(const smf_op_plan *op, const char *variable);
 
-/* Is this the first route of its variant? Later ones launch the same. */
+/* Whether this is the first route of its variant. Later ones launch the same kernels. */
 bool verify_leads_variant(const smf_op_plan *op, size_t route);
-/* The index of the shape, which is added if it is new. */
+/* Returns the index of the shape, and adds the shape if it is new. */
 size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real);
 void verify_cases_add(verify_cases *cases, const verify_case *item);
 /* Notes that route boundaries from this row count on are too costly to cross, even in a narrowed shape. */

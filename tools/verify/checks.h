@@ -33,7 +33,7 @@ typedef struct verify_finding {
 } verify_finding;
 
 typedef struct verify_tally {
-    int64_t compared; /* values, or for checks of whole calls, calls */
+    int64_t compared; /* counts values, or calls for a check of whole calls */
     verify_finding failures;
     verify_finding expected_differences; /* between routes that promise no equal bits */
     double worst_error;                  /* as a share of its bound */
@@ -44,7 +44,7 @@ typedef struct verify_results {
     verify_tally tallies[VERIFY_CHECK_COUNT];
 } verify_results;
 
-/* Counts one more, and keeps the text of the first. */
+/* Counts one more occurrence of a finding, and keeps the text of the first. */
 void verify_find(verify_results *results, verify_finding *finding, const char *format, ...) SMF_PRINTF(3);
 #define VERIFY_FAIL(results, check, ...)                                                                     \
     verify_find(results, &(results)->tallies[check].failures, __VA_ARGS__)

@@ -7,11 +7,11 @@
 
 typedef enum kernel_use {
     UNUSED,
-    UNREACHABLE, /* as a prefill kernel is in an engine for one token at a time */
+    UNREACHABLE, /* such as a prefill kernel in an engine for one token at a time */
     REACHABLE
 } kernel_use;
 
-/* Tries the condition with each size at 1 and at its limit. One that names anything else may always hold. */
+/* Tries the condition with each size at 1 and at its limit. One with other variables is assumed to hold. */
 static bool can_hold(smf_expression when, const smf_op_plan *op) {
     const int64_t limits[] = {op->max_tokens, op->max_tokens, op->max_tokens,
                               smf_min(op->max_tokens, op->max_context), op->max_context};

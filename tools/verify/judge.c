@@ -35,7 +35,7 @@ static element_name name_of(const result *got, int64_t column) {
     return name;
 }
 
-/* Names are costly, and only the first of a finding is kept. */
+/* Formats the value's name only for a finding's first occurrence, since later texts are dropped. */
 #define FIND(got, finding, column, format, ...)                                                              \
     verify_find(&(got)->trial->run->results, finding, "%s " format " [%s]",                                  \
                 (finding)->count ? "" : name_of(got, column).text, __VA_ARGS__, (got)->trial->text)
@@ -44,7 +44,7 @@ static verify_tally *tally_of(const verify_trial *trial, verify_check check) {
     return &trial->run->results.tallies[check];
 }
 
-/* A block that the simulator passed over leaves its values unwritten. */
+/* A CTA that the simulator skipped leaves its values unwritten. */
 static bool is_passed_over(const result *got, int64_t column) {
     return got->bits[column] == VERIFY_UNWRITTEN && got->trial->item->sample_blocks;
 }
@@ -85,14 +85,14 @@ static void compare_values(const result *got, const verify_record *earlier, veri
     }
 }
 
-/* No block spans two outputs, since a call may lack the second. */
+/* Returns the end of a digest's block. No block spans two outputs, since a call may lack the second. */
 static int64_t block_end(const result *got, int64_t start) {
     const harness_tensor *output = got->trial->outputs[0];
     int64_t border = output->parts * output->width - got->piece.first;
     return smf_min(start + VERIFY_DIGESTED_VALUES, start < border ? smf_min(border, got->width) : got->width);
 }
 
-/* 0 if a value is missing. */
+/* Returns the digest of a block's bits, or 0 if one of its values is unwritten. */
 static uint64_t digest_of(const result *got, int64_t start, int64_t end) {
     for (int64_t i = start; i < end; i++)
         if (got->bits[i] == VERIFY_UNWRITTEN)
@@ -122,7 +122,7 @@ static void compare_bits(const result *got, const verify_record *earlier, bool m
     (earlier->bits ? compare_values : compare_digests)(got, earlier, tally, finding);
 }
 
-/* Adds what no call has given before. */
+/* Adds to the record the bits and digests that no earlier call gave. */
 static void complete_record(const result *got, const verify_record *record) {
     for (int64_t i = 0; record->bits && i < got->width; i++)
         if (record->bits[i] == VERIFY_UNWRITTEN)
@@ -142,7 +142,7 @@ static bool promises_same_bits(const verify_trial *trial, const verify_record *e
                               trial->run->cases.runs_on);
 }
 
-/* A GPU need not give the simulator's bits where those rest on an assumption. */
+/* A GPU need not match the simulator's bits where the simulator's rounding is only assumed. */
 static bool is_conclusive(const verify_trial *trial) {
     return !trial->is_reference ||
            verify_machine_rounding(trial->rig->machine, numerics_of(trial), trial->shape->desc.input_dtype) !=

@@ -17,7 +17,7 @@ struct verify_ledger {
     int64_t spare_count;
 };
 
-/* The tensors of rows that take several pieces leave no room. */
+/* Takes bytes from a budget if they fit. Rows of several pieces get none: their tensors need the memory. */
 static bool take_room(const verify_trial *trial, size_t *used, size_t bytes, size_t budget) {
     bool fits = trial->result_width <= VERIFY_PIECE_VALUES && *used + bytes <= budget;
     *used += fits ? bytes : 0;

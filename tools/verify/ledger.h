@@ -27,11 +27,10 @@ typedef struct verify_entry {
     verify_record *records;
 } verify_entry;
 
-/* Finds or adds the entry for a piece of the row with that key. Its reference values last until the next
- * call. */
+/* Finds or adds the entry for a piece of that key's row. Its reference values last until the next call. */
 smf_status verify_ledger_find(const verify_trial *trial, verify_piece piece, uint64_t key,
                               verify_entry **entry, const oracle_value **expected, smf_error *error);
-/* An empty record of the trial's numerics. */
+/* Adds an empty record for the trial's numerics. */
 smf_status verify_ledger_add_record(const verify_trial *trial, verify_piece piece, verify_record **record,
                                     smf_error *error);
 

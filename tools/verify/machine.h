@@ -13,7 +13,7 @@ typedef struct verify_machine {
     bool simulated;
     smf_sim_control sim;
 
-    /* To put back the settings of a simulator that this machine has configured. */
+    /* These restore the simulator's earlier settings when the machine is closed. */
     void *sim_library;
     smf_sim_settings earlier_settings;
     char *earlier_devices;
@@ -33,8 +33,8 @@ smf_status verify_machine_recover(verify_machine *machine, smf_error *error);
  * (0 for all), and clears the log. */
 void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint64_t block_limit);
 
-/* How a simulated machine knows the rounding of a route's arithmetic; SMF_SIM_ROUNDING_NONE if that uses no
- * tensor core. */
+/* Returns the evidence that a simulated machine has for the rounding of a route's arithmetic, or
+ * SMF_SIM_ROUNDING_NONE if the route uses no tensor core. */
 smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
                                          smf_dtype input);
 

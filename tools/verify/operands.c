@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum {
-    NAN_BYTE = 0xFF /* in every data type */
+    NAN_BYTE = 0xFF /* all-ones bytes are NaN in every data type */
 };
 
 static void fill_row(const verify_trial *trial, const harness_tensor *tensor, const harness_tensor *layout,
@@ -77,8 +77,7 @@ smf_status verify_place_inputs(verify_trial *trial, smf_error *error) {
     return SMF_OK;
 }
 
-/* The input that this launch writes over, or NULL. One that shares its strides with another input cannot
- * move. */
+/* Returns the input that this launch overwrites, or NULL. One that shares its strides cannot be moved. */
 static const harness_tensor *replaced_input(const verify_trial *trial, const harness_tensor *output,
                                             smf_dtype out_dtype) {
     const harness_call *call = &trial->call;

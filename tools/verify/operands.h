@@ -4,18 +4,17 @@
 
 #include "verify/trial.h"
 
-/* Adds gaps to the strides of the named tensor, from its outermost axis in. An awkward case has its caches
- * with the heads outermost. */
+/* Adds gaps to the strides of the named tensor, from its outermost axis in. An awkward case also puts the
+ * heads of its caches outermost. */
 static inline void verify_spread(verify_trial *trial, const char *name, int64_t outer, int64_t middle,
                                  int64_t inner) {
     harness_call_spread(&trial->call, harness_tensor_of(&trial->call, name),
                         (int64_t[]){outer, middle, inner}, trial->item->layout == VERIFY_AWKWARD);
 }
 
-/* Finds the outputs of a call that is laid out, and uploads each input that the kind has not placed itself.
- */
+/* Finds the outputs of a laid-out call, and uploads each input that the kind has not placed itself. */
 smf_status verify_place_inputs(verify_trial *trial, smf_error *error);
-/* The caller frees *memory, after a failure too. */
+/* Uploads one input. The caller frees *memory, after a failure too. */
 smf_status verify_upload_input(const verify_trial *trial, const harness_tensor *tensor, void **memory,
                                smf_error *error);
 /* Fills those outputs that the launch also reads, and launches. */

@@ -6,14 +6,14 @@
 
 #include <math.h>
 
-/* The kinds that multiply matrices have cases of their own. The tables are enough for every other. */
+/* GEMM and attention have cases of their own. The cases of every other kind follow from its tables. */
 static const verify_kind *kind_of(smf_op_kind kind) {
     return kind == SMF_OP_GEMM        ? &verify_gemm_kind
            : kind == SMF_OP_ATTENTION ? &verify_attention_kind
                                       : &verify_rows_kind;
 }
 
-/* These keep an operation's real shapes to a second or two. */
+/* These budgets keep the checks of an operation's real shapes to a second or two. */
 static verify_budget budget_of(const verify_machine *machine) {
     if (machine->simulated)
         return (verify_budget){
@@ -96,8 +96,7 @@ static smf_status run_checks(const verify_subject *subject, verify_op_run *run, 
         return status;
 
     VERIFY_FAIL(&run->results, stage, "%s", error->message);
-    /* A GPU may stay lost until the process ends; each later operation then fails with the driver's reason.
-     */
+    /* A GPU may stay lost until the process ends. Later operations then fail with the driver's reason. */
     (void)verify_machine_recover(subject->machine, error);
     return SMF_OK;
 }
@@ -144,7 +143,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     SMF_TRY(smf_arena_status(&arena, error));
     SMF_TRY(run_checks(subject, &run, error));
     if (run.results.tallies[VERIFY_EXECUTION].failures.count)
-        target->done.count = done_before; /* its cases did not all run */
+        target->done.count = done_before; /* its edge cases did not all run */
     verify_target_report(target, &run.results, op->desc.name);
     write_coverage(&run, target->op_coverage);
     return smf_arena_status(&arena, error);

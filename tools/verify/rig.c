@@ -41,7 +41,7 @@ static smf_status narrow_engine(const smf_plan *plan, const smf_target_plan *tar
     narrow.ops = smf_arena_alloc(&arena, cases->shape_count, sizeof op);
     for (size_t i = 0; narrow.ops && i < cases->shape_count; i++) {
         op.desc = cases->shapes[i].desc;
-        if (i > 0) /* an engine's operations differ in name */
+        if (i > 0) /* an engine's operations need distinct names */
             op.desc.name = smf_arena_printf(&arena, "%s.%zu", op.desc.name, i);
         narrow.ops[i] = op;
     }

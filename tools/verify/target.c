@@ -34,7 +34,7 @@ void verify_target_report(verify_target_run *run, const verify_results *results,
     run->passed &= verify_results_write(results, op ? op : "", repeat, run->checks);
 }
 
-/* How the simulator knows the rounding of the tensor cores that the target uses: the weakest evidence. */
+/* Names the weakest evidence that the simulator has for the rounding of the target's tensor cores. */
 static const char *rounding_evidence(const verify_subject *subject) {
     static const char *const names[] = {
         [SMF_SIM_ROUNDING_NONE] = "ieee",
@@ -55,8 +55,7 @@ static const char *rounding_evidence(const verify_subject *subject) {
     return names[weakest];
 }
 
-/* Binds the engine as it is, which loads every kernel. *promised is what a real card of its kind would load.
- */
+/* Binds the unchanged engine, which loads every kernel. *promised is what a real card would load. */
 static smf_status bind_engine(const verify_subject *subject, smf_binding *promised, smf_binding *loaded,
                               smf_error *error) {
     const verify_machine *machine = subject->machine;
@@ -106,7 +105,7 @@ static smf_status run_operations(verify_target_run *run, verify_results *results
     return status;
 }
 
-/* Only their authors know what they should compute. */
+/* Lists the user's kernels as unchecked, since only their authors know what they should compute. */
 static void list_custom_kernels(const smf_plan *plan, const smf_target_plan *target, smf_json coverage) {
     smf_json unchecked = smf_json_array(coverage, "unchecked_kernels"),
              exempt = smf_json_array(coverage, "exempt_kernels");

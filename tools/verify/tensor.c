@@ -91,7 +91,7 @@ static void widen(const verify_output *output, uint32_t *bits, const unsigned ch
 smf_status verify_output_read(verify_output *output, int64_t row, int64_t first, int64_t count,
                               uint32_t *bits, int64_t *stray, smf_error *error) {
     const harness_tensor *tensor = output->tensor;
-    /* Parts count in the order of memory. */
+    /* Parts are numbered in the order in which they lie in memory. */
     int64_t part_stride =
         tensor->rank > 2 ? tensor->strides[verify_has_heads_outermost(tensor) ? 1 : tensor->rank - 2] : 0;
     size_t size = output->element_bytes, row_start = first_element(output) + (size_t)row * row_bytes(output);

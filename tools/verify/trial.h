@@ -1,4 +1,4 @@
-/* Running one case, and what that needs from each kind of operation. */
+/* Running one case, and what each kind of operation must supply for that. */
 #ifndef SMF_VERIFY_TRIAL_H
 #define SMF_VERIFY_TRIAL_H
 
@@ -27,7 +27,7 @@ typedef struct verify_op_run {
     verify_results results;
     struct verify_ledger *ledger;
     smf_json launches;
-    smf_strings *warnings; /* the target's */
+    smf_strings *warnings; /* shared by the target's operations */
 
     int64_t calls, sampled_calls, real_shape_calls;
     bool *routes_taken;
@@ -41,13 +41,13 @@ typedef struct verify_trial {
     const smf_op *op;
     smf_arena *scratch;
     const char *text;  /* the call, in words */
-    size_t route;      /* the one that it takes */
+    size_t route;      /* the route that the call takes */
     bool is_reference; /* it runs on the simulator, for a GPU's bits to be compared with */
 
     /* Set by the kind's prepare. A result is a row of all outputs, one after the other. */
     harness_call call;
     int64_t live_rows, result_width;
-    int64_t output_offset; /* elements by which the first output is moved off its aligned address */
+    int64_t output_offset; /* elements by which the first output is misaligned */
     const void *kind_state;
 
     const verify_pool *pools[SMF_MAX_OPERANDS]; /* in each operand's format; NULL for indices */
@@ -69,8 +69,7 @@ struct verify_kind {
                           verify_buffer *buffer);
     int64_t (*read_index)(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
                           int64_t column);
-    /* Rows with equal keys must hold the same result, in any call of that shape. False to pass over the row.
-     */
+    /* Gives a row's key, or false to skip the row. Rows of a shape with equal keys must be equal. */
     bool (*identify)(const verify_trial *trial, int64_t row, uint64_t *key);
     /* Asks the oracle for the piece's values, or for a sample of them. The others keep a negative bound. */
     smf_status (*reference)(const verify_trial *trial, verify_piece piece, oracle_value *expected,
@@ -85,7 +84,7 @@ extern const verify_kind verify_gemm_kind, verify_attention_kind, verify_rows_ki
 smf_status verify_trial_run(verify_op_run *run, verify_rig *rig, const verify_case *item, bool is_reference,
                             smf_error *error);
 
-/* The elements to add to a stride so that it has a gap and is still aligned; 0 in a dense case. */
+/* Returns the elements to add to a stride so that it has a gap but stays aligned; 0 in a dense case. */
 int64_t verify_trial_gap(const verify_trial *trial, smf_dtype dtype);
 
 /* Adds the launches in the simulator's log to the run's list, and its new warnings to the target's. */

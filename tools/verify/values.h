@@ -42,7 +42,7 @@ uint64_t verify_hash(uint64_t a, uint64_t b);
 
 smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values values,
                            const verify_pool **pool, smf_error *error);
-/* The index-th row of a stream. The first 262,139 rows of a stream all differ. */
+/* Returns the index-th row of a stream. The first 262,139 rows of a stream all differ. */
 verify_window verify_pool_row(const verify_pool *pool, uint64_t stream, int64_t index);
 
 /* Room for values that no pool holds. */

@@ -71,7 +71,7 @@ static smf_status run_what_device_loads(verification *run, verify_machine *machi
     smf_binding binding = {.struct_size = sizeof binding};
     if (smf_engine_check(run->engine, &device->properties, NULL, &binding, NULL) == SMF_OK)
         return run_target(run, machine, smf_engine_target(run->engine, binding.target), device->label, error);
-    /* The simulator's driver is always recent; the report must give the reason of the one that was named. */
+    /* The simulator's driver is always recent, so use the named device to report why it cannot load. */
     machine->device = device->properties;
     return run_target(run, machine, NULL, device->label, error);
 }
@@ -116,7 +116,7 @@ static smf_status run_on_simulated_device(verification *run, const verify_device
     return status;
 }
 
-/* The card that the target was planned for if the catalogue has it, else the target's typical one. */
+/* Returns the card that the target was planned for if the catalogue has it, else its typical one. */
 static const char *card_to_simulate(const smf_target_plan *target, const char *target_name) {
     const char *name = target->device_name;
     smf_device_properties card = smf_device_properties_default();
@@ -179,7 +179,7 @@ smf_status verify_engine(const smf_engine *engine, const verify_options *options
                          smf_error *error) {
     bool failed = false;
     smf_json root = smf_json_report(&failed);
-    /* These three are set again at the end; adding them now puts them first. */
+    /* These three are set again at the end. Adding them now puts them first in the report. */
     smf_json_bool(root, "passed", false);
     smf_json_bool(root, "simulated", false);
     smf_json_string(root, "on", verify_place_name(options->on));

@@ -23,7 +23,7 @@ smf_location smf_location_after(smf_location at, const char *from, const char *t
     return at;
 }
 
-/* The command names the file only once, so that no cut of a long message can make it harmful. */
+/* Explains how to convert the file. The command names it only once, so a truncated message is harmless. */
 static smf_status refuse(smf_location at, bool is_file, const char *what, smf_error *error) {
     char command[sizeof error->message] = "iconv -f ENCODING -t UTF-8";
     if (is_file) {
@@ -57,7 +57,7 @@ static smf_status open_converter(smf_source source, iconv_t *converter, smf_erro
     return SMF_OK;
 }
 
-/* text has room for twice the source's size, and a NUL. */
+/* Converts the source to UTF-8. text must have room for twice the source's size and a NUL. */
 static smf_status decode(smf_source source, bool is_file, const char *what, char *text, smf_error *error) {
     iconv_t converter = NULL;
     SMF_TRY(open_converter(source, &converter, error));

@@ -8,7 +8,7 @@
  * UTF-8 without the mark and without NULs. */
 smf_status smf_source_read(smf_source source, const char *what, size_t limit, char **text, smf_error *error);
 
-/* The location of to, given that of from. */
+/* Returns the line and column of `to`, given that `from` is at the location `at`. */
 smf_location smf_location_after(smf_location at, const char *from, const char *to);
 
 #endif

@@ -13,15 +13,15 @@
 #define DIGITS "0123456789"
 
 enum {
-    MAX_GIGABYTES = 1024, /* a larger number is of megabytes */
+    MAX_GIGABYTES = 1024, /* a larger memory size without a unit is read as megabytes */
     MAX_MAJOR = 19,
 };
 
-/* Surest first: a sheet with both GPU and Name has the host under Name. */
+/* Headings in order of preference: a sheet with both GPU and Name has the host under Name. */
 static const struct {
     smf_column column;
     const char *text;
-    bool is_part; /* of a longer heading */
+    bool is_part; /* it also matches inside a longer heading */
 } headings[] = {
     {SMF_COLUMN_CARD, "gpu name", false},
     {SMF_COLUMN_CARD, "gpu model", false},
@@ -84,7 +84,7 @@ static const char *after_last(const char *text, const char *mark) {
     return text;
 }
 
-/* Only letters and digits, and nothing from a unit in brackets on. */
+/* Reduces a heading to lowercase letters and digits, and drops any unit in brackets. */
 static const char *bare_heading(const char *text, smf_arena *arena) {
     size_t length = strcspn(text, "[(");
     char *bare = smf_arena_alloc(arena, length + 1, 1), *end = bare;
@@ -191,7 +191,7 @@ static bool is_card(const char *name) {
     return smf_card_find(name, (smf_card_hint){0}, &card) != SMF_CARD_UNKNOWN;
 }
 
-/* The card in a line of `nvidia-smi -L`, pdsh, `uniq -c` or lspci, or in a Kubernetes label; else NULL. */
+/* Returns the card in `nvidia-smi -L`, pdsh, `uniq -c` or lspci output or a Kubernetes label, or NULL. */
 static const char *unwrap(const char *text, smf_arena *arena) {
     if (is_card(text))
         return text;

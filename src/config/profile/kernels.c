@@ -137,7 +137,7 @@ static smf_status read_name(const smf_profile_reader *in, const smf_node *value)
     return SMF_OK;
 }
 
-/* They are read last, wherever they stand. */
+/* Remembers the alternatives, which are read after the kernel's other keys whatever their order. */
 static smf_status note_alternatives(const smf_profile_reader *in, const smf_node *value) {
     if (smf_node_length(value) == 0)
         return SMF_FAIL_AT(in->error, value->key_at, "alternatives is empty; list some, or remove the key");

@@ -1,5 +1,4 @@
-/* Reading an operation: its name, and one kind with that kind's fields. The type keys may stand at either
- * level. */
+/* Reading an operation: its name, and one kind with its fields. Type keys may stand at either level. */
 #include "base/text.h"
 #include "config/limits.h"
 #include "config/profile/reader.h"

@@ -133,7 +133,7 @@ static void walk_blocks(const attention_job *job, query_tile *tile) {
     }
 }
 
-/* By the series of atanh, because the last bit of the C library's log differs between systems. */
+/* Uses the series of atanh, because the last bit of the C library's log differs between systems. */
 static double natural_log(double value) {
     int exponent;
     double fraction = frexp(value, &exponent), ratio = (fraction - 1) / (fraction + 1), series = 0;
@@ -154,7 +154,7 @@ static void store_query(const attention_job *job, const smf_cpu_query *query, in
         args->lse[token * job->op->heads + head] = (float)(query->max + natural_log(query->sum));
 }
 
-/* rows has room for q and out of every query. */
+/* Computes one tile. rows is scratch space for the q and the output of each of its queries. */
 static void attend_tile(const attention_job *job, query_tile *tile, float *rows) {
     const smf_attention_args *args = job->args;
     int64_t group = job->group, first_head = tile->kv_head * group;

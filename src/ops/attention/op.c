@@ -96,7 +96,7 @@ static const smf_operand operands[] = {
     {.pointer.name = NULL},
 };
 
-/* No sequence is longer than a row of the block table. */
+/* Clamps max_kv_len, since no sequence can be longer than one row of the block table maps. */
 static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
     (void)op, (void)error;
     smf_attention_args *args = arguments;

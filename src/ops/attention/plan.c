@@ -16,7 +16,7 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
                     shape->unsegmented ? "_unsegmented" : "");
 }
 
-/* Each warp has two fragments of rows, and so twice the accumulators. */
+/* Whether each warp has two fragments of rows, and so twice the accumulators. */
 static bool is_tall(const smf_attention_shape *shape) {
     return shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
 }
@@ -79,7 +79,7 @@ enum {
     PLAIN_HEAD_DIM = 512
 };
 
-/* Unit, rows of a prefill tile, its warps, and the largest head. */
+/* The columns are the compute unit, the rows of a prefill tile, its warps, and the largest head_dim. */
 static const smf_variant VARIANTS[] = {
     WITH_UNSEGMENTED(WGMMA, 192, 12, 64),
     WITH_UNSEGMENTED(WGMMA, 128, 8, 128),
@@ -94,7 +94,7 @@ static smf_numerics exact_numerics(const smf_problem *problem) {
                                   false);
 }
 
-/* Every route serves prefill and decode, so one ranking does: on a short and a long call of each. */
+/* Every route serves prefill and decode, so there is one ranking, on a short and a long call of each. */
 static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
     int64_t tokens = target->max_tokens, context = target->max_context;
     int64_t short_prompt = smf_min(smf_min(tokens, context), 1024);

@@ -8,7 +8,7 @@ enum {
     OUT_PARTS = SMF_CPU_HEAD_PADDING / WIDTH
 };
 
-/* Overwrites the lanes. */
+/* Sums the lanes as a binary tree, and overwrites them in doing so. */
 INLINE float sum_lanes(floats lanes[PARTS]) {
 #pragma GCC unroll 16
     for (int half = PARTS / 2; half > 0; half /= 2) {

@@ -85,8 +85,7 @@ static int64_t range_width(int64_t rows_before) {
     return rows_before;
 }
 
-/* A range is ranked at the row counts that the profile calls typical, and at its last, which bounds the rest.
- */
+/* Ranks a range at the profile's typical row counts within it, and at its last, which bounds the rest. */
 static smf_regime regime_of(const smf_target_spec *target, int64_t first, int64_t last) {
     smf_regime regime = {
         .min_rows = first, .max_rows = last, .workloads = {{.rows = last}}, .workload_count = 1};

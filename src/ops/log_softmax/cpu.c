@@ -5,9 +5,8 @@
 
 #include <math.h>
 
-/* For x <= 0 or NaN, as 2^n * e^r. It has no branch and no fused multiply-add, so the compiler vectorises it
- * and every processor gives the same bits. It is exactly 1 at 0, and 0 where the result would be subnormal.
- */
+/* Computes e^x as 2^n * e^r, for x <= 0 or NaN. With no branch and no fused multiply-add, it vectorises and
+ * gives the same bits on every processor. It is exactly 1 at 0, and 0 in place of a subnormal. */
 static float exponential(float x) {
     const float rounder = 0x1.8p23F + 127; /* leaves n, biased as an exponent, in the low bits */
     float rounded = x * (float)M_LOG2E + rounder, n = rounded - rounder;

@@ -13,7 +13,7 @@ static void add_to_residual(const smf_cpu_job *work, view x, view residual) {
     }
 }
 
-/* The mean of x - centre, or of its square. */
+/* Returns the mean of x - centre, or of its square. */
 static double moment(const smf_cpu_job *work, view x, double centre, bool squared) {
     double lanes[SMF_CPU_LANES] = {0}, sum = 0;
     for (int64_t first = 0; first < work->op->width; first += RUN) {
@@ -29,7 +29,7 @@ static double moment(const smf_cpu_job *work, view x, double centre, bool square
     return sum / (double)work->op->width;
 }
 
-/* Two finite values may lie further apart than a float can say. */
+/* The difference of two finite values may overflow a float, in which case both are halved first. */
 static float standardised(float value, float mean, float scale) {
     float deviation = value - mean;
     return isinf(deviation) ? (value / 2 - mean / 2) * (scale * 2) : deviation * scale;

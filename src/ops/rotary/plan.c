@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* The largest power of two that divides both the pairs and the head. */
+/* Returns the largest power of two that divides both the number of pairs and head_dim. */
 static int64_t granule(const smf_op_desc *op) {
     int64_t sizes = op->rotary_dim / 2 | op->head_dim;
     return sizes & -sizes;

@@ -25,7 +25,7 @@ typedef struct call {
     uintptr_t gpu_tensors;
 } call;
 
-/* NULL if it is too large to compute with, and the call is then refused. */
+/* Returns a tensor's memory, or NULL if it is too large to compute with; the call is then refused. */
 static void *memory_for(call *c, const harness_call *made, const harness_tensor *tensor) {
     if (!c->on_cpu)
         return (void *)(++c->gpu_tensors << 44);

@@ -55,7 +55,7 @@ static smf_status ask(const pytorch *torch, const char *request, char *answer, s
     return read_answer(torch, answer, size, error);
 }
 
-/* Returns an errno value. */
+/* Starts the process with the socket as its stdin and stdout. Returns 0 or an errno value. */
 static int spawn_on_socket(char *const *words, int socket, pid_t *process) {
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);

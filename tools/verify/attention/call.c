@@ -8,7 +8,7 @@
 
 enum {
     LISTED_SPANS = 6,
-    MOST_HEADS = 16,   /* past it, and in a real shape, each token's heads are sampled */
+    MOST_HEADS = 16,   /* with more heads, or in a real shape, only a sample is judged */
     SAMPLED_HEADS = 4, /* besides the first and the last */
 };
 
@@ -25,8 +25,8 @@ static verify_window head_row(const verify_trial *trial, const harness_tensor *t
 }
 
 /* Queries take turns at four strengths. At 0 every weight is exactly 1, so that even one key in thousands
- * shows if it is masked wrongly; at the last the running maximum jumps, and scores reach a soft cap. One
- * in sixteen is so strong that its scores are in the thousands, where the softmax takes another path. */
+ * shows if it is masked wrongly; at the last the running maximum jumps, and scores reach a soft cap. One in
+ * sixteen is so strong that its scores are in the thousands, where the softmax takes another path. */
 static float query_factor(const smf_op_desc *desc, int64_t turn) {
     if (turn % 16 == 15)
         return 4096;
@@ -54,7 +54,7 @@ static verify_window read_query(const verify_trial *trial, const harness_tensor 
     return verify_buffer_round(buffer, q->format, run.count);
 }
 
-/* Every run is a whole head. Padding tokens, and slots that hold no token, have no values. */
+/* Reads one whole head. Padding tokens, and cache slots that hold no token, have no values. */
 static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
                                  verify_buffer *buffer) {
     if (tensor->is_per_token)
@@ -76,7 +76,7 @@ static int64_t read_index(const verify_trial *trial, const harness_tensor *tenso
                                                                      : spans[row].first + spans[row].count;
 }
 
-/* K and V take different gaps, so that one's strides cannot serve the other. */
+/* K and V get different gaps, so that a kernel that confuses their strides fails. */
 static void spread(verify_trial *trial) {
     int64_t gap = verify_trial_gap(trial, trial->shape->desc.input_dtype);
     verify_spread(trial, "q", 2 * gap, gap, 0);

@@ -1,4 +1,4 @@
-/* Which calls verify attention. Sequence 0 appears in all of them, so that its tokens meet in the ledger. */
+/* The calls that verify attention. All include sequence 0, so that the ledger can compare its tokens. */
 #include "verify/attention/attention.h"
 
 #include "internal/support.h"
@@ -9,11 +9,11 @@ enum {
     PAGE_SIZE = 16,
     DEFAULT_TILE = 16, /* for a route that lists no boundaries */
     MAX_SPANS = 256,
-    CROWD = 70, /* sequences: over two warps' worth */
+    CROWD = 70, /* sequences in a large batch: more than two warps have lanes */
     REAL_CHUNK = 40,
     PROBES = 16,
-    LARGEST_CPU_GROUP = 1 << 17, /* values in the queries of one KV head, in a narrowed shape */
-    LONG_CONTEXT = 2048, /* past it, the reference takes only every LONG_CONTEXT_STEP-th token of a chunk */
+    LARGEST_CPU_GROUP = 1 << 17, /* the most query values of one KV head, in a narrowed shape */
+    LONG_CONTEXT = 2048,         /* past this, only every LONG_CONTEXT_STEP-th token of a chunk is judged */
     LONG_CONTEXT_STEP = 8,
 };
 
@@ -23,7 +23,7 @@ typedef struct planner {
     const smf_op_plan *op;
     int64_t longest_query;
     verify_sizes rows;      /* query tokens at which a route changes path */
-    verify_sizes positions; /* context lengths at which one does */
+    verify_sizes positions; /* context lengths at which a route changes path */
     int64_t prompt;         /* the length of the sequence that is prefilled whole */
     size_t two_kv_heads, one_kv_head;
 } planner;
@@ -43,7 +43,7 @@ static void add_span(const planner *plan, batch *list, int64_t sequence, int64_t
     list->tokens += count;
 }
 
-/* The case's tokens and bounds are raised to what the batch needs. */
+/* Adds a case for the batch, and raises its token count and bounds to what the batch needs. */
 static void add(const planner *plan, const batch *list, verify_case item) {
     if (list->tokens == 0)
         return;
@@ -86,7 +86,7 @@ static void add_prompt_steps(const planner *plan, const char *variant) {
                       .again_narrow = true});
 }
 
-/* Chunks of every length that matters: each alone, under a tight bound, and then all in one batch. */
+/* Adds chunks of every length at a boundary: each alone, under a tight bound, and then all in one batch. */
 static void add_prompt_chunks(const planner *plan, const char *variant) {
     verify_sizes counts = verify_condition_sizes(plan->op, "max_query_len", plan->prompt);
     for (size_t i = 0; i < plan->rows.count; i++)
@@ -94,7 +94,7 @@ static void add_prompt_chunks(const planner *plan, const char *variant) {
     verify_case item = {.shape = plan->two_kv_heads, .variant = variant, .bits_check = VERIFY_CHUNK_BITS};
     batch together = {0};
     for (size_t i = 0; i < counts.count; i++) {
-        /* Without a causal mask, only chunks that end where the prompt does have its results. */
+        /* Without a causal mask, a chunk matches the whole prompt's results only if both end together. */
         int64_t length = plan->op->desc.non_causal
                              ? plan->prompt
                              : smf_min(plan->prompt, counts.at[i] + plan->positions.at[0] - 3);
@@ -105,7 +105,7 @@ static void add_prompt_chunks(const planner *plan, const char *variant) {
     add(plan, &together, item);
 }
 
-/* Decodes, short and long chunks, a fresh prompt and empty entries, starting at a different one each turn. */
+/* Adds a ragged batch of decodes, chunks, a fresh prompt and empty entries. `turn` rotates their order. */
 static void add_ragged(const planner *plan, int64_t longest, size_t turn, verify_case item) {
     int64_t block = plan->positions.at[0];
     const verify_span entries[] = {
@@ -130,7 +130,7 @@ static void add_ragged(const planner *plan, int64_t longest, size_t turn, verify
 
 static void add_ragged_batches(const planner *plan, const char *variant) {
     int64_t context = plan->op->max_context, longest = verify_sizes_last(&plan->rows) + 1;
-    /* Here, tokens counts the padding. */
+    /* In these settings, `tokens` is the number of padding tokens. */
     const verify_case settings[] = {
         {.again = true, .again_narrow = true, .attention = {.tokens = 3}},
         {.layout = VERIFY_PADDED, .attention = {.page_size = 1}},
@@ -167,8 +167,7 @@ static void add_crowds(const planner *plan, const char *variant) {
     }
 }
 
-/* The tokens on both sides of a position: in a chunk that is prefilled, in one that is decoded, and one by
- * one. */
+/* Covers the tokens on both sides of a position: in a prefill chunk, in a decode chunk, and one by one. */
 static void add_long_context(const planner *plan, const char *variant, int64_t position, bool all_sms) {
     verify_case item = {.shape = plan->one_kv_head, .variant = variant, .bits_check = VERIFY_CHUNK_BITS};
     int64_t length = smf_min(position + 1, plan->op->max_context);
@@ -184,7 +183,7 @@ static void add_long_context(const planner *plan, const char *variant, int64_t p
     add(plan, &list, item);
 }
 
-/* The longest context at which `tokens` queries stay within a quarter of the budget. */
+/* Returns the longest context at which `tokens` queries stay within a quarter of the budget. */
 static int64_t affordable_context(const planner *plan, const smf_op_desc *desc, int64_t tokens) {
     const verify_budget *budget = &plan->cases->budget;
     double products = 2.0 * desc->head_dim * desc->heads * (double)tokens;
@@ -203,8 +202,7 @@ static void add_long_contexts(const planner *plan, const char *variant, int64_t 
     add_long_context(plan, variant, longest - 1, true);
 }
 
-/* Ordinary dispatch on both sides of each condition. Padding and loose bounds reach the large sizes cheaply.
- */
+/* Tests dispatch on both sides of each route's condition. Padding and loose bounds make large sizes cheap. */
 static void add_route_edges(const planner *plan) {
     const smf_op_plan *op = plan->op;
     verify_case item = {.shape = plan->one_kv_head, .bits_check = VERIFY_BATCH_BITS, .all_sms = true};
@@ -241,20 +239,19 @@ static void note_shortfall(const planner *plan, const char *what, int64_t reache
                         (long long)reached);
 }
 
-/* So many tokens take half of the budget, with their queries and two results. */
+/* Returns how many tokens, with their queries and two results, take half of the memory budget. */
 static int64_t affordable_tokens(const planner *plan, const smf_op_desc *desc) {
     double bytes = (double)desc->heads * desc->head_dim * 3 * sizeof(float);
     return (int64_t)fmax(plan->cases->budget.bytes / 2 / bytes, 2);
 }
 
-/* Every sequence ends in a page that is partly unused, which counts where tokens are huge. */
+/* Uses tiny pages if the unused tail of each sequence's last page would take too much of the budget. */
 static int64_t affordable_page_size(const planner *plan, const smf_op_desc *desc, int64_t sequences) {
     double token_bytes = 2.0 * desc->head_dim * desc->kv_heads * (double)smf_dtype_size(desc->weight_dtype);
     return 2 * token_bytes * PAGE_SIZE * (double)sequences > plan->cases->budget.bytes ? 2 : PAGE_SIZE;
 }
 
-/* All the heads, by ordinary dispatch: a whole prompt, its probes decoded in a crowd, and the longest
- * context. */
+/* Tests the real shape by dispatch: a whole prompt, its probes as a decode batch, and a long context. */
 static void add_real_shape(const planner *plan) {
     const smf_op_desc *desc = &plan->op->desc;
     int64_t chunk = smf_min(REAL_CHUNK, affordable_tokens(plan, desc));
@@ -293,7 +290,7 @@ static size_t narrow_shape(verify_cases *cases, int32_t kv_heads) {
     smf_op_desc desc = cases->op->desc;
     desc.kv_heads = (int32_t)smf_min(kv_heads, desc.kv_heads);
     int32_t group = cases->op->desc.heads / cases->op->desc.kv_heads;
-    if (cases->runs_on == SMF_CC_NONE) /* a GPU's launches may hold the group as a constant */
+    if (cases->runs_on == SMF_CC_NONE) /* GPU launches may hold the group as a constant */
         group = (int32_t)smf_min(group, LARGEST_CPU_GROUP / desc.head_dim);
     desc.heads = group * desc.kv_heads;
     return verify_cases_shape(cases, &desc, false);
@@ -313,7 +310,7 @@ static void gather_sizes(planner *plan) {
     plan->prompt = smf_min(2 * smf_max(block, tile) + 5, plan->longest_query);
     if (op->desc.window == 0)
         return;
-    /* Where the window starts to slide, and where it leaves the first block and the last listed segment. */
+    /* Add where the window starts to slide, and where it leaves the first block and the last segment. */
     const int64_t starts[] = {0, block, verify_sizes_last(&plan->positions)};
     for (size_t i = 0; i < SMF_COUNT_OF(starts); i++)
         verify_sizes_add(&plan->positions, starts[i] + op->desc.window, INT32_MAX);

@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum {
-    MAX_JUDGED_VALUES = 1 << 20, /* of a real shape; past that, rows are sampled */
+    MAX_JUDGED_VALUES = 1 << 20, /* in a real shape; past that, rows are sampled */
     EDGE_ROWS = 4,
     SAMPLED_COLUMNS = 256, /* of a real shape, besides its edges */
     EDGE_COLUMNS = 16,
@@ -19,7 +19,7 @@ static int64_t token_of(const verify_trial *trial, int64_t row) {
     return (trial->item->gemm.first_token + row) % trial->item->gemm.tokens;
 }
 
-/* From 1/4 to 4; a power of two where the result must be exact. */
+/* Returns a random scale from 1/4 to 4, which is a power of two where the result must be exact. */
 static float scale_at(const verify_trial *trial, uint64_t stream, int64_t index) {
     uint64_t random = verify_hash(verify_hash(trial->run->pools.seed, stream), (uint64_t)index);
     float fraction = trial->item->values == VERIFY_INTEGERS ? 0 : (float)(random >> 41) * 0x1p-23F;
@@ -39,7 +39,7 @@ static verify_window read_values(const verify_trial *trial, const harness_tensor
     return (verify_window){row.values + run.first, row.bytes + smf_bytes_of(tensor->format, run.first)};
 }
 
-/* The next case often has the same weights, which may be gigabytes. */
+/* Keeps the weights on the device, since the next case often has the same ones and they may be gigabytes. */
 static smf_status place_weights(verify_trial *trial, smf_error *error) {
     verify_rig *rig = trial->rig;
     const harness_tensor *w = harness_tensor_of(&trial->call, "w");

@@ -14,7 +14,7 @@ enum {
     LEAST_SIDE = 2,
     DEFAULT_TILE = 16, /* for a route that lists no boundaries */
     MMA_DEPTH = 16,
-    TALL_TILES = 17, /* more than block orders group together */
+    TALL_TILES = 17, /* more tiles along m than any tile order puts in one group */
 };
 
 typedef struct gemm_size {
@@ -32,7 +32,7 @@ static tile_sizes tiles_of(const smf_route *route) {
                         verify_sizes_of(boundaries->depth, DEFAULT_TILE)};
 }
 
-/* The step in k that every route of the operation can take. */
+/* Returns the step in k that every route of the operation can take. */
 static int64_t depth_step(const smf_op_plan *op) {
     int64_t step = smf_ceil_div(smf_max(op->alignment, 1), (int64_t)smf_dtype_size(op->desc.input_dtype));
     return smf_op_plan_uses_mma(op) ? smf_max(step, MMA_DEPTH) : step;
@@ -55,7 +55,7 @@ static void add(verify_cases *cases, gemm_size size, verify_case item) {
     verify_cases_add(cases, &item);
 }
 
-/* The first route that promises the same bits, which is the one for the fewest rows. */
+/* Returns the first route that promises the same bits, which is the one for the fewest rows. */
 static const smf_route *first_agreeing(const verify_cases *cases, const smf_route *route) {
     const smf_route *first = cases->op->routes;
     while (first < route && !smf_numerics_agree(&first->numerics, &route->numerics,
@@ -119,7 +119,7 @@ static void add_depth_edges(verify_cases *cases, const smf_route *route, const t
                  (verify_case){.layout = VERIFY_PADDED});
 }
 
-/* More tiles than few SMs hold at once: in both directions, at full depth, and down a tall y. */
+/* Adds calls with more tiles than VERIFY_FEW_SMS hold at once: along both sides, at full depth, and tall. */
 static void add_many_tiles(verify_cases *cases, const smf_route *route, const tile_sizes *tiles) {
     int64_t m = tiles->rows.at[0], n = tiles->columns.at[0], deepest = verify_sizes_last(&tiles->depths);
     add_edge(cases, route, (gemm_size){2 * m + 3, 3 * n + 8, 2 * tiles->depths.at[0] + 1},
@@ -136,7 +136,7 @@ static double bytes_of(const verify_cases *cases, gemm_size size) {
            (double)size.m * (double)size.n * 2 * sizeof(float);
 }
 
-/* A prefill of that size, one-row steps, a chunk, then every variant. */
+/* Adds a prefill of that size, one-row decode steps, a chunk, and then a call on every variant. */
 static void add_depth(verify_cases *cases, gemm_size prefill) {
     const smf_op_plan *op = cases->op;
     gemm_size size = prefill;
@@ -162,8 +162,8 @@ static void add_depth(verify_cases *cases, gemm_size prefill) {
     }
 }
 
-/* The operation's own k, with its own segments. Where that is too large, it gets the least rows and columns,
- * and the usual ones get the largest k that fits. */
+/* Tests the operation's real k, and so its real segments. If that exceeds the budget, the real k gets the
+ * fewest rows and columns, and the usual sizes get the largest k that fits. */
 static void add_full_depth(verify_cases *cases) {
     int64_t k = cases->op->desc.k;
     gemm_size size = {TOKENS, FEW_COLUMNS, k};
@@ -177,7 +177,7 @@ static void add_full_depth(verify_cases *cases) {
                     LEAST_SIDE);
 }
 
-/* The products of a call on whole tiles, or of the blocks that would be sampled from it. */
+/* Counts the multiply-adds of a call padded to whole tiles, or of the CTAs that would be sampled from it. */
 static double products_of(const smf_route *route, gemm_size size, const verify_budget *sampled_on) {
     tile_sizes tiles = tiles_of(route);
     int64_t m = verify_sizes_last(&tiles.rows), n = verify_sizes_last(&tiles.columns);
@@ -208,11 +208,11 @@ static void add_route_edges(verify_cases *cases, const verify_sizes *rows) {
     }
 }
 
-/* Returns the products that the call costs, or -1 if it is left out for costing more than is left. */
+/* Returns the call's multiply-adds, or -1 if it is left out because it exceeds the remaining budget. */
 static double add_real_call(verify_cases *cases, const smf_route *route, int64_t m, double products_left) {
     const smf_op_desc *desc = &cases->op->desc;
     const verify_budget *budget = &cases->budget;
-    /* A later launch would read what the blocks that were passed over should have written. */
+    /* Only a single launch can be sampled: a later one would read what the skipped CTAs never wrote. */
     bool sample = budget->can_sample && route->launch_count == 1 && !route->when;
     double products = products_of(route, (gemm_size){m, desc->n, desc->k}, sample ? budget : NULL);
     if (products > products_left || bytes_of(cases, (gemm_size){m, desc->n, desc->k}) > budget->bytes)
@@ -262,7 +262,7 @@ void verify_gemm_list_cases(verify_cases *cases) {
     add_full_depth(cases);
     verify_sizes rows = verify_route_rows(op, "m");
     add_route_edges(cases, &rows);
-    if (op->route_count == 1) /* its last row count may be all that is too costly */
+    if (op->route_count == 1) /* its only boundary may be too costly, so add a cheap size */
         verify_sizes_add(&rows, TOKENS, op->max_tokens);
     add_real_shape(cases, &rows);
 }

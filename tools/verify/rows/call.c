@@ -67,7 +67,7 @@ static int64_t read_index(const verify_trial *trial, const harness_tensor *tenso
         ->choose_index(&trial->call, tensor, row, column, token_of(trial, row));
 }
 
-/* Each tensor gets another gap, so that one's strides cannot serve the next. */
+/* Each tensor gets a different gap, so that a kernel that uses another tensor's strides fails. */
 static smf_status prepare(verify_trial *trial, smf_error *error) {
     static const int64_t page_sizes[] = {[VERIFY_DENSE] = 4, [VERIFY_PADDED] = 1, [VERIFY_AWKWARD] = 3};
     const verify_case *item = trial->item;
@@ -95,7 +95,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
 }
 
 static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
-    /* No page of a cache recurs in another call. None needs to, since its reference is exact. */
+    /* Cache pages get keys that no other call has. Their reference is exact, so they need no comparison. */
     if (!trial->outputs[0]->is_per_token) {
         *key = (uint64_t)(trial->item - trial->run->cases.items) << 32 | (uint64_t)row;
         return true;

@@ -4,7 +4,7 @@
 #include "internal/support.h"
 
 enum {
-    SIMULATED_VALUES = 1 << 16, /* in the largest call, unless a few tokens have more */
+    SIMULATED_VALUES = 1 << 16, /* values in the largest simulated call, unless two tokens have more */
     NATIVE_VALUES = 1 << 21,
     BYTES_PER_VALUE = 20,   /* at most: an input, and two outputs in each of two launches, all in f32 */
     WIDEST_TOKEN = 1 << 24, /* values; two such tokens stay within 1 GiB */
@@ -25,8 +25,8 @@ static void add(const planner *plan, verify_case item) {
     verify_cases_add(plan->cases, &item);
 }
 
-/* A prefill in both output types, in as many calls as its size needs, then its tokens one at a time, then a
- * chunk of it. */
+/* Adds a prefill in both output types, split into calls as its size needs, then some of its tokens one at a
+ * time, then a chunk of it. */
 static void add_prefill_and_steps(const planner *plan) {
     for (int64_t first = 0; first < VERIFY_ROW_TOKENS; first += plan->most_tokens)
         add(plan, (verify_case){.bits_check = VERIFY_DECODE_BITS,
@@ -40,7 +40,7 @@ static void add_prefill_and_steps(const planner *plan) {
                             .rows = {.tokens = 2, .first_token = 4}});
 }
 
-/* One row past a block, with gaps and with each optional tensor. */
+/* Tests one variant at one row more than a CTA takes, with gaps and with every optional tensor. */
 static void add_variant(const planner *plan, const smf_route *route) {
     int64_t tokens = smf_max(verify_sizes_of(route->boundaries.rows, 1).at[0] + 1, 3);
     verify_case item = {.variant = route->variant,
@@ -63,7 +63,7 @@ static void add_variant(const planner *plan, const smf_route *route) {
                             .rows = {.tokens = 1, .is_bare = true}});
 }
 
-/* Gives the values that one token puts into its results, or else into its first input; 0 without memory. */
+/* Counts one token's values in the outputs, or else in the first input. Returns 0 without memory. */
 static int64_t measure_token(const smf_op_desc *desc, bool *has_options) {
     harness_call call;
     harness_call_start(&call, desc, (smf_call_shape){.rows = 1});
@@ -78,7 +78,7 @@ static int64_t measure_token(const smf_op_desc *desc, bool *has_options) {
     return values ? values : call.tensors[0].parts * call.tensors[0].width;
 }
 
-/* Gives the most tokens that a call of the shape has. */
+/* Adds the cases of one shape, and returns the most tokens that one of its calls has. */
 static int64_t add_shape(verify_cases *cases, const smf_op_desc *desc, bool is_real) {
     planner plan = {cases, verify_cases_shape(cases, desc, is_real),
                     .usual_options = harness_usual_options(smf_kind_of(desc->kind))};

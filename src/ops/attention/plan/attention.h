@@ -17,7 +17,7 @@ typedef enum smf_attention_unit {
 typedef struct smf_attention_shape {
     smf_attention_unit unit;
     int rows;  /* in a tile; a row is one head of one token */
-    int warps; /* that compute */
+    int warps; /* compute warps */
     int max_head_dim;
     bool unsegmented; /* prefill never folds, and decode cuts wherever the batch suggests: not bit-exact */
 } smf_attention_shape;
@@ -53,15 +53,15 @@ static inline bool smf_attention_copies_async(const smf_problem *problem) {
 /* numerics.c */
 smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented);
 smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented);
-/* One of layout.h's forms of soft cap. */
+/* Returns which of the soft-cap forms in layout.h the operation uses. */
 int smf_attention_cap_form(const smf_op_desc *op);
-/* The keys in the segment that holds a position; the order must have segments. */
+/* Returns the number of keys in the segment that holds a position. The order must have segments. */
 int64_t smf_attention_segment_keys(const smf_attention_order *order, int64_t position);
 
 /* fit.c */
 smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape, const smf_problem *problem);
 smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, const smf_problem *problem);
-/* The most new tokens of a sequence that the decode kernel takes. */
+/* Returns the most new tokens that a sequence may have and still go to the decode kernel. */
 int smf_attention_decode_limit(const smf_attention_kernel *decode);
 
 /* route.c */

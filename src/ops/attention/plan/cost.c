@@ -6,17 +6,17 @@
 #include <math.h>
 
 static const double LAUNCH_SECONDS = 2e-6;
-/* Starting and storing a tile, and folding a segment, in keys that take as long. */
+/* The cost of starting and storing a tile, and of folding a segment, as an equivalent number of keys. */
 static const double TILE_KEYS = 96, FOLD_KEYS = 24;
 /* Shares of the tensor cores' peak. Those for sm_90, and the softmax's clocks, are fitted to an H100. */
 static const double WGMMA_SHARE = 0.67, MMA_SHARE = 0.85, MMA_SHARE_BESIDE_WGMMA = 0.35;
 static const double SOFTMAX_CLOCKS = 0.085, SOFTMAX_WARP_CLOCKS = 0.5; /* for one score */
 static const double PLAIN_FLOPS_PER_CLOCK = 48;
 static const double SHARED_BYTES_PER_CLOCK = 100;
-static const double BLOCK_BYTES_PER_CLOCK = 48; /* that one decoding block can take */
+static const double BLOCK_BYTES_PER_CLOCK = 48; /* the most that one decode CTA can load */
 static const double MEMORY_SHARE = 0.92;
 enum {
-    BUSY_WARPS = 8 /* that an SM needs to hide its latencies */
+    BUSY_WARPS = 8 /* warps that an SM needs to hide its latencies */
 };
 
 /* The clocks that an SM spends on one row and one key. */
@@ -40,7 +40,7 @@ static double keys_seen(const smf_op_desc *op, double length) {
     return op->window > 0 ? fmin(length, op->window) : length;
 }
 
-/* The keys that a tile at this position goes through, with its overheads. */
+/* Returns the cost of a tile at this position in keys: those that it reads, plus its overheads. */
 static double tile_keys(const smf_attention_kernel *kernel, const smf_op_desc *op, double length) {
     double keys = keys_seen(op, length) + kernel->order.block_keys / 2.0;
     double folds = 0;
@@ -57,7 +57,7 @@ static double prefill_seconds(const smf_attention_kernel *kernel, const smf_prob
         workload->sequences * head_sets * smf_ceil_div(tokens * kernel->packed_heads, kernel->rows);
     double last = (double)workload->kv_len;
     double mean = tile_keys(kernel, op, op->non_causal ? last : last - (double)tokens / 2);
-    /* The SM that gets the longest tile takes the shortest ones with it, until it has its number. */
+    /* The SM that gets the longest tile fills the rest of its share with the shortest ones. */
     double longest = tile_keys(kernel, op, last), shortest = fmax(2 * mean - longest, 0);
     double tiles_per_sm = (double)tiles / problem->device->sm_count;
     double busiest = fmax(tiles_per_sm * mean, longest + (ceil(tiles_per_sm) - 1) * shortest);

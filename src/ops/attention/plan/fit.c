@@ -14,8 +14,8 @@ enum {
     HELD_STAGE_REGISTERS = 48,
     PREFILL_STAGES = 3,
     DECODE_STAGES = 6,
-    DECODE_ROW_REGISTERS = 150, /* what a thread of decode can spare for the state of its rows */
-    DECODE_PASSES = 2,          /* over a sequence's cache, beyond which prefill serves it better */
+    DECODE_ROW_REGISTERS = 150, /* what a decode thread can spare for the state of its rows */
+    DECODE_PASSES = 2,          /* with more passes over a sequence's cache, prefill is faster */
 };
 
 static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
@@ -37,7 +37,7 @@ static int most_stages(const smf_attention_kernel *kernel, const smf_problem *pr
     return problem->op->head_dim <= HELD_STAGE_HEAD_DIM ? 2 : 1;
 }
 
-/* A stage of decode is a whole block; those of prefill are halved until they fit. */
+/* A decode stage holds a whole block of keys. Prefill stages are halved until they fit in shared memory. */
 static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
     int most = most_stages(kernel, problem);
     int stage_bytes = smf_attention_copies_async(problem) ? STAGE_BYTES : STAGE_BYTES / 2;
@@ -60,7 +60,7 @@ static void fit_mma(smf_attention_kernel *kernel, const smf_problem *problem) {
 }
 
 static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) {
-    /* TMA brings a warpgroup's rows as whole tokens. */
+    /* TMA loads whole tokens, so the packed heads must divide a warpgroup's rows. */
     kernel->packed_heads =
         (int)smf_min(kernel->packed_heads & -kernel->packed_heads, SMF_ATTENTION_WGMMA_ROWS);
     kernel->threads += WARPGROUP_THREADS;
@@ -100,7 +100,7 @@ smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape,
     return fit(shape, problem, false);
 }
 
-/* As many of a KV head's query heads as registers allow, which is all of them in most models. */
+/* A decode CTA takes as many of a KV head's query heads as registers allow: all of them in most models. */
 static int decode_rows(const smf_problem *problem) {
     int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
     int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;

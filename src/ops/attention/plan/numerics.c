@@ -4,14 +4,14 @@
 enum {
     /* Shorter segments spread a short decode over more SMs, and make prefill fold more often. */
     FIRST_SEGMENT_KEYS = 512,
-    WGMMA_FIRST_SEGMENT_KEYS = 1024, /* a fold takes as long, and the products half as long */
+    WGMMA_FIRST_SEGMENT_KEYS = 1024, /* wgmma halves the time of the products but not of a fold */
     LEAST_SEGMENT_KEYS = 256,
     SEGMENT_LEVELS = 4,
     SEGMENTS_IN_A_WINDOW = 4,
     NARROW_BLOCK_KEYS = 64,
     WIDE_BLOCK_KEYS = 128,
     WIDE_BLOCK_HEAD_DIM = 128, /* wider heads leave no registers for wide blocks */
-    /* Up to here a plain tanh is off by 2^-13 in a score, less than rounding a weight to 16 bits. */
+    /* Up to this cap, a plain tanh is off by 2^-13 in a score: less than a weight's 16-bit rounding. */
     LARGEST_PLAIN_CAP = 256,
 };
 

@@ -11,7 +11,7 @@ enum {
     NAME_BYTES = 128,
     ALIGNMENT = 256,
     FOLD_REGISTERS = 255,
-    MOST_AUDITORS = 256, /* blocks */
+    MOST_AUDITORS = 256, /* CTAs that audit the batch's tables */
     MOST_SHARES = 32768, /* which leaves the auditors room in the grid's y */
     /* Room for the partial results of decode. A sequence that finds none is not cut, with the same bits. */
     MAX_PARTIAL_BYTES = 32 << 20,
@@ -23,10 +23,10 @@ typedef struct route_plan {
     const smf_problem *problem;
     smf_draft *draft;
     smf_attention_kernel prefill, decode;
-    smf_expression prefills, decodes; /* whether a call may have such sequences */
+    smf_expression prefills, decodes; /* conditions: a call may have sequences of that sort */
     smf_expression prefill_blocks;
     smf_expression shares;    /* rows of the decode grid */
-    smf_expression fold_rows; /* as many, or none if decode is skipped */
+    smf_expression fold_rows; /* equal to shares, or 0 if decode is skipped */
     smf_expression arguments;
 } route_plan;
 
@@ -36,7 +36,7 @@ const char *smf_attention_unit_name(smf_attention_unit unit) {
     return names[unit];
 }
 
-/* What tells the operation's kernels from those of others: "bf16_d128_g4_w4096". */
+/* Appends the part of a kernel's name that identifies the operation, such as "bf16_d128_g4_w4096". */
 static void append_op(smf_text *name, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     smf_text_append(name, "%s_d%d_g%d", smf_dtype_name(op->input_dtype), op->head_dim,
@@ -154,7 +154,7 @@ static void set_axis(smf_tensor_map *map, int axis, smf_expression size, smf_exp
     map->box[axis] = box;
 }
 
-/* The largest power of two that divides both the page size and a block. */
+/* Returns the keys in a TMA box: the largest power of two that divides the page size and a block. */
 static smf_expression box_keys(const route_plan *plan) {
     smf_expression keys = SMF_DRAFT_TEXT(plan->draft, "%d", SMF_ATTENTION_WGMMA_MIN_BOX);
     for (int size = 2 * SMF_ATTENTION_WGMMA_MIN_BOX; size <= plan->prefill.order.block_keys; size *= 2)
@@ -211,8 +211,8 @@ static void launch_fold(const route_plan *plan) {
                                      MOST_AUDITORS, launch->grid[0]);
 }
 
-/* Grids follow the device, not the length bound. Where the bounds leave no room for a short sequence among
- * long ones, prefill takes the whole batch. */
+/* Sizes the grids by the device, not by the length bound. Where the bounds rule out a short sequence among
+ * long ones, decode is skipped and prefill takes the whole batch. */
 static void plan_grids(route_plan *plan) {
     const smf_attention_kernel *prefill = &plan->prefill, *decode = &plan->decode;
     smf_draft *draft = plan->draft;
@@ -228,7 +228,7 @@ static void plan_grids(route_plan *plan) {
     plan->fold_rows = SMF_DRAFT_TEXT(draft, "%s * %s", plan->decodes, plan->shares);
 }
 
-/* At least as many as the sequences that decode cuts can have together. */
+/* Returns an upper bound on the total number of pieces into which decode splits the sequences. */
 static smf_expression most_pieces(const route_plan *plan) {
     const smf_attention_order *order = &plan->decode.order;
     if (order->segment_levels == 0)
@@ -250,7 +250,7 @@ static int totals_in_workspace(const route_plan *plan) {
     return needed ? smf_attention_totals_bytes(kernel->rows, plan->problem->op->head_dim) : 0;
 }
 
-/* The list of splits, the partial results, and last the totals of prefill. */
+/* The workspace holds the list of splits, then decode's partial results, then prefill's totals. */
 static void plan_workspace(route_plan *plan) {
     smf_draft *draft = plan->draft;
     int limit = smf_attention_decode_limit(&plan->decode);

@@ -13,22 +13,22 @@ static const double plain_flops_rate = 150;
 static const double load_delay = 1700;
 static const double launch_delay = 3200;
 static const double fold_delay = 2200;
-static const double fold_passes = 1.8; /* over the segments' sums, at the rated bandwidth */
+static const double fold_passes = 1.8; /* passes over the split-K sums, at the rated bandwidth */
 static const double pair_delay = 1800;
 static const double sharing_delay = 640; /* blocks that can share an SM are spread less evenly */
 static const double tile_delay = 120;
-static const double slice_delay = 26;      /* from one instruction of a chain to the next */
-static const double promotion_delay = 180; /* of each move of an fp8 sum to fp32 */
+static const double slice_delay = 26;      /* between two dependent instructions */
+static const double promotion_delay = 180; /* for each promotion of an fp8 sum to fp32 */
 static const double memory_share = 0.88;   /* of the rated bandwidth */
 static const double idle_slowdown = 0.16;  /* of memory, times the share of SMs without a block */
-static const double l2_speedup = 3.5;      /* over the rated bandwidth */
-static const double l2_bytes_rate = 45;    /* the most, however fast the memory behind it is */
+static const double l2_speedup = 3.5;      /* L2 bandwidth over the rated bandwidth */
+static const double l2_bytes_rate = 45;    /* a cap, however fast the memory behind L2 is */
 /* Shares of the tensor cores' rate at the rated clock. */
 static const double wgmma_share = 0.85;
 static const double sustained_share = 0.77; /* what wgmma on all SMs holds within the power limit */
 static const double mma_share_beside_wgmma = 0.52;
 static const double fp8_share = 0.89;
-/* Resources that are almost equally busy get in each other's way: the time is this norm of theirs. */
+/* Resources that are almost equally busy contend, so their times are combined by a p-norm with this p. */
 static const double contention_norm = 4.3;
 
 /* feed_stall is how many clocks the arithmetic loses for each that is spent on shared memory. */
@@ -44,7 +44,7 @@ typedef struct work {
     const smf_gemm_tile *tile;
     const smf_problem *problem;
     double m, n, k, value_bytes;
-    double x_rows; /* that a tile loads */
+    double x_rows; /* rows of x that a tile loads */
     double tiles_m, tiles_n, parts, depth;
     double sm_load; /* pieces for each SM, on average */
     double per_sm;  /* pieces on the busiest SM */

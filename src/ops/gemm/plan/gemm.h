@@ -28,13 +28,13 @@ typedef struct smf_gemm_tile {
     int registers; /* for each thread; the launch bounds hold the compiler to it */
     smf_gemm_inputs inputs;
     bool swap;   /* w is on the tensor core's 16-row side */
-    bool paired; /* a cluster of two blocks along m shares its rows of w */
+    bool paired; /* a cluster of two CTAs along m shares its rows of w */
 } smf_gemm_tile;
 
 typedef enum smf_gemm_walk {
     SMF_GEMM_WHOLE,  /* one chain over all of k */
-    SMF_GEMM_SPLIT,  /* a block for each segment, then a kernel that folds them */
-    SMF_GEMM_REPLAY, /* one block sums the segments in turn and folds them itself */
+    SMF_GEMM_SPLIT,  /* split-K: a CTA for each segment, then a kernel that folds them */
+    SMF_GEMM_REPLAY, /* one CTA sums the segments in turn and folds them itself */
 } smf_gemm_walk;
 
 typedef struct smf_gemm_shape {
@@ -51,8 +51,8 @@ static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
 }
 
 /* numerics.c */
-/* Into how many segments bit-exact routes cut k. It follows from whole_n, k and the architecture, never from
- * n, so that every slice of a weight sums as the whole does. */
+/* Returns the number of segments into which bit-exact routes split k. It depends on whole_n, k and the
+ * architecture, never on n, so that every slice of a weight sums in the same order as the whole. */
 int smf_gemm_exact_segments(const smf_problem *problem);
 int smf_gemm_segments(const smf_gemm_shape *shape, const smf_problem *problem);
 int64_t smf_gemm_segment_length(int64_t k, int segments);
@@ -62,15 +62,15 @@ smf_numerics smf_gemm_numerics(const smf_variant *variant, const smf_problem *pr
 /* resources.c */
 bool smf_gemm_uses_tma(const smf_gemm_tile *tile);
 bool smf_gemm_stages_output(const smf_gemm_tile *tile);
-/* Values of k in a stage. */
+/* Returns the number of k values in one pipeline stage. */
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem);
 int smf_gemm_threads(const smf_gemm_tile *tile);
 int smf_gemm_shared_bytes(const smf_gemm_tile *tile);
-/* How many blocks an SM has the registers for. */
+/* Returns how many CTAs an SM has the registers for. */
 int smf_gemm_register_blocks(const smf_gemm_tile *tile);
 int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem);
 int smf_gemm_cluster_size(const smf_gemm_tile *tile);
-/* How many clusters along m are visited before the next along n. */
+/* Returns how many clusters the tile order visits along m before it steps along n. */
 int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem);
 
 /* route.c */

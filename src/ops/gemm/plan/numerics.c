@@ -8,10 +8,10 @@ enum {
     /* With more rows of w than this, the narrowest tiles already draw the memory's full bandwidth. */
     WIDEST_SPLIT = 1024,
     WIDEST_SPLIT_ON_FEW_SMS = 512,
-    /* A shorter chain takes less time than the fold's own launch. */
+    /* For a shorter k, the whole sum takes less time than launching the split-K fold. */
     SHORTEST_SPLIT = 2048,
     SHORTEST_SEGMENT = 512,
-    /* Segments are added until 16-row tiles give this many blocks. */
+    /* Segments are added until 16-row tiles give this many CTAs. */
     ENOUGH_BLOCKS = 512,
     MOST_SEGMENTS = 16,
 };

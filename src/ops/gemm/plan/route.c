@@ -17,7 +17,7 @@ static const struct {
     [SMF_GEMM_WGMMA] = {"wgmma", "gemm/persistent.cu"},
 };
 
-/* The parameters from y to w_scale of kernels/gemm/problem.cuh: for y itself, and for the segments' sums. */
+/* The arguments y to w_scale of kernels/gemm/problem.cuh, for writing y and for writing split-K sums. */
 #define PART_STRIDE "round_up(n, 8)"
 static const char to_output[] = "y; y_stride; y_f32; bias";
 static const char to_workspace[] = "workspace; " PART_STRIDE "; 1; 0; 0; 0";
@@ -77,7 +77,7 @@ static void define_tile(smf_draft *draft, const smf_gemm_shape *shape) {
     smf_draft_define(draft, "GEMM_CLUSTER", smf_gemm_cluster_size(tile));
 }
 
-/* smf_gemm_segment_length as an expression. */
+/* Returns smf_gemm_segment_length as an expression. */
 static const char *segment_length(smf_draft *draft, int segments) {
     return segments == 1
                ? "k"
@@ -138,7 +138,7 @@ static void add_operand_arguments(smf_draft *draft, const smf_gemm_tile *tile, c
         add_output_map(draft, tile);
 }
 
-/* A block for each piece of work, or for persistent kernels no more than the device holds at once. */
+/* Launches one CTA for each piece of work, or for a persistent kernel no more than fit on the device. */
 static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                         const char *parts) {
     int cluster = smf_gemm_cluster_size(tile);
@@ -172,7 +172,7 @@ static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem 
         .columns = {tile->n},
         .depth = {depth, depth * (tile->stages + 1)},
     };
-    if (shape->walk != SMF_GEMM_WHOLE) /* three segments, since the order of a fold of two cannot show */
+    if (shape->walk != SMF_GEMM_WHOLE) /* with only two segments, fold order cannot change a bit */
         result.depth[2] = 3 * (int64_t)SMF_GEMM_SEGMENT_UNIT;
     return result;
 }

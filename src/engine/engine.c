@@ -86,8 +86,9 @@ smf_status smf_engine_open(const char *path, smf_engine **engine, smf_error *err
     if (status == SMF_OK)
         status = read_stated_size(&file, error);
     SMF_TRY(smf_reading_end(&file, status, &bytes, &size));
-    SMF_TRY(smf_prefix_failure(adopt((uint8_t *)bytes, size, engine, error), error, "%s: ", path));
-    return remember_inputs(&inputs, engine, error);
+    status = adopt((uint8_t *)bytes, size, engine, error);
+    return status == SMF_OK ? remember_inputs(&inputs, engine, error)
+                            : smf_prefix_failure(status, error, "%s: ", path);
 }
 
 smf_status smf_engine_from_memory(const void *bytes, size_t size, smf_engine **engine, smf_error *error) {

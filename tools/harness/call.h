@@ -29,11 +29,9 @@ typedef struct harness_call {
     size_t count;
 } harness_call;
 
-// NOLINTBEGIN(bugprone-macro-parentheses): tensor is being declared
 #define HARNESS_EACH(tensor, call)                                                                           \
-    for (__typeof__(&(call)->tensors[0]) tensor = (call)->tensors; tensor < (call)->tensors + (call)->count; \
-         (tensor)++)
-// NOLINTEND(bugprone-macro-parentheses)
+    for (__typeof__ (&(call)->tensors[0])(tensor) = (call)->tensors;                                         \
+         (tensor) < (call)->tensors + (call)->count; (tensor)++)
 
 /* Sets each size that the shape has. A page_size of 0 stands for 16, and any other 0 for the rows. */
 void harness_call_start(harness_call *call, const smf_op_desc *desc, smf_call_shape shape);

@@ -53,6 +53,9 @@ typedef struct smf_cpu_kernels {
     /* One slice of one segment: totals[panel_columns][panel_rows] += x[lane][step][panel_rows] times
      * w[step][panel_columns][lane]. */
     void (*panel)(const float *x, const float *w, int64_t steps, float *totals);
+    /* to[column][row] = from[row][column]. Both counts are multiples of half of panel_rows. */
+    void (*transpose)(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
+                      int64_t columns);
     /* Takes in the block's positions [first, end), and reads no others. */
     void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
     /* In place, on values that widen gave. */

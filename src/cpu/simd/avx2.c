@@ -22,6 +22,14 @@ INLINE float sum_by_halves(floats values) {
     return two[0] + two[1];
 }
 
+INLINE floats zip_lower(floats a, floats b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20);
+}
+
+INLINE floats zip_upper(floats a, floats b) {
+    return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31);
+}
+
 INLINE floats load_f16(const void *from) {
     return _mm256_cvtph_ps(_mm_loadu_si128(from));
 }

@@ -32,6 +32,14 @@ INLINE float sum_by_halves(floats values) {
     return (values[0] + values[2]) + (values[1] + values[3]);
 }
 
+INLINE floats zip_lower(floats a, floats b) {
+    return (floats){a[0], b[0], a[1], b[1]};
+}
+
+INLINE floats zip_upper(floats a, floats b) {
+    return (floats){a[2], b[2], a[3], b[3]};
+}
+
 INLINE words load_u16(const void *from) {
     const uint16_t *values = from;
     return (words){values[0], values[1], values[2], values[3]};

@@ -9,8 +9,8 @@
 #define KERNEL_TABLE(set_name, supported)                                                                    \
     {                                                                                                        \
         .name = (set_name), .is_supported = (supported), .panel_rows = PANEL_ROWS,                           \
-        .panel_columns = PANEL_COLUMNS, .widen = widen, .dot = dot, .panel = panel, .attend = attend,        \
-        .activate = activate                                                                                 \
+        .panel_columns = PANEL_COLUMNS, .widen = widen, .dot = dot, .panel = panel, .transpose = transpose,  \
+        .attend = attend, .activate = activate                                                               \
     }
 
 #endif

@@ -21,6 +21,9 @@ INLINE floats splat(float value);
 INLINE floats fused(floats a, floats b, floats c);
 /* Adds the upper half to the lower until one value is left. */
 INLINE float sum_by_halves(floats values);
+/* Interleaves the lower halves of a and b, or the upper ones: a0 b0 a1 b1 and so on. */
+INLINE floats zip_lower(floats a, floats b);
+INLINE floats zip_upper(floats a, floats b);
 INLINE floats load_f16(const void *from);
 INLINE words load_u16(const void *from);
 INLINE words load_u8(const void *from);

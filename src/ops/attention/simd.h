@@ -8,18 +8,29 @@ enum {
     OUT_PARTS = SMF_CPU_HEAD_PADDING / WIDTH
 };
 
-/* Sums the lanes as a binary tree, and overwrites them in doing so. */
-INLINE float sum_lanes(floats lanes[PARTS]) {
+/* Takes the first steps of a binary tree over the lanes, until one vector is left. It overwrites them. */
+INLINE floats join_parts(floats lanes[PARTS]) {
 #pragma GCC unroll 16
     for (int half = PARTS / 2; half > 0; half /= 2) {
 #pragma GCC unroll 16
         for (int part = 0; part < half; part++)
             lanes[part] += lanes[part + half];
     }
-    return sum_by_halves(lanes[0]);
+    return lanes[0];
 }
 
-INLINE float score(const float *q, const float *k, int64_t pitch) {
+/* Gives sum_by_halves of each vector, and overwrites them. */
+INLINE floats sum_each(floats vectors[WIDTH]) {
+#pragma GCC unroll 16
+    for (int half = WIDTH / 2; half > 0; half /= 2) {
+#pragma GCC unroll 16
+        for (int i = 0; i < half; i++)
+            vectors[i] = zip_lower(vectors[i], vectors[i + half]) + zip_upper(vectors[i], vectors[i + half]);
+    }
+    return vectors[0];
+}
+
+INLINE floats products(const float *q, const float *k, int64_t pitch) {
     floats lanes[PARTS] = {0};
     for (int64_t start = 0; start < pitch; start += SMF_CPU_HEAD_PADDING) {
 #pragma GCC unroll 16
@@ -27,24 +38,52 @@ INLINE float score(const float *q, const float *k, int64_t pitch) {
             lanes[part % PARTS] =
                 fused(load(q + start + part * WIDTH), load(k + start + part * WIDTH), lanes[part % PARTS]);
     }
-    return sum_lanes(lanes);
+    return join_parts(lanes);
 }
 
-/* Fills scores, with -infinity outside [first, end), and returns the largest. */
-INLINE float score_block(const float *q, const smf_cpu_kv_block *block, int first, int end, float *scores) {
-    memset(scores, 0, SMF_CPU_KV_BLOCK * sizeof *scores);
-    for (int i = first; i < end; i++)
-        scores[i] = score(q, block->k + i * block->pitch, block->pitch) * block->scale;
+/* q . k for WIDTH keys. One outside [first, end) is not read: the nearest inside stands in for it. */
+INLINE floats dot_keys(const float *q, const float *k, int64_t pitch, int first, int end) {
+    floats sums[WIDTH];
+#pragma GCC unroll 16
+    for (int i = 0; i < WIDTH; i++)
+        sums[i] = products(q, k + smf_min(smf_max(i, first), end - 1) * pitch, pitch);
+    return sum_each(sums);
+}
+
+/* The scores of the WIDTH keys from `start` on, with -infinity outside [first, end). */
+INLINE floats score_keys(const float *q, const smf_cpu_kv_block *block, int start, int first, int end) {
+    if (start + WIDTH <= first || start >= end)
+        return splat(-INFINITY);
+    const float *k = block->k + start * block->pitch;
+    bool is_whole = first <= start && start + WIDTH <= end;
+    /* With constants for the usual sizes of a head, q stays in registers. */
+    floats scores = is_whole && block->pitch == 64 ? dot_keys(q, k, 64, 0, WIDTH)
+                    : is_whole && block->pitch == 128
+                        ? dot_keys(q, k, 128, 0, WIDTH)
+                        : dot_keys(q, k, block->pitch, first - start, end - start);
+    scores *= block->scale;
+    integers keys = {0};
+    for (int i = 0; i < WIDTH; i++)
+        keys[i] = i;
     if (block->softcap != 0)
-        for (int i = 0; i < SMF_CPU_KV_BLOCK; i += WIDTH)
-            store(scores + i, hyperbolic_tangent(load(scores + i) / block->softcap) * block->softcap);
-    float largest = -INFINITY;
-    for (int i = 0; i < SMF_CPU_KV_BLOCK; i++) {
-        if (i < first || i >= end)
-            scores[i] = -INFINITY;
-        largest = scores[i] > largest ? scores[i] : largest;
+        scores = hyperbolic_tangent(scores / block->softcap) * block->softcap;
+    return choose((keys >= first - start) & (keys < end - start), scores, splat(-INFINITY));
+}
+
+/* Fills scores, and returns the largest. */
+INLINE float score_block(const float *q, const smf_cpu_kv_block *block, int first, int end, float *scores) {
+    floats largest = splat(-INFINITY);
+    for (int start = 0; start < SMF_CPU_KV_BLOCK; start += WIDTH) {
+        floats some = score_keys(q, block, start, first, end);
+        store(scores + start, some);
+        largest = choose(some > largest, some, largest);
     }
-    return largest;
+#pragma GCC unroll 16
+    for (int left = WIDTH; left > 1; left /= 2) {
+        floats lower = zip_lower(largest, largest), upper = zip_upper(largest, largest);
+        largest = choose(upper > lower, upper, lower);
+    }
+    return largest[0];
 }
 
 /* out = out * rescale + weights * v, one position after another. */
@@ -80,7 +119,7 @@ static TARGET void attend(smf_cpu_query *query, const smf_cpu_kv_block *block, i
         lanes[part % PARTS] += weight;
     }
     query->max = max;
-    query->sum = query->sum * rescale + sum_lanes(lanes);
+    query->sum = query->sum * rescale + sum_by_halves(join_parts(lanes));
     add_values(query->out, rescale, weights, block, first, end);
 }
 

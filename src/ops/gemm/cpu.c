@@ -12,7 +12,8 @@
 
 enum {
     MAX_DOT_ROWS = 4,
-    TALLEST_PANEL = 32, /* two AVX-512 vectors */
+    TALLEST_PANEL = 32,   /* two AVX-512 vectors */
+    PACKED_AT_ONCE = 128, /* values of each row of a panel, which then stay in L1 */
     MIN_BLOCK_ROWS = 64,
     TASKS_PER_THREAD = 3,
     PREFETCH_ROWS = 2,
@@ -95,16 +96,20 @@ static void pack_task(void *job, size_t panel, size_t segment) {
     const gemm_pass *pass = job;
     int64_t height = pass->kernels->panel_rows, first = (int64_t)panel * height;
     int64_t k = (int64_t)segment * SMF_CPU_SEGMENT, steps = segment_steps(pass, k);
-    float *packed = packed_x(pass, first, k), values[SMF_CPU_SEGMENT];
-    for (int64_t row = 0; row < height; row++) {
-        if (first + row < pass->rows)
-            pass->kernels->widen(pass->op->input_dtype, values, x_at(pass, first + row, k),
-                                 smf_min(SMF_CPU_SEGMENT, pass->op->k - k));
-        else
-            memset(values, 0, sizeof values);
-        for (int64_t lane = 0; lane < SMF_CPU_LANES; lane++)
-            for (int64_t step = 0; step < steps; step++)
-                packed[(lane * steps + step) * height + row] = values[step * SMF_CPU_LANES + lane];
+    float *packed = packed_x(pass, first, k);
+    _Alignas(SMF_CPU_CACHE_LINE) float values[TALLEST_PANEL][PACKED_AT_ONCE];
+    for (int64_t start = 0; start < steps * SMF_CPU_LANES; start += PACKED_AT_ONCE) {
+        int64_t count = smf_min(PACKED_AT_ONCE, pass->op->k - k - start);
+        for (int64_t row = 0; row < height; row++) {
+            if (first + row < pass->rows)
+                pass->kernels->widen(pass->op->input_dtype, values[row], x_at(pass, first + row, k + start),
+                                     count);
+            else
+                memset(values[row], 0, sizeof values[row]);
+        }
+        for (int64_t i = 0; i < count; i += SMF_CPU_LANES)
+            pass->kernels->transpose(packed + (start + i) / SMF_CPU_LANES * height, steps * height,
+                                     &values[0][i], PACKED_AT_ONCE, height, SMF_CPU_LANES);
     }
 }
 
@@ -112,7 +117,7 @@ static void pack_task(void *job, size_t panel, size_t segment) {
 typedef struct block {
     int64_t first_row, rows, padded_rows;
     int64_t first_column, columns;
-    float *totals; /* [column panel][row panel][column][row] */
+    float *totals; /* [row panel][column][row] */
     float *w;      /* one segment: [slice][column panel][step][column][lane] */
 } block;
 
@@ -156,21 +161,20 @@ static void multiply_segment(const gemm_pass *pass, const block *part, int64_t k
                 for (int64_t i = column * share; i < (column + width) * share; i += LINE_FLOATS)
                     prefetch(x, (slice + i) * (int64_t)sizeof *x);
                 kernels->panel(x, packed_w(part, lane, column, steps), steps,
-                               part->totals + column * part->padded_rows + row * width);
+                               part->totals + row * SMF_CPU_TASK_COLUMNS + column * height);
             }
         }
     }
 }
 
 static void store_block(const gemm_pass *pass, const block *part) {
-    int64_t height = pass->kernels->panel_rows, width = pass->kernels->panel_columns;
-    for (int64_t row = 0; row < part->rows; row++) {
-        const float *totals = part->totals + row / height * height * width + row % height;
-        float values[SMF_CPU_TASK_COLUMNS] = {0};
-        for (int64_t column = 0; column < part->columns; column += width)
-            for (int64_t i = 0; i < width; i++)
-                values[column + i] = totals[column * part->padded_rows + i * height];
-        store_row(pass, part->first_row + row, part->first_column, values, part->columns);
+    int64_t height = pass->kernels->panel_rows;
+    _Alignas(SMF_CPU_CACHE_LINE) float values[TALLEST_PANEL][SMF_CPU_TASK_COLUMNS];
+    for (int64_t first = 0; first < part->rows; first += height) {
+        pass->kernels->transpose(values[0], SMF_CPU_TASK_COLUMNS, part->totals + first * SMF_CPU_TASK_COLUMNS,
+                                 height, SMF_CPU_TASK_COLUMNS, height);
+        for (int64_t row = first; row < smf_min(first + height, part->rows); row++)
+            store_row(pass, part->first_row + row, part->first_column, values[row - first], part->columns);
     }
 }
 

@@ -63,10 +63,41 @@ static TARGET void dot(const float *x, int64_t rows, const smf_cpu_weights *w, f
     FOR_DTYPE(w->dtype, dot_as, x, rows, w, totals);
 }
 
-INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *totals) {
+/* Each round of zips rotates the bits of a value's index by one place. */
+INLINE void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
+    floats lines[WIDTH], zipped[WIDTH];
+#pragma GCC unroll 16
+    for (int i = 0; i < WIDTH; i++)
+        lines[i] = load(from + i * from_stride);
+#pragma GCC unroll 16
+    for (int round = 1; round < WIDTH; round *= 2) {
+#pragma GCC unroll 16
+        for (int i = 0; i < WIDTH; i++)
+            zipped[i] = i % 2 ? zip_upper(lines[i / 2], lines[(i + WIDTH) / 2])
+                              : zip_lower(lines[i / 2], lines[(i + WIDTH) / 2]);
+#pragma GCC unroll 16
+        for (int i = 0; i < WIDTH; i++)
+            lines[i] = zipped[i];
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < WIDTH; i++)
+        store(to + i * to_stride, lines[i]);
+}
+
+static TARGET void transpose(float *to, int64_t to_stride, const float *from, int64_t from_stride,
+                             int64_t rows, int64_t columns) {
+    for (int64_t row = 0; row < rows; row += WIDTH)
+        for (int64_t column = 0; column < columns; column += WIDTH)
+            transpose_square(to + column * to_stride + row, to_stride, from + row * from_stride + column,
+                             from_stride);
+}
+
+/* Meanwhile, it brings steps * PANEL_COLUMNS weights from `next` on into L1. */
+INLINE void panel_lane(const float *x, const float *w, uintptr_t next, int64_t steps, float *totals) {
     floats sums[PANEL_COLUMNS][2] = {0};
 #pragma GCC unroll 4
     for (int64_t step = 0; step < steps; step++) {
+        __builtin_prefetch((const void *)(next + (uintptr_t)step * PANEL_COLUMNS * sizeof *w));
         floats upper = load(x + step * PANEL_ROWS), lower = load(x + step * PANEL_ROWS + WIDTH);
 #pragma GCC unroll 16
         for (int column = 0; column < PANEL_COLUMNS; column++) {
@@ -86,10 +117,13 @@ INLINE void panel_lane(const float *x, const float *w, int64_t steps, float *tot
 static TARGET void panel(const float *x, const float *w, int64_t steps, float *totals) {
     for (int lane = 0; lane < SMF_CPU_SLICE_LANES; lane++) {
         const float *lane_x = x + lane * steps * PANEL_ROWS;
-        if (steps == FULL_STEPS) /* a constant count spares the loop its remainder */
-            panel_lane(lane_x, w + lane, FULL_STEPS, totals);
+        uintptr_t next =
+            (uintptr_t)w + (uintptr_t)((SMF_CPU_SLICE_LANES + lane) * steps) * PANEL_COLUMNS * sizeof *w;
+        __asm__("" ::: "memory"); /* or the compiler copies the totals to the stack, and back */
+        if (steps == FULL_STEPS)  /* a constant count spares the loop its remainder */
+            panel_lane(lane_x, w + lane, next, FULL_STEPS, totals);
         else
-            panel_lane(lane_x, w + lane, steps, totals);
+            panel_lane(lane_x, w + lane, next, steps, totals);
     }
 }
 

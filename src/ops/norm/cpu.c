@@ -13,15 +13,26 @@ static void add_to_residual(const smf_cpu_job *work, view x, view residual) {
     }
 }
 
+static inline void add_deviations(double *lanes, const float *values, int64_t count, double centre,
+                                  bool squared) {
+    for (int64_t i = 0; i < count; i++) {
+        double deviation = values[i] - centre;
+        lanes[i] += squared ? deviation * deviation : deviation;
+    }
+}
+
 /* Returns the mean of x - centre, or of its square. */
 static double moment(const smf_cpu_job *work, view x, double centre, bool squared) {
     double lanes[SMF_CPU_LANES] = {0}, sum = 0;
     for (int64_t first = 0; first < work->op->width; first += RUN) {
         float values[RUN];
         int64_t count = read_run(work, x, first, work->op->width, values);
-        for (int64_t i = 0; i < count; i++) {
-            double deviation = values[i] - centre;
-            lanes[i % SMF_CPU_LANES] += squared ? deviation * deviation : deviation;
+        for (int64_t start = 0; start < count; start += SMF_CPU_LANES) {
+            int64_t used = smf_min(SMF_CPU_LANES, count - start);
+            if (used == SMF_CPU_LANES) /* a constant count lets the compiler vectorise */
+                add_deviations(lanes, values + start, SMF_CPU_LANES, centre, squared);
+            else
+                add_deviations(lanes, values + start, used, centre, squared);
         }
     }
     for (int lane = 0; lane < SMF_CPU_LANES; lane++)
@@ -43,7 +54,7 @@ static void normalise(const smf_cpu_job *work, view x, view weight, view bias, v
         float values[RUN], other[RUN];
         int64_t count = read_run(work, x, first, op->width, values);
         for (int64_t i = 0; i < count; i++)
-            values[i] = standardised(values[i], mean, scale);
+            values[i] = mean == 0 ? (values[i] - mean) * scale : standardised(values[i], mean, scale);
         if (weight.bytes) {
             read_run(work, weight, first, op->width, other);
             for (int64_t i = 0; i < count; i++)

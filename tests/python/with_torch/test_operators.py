@@ -269,7 +269,7 @@ def test_a_cuda_graph_keeps_the_bits(case):
 def test_odd_addresses_and_a_small_engine_change_no_bit(case, device):
     call, _, make = CASES[case]
     inputs = [x.bfloat16() if x.is_floating_point() else x for x in make()]
-    with smforge.torch._launch.dry_run() as needs:
+    with smforge.torch._launch.dry_run() as needs, Calls():
         call(*inputs, device=device)
     ops = smforge.torch._runner.profile_ops(operation for _, operation in needs)
     small = st.Runner(device, smforge.build(ops=ops, targets="h100", max_tokens=2))

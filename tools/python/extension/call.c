@@ -43,7 +43,7 @@ bool py_begin(py_call *call, py_context *context, const py_signature *signature,
     call->context = context;
     call->signature = signature;
     call->failed = false;
-    call->tensor_count = 0;
+    call->tensor_count = call->leading.rank = 0;
     if (!py_match_arguments(signature, args, count, keywords, call->values))
         return false;
     call->op = py_find_op(context, call->values[0]);
@@ -79,6 +79,10 @@ static bool take(py_call *call, py_tensor *tensor, int dtype, int alternative, c
     uint64_t flags = 0;
     tensor->dtype = dtype;
     call->failed = !py_view(call->context, tensor, &call->stream, &view, &flags);
+    py_joined_axes joined;
+    bool has_rows = tensor == call->tensors || (tensor->created && !tensor->is_workspace);
+    if (!call->failed && call->context->takes_leading_axes && has_rows)
+        py_join_leading_axes(&view, shape->rank - shape->may_drop_head, &joined, &call->leading);
     return !call->failed &&
            passes(call, read_view(call, tensor, &view, flags, alternative, shape, &call->error));
 }
@@ -101,8 +105,14 @@ const py_tensor *py_update(py_call *call, int parameter, int dtype, py_shape sha
 }
 
 static bool create(py_call *call, py_tensor *tensor, int dtype, const py_shape *shape) {
+    py_shape whole = *shape;
+    if (call->leading.rank > 0 && !tensor->is_workspace) {
+        whole = call->leading;
+        for (int axis = 1; axis < shape->rank; axis++)
+            whole.sizes[whole.rank++] = shape->sizes[axis];
+    }
     tensor->object = tensor->created =
-        py_empty(call->context, tensor->name, first_tensor(call), shape, dtype, &call->stream);
+        py_empty(call->context, tensor->name, first_tensor(call), &whole, dtype, &call->stream);
     call->failed = !tensor->created;
     return !call->failed;
 }

@@ -18,6 +18,7 @@ typedef struct py_call {
     bool failed;
     py_stream stream;
     PyObject *values[PY_MAX_PARAMETERS];
+    py_shape leading; /* the axes that count the first tensor's rows; of rank 0 unless there are several */
     int tensor_count;
     py_tensor tensors[PY_MAX_PARAMETERS];
     smf_error error;

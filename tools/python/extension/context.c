@@ -246,6 +246,11 @@ static PyObject *borrow_threads(py_context *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *take_leading_axes(py_context *self, PyObject *Py_UNUSED(args)) {
+    self->takes_leading_axes = true;
+    Py_RETURN_NONE;
+}
+
 static PyObject *probe_json(py_context *self, PyObject *Py_UNUSED(args)) {
     char *json = NULL;
     smf_error error;
@@ -352,6 +357,7 @@ static PyMethodDef methods[] = {
     {"_describe_kernel", PY_METHOD(open_py_describe_kernel), METH_VARARGS, NULL},
     {"_launch_kernel", PY_METHOD(open_py_launch_kernel), METH_VARARGS, NULL},
     {"_borrow_threads", PY_METHOD(open_borrow_threads), METH_VARARGS, NULL},
+    {"_take_leading_axes", PY_METHOD(take_leading_axes), METH_NOARGS, NULL},
     {"_probe_json", PY_METHOD(open_probe_json), METH_NOARGS, NULL},
     {"_binding", PY_METHOD(open_binding), METH_NOARGS, NULL},
     {0},

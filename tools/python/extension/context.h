@@ -14,6 +14,8 @@ typedef struct py_context {
     smf_context *context;
     int cuda_ordinal; /* -1 where tensors are on the host */
     py_simulator simulator;
+    bool takes_leading_axes; /* several axes may count the first tensor's rows, and a created result has them
+                                too */
     /* Once it is closed, the last method that still runs frees the device, and then unlocks `unfreed`. */
     bool is_closed;
     size_t running_methods;

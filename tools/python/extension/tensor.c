@@ -145,6 +145,28 @@ static smf_status check_extent(const py_tensor *tensor, int64_t size, int64_t st
                     tensor->name, size, stride);
 }
 
+void py_join_leading_axes(dl_tensor *view, int rank, py_joined_axes *joined, py_shape *leading) {
+    int count = view->rank - rank + 1;
+    if (count < 2 || count > SMF_MAX_RANK || !view->strides)
+        return;
+    int64_t rows = 1, stride = 0;
+    for (int axis = count - 1; axis >= 0; rows *= view->shape[axis--]) {
+        if (rows == 1)
+            stride = view->strides[axis];
+        else if (view->shape[axis] != 1 && view->strides[axis] != rows * stride)
+            return;
+    }
+    leading->rank = count;
+    memcpy(leading->sizes, view->shape, (size_t)count * sizeof rows);
+    for (int axis = 0; axis < rank; axis++) {
+        joined->shape[axis] = axis ? view->shape[count - 1 + axis] : rows;
+        joined->strides[axis] = axis ? view->strides[count - 1 + axis] : stride;
+    }
+    view->rank = rank;
+    view->shape = joined->shape;
+    view->strides = joined->strides;
+}
+
 smf_status py_read_layout(py_tensor *tensor, const dl_tensor *given, const py_shape *wanted,
                           smf_error *error) {
     py_shape shape =

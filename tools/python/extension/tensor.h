@@ -15,8 +15,8 @@ enum {
 
 typedef struct py_shape {
     int rank;
-    int64_t sizes[SMF_MAX_RANK];
-    bool may_drop_head; /* [tokens, width] will do for [tokens, 1, width] */
+    int64_t sizes[2 * SMF_MAX_RANK]; /* with room for leading axes */
+    bool may_drop_head;              /* [tokens, width] will do for [tokens, 1, width] */
 } py_shape;
 
 #define PY_SHAPE(...)                                                                                        \
@@ -41,6 +41,14 @@ typedef struct py_tensor {
     dl_versioned *owned;
     void *allocation;
 } py_tensor;
+
+typedef struct py_joined_axes {
+    int64_t shape[SMF_MAX_RANK], strides[SMF_MAX_RANK];
+} py_joined_axes;
+
+/* Lowers a view to that rank by joining its first axes, which it gives in *leading. The view then points into
+ * *joined. It does nothing where that would take a copy, or to more than SMF_MAX_RANK axes. */
+void py_join_leading_axes(dl_tensor *view, int rank, py_joined_axes *joined, py_shape *leading);
 
 /* Each of these fails with a message that starts with the tensor's name. */
 

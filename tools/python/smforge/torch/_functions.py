@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _operators  # noqa: F401, since importing it defines the operators
+from ._direct import is_unwatched, launch_directly
 from ._runner import Runner
 
 Device: TypeAlias = Runner | torch.device | str | None
@@ -38,7 +39,15 @@ def gemm(
     device: Device = None,
 ) -> Tensor:
     """x[..., k] @ w[n, k].T + bias, as torch.nn.functional.linear. For a weight of [k, n], pass weight.T."""
-    return _ops.gemm.default(*autocast(x, w, bias), x_scale, w_scale, whole_n, out_dtype, device_name(device))
+    name = device_name(device)
+    if x_scale is None and w_scale is None and out_dtype is None and is_unwatched(x, w, bias):
+        key = ("gemm", x.device, name, x.dtype, w.shape, whole_n)
+        y = launch_directly(
+            key, lambda: {"x": x, "w": w, "whole_n": whole_n, "device": name}, x, w, bias=bias
+        )
+        if y is not None:
+            return y
+    return _ops.gemm.default(*autocast(x, w, bias), x_scale, w_scale, whole_n, out_dtype, name)
 
 
 def attention(
@@ -81,13 +90,24 @@ def norm(
 
     With a residual, first adds x to that in place, and normalises the sum.
     """
-    per_head = any(each is not None and each.dim() == 2 for each in (weight, bias))
-    fields = (type, epsilon, weight_plus_one, per_head)
-    if residual is None:
-        return _ops.norm.default(x, weight, bias, *fields, out_dtype, device_name(device))
-    out = x.new_empty(x.shape, dtype=out_dtype)
-    _ops.norm_into.default(x, weight, bias, residual, out, *fields, device_name(device))
-    return out
+    per_head = (weight is not None and weight.dim() == 2) or (bias is not None and bias.dim() == 2)
+    fields, name = (type, epsilon, weight_plus_one, per_head), device_name(device)
+    if residual is not None:
+        out = x.new_empty(x.shape, dtype=out_dtype)
+        _ops.norm_into.default(x, weight, bias, residual, out, *fields, name)
+        return out
+    if not per_head and out_dtype is None and is_unwatched(x, weight, bias):
+        options = {
+            "type": type,
+            "epsilon": epsilon,
+            "weight_plus_one": weight_plus_one,
+            "weight_per_head": False,
+        }
+        key = ("norm", x.device, name, x.dtype, x.shape[-1:], fields)
+        y = launch_directly(key, lambda: {"x": x, **options, "device": name}, x, weight, bias=bias)
+        if y is not None:
+            return y
+    return _ops.norm.default(x, weight, bias, *fields, out_dtype, name)
 
 
 def rotary(
@@ -118,7 +138,13 @@ def activation(
     device: Device = None,
 ) -> Tensor:
     """function(x), times up if there is one. If gated without up, x holds the gate and then up."""
-    return _ops.activation.default(x, up, function, gated or up is not None, out_dtype, device_name(device))
+    name = device_name(device)
+    if up is None and out_dtype is None and is_unwatched(x):
+        key = ("activation", x.device, name, x.dtype, x.shape[-1:], function, gated)
+        y = launch_directly(key, lambda: {"x": x, "function": function, "gated": gated, "device": name}, x)
+        if y is not None:
+            return y
+    return _ops.activation.default(x, up, function, gated or up is not None, out_dtype, name)
 
 
 def cache_write(

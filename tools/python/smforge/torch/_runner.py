@@ -196,10 +196,11 @@ class Runner:
         return build_for(card)
 
     def _bind(self, engine: Engine, place: str) -> Context:
-        if not place.startswith("cpu") or (team := _openmp_team()) is None:
-            return engine.bind(place, cpu_threads=self._cpu_threads)
-        context = engine.bind(place, cpu_threads=1)
-        context._borrow_threads(team, self._cpu_threads or 0)
+        team = _openmp_team() if place.startswith("cpu") else None
+        context = engine.bind(place, cpu_threads=1 if team else self._cpu_threads)
+        if team:
+            context._borrow_threads(team, self._cpu_threads or 0)
+        context._take_leading_axes()
         return context
 
 

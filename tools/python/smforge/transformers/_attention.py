@@ -9,6 +9,7 @@ from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 
 from .._errors import UnsupportedError
+from ..torch._direct import is_unwatched, launch_directly
 from ..torch._formulas import masked_attention, visible
 from ..torch._functions import autocast
 from ..torch._gradients import differentiating
@@ -31,6 +32,11 @@ def _pages_in_a_row(cache: Tensor) -> int | None:
     return between_rows // between_tokens if between_tokens and between_rows % between_tokens == 0 else None
 
 
+def _as_pages(cache: Tensor, shape: tuple[int, ...]) -> Tensor:
+    _, between_heads, between_tokens, between_values = cache.stride()
+    return cache.as_strided(shape, (between_tokens, between_tokens, between_heads, between_values))
+
+
 def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
     """Views of [batch, heads, tokens, d] as pages of one token, and how many pages apart the rows are."""
     batch, heads, tokens, width = k.shape
@@ -38,8 +44,13 @@ def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
     if apart is None or (batch > 1 and apart != _pages_in_a_row(v)):  # only without a cache
         k, v, apart = k.new_empty(k.shape).copy_(k), v.new_empty(v.shape).copy_(v), heads * tokens
     shape = ((batch - 1) * apart + tokens, 1, heads, width)
-    k, v = (x.as_strided(shape, (x.stride(2), x.stride(2), x.stride(1), x.stride(3))) for x in (k, v))
-    return k, v, apart
+    return _as_pages(k, shape), _as_pages(v, shape), apart
+
+
+def _block_table(keys: Tensor, apart: int) -> Tensor:
+    if not apart:
+        return keys
+    return keys + torch.arange(0, len(keys) * apart, apart, dtype=keys.dtype, device=keys.device)[:, None]
 
 
 def _overlapping_pages(x: Tensor) -> Tensor:
@@ -71,14 +82,32 @@ def _attend(call: Arguments) -> list[Tensor]:
 
     padded = PaddedRows.read(call["layout"], batch, tokens, call["k"].shape[2])
     k, v, apart = _token_pages(call["k"], call["v"])
-    table = padded.keys
-    if apart:
-        table = table + torch.arange(0, batch * apart, apart, dtype=torch.int32, device=q.device)[:, None]
+    table = _block_table(padded.keys, apart)
     if tokens == 1:
         return [_launch(call, q, k, v, table, padded)]
     rows = padded.rows.view(batch, tokens)
     gathered = q.new_empty(batch * tokens, *q.shape[2:]).index_put_((rows,), q)
     return [_launch(call, gathered, k, v, table, padded)[rows]]
+
+
+def _decode_directly(
+    q: Tensor, keys: Tensor, values: Tensor, layout: Tensor, options: tuple[Any, ...]
+) -> Tensor | None:
+    """The layers of a step share their tables, which the layout keeps meanwhile."""
+    q, (k, v, apart) = q.transpose(1, 2), _token_pages(keys, values)
+    if (tables := vars(layout).get(name := f"smforge_tables_{apart}")) is None:
+        padded = PaddedRows.read(layout, q.shape[0], 1, keys.shape[2])
+        tables = vars(layout)[name] = _block_table(padded.keys, apart), padded.query_starts, padded.kv_lengths
+    key = ("attention", q.device, q.dtype, q.shape[2:], k.shape[2], options)
+    return launch_directly(
+        key,
+        lambda: {"q": q, "k": k, **dict(zip(_OPTIONS, options, strict=True))},
+        q,
+        k,
+        v,
+        *tables,
+        max_query_len=1,
+    )
 
 
 def _fake_attend(call: Arguments) -> list[Tensor]:
@@ -137,6 +166,10 @@ def _attention(
         raise UnsupportedError(f"{mark.name}: {OWN_MASK}")
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     options = (sliding_window, softcap, scaling, causal, mark.runner.name)
+    if is_unwatched(query, key, value) and query.shape[2] == 1:
+        out = _decode_directly(query, key, value, attention_mask, options)
+        if out is not None:
+            return out, None
     return _batch_attention(*autocast(query, key, value), attention_mask, *options), None
 
 

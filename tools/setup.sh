@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by tools/run, tools/test and .ci/run: installs what is missing, after saying so, and builds.
+# Sourced by tools/run, tools/test, tools/wheel and .ci/run: installs what is missing, after saying so, and builds.
 # Everything that it prints goes to standard error.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -8,6 +8,7 @@ build_dir=${SMF_BUILD_DIR:-$root/build}
 pytest_dir=$root/.deps/pytest
 torch_env=$root/.deps/torch
 
+library_packages=(libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev libpthreadpool-dev libcsv-dev)
 # NVIDIA's own wheels. cmake/Dependencies.cmake knows where they unpack.
 cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
 # The oldest toolkit that compiles for every target in configs/llama-3-8b.yaml.
@@ -89,16 +90,22 @@ has_toolkit() {
     return 1
 }
 
+need_libraries() { need_packages gcc:cc libc6-dev make:make cmake:cmake "${library_packages[@]}" "$@"; }
+
+need_python_headers() {
+    need_packages python3:python3
+    python3 -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' ||
+        need_packages python3-dev
+}
+
 need_build_dependencies() {
-    need_packages gcc:cc libc6-dev make:make cmake:cmake libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev \
-        libpthreadpool-dev libcsv-dev "$@"
+    need_libraries "$@"
     has_toolkit || need_wheels "$root/.deps" --no-deps "${cuda_wheels[@]}"
 }
 
 need_test_dependencies() {
     need_build_dependencies libcriterion-dev python3:python3 g++:c++
-    python3 -c 'import os, sysconfig; exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))' ||
-        need_packages python3-dev
+    need_python_headers
     need_wheels "$pytest_dir" --no-compile 'numpy>=2.1' 'pytest>=8' jsonschema pyyaml markdown-it-py
 }
 

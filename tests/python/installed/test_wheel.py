@@ -1,6 +1,7 @@
-"""What only holds after `pip install`."""
+"""What only holds for the installed wheel of tools/wheel."""
 
 import json
+import re
 import subprocess
 import sys
 from importlib import metadata
@@ -16,6 +17,18 @@ def test_the_package_is_whole():
     assert package.is_relative_to(sys.prefix)
     assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
     assert metadata.version("smforge") == smforge.__version__
+
+
+def test_it_needs_no_library_of_the_systems_but_glibc():
+    package = Path(smforge.__file__).parent
+    assert "-manylinux_" in metadata.distribution("smforge").read_text("WHEEL")
+    for program in ("_native.abi3.so", "smforge", "libsmforge-sim.so"):
+        listing = subprocess.run(
+            ["ldd", package / program], check=True, capture_output=True, text=True
+        ).stdout
+        needed = re.findall(r"lib([\w-]+)\.so\S* => (\S+)", listing)
+        outside = {name for name, path in needed if not path.startswith(str(package.parent))}
+        assert "c" in outside and outside <= {"c", "m", "dl", "pthread", "rt"}
 
 
 def test_nvrtc_comes_from_nvidias_wheel():

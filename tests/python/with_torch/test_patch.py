@@ -105,6 +105,15 @@ def test_a_saved_model_is_a_stock_one(tmp_path):
     assert_same_bits(logits(loaded), logits(make("gpt2")))
 
 
+def test_a_gpt2_weight_that_is_stored_transposed_keeps_its_bits():
+    model = patched("gpt2")
+    expected = logits(model)
+    for module in model.modules():
+        if isinstance(module, transformers.Conv1D):
+            module.weight.data = module.weight.data.T.contiguous().T
+    assert_same_bits(logits(model), expected)
+
+
 def test_it_patches_in_inference_mode_and_follows_a_change_of_type():
     model = make("gpt2")
     with torch.inference_mode():
@@ -384,8 +393,9 @@ def test_an_engine_that_would_not_keep_the_bits_is_refused(options, message):
 
 def test_a_slice_that_would_round_otherwise_than_an_old_engine_is_refused():
     runner = smforge.torch.Runner("sim", "tests/release/0.1.0/stored.engine")
-    with pytest.raises(smforge.UnsupportedError, match="layer_norm .* build the engine again"):
-        smforge.torch.norm(torch.ones(64).half(), type="layer", epsilon=1e-6, device=runner)
+    q, table = torch.ones(1, 8, 64).half(), torch.tensor([0, 1])
+    with pytest.raises(smforge.UnsupportedError, match="attention .* build the engine again"):
+        smforge.torch.attention(q, q[None], q[None], table[None], table, table[1:], device=runner)
 
 
 def test_a_cold_cache_shows_progress(tmp_path, monkeypatch, caplog):

@@ -219,3 +219,15 @@ def test_it_refuses_a_vllm_that_it_does_not_know(folder, change, message):
         [sys.executable, "-c", program], env=environment(folder), text=True, capture_output=True, check=False
     )
     assert process.returncode != 0 and message in process.stderr
+
+
+def test_the_example_shows_the_difference(folder):
+    place = huggingface_hub.snapshot_download(
+        SMOLLM2, allow_patterns=["*.json", "model.safetensors"], ignore_patterns="*/*"
+    )
+    command = [sys.executable, "examples/logprobs.py", "--vllm", "--model", place]
+    output = subprocess.run(
+        command, env=environment(folder), text=True, stdout=subprocess.PIPE, check=True
+    ).stdout
+    assert "With smforge, 12 of 12 are equal" in output
+    assert "Without smforge" in output and "differs" in output

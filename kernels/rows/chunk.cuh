@@ -1,4 +1,4 @@
-// A chunk is the run of values that a thread moves at once: 16 bytes of the operation's type, or one value
+// A chunk is the run of values that a thread moves at once: one or two vectors of 16 bytes, or one value
 // where the shape does not divide into those. Offsets and strides count values.
 #pragma once
 

@@ -28,7 +28,8 @@ static smf_row_work work_of(const smf_op_desc *op, int64_t chunk, smf_arena *are
 }
 
 static int64_t vector_length(const smf_op_desc *op) {
-    return SMF_ROWS_CHUNK_BYTES / (int64_t)smf_dtype_size(op->input_dtype);
+    int fixed = kernel_of(op)->vector_length;
+    return fixed ? fixed : SMF_ROWS_CHUNK_BYTES / (int64_t)smf_dtype_size(op->input_dtype);
 }
 
 static bool fits_vectors(const smf_op_desc *op) {

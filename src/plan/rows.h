@@ -17,6 +17,8 @@ typedef struct smf_row_kernel {
     const char *recipe;
     bool reduces; /* one team takes a whole row */
     bool sums;    /* its bits depend on which thread takes which values, so the recipe names the chunk */
+    /* Optional: the values in a vector, for a kind whose bits must not depend on the input's type. */
+    int vector_length;
     /* Optional: vectors can be used if their length divides this number, which is by default the width. */
     int64_t (*granule)(const smf_op_desc *op);
     /* Optional: by default each head of a token, or each token, is one row of the operation's width. */

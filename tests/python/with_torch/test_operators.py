@@ -282,7 +282,7 @@ def test_odd_addresses_and_a_small_engine_change_no_bit(case, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_log_softmax_gives_16_bit_logits_the_bits_of_their_f32_copy(device):
-    (logits,) = placed([random(3, 4096).bfloat16()], device)
+    (logits,) = placed([(4 * random(32, 8192)).bfloat16()], device)
     logits[0, 5] = -torch.inf
     result = st.log_softmax(logits, device)
     assert result.dtype == torch.float32 and torch.equal(result, st.log_softmax(logits.float(), device))

@@ -164,6 +164,4 @@ def quantize(
 
 def log_softmax(logits: Tensor, device: Device = None) -> Tensor:
     """Log-probabilities over the last axis, in f32."""
-    # A GPU divides a row among threads by its type. This way logits and logits.float() give the same bits.
-    widened = logits.float() if logits.dtype in (torch.float16, torch.bfloat16) else logits
-    return _ops.log_softmax.default(widened, device_name(device))
+    return _ops.log_softmax.default(logits, device_name(device))

@@ -110,6 +110,15 @@ Test(documents, the_printed_command_converts_a_refused_file_and_keeps_the_origin
     }
 }
 
+Test(documents, the_printed_command_follows_a_link_keeps_the_mode_and_spares_a_pipe) {
+    save_as("real.yaml", "UTF-32", ACCENTED);
+    command_result refusal = run_command("chmod 600 real.yaml; ln -s real.yaml p.yaml; smforge plan p.yaml");
+    ASSERT_CONTAINS(run_command("cat p.yaml | smforge plan /dev/stdin").err, "`iconv -f ENCODING -t UTF-8`");
+    cr_assert_eq(follow_step(refusal.err, "UTF-32"), 0);
+    cr_assert_str_eq(read_text_file(scratch_path("real.yaml")), ACCENTED);
+    cr_assert_str_eq(run_command("stat -c %%A real.yaml p.yaml").out, "-rw-------\nlrwxrwxrwx\n");
+}
+
 Test(documents, the_changelog_gives_the_same_conversion) {
     save_as("FILE", "UTF-32", ACCENTED);
     cr_assert_eq(follow_step(read_text_file(SMF_SOURCE_DIR "/CHANGELOG.md"), "UTF-32"), 0);

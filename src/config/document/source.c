@@ -9,6 +9,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <yaml.h>
 
 smf_location smf_location_after(smf_location at, const char *from, const char *to) {
@@ -26,11 +27,13 @@ smf_location smf_location_after(smf_location at, const char *from, const char *t
 /* Explains how to convert the file. The command names it only once, so a truncated message is harmless. */
 static smf_status refuse(smf_location at, bool is_file, const char *what, smf_error *error) {
     char command[sizeof error->message] = "iconv -f ENCODING -t UTF-8";
-    if (is_file) {
+    struct stat file;
+    if (is_file && stat(at.file, &file) == 0 && S_ISREG(file.st_mode)) {
         smf_text out = smf_text_over(command, sizeof command);
-        smf_text_append(&out, "f=");
+        smf_text_append(&out, "f=$(realpath -- ");
         smf_text_append_shell_word(&out, at.file);
-        smf_text_append(&out, "; iconv -f ENCODING -t UTF-8 <\"$f\" >\"$f.utf8\" && "
+        smf_text_append(&out, "); iconv -f ENCODING -t UTF-8 <\"$f\" >\"$f.utf8\" && "
+                              "chmod --reference=\"$f\" -- \"$f.utf8\" && "
                               "mv --backup=numbered -- \"$f.utf8\" \"$f\"");
     }
     return SMF_FAIL_AT(error, at,

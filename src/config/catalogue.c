@@ -61,7 +61,8 @@ static smf_status find_typical(const char *target, smf_card *card, smf_error *er
     return SMF_OK;
 }
 
-/* Likeness says nothing about numbers, so it serves only for names without one, and for a misspelt "sm_". */
+/* Suggests by edit distance, but only for a name without digits or a misspelt "sm_": names that differ in one
+ * digit are different cards. */
 static const char *nearest_word(const char *name) {
     static const char digits[] = "0123456789";
     const char *number = strpbrk(name, digits);

@@ -131,7 +131,7 @@ static bool record_holds(const smf_stored_field *fields, const char *record, con
 }
 
 typedef struct collection {
-    const smf_stored_field *fields; /* describe the record */
+    const smf_stored_field *fields; /* the table of the record's fields */
     const void *record;             /* the whole plan, when collecting the features of kinds */
     smf_arena *arena;
     smf_strings *features;

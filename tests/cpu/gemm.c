@@ -1,5 +1,6 @@
 #include "cpu/fixture.h"
 #include "formats/floats.h"
+#include "formats/formats.h"
 
 #include <fenv.h>
 #include <math.h>
@@ -174,8 +175,10 @@ Test(gemm, every_narrow_value_widens_exactly) {
     for (int i = 0; i < 1 << 16; i++)
         ((uint16_t *)bits.bytes)[i] = (uint16_t)i;
     for (size_t set = 0; smf_cpu_kernels_at(set); set++) {
-        for (size_t type = 1; type < SMF_COUNT_OF(dtypes); type++) {
-            bits.dtype = dtypes[type];
+        for (int format = SMF_DTYPE_F16; format < SMF_FORMAT_END; format++) {
+            if (!smf_is_dtype(format))
+                continue;
+            bits.dtype = (smf_dtype)format;
             smf_cpu_kernels_at(set)->widen(bits.dtype, address_of(wide, 0), bits.bytes, bits.count);
             for (int64_t i = 0; i < bits.count; i++) {
                 float got = (float)value_at(wide, i), expected = (float)value_at(bits, i);

@@ -1,6 +1,7 @@
 /* Each kind of launch, with real kernels. */
 #include "base/arithmetic.h"
 #include "faults/fixture.h"
+#include "ops/list.h"
 
 enum {
     TOKENS = 8,
@@ -32,7 +33,8 @@ static void bind_to(smf_backend backend, bool check_pointers) {
                            "- {name: rotary, rotary: {heads: 1, head_dim: 64}}\n"
                            "- {name: activation, activation: {width: 64, function: silu}}\n"
                            "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
-                           "- {name: quantize, quantize: {width: 64}}\n",
+                           "- {name: quantize, quantize: {width: 64}}\n"
+                           "- {name: log_softmax, log_softmax: {width: 64}}\n",
                            read_text_file(profile)));
     smf_engine *engine = build_engine(profile);
     smf_selection_request request = smf_selection_request_pinned(backend);
@@ -85,6 +87,9 @@ LAUNCH(activation, .tokens = TOKENS, .x = in, .y = out)
 LAUNCH(cache_write, .tokens = TOKENS, .k = in, .v = in, .slots = on_device->slots, .k_cache = out,
        .v_cache = out + BYTES / 2, .pages = 1, .page_size = KEYS)
 LAUNCH(quantize, .tokens = TOKENS, .x = in, .y = out, .scale = (float *)(out + BYTES / 2))
+LAUNCH(log_softmax, .tokens = TOKENS, .x = in, .y = (float *)out)
+
+#define LAUNCH_OF(kind, name) name,
 
 static smf_status custom(smf_error *error) {
     const smf_custom_kernel *kernel = smf_custom_kernel_at(context, 0);
@@ -95,7 +100,7 @@ static smf_status custom(smf_error *error) {
 }
 
 static void sweep_gpu_launches(void) {
-    scenario *const launches[] = {gemm, attention, norm, rotary, activation, cache_write, quantize, custom};
+    scenario *const launches[] = {SMF_KIND_LIST(LAUNCH_OF) custom};
     for (size_t i = 0; i < SMF_COUNT_OF(launches); i++) {
         cr_expect_eq(count_calls(launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);
         sweep(launches[i], KIND(DRIVER));
@@ -114,9 +119,11 @@ Test(slow_launch, with_pointer_checks) {
 
 Test(launch, on_the_cpu) {
     bind_to(SMF_BACKEND_CPU, false);
-    sweep(gemm, KIND(ALLOCATION));
-    sweep(attention, KIND(ALLOCATION));
-    scenario *const row_launches[] = {norm, rotary, activation, cache_write, quantize};
-    for (size_t i = 0; i < SMF_COUNT_OF(row_launches); i++)
-        cr_expect_eq(count_calls(row_launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);
+    scenario *const launches[] = {SMF_KIND_LIST(LAUNCH_OF)};
+    for (size_t i = 0; i < SMF_COUNT_OF(launches); i++) {
+        if (launches[i] == gemm || launches[i] == attention)
+            sweep(launches[i], KIND(ALLOCATION));
+        else
+            cr_expect_eq(count_calls(launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);
+    }
 }

@@ -123,7 +123,7 @@ static bool shrink_to_limits(const smf_op_plan *plan, bench_sizes *sizes) {
         bool is_prompt = group->query_len == group->kv_len;
         group->query_len = smf_min(group->query_len, smf_min(tokens, plan->max_context));
         group->kv_len = is_prompt ? group->query_len : smf_min(group->kv_len, plan->max_context);
-        group->sequences = smf_min(group->sequences, tokens / group->query_len);
+        group->sequences = smf_min(group->sequences, tokens / smf_max(group->query_len, 1));
     }
     sizes->kv_bound = smf_min(sizes->kv_bound, plan->max_context);
     return tokens > 0;

@@ -54,4 +54,4 @@ static float make_extreme(const smf_op_desc *op, int64_t column, float value) {
     return (op->width - 1 - column) % 97 == 0 ? value + 1000 : -INFINITY;
 }
 
-const oracle oracle_log_softmax = {expect, .make_extreme = make_extreme};
+const oracle oracle_log_softmax = {.expect = expect, .make_extreme = make_extreme};

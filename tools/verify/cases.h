@@ -38,7 +38,7 @@ typedef struct verify_attention_case {
 typedef struct verify_rows_case {
     int64_t tokens, first_token;
     uint32_t options; /* as harness_call_lay_out takes them; with all of them, some rows are padding too */
-    bool is_bare;     /* it lacks even the usual options */
+    bool is_bare;     /* the call omits the options that the kind's other cases share */
 } verify_rows_case;
 
 typedef struct verify_case {

@@ -13,7 +13,7 @@ enum {
 struct verify_ledger {
     verify_entry *buckets[BUCKETS];
     size_t reference_bytes, bits_bytes;
-    oracle_value *spare; /* for references that are not kept */
+    oracle_value *spare; /* scratch space for references that do not fit the budget */
     int64_t spare_count;
 };
 

@@ -143,7 +143,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     SMF_TRY(smf_arena_status(&arena, error));
     SMF_TRY(run_checks(subject, &run, error));
     if (run.results.tallies[VERIFY_EXECUTION].failures.count)
-        target->done.count = done_before; /* its edge cases did not all run */
+        target->done.count = done_before; /* so that an equal operation repeats the edge cases */
     verify_target_report(target, &run.results, op->desc.name);
     write_coverage(&run, target->op_coverage);
     return smf_arena_status(&arena, error);

@@ -8,14 +8,16 @@ enum {
     PARTS = SMF_CPU_LANES / WIDTH /* the vectors that hold the lanes */
 };
 
-/* Calls function(dtype, size, ...) with constants, so that each type gets its own loop. */
+/* Calls function(dtype, size, ...) with constants, so that each type gets its own loop. The switches here
+ * have no default, so that the compiler names a type that they lack. */
 #define FOR_DTYPE(dtype, function, ...)                                                                      \
     do {                                                                                                     \
         switch (dtype) {                                                                                     \
         case SMF_DTYPE_F16: function(SMF_DTYPE_F16, 2, __VA_ARGS__); break;                                  \
         case SMF_DTYPE_BF16: function(SMF_DTYPE_BF16, 2, __VA_ARGS__); break;                                \
         case SMF_DTYPE_FP8_E4M3: function(SMF_DTYPE_FP8_E4M3, 1, __VA_ARGS__); break;                        \
-        default: function(SMF_DTYPE_F32, 4, __VA_ARGS__); break;                                             \
+        case SMF_DTYPE_DEFAULT:                                                                              \
+        case SMF_DTYPE_F32: function(SMF_DTYPE_F32, 4, __VA_ARGS__); break;                                  \
         }                                                                                                    \
     } while (0)
 
@@ -46,8 +48,10 @@ INLINE floats load_as(smf_dtype dtype, const void *from) {
     case SMF_DTYPE_F16: return load_f16(from);
     case SMF_DTYPE_BF16: return (floats)(load_u16(from) << 16);
     case SMF_DTYPE_FP8_E4M3: return load_e4m3(from);
-    default: return load(from);
+    case SMF_DTYPE_DEFAULT:
+    case SMF_DTYPE_F32: break;
     }
+    return load(from);
 }
 
 /* For fewer than SMF_CPU_LANES values. */

@@ -31,7 +31,7 @@ static const smf_operand operands[] = {
 const smf_kind smf_log_softmax_kind = {
     .name = "log_softmax",
     .summary = "Gives the log-probabilities of each token's logits, in f32. A logit may be -inf.",
-    .mistaken_names = "softmax logprobs log_probs",
+    .mistaken_names = "logprobs log_probs",
     .fields = fields,
     .output_dtype = SMF_DTYPE_F32,
     SMF_ARGS(smf_log_softmax_args),

@@ -9,7 +9,7 @@
 #include "internal/engines.h"
 
 enum {
-    PY_ANY = -1,               /* as a size */
+    PY_ANY = -1,               /* in place of an axis's size: any size will do */
     PY_BYTES = SMF_FORMAT_END, /* in place of a format's number: any type will do */
 };
 

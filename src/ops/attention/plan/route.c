@@ -23,7 +23,7 @@ typedef struct route_plan {
     const smf_problem *problem;
     smf_draft *draft;
     smf_attention_kernel prefill, decode;
-    smf_expression prefills, decodes; /* conditions: a call may have sequences of that sort */
+    smf_expression prefills, decodes; /* true if a call may hold sequences for that kernel */
     smf_expression prefill_blocks;
     smf_expression shares;    /* rows of the decode grid */
     smf_expression fold_rows; /* equal to shares, or 0 if decode is skipped */

@@ -52,7 +52,7 @@ def _operand(parameter: dict[str, Any], rows: str) -> Operand:
     return Operand(
         name=parameter["name"],
         shape=tuple(table["shape"]),
-        dtype=DTYPES.get(table["format"]),
+        dtype=None if table["format"] in ("input", "output") else DTYPES[table["format"]],
         stride=table["stride"],
         is_required=parameter["required"],
         is_written=table["written"],
@@ -82,7 +82,7 @@ def _kind(table: dict[str, Any]) -> Kind:
         fields=tuple(field["key"] for field in table["fields"]),
         options=options,
         bounds=bounds,
-        output_dtype=DTYPES.get(table["output_dtype"]),
+        output_dtype=table["output_dtype"] and DTYPES[table["output_dtype"]],
     )
 
 

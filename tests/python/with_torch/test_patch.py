@@ -124,7 +124,12 @@ def test_it_patches_in_inference_mode_and_follows_a_change_of_type():
 
 @pytest.mark.parametrize(
     ("function", "operator"),
-    [(lambda x: x @ torch.eye(208), "mm"), (torch.sigmoid, "sigmoid"), (lambda x: x - x.mean(0), "mean")],
+    [
+        (lambda x: x @ torch.eye(208), "mm"),
+        (torch.sigmoid, "sigmoid"),
+        (lambda x: x - x.mean(0), "mean"),
+        (lambda x: torch.add(x, x, alpha=0.3), "add"),
+    ],
 )
 def test_a_users_module_is_refused_by_name(function, operator):
     model = make("llama")
@@ -136,6 +141,69 @@ def test_a_users_module_is_refused_by_name(function, operator):
     assert model.config._attn_implementation == "eager"
     assert patch(model, allow_missed=True).missed == ["model.layers.1.mlp.act_fn"]
     torch.testing.assert_close(logits(model), before, atol=1e-4, rtol=1e-4)
+    assert patch(model).missed == ["model.layers.1.mlp.act_fn"]
+
+
+def test_a_users_model_class_is_watched_but_may_compute_a_loss():
+    class Scorer(transformers.LlamaForCausalLM):
+        def forward(self, input_ids, scores=False, **options):
+            result = super().forward(input_ids, **options)
+            return result.logits @ result.logits.mT if scores else result
+
+    model = Scorer(make("llama").config).eval()
+    patch(model)
+    assert_same_bits(in_chunks(model, IDS, [69, 1]), logits(model))
+    assert model(IDS[None], labels=IDS[None]).loss > 0
+    with pytest.raises(smforge.Error, match=r"\(Scorer\) runs PyTorch's bmm"):
+        model(IDS[None], scores=True)
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text"])
+def test_a_cast_model_equals_one_that_was_loaded_in_that_type(family, tmp_path):
+    make(family).save_pretrained(tmp_path)
+    expected = logits(from_pretrained(tmp_path, "auto", torch.bfloat16))
+    cast_first = make(family).bfloat16()
+    patch(cast_first)
+    for model in (cast_first, copy.deepcopy(patched(family)).to(torch.bfloat16)):
+        assert_same_bits(logits(model), expected)
+
+
+@pytest.mark.parametrize("use_cache", [False, True])
+def test_a_gap_in_the_positions_means_what_it_does_in_stock(use_cache):
+    model, ids, positions = patched(), IDS[None, :20], (torch.arange(20) + 50 * (torch.arange(20) > 9))[None]
+    whole = model(ids, position_ids=positions, use_cache=use_cache).logits
+    stock = make("llama")(ids, position_ids=positions, use_cache=use_cache).logits
+    torch.testing.assert_close(whole, stock, atol=1e-4, rtol=1e-4)
+    if use_cache:
+        cache = model(ids[:, :5], position_ids=positions[:, :5]).cache
+        assert_same_bits(model(ids[:, 5:], position_ids=positions[:, 5:], cache=cache).logits, whole[:, 5:])
+
+
+def test_packing_that_would_be_ignored_is_refused():
+    model, batch = patched(), packed(SEQUENCES)
+    with pytest.raises(smforge.Error, match="leave out the mask"):
+        model(**batch, attention_mask=torch.ones_like(batch["input_ids"]))
+    with pytest.raises(smforge.Error, match="also pass position_ids"):
+        model(batch["input_ids"], cu_seq_lens_q=torch.tensor([0, 70, 79, 112]))
+
+
+def test_a_padded_batch_generates_past_the_window_when_every_layer_slides():
+    model, batch = patched("ministral", layer_types=["sliding_attention"] * 2), padded(SEQUENCES, "left")
+    options = {
+        "max_new_tokens": 3,
+        "do_sample": False,
+        "output_logits": True,
+        "return_dict_in_generate": True,
+    }
+    result = model.generate(batch["input_ids"], attention_mask=batch["attention_mask"], **options)
+    assert_same_bits(torch.stack(result.logits)[:, 2], logits(model, result.sequences[2, 37:-1])[-3:])
+
+
+@pytest.mark.parametrize("sizes", [[69, 1], [60, 10]])
+def test_a_cache_that_drops_keys_for_a_layer_without_a_window_is_refused(sizes):
+    model = patched(sliding_window=WINDOW)
+    with pytest.raises(smforge.Error, match="remove sliding_window"):
+        in_chunks(model, IDS, sizes, transformers.DynamicCache(config=model.config))
 
 
 @pytest.mark.parametrize("is_added_later", [False, True])
@@ -165,7 +233,7 @@ def test_a_subclass_of_a_known_layer_keeps_its_own_arithmetic():
     [
         ("mixtral", {"num_key_value_heads": 2}, r"layers\.0\.mlp\.gate"),
         ("llama", {"hidden_act": "mish"}, r"mlp\.act_fn: MishActivation"),
-        ("falcon", {"alibi": True}, "ALiBi"),
+        ("falcon", {"alibi": True}, "ALiBi.*; run this model without smforge$"),
         ("mpt", {"attn_config": {"alibi": False}}, r"blocks\.0\.attn: MptAttention"),
         ("mamba", {}, "state-space"),
     ],
@@ -188,6 +256,12 @@ def test_calls_that_would_lose_the_bits_are_refused():
     model = patched("gpt2", attn_pdrop=0.1)
     with pytest.raises(smforge.Error, match=r"h\.0\.attn: .* 2-D attention_mask"):
         model(IDS[None], attention_mask=torch.ones(1, 1, 70, 70, dtype=torch.bool))
+    with pytest.raises(smforge.Error, match="output_attentions"):
+        model(IDS[None], output_attentions=True)
+    with pytest.raises(smforge.Error, match="torchrun"):
+        model.transformer._replicate_for_data_parallel()  # as nn.DataParallel does on several GPUs
+    with pytest.raises(smforge.Error, match="forward-mode"):
+        torch.func.jvp(model.lm_head, *[(torch.ones(model.config.hidden_size),)] * 2)
     with pytest.raises(smforge.Error, match="attn_pdrop"):
         logits(model.train())
     model.eval().set_attn_implementation("sdpa")

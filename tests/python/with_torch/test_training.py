@@ -51,6 +51,18 @@ def test_an_optimisers_step_leaves_no_stale_copy(family):
     assert_same_bits(model(IDS[None]).logits[0], in_chunks(fresh, IDS, [39, 1]))
 
 
+@pytest.mark.parametrize("layout", ["packed", "padded"])
+def test_a_long_rows_backward_never_holds_a_whole_mask(layout):
+    stock, sequences = make("llama", num_hidden_layers=1).train(), [tokens(2300), tokens(300, 1)]
+    model = copy.deepcopy(stock)
+    patch(model)
+    batch = packed(sequences) if layout == "packed" else {"input_ids": sequences[0][None]}
+    with torch.profiler.profile(profile_memory=True) as profile:
+        found = gradients(model, batch)
+    assert max(event.self_cpu_memory_usage for event in profile.events()) < 4 * 2300**2
+    assert_close_gradients(found, gradients(stock, batch))
+
+
 @pytest.mark.parametrize("is_reentrant", [False, True])
 def test_gradient_checkpointing(is_reentrant):
     stock = make("gemma2").train()

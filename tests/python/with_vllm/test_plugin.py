@@ -25,6 +25,13 @@ LLAMA_3 = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
+DYNAMIC = {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 8.0}
+LONGROPE = DYNAMIC | {
+    "rope_type": "longrope",
+    "short_factor": [1.0] * 16,
+    "long_factor": [1.0 + index for index in range(16)],
+    "original_max_position_embeddings": 64,
+}
 COMPILED = {
     "enforce_eager": False,
     "compilation_config": {"mode": 3, "backend": "inductor", "compile_sizes": []},
@@ -131,11 +138,16 @@ def one_rank(folder):
         "f32 head": job(folder, "qwen3", options={"hf_overrides": {"head_dtype": "float32"}}),
         "mish": job(folder, "llama", hidden_act="mish"),
         "alibi": job(folder, "bloom"),
+        "dynamic": job(folder, "llama", rope_parameters=DYNAMIC, max_position_embeddings=64),
+        "longrope": job(folder, "llama", rope_parameters=LONGROPE),
+        "long factors": job(
+            folder, "llama", rope_parameters=LONGROPE | {"short_factor": LONGROPE["long_factor"]}
+        ),
     }
     return run_vllm(folder, jobs)
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "smollm2", "llama in f32", "qwen3 in f32"])
+@pytest.mark.parametrize("name", [*FAMILIES, "smollm2", "llama in f32", "qwen3 in f32", "long factors"])
 def test_every_way_to_serve_gives_the_trainers_logprobs(one_rank, name):
     assert_equals_the_trainer(one_rank[name])
 
@@ -148,7 +160,14 @@ def test_it_logs_what_it_serves(one_rank):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("lora", "LoRA"), ("f32 head", "logits_processor"), ("mish", "layers.0.mlp.act_fn"), ("alibi", "ALiBi")],
+    [
+        ("lora", "LoRA"),
+        ("f32 head", "logits_processor"),
+        ("mish", "layers.0.mlp.act_fn"),
+        ("alibi", "ALiBi"),
+        ("dynamic", "--max-model-len 64"),
+        ("longrope", "set short_factor"),
+    ],
 )
 def test_it_refuses_to_start_where_it_misses_a_layer(one_rank, name, cause):
     assert one_rank[name]["refusal"].startswith("UnsupportedError") and cause in one_rank[name]["refusal"]

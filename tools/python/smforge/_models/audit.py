@@ -40,15 +40,17 @@ def _has_floats(arguments: object) -> bool:
     return any(isinstance(x, Tensor) and x.is_floating_point() for x in tree_leaves(arguments))
 
 
-def _is_harmless(operator: Any, arguments: object) -> bool:
+def _is_harmless(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     name = operator.overloadpacket.__name__.removesuffix("_")
+    # With alpha, PyTorch's vector loop rounds once, and its scalar tail twice.
+    is_scaled = name in ("add", "sub", "rsub") and (args[2:] or [kwargs.get("alpha", 1)])[0] not in (1, -1)
     return (
-        name in _HARMLESS
+        (name in _HARMLESS and not is_scaled)
         or operator.is_view
         or torch.Tag.inplace_view in operator.tags
         or operator.namespace in _HARMLESS_NAMESPACES
         or (operator.namespace == "vllm" and name.startswith(_HARMLESS_IN_VLLM))
-        or not _has_floats(arguments)
+        or not _has_floats((args, kwargs))
     )
 
 
@@ -64,7 +66,7 @@ class Watch(TorchDispatchMode):
         if func.namespace == "smforge":
             if _has_floats(args):
                 self._report(None)
-        elif not _is_harmless(func, (args, kwargs)):
+        elif not _is_harmless(func, args, kwargs):
             with self:  # in inference mode, even such operators as dropout arrive whole
                 if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
                     return result

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._errors import UnsupportedError
 from ._gradients import Gradients
 from ._shapes import Arguments
 
@@ -18,6 +19,10 @@ def _by_position(kernel: Kernel, names: list[str]) -> Callable[..., Any]:
     absent = dict.fromkeys(names)
 
     def call(*values: object) -> object:
+        if torch.autograd.forward_ad._current_level >= 0:  # PyTorch would drop the tangents in silence
+            raise UnsupportedError(
+                "smforge's operators have no forward-mode derivative; use backward() or torch.autograd.grad"
+            )
         # The dispatcher leaves out the last arguments where they have their default, which is None.
         results = kernel(absent | dict(zip(names, values, strict=False)))
         return results[0] if len(results) == 1 else tuple(results) or None

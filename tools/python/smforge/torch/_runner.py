@@ -89,7 +89,7 @@ class Runner:
         """
         source = engine or os.environ.get("SMFORGE_ENGINE") or None
         loaded = source if source is None or isinstance(source, Engine) else load(source)
-        place = None if device is None else str(device)
+        place = None if device is None or device == "auto" else str(device)
         name = place or "auto"
         if loaded:
             name += f" engine={hashlib.sha256(loaded.to_bytes()).hexdigest()[:16]}"
@@ -208,7 +208,7 @@ class Runner:
 def runner_named(device: str | None) -> Runner:
     """The runner for an operator's `device`, which is a device or a runner's name."""
     if device is None or " engine=" not in device and " cpu_threads=" not in device:
-        return Runner(None if device == "auto" else device)
+        return Runner(device)
     if device not in _runners:
         raise ArgumentError(f"this process has no runner '{device}'; make it with smforge.torch.Runner first")
     return _runners[device]

@@ -1,6 +1,7 @@
 """The attention and the mask that transformers calls under the name "smforge"."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,6 +24,7 @@ NAME = "smforge"
 
 _OPTIONS = {"window": "int?", "softcap": "float?", "scale": "float?", "causal": "bool?", "device": "str?"}
 _PACKED_PAGE_TOKENS = 512
+_BACKWARD_QUERIES = 1024
 _UNSERVED_KEYWORDS = {"s_aux": "attention sinks", "position_bias": "a position bias"}
 
 
@@ -81,6 +83,11 @@ def _attend(call: Arguments) -> list[Tensor]:
         return [_launch(call, q, k, v, packed.query_starts[:-1, None] + pages, packed)]
 
     padded = PaddedRows.read(call["layout"], batch, tokens, call["k"].shape[2])
+    if padded.keys.shape[1] > call["k"].shape[2] and not call["window"]:
+        raise UnsupportedError(
+            "the cache has dropped keys that a layer without a sliding window needs; remove sliding_window "
+            "from the model's config, or pass a transformers.DynamicCache() made without a config"
+        )
     k, v, apart = _token_pages(call["k"], call["v"])
     table = _block_table(padded.keys, apart)
     if tokens == 1:
@@ -98,6 +105,8 @@ def _decode_directly(
     if (tables := vars(layout).get(name := f"smforge_tables_{apart}")) is None:
         padded = PaddedRows.read(layout, q.shape[0], 1, keys.shape[2])
         tables = vars(layout)[name] = _block_table(padded.keys, apart), padded.query_starts, padded.kv_lengths
+    if tables[0].shape[1] > keys.shape[2] and not options[0]:
+        return None  # the operator says that the cache has dropped keys
     key = ("attention", q.device, q.dtype, q.shape[2:], k.shape[2], options)
     return launch_directly(
         key,
@@ -114,16 +123,34 @@ def _fake_attend(call: Arguments) -> list[Tensor]:
     return [call["q"].new_empty(call["q"].transpose(1, 2).shape)]
 
 
-def _formula(call: Arguments) -> list[Tensor]:
+def _formula(queries: slice, call: Arguments) -> list[Tensor]:
     q, k, v = call["q"], call["k"], call["v"]
     if is_packed(call["layout"]):
         sequences = PackedRows.read(call["layout"], q.shape[0]).sequences
         indices = torch.arange(q.shape[2], device=q.device)[None]
-        sees = visible(indices, indices, call) & (sequences[:, :, None] == sequences[:, None])
+        sees = visible(indices[:, queries], indices, call) & (
+            sequences[:, queries, None] == sequences[:, None]
+        )
     else:
         padded = PaddedRows.read(call["layout"], q.shape[0], q.shape[2], k.shape[2])
-        sees = visible(padded.query_positions, padded.key_positions, call)
-    return [masked_attention(q, k, v, sees, call).transpose(1, 2)]
+        sees = visible(padded.query_positions[:, queries], padded.key_positions, call)
+    return [masked_attention(q[:, :, queries], k, v, sees, call).transpose(1, 2)]
+
+
+def _gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -> dict[str, Tensor | None]:
+    """Takes some queries at a time, so that the mask's memory grows only linearly with the row."""
+    tokens, sums = call["q"].shape[2], dict.fromkeys(wanted, 0)
+    # A compiled graph must not depend on the number of tokens.
+    is_whole = not isinstance(tokens, int) or tokens <= _BACKWARD_QUERIES
+    starts = () if is_whole else range(0, tokens, _BACKWARD_QUERIES)
+    for queries in [slice(start, start + _BACKWARD_QUERIES) for start in starts] or [slice(None)]:
+        found: dict[str, Any] = differentiating(partial(_formula, queries))(
+            call, wanted, [upstream[0][:, queries]]
+        )
+        if is_whole:
+            return found
+        sums = {name: sums[name] + found[name].float() for name in wanted}
+    return {name: torch.as_tensor(total).to(call[name].dtype) for name, total in sums.items()}
 
 
 # From q, k and v of [batch, heads, tokens, d] to [batch, tokens, heads, d].
@@ -132,7 +159,7 @@ _batch_attention = define(
     dict.fromkeys(("q", "k", "v", "layout"), "Tensor") | _OPTIONS,
     _attend,
     _fake_attend,
-    differentiating(_formula),
+    _gradients,
 )
 
 

@@ -11,27 +11,49 @@ from .._models.changes import Changes, Forward, own_forward
 from .._models.unfused import call_unfused
 from ._attention import NAME
 from ._cache import let_grow
-from ._layout import packed_layout
+from ._layout import checked, packed_layout
 
 _MROPE_AXES_WITH_TEXT = 4  # Qwen's vision-language models put the text's positions before their own three
+_PACKED_BESIDE_A_MASK = (
+    "position_ids restart within a row, but with an attention_mask its sequences would see each other; "
+    "leave out the mask to pack them"
+)
 
 
-def _positions_that_may_restart(inputs: dict[str, Any], cache: Any) -> Tensor | None:
-    """transformers looks for packed sequences only without a cache, and makes one by default."""
+def _text_positions(inputs: dict[str, Any]) -> Tensor | None:
+    """[batch, tokens], if the call has several tokens and gives their positions."""
     positions, tokens = inputs.get("position_ids"), inputs.get("input_ids")
     tokens = inputs.get("inputs_embeds") if tokens is None else tokens
-    if (
-        positions is None
-        or tokens is None
-        or positions.shape[-1] == 1
-        or inputs.get("attention_mask") is not None
-    ):
-        return None
-    if cache is not None and (cache.is_compileable or cache.get_seq_length() > 0):
+    if positions is None or tokens is None or positions.shape[-1] == 1:
         return None
     if positions.dim() == 3:
         return positions[0] if positions.shape[0] == _MROPE_AXES_WITH_TEXT else None
     return positions.expand(tokens.shape[:2])
+
+
+def _uses_cache(inputs: dict[str, Any], decoder: nn.Module) -> bool:
+    """As transformers decides it."""
+    wanted = inputs.get("use_cache")
+    is_checkpointed = (
+        getattr(decoder, "gradient_checkpointing", False) and decoder.training and torch.is_grad_enabled()
+    )
+    return not is_checkpointed and (getattr(decoder.config, "use_cache", False) if wanted is None else wanted)
+
+
+def _lay_out_packed_rows(inputs: dict[str, Any], cache: Any, decoder: nn.Module) -> None:
+    """transformers looks for packed sequences only without a cache, and makes one by default."""
+    positions, mask = _text_positions(inputs), inputs.get("attention_mask")
+    if positions is None:
+        if inputs.get("cu_seq_lens_q") is not None and len(inputs["cu_seq_lens_q"]) > 2:
+            raise UnsupportedError("cu_seq_lens_q does not pack sequences here; also pass position_ids")
+    elif mask is None:
+        if cache is None or not (cache.is_compileable or cache.get_seq_length() > 0):
+            # With a cache, a gap must not split a sequence, since it would not in a later chunk.
+            splits_at_gaps = cache is None and not _uses_cache(inputs, decoder)
+            inputs["attention_mask"] = packed_layout(positions, splits_at_gaps)
+    elif isinstance(mask, Tensor) and mask.shape == positions.shape:
+        restarts = (positions[:, 1:] == 0) & (positions[:, :-1] > 0) & (mask[:, 1:] * mask[:, :-1] != 0)
+        inputs["attention_mask"] = checked(mask, ~restarts.any(), _PACKED_BESIDE_A_MASK)
 
 
 def _forward(
@@ -53,9 +75,12 @@ def _forward(
     cache = inputs.get("cache", inputs.get("past_key_values"))
     if not torch.compiler.is_compiling():
         let_grow(cache)
-    may_mask_images = not is_decoder and inputs.get("token_type_ids") is not None
-    if not may_mask_images and (positions := _positions_that_may_restart(inputs, cache)) is not None:
-        inputs["attention_mask"] = packed_layout(positions)
+    if inputs.get("output_attentions", decoder.config.output_attentions):
+        raise UnsupportedError(
+            "smforge's attention never forms its weights; ask a stock model for output_attentions"
+        )
+    if is_decoder or inputs.get("token_type_ids") is None:  # otherwise the model may mask images
+        _lay_out_packed_rows(inputs, cache, decoder)
     return call_unfused(forward, **inputs)
 
 

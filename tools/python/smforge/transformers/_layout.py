@@ -34,6 +34,20 @@ def require(holds: Tensor, message: str) -> None:
         raise UnsupportedError(message)
 
 
+def _checked(call: Arguments) -> list[Tensor]:
+    require(call["holds"], call["message"])
+    return [call["x"].clone()]
+
+
+# Gives x, once the condition holds. A compiled graph would drop a check whose result is unused.
+checked = define(
+    "checked",
+    {"x": "Tensor", "holds": "Tensor", "message": "str"},
+    _checked,
+    lambda call: [call["x"].clone()],
+)
+
+
 class PaddedRows(NamedTuple):
     """Each row of the batch is one sequence, with padding anywhere. Padding has the position -1."""
 
@@ -96,7 +110,7 @@ def _padded_layout(call: Arguments) -> list[Tensor]:
 
     if call["is_plain"] is not None:
         require(call["is_plain"], OWN_MASK)
-    if dropped and mask is not None:
+    if dropped and mask is not None and call["window"]:  # attention itself refuses a layer without one
         first_needed = (query_positions - call["window"] + 1).clamp(min=0)
         require(
             ((first_needed >= counts[:, dropped - 1, None]) | (query_positions < 0)).all(), _FORGOTTEN_KEYS
@@ -130,9 +144,9 @@ padded_layout = define(
 
 
 def _packed_layout(call: Arguments) -> list[Tensor]:
-    """As in transformers, a sequence starts wherever the position does not rise by one."""
     positions = call["positions"]
-    is_first = functional.pad(positions.diff() != 1, (1, 0), value=True).flatten()
+    starts_anew = positions.diff() != 1 if call["splits_at_gaps"] else positions.diff() <= 0
+    is_first = functional.pad(starts_anew, (1, 0), value=True).flatten()
     sequences = is_first.cumsum(0) - 1
     starts = torch.searchsorted(sequences, torch.arange(len(sequences) + 1, device=positions.device))
     tables = [starts, functional.pad(starts.diff(), (0, 1)), functional.pad(sequences, (0, 1))]
@@ -141,7 +155,7 @@ def _packed_layout(call: Arguments) -> list[Tensor]:
 
 packed_layout = define(
     "packed_layout",
-    {"positions": "Tensor"},
+    {"positions": "Tensor", "splits_at_gaps": "bool"},
     _packed_layout,
     lambda call: [
         call["positions"].new_empty((1, 1, _PACKED_TABLES, call["positions"].numel() + 1), dtype=torch.int32)

@@ -61,6 +61,8 @@ def _watched(module: nn.Module, forward: Forward, /, *args: object, **kwargs: ob
         if not hasattr(module, "_smforge_has_run"):
             raise UnsupportedError(f"{described} has not been checked yet; run it once before compiling it")
         return call_unfused(forward, *args, **kwargs)
+    if isinstance(module, PreTrainedModel) and kwargs.get("labels") is not None:
+        return forward(*args, **kwargs)  # the loss is PyTorch's
 
     def refuse(operator: str | None) -> None:
         if operator:
@@ -101,9 +103,7 @@ def _child_mark(parent: Mark, name: str) -> Mark:
 
 def trust_or_watch(module: nn.Module, has_run: bool, changes: Changes) -> None:
     """transformers' own code is trusted once a dry run has shown what it does."""
-    is_trusted = has_run and (
-        _home(module).startswith("transformers.") or isinstance(module, PreTrainedModel)
-    )
+    is_trusted = has_run and _home(module).startswith("transformers.")
     if has_run:
         changes.set(module, "_smforge_has_run", True)
     if is_trusted or module._smforge.allows_misses:

@@ -2,11 +2,12 @@
 
 import copy
 import json
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import transformers
@@ -14,7 +15,7 @@ from torch import nn
 
 from .._build import build
 from .._engine import Engine, StrPath
-from .._errors import ArgumentError, EngineWarning, UnsupportedError
+from .._errors import ArgumentError, EngineWarning, InputError, UnsupportedError
 from .._models.audit import Coverage, auditing
 from .._models.changes import Changes, own_forward
 from .._models.unfused import call_unfused
@@ -22,6 +23,8 @@ from ..torch import Runner
 from . import _attention
 from ._inputs import prepare_inputs
 from ._modules import CURE, Mark, is_plain, serve, trust_or_watch
+
+_ADVICE_FOR_PROFILES = re.compile(r";[^;]* under ops: instead of naming the model")
 
 
 def _outermost(model: object) -> transformers.PreTrainedModel:
@@ -41,7 +44,12 @@ def _check_family(config: transformers.PreTrainedConfig) -> None:
     described = json.loads(config.to_json_string(use_diff=False)) | {"architectures": None, "auto_map": None}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EngineWarning)
-        build({"text_only": True, "trust_model_type": True}, model=described, targets="cpu", dtype="f32")
+        try:
+            build({"text_only": True, "trust_model_type": True}, model=described, targets="cpu", dtype="f32")
+        except (InputError, UnsupportedError) as error:
+            raise type(error)(
+                _ADVICE_FOR_PROFILES.sub("; run this model without smforge", str(error))
+            ) from None
 
 
 def _find_decoder(model: transformers.PreTrainedModel) -> transformers.PreTrainedModel:
@@ -78,6 +86,14 @@ def _resharding(model: nn.Module) -> Iterator[None]:
                 module.reshard()
 
 
+def _refuse_replicas() -> NoReturn:
+    """A replica is a shallow copy, whose patched layers would run on the original's weights."""
+    raise UnsupportedError(
+        "nn.DataParallel cannot replicate a patched model; start one process for each GPU with torchrun, or "
+        "leave one GPU in CUDA_VISIBLE_DEVICES"
+    )
+
+
 def _align(model: nn.Module) -> None:
     """A weight that is mapped from a file may lie at an odd address, and each call would then copy it."""
     for parameter in model.parameters():
@@ -103,6 +119,7 @@ def patch(
     decoder = _find_decoder(outermost)
     is_repeated = "_smforge" in vars(decoder) and (device, engine, cpu_threads) == (None, None, None)
     runner = decoder._smforge.runner if is_repeated else Runner(device, engine, cpu_threads)
+    allow_missed |= is_repeated and decoder._smforge.allows_misses
     models = [each for each in model.modules() if isinstance(each, transformers.PreTrainedModel)]
     towers: set[nn.Module] = {each for each in models if decoder not in each.modules()}
     place = next(decoder.parameters()).device
@@ -111,6 +128,7 @@ def patch(
 
     with Changes() as changes:
         _select_attention(model, decoder, changes)
+        changes.set(decoder, "_replicate_for_data_parallel", _refuse_replicas)
         others = list(dict.fromkeys(serve(model, Mark("", runner, allow_missed), None, changes, towers)))
         for module in others:
             changes.set_forward(module, call_unfused, own_forward(module))

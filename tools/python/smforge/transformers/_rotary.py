@@ -1,32 +1,21 @@
-"""Rotary embeddings that change their frequencies with the longest sequence of the batch."""
+"""Keeps a rotary embedding's frequencies from following the batch, or the model's type."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from .._models.changes import Changes, Forward, own_forward
 from .._models.unfused import call_unfused
-from ..torch._library import define
-from ..torch._shapes import Arguments
-from ._layout import require
+from ._layout import checked
 
+_NARROW_TYPES = (torch.bfloat16, torch.float16)
 _CURES = {
     "dynamic": "load it with a static rope_type, such as yarn",
     "longrope": "set short_factor to long_factor in its rope_parameters, as vLLM does for long texts",
 }
-
-
-def _check(call: Arguments) -> list[Tensor]:
-    require(call["positions"].max() < call["limit"], call["message"])
-    return [call["positions"].clone()]
-
-
-_positions_below = define(
-    "positions_below",
-    {"positions": "Tensor", "limit": "int", "message": "str"},
-    _check,
-    lambda call: [call["positions"].clone()],
-)
 
 
 def _forward(
@@ -38,7 +27,33 @@ def _forward(
     *args: object,
     **kwargs: object,
 ) -> Any:
-    return call_unfused(forward, x, _positions_below(position_ids, limit, message), *args, **kwargs)
+    positions = checked(position_ids, (position_ids < limit).all(), message)
+    return call_unfused(forward, x, positions, *args, **kwargs)
+
+
+def _apply_in_f32(module: nn.Module, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
+    """Stands in for Module._apply, through which `to` and `bfloat16` would round the frequencies."""
+
+    def move(tensor: Tensor) -> Tensor:
+        converted = convert(tensor)
+        return converted if converted.dtype == tensor.dtype else tensor.to(converted.device)
+
+    return type(module)._apply(module, move, recurse)
+
+
+def _keep_in_f32(module: nn.Module, changes: Changes) -> None:
+    """A model that was cast to 16 bits must equal one that was loaded so, as vLLM's is."""
+    with torch.device("cpu"):
+        exact = dict(type(module)(module.config).named_buffers())
+    restored = {
+        name: exact[name].to(held.device)
+        for name, held in module.named_buffers()
+        if name in exact
+        and not held.is_meta
+        and any(torch.equal(held.float().cpu(), exact[name].to(dtype).float()) for dtype in _NARROW_TYPES)
+    }
+    changes.set(module, "_buffers", module._buffers | restored)
+    changes.set(module, "_apply", partial(_apply_in_f32, module))
 
 
 def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
@@ -48,6 +63,8 @@ def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
     """
     if not hasattr(module, "original_max_seq_len"):
         return False
+    if type(module).__module__.startswith("transformers."):
+        _keep_in_f32(module, changes)
     is_by_layer = isinstance(module.rope_type, dict)
     parameters = module.config.rope_parameters
     by_layer = {key: parameters[key] for key in module.rope_type} if is_by_layer else {"": parameters}

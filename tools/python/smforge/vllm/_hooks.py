@@ -17,6 +17,7 @@ _HOOKS = {
     "vllm.model_executor.custom_op": "CustomOp.dispatch_forward",
     "vllm.model_executor.layers.linear": "UnquantizedLinearMethod.apply RowParallelLinear.forward",
     "vllm.model_executor.layers.vocab_parallel_embedding": "UnquantizedEmbeddingMethod.apply",
+    "vllm.transformers_utils.config": "iter_rope_parameters",
     "vllm.v1.attention.backends.registry": "register_backend AttentionBackendEnum.CUSTOM",
 }
 

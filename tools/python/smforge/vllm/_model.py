@@ -53,6 +53,7 @@ def _unserved_options(config: Any) -> Iterator[str]:
         yield "image or audio inputs; serve a text model"
     if model.hf_config.model_type in _ROUND_OTHERWISE and model.model_impl == "vllm":
         yield "vLLM's own code for this family; leave out --model-impl"
+    yield from _rotary.unserved_lengths(model.hf_text_config, model.max_model_len)
 
 
 def _runner() -> Runner:
@@ -152,7 +153,8 @@ def serve(model: nn.Module, config: Any) -> nn.Module:
     runner.prepare(memory, audit.needs[memory], of_model=True)
     _logprobs.serve(runner, memory)
     with auditing(nn.Module()) as sampler:
-        log_softmax(torch.empty(config.model_config.get_vocab_size(), device=memory), runner)
+        for dtype in (config.model_config.dtype, torch.float32):  # raw logits, and processed ones
+            log_softmax(torch.empty(config.model_config.get_vocab_size(), dtype=dtype, device=memory), runner)
     runner.prepare(memory, sampler.needs[memory])
     audit.needs[memory] += sampler.needs[memory]
     heads = {name: m for name, m in model.named_modules(remove_duplicate=False) if name.endswith("lm_head")}

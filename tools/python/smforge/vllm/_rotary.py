@@ -1,14 +1,32 @@
 """The rotary embedding of vLLM's own models, with transformers' frequencies and roundings."""
 
 import importlib
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
+from vllm.transformers_utils.config import iter_rope_parameters
 
 _COMPARED_POSITIONS, _TOLERANCE = 256, 2**-6
+
+
+def unserved_lengths(config: Any, max_model_len: int) -> Iterator[str]:
+    """Past these lengths, the frequencies follow the batch, or are not the trainer's. Each has its cure."""
+    for rope in iter_rope_parameters(config):
+        if rope["rope_type"] == "dynamic":
+            limit, cure = config.max_position_embeddings, "use a static rope_type, such as yarn"
+        elif rope["rope_type"] == "longrope" and list(rope["short_factor"]) != list(rope["long_factor"]):
+            limit, cure = rope["original_max_position_embeddings"], "set short_factor to long_factor"
+        else:
+            continue
+        if max_model_len > limit:
+            yield (
+                f"{rope['rope_type']} rotary embedding past {limit} tokens; pass --max-model-len {limit}, or "
+                f"{cure} in the model's config"
+            )
 
 
 def _transformers_frequencies(config: Any) -> list[tuple[Tensor, float]]:

@@ -153,8 +153,8 @@ def test_every_way_to_serve_gives_the_trainers_logprobs(one_rank, name):
 
 
 def test_it_logs_what_it_serves(one_rank):
-    assert "30 Attention" in next(
-        line for line in one_rank["smollm2"]["log"].splitlines() if " serves " in line and "30 " in line
+    assert any(
+        " serves " in line and " 30 Attention," in line for line in one_rank["smollm2"]["log"].splitlines()
     )
 
 

@@ -179,6 +179,29 @@ SIM_INLINE uint32_t f32_exp2_flushed(float x) {
     return sim_select(magnitude > 0x7F800000, SIM_F32_NAN, sim_select((int32_t)result < 0x800000, 0, result));
 }
 
+// The exact result is rounded to odd in fp32, so that rounding it again to 16 bits is as good as rounding
+// once.
+SIM_INLINE uint32_t half_fma(sim_format format, uint32_t a, uint32_t b, uint32_t c) {
+    double product = (double)sim_float(sim_widen(format, a)) * sim_float(sim_widen(format, b));
+    double addend = sim_float(sim_widen(format, c));
+    double sum = product + addend, part = sum - product;
+    float near = (float)sum;
+    double rest = (sum - near) + ((product - (sum - part)) + (addend - part));
+    uint32_t is_inexact = fabs(rest) > 0, is_too_large = rest * near < 0;
+    return sim_narrow(format, (sim_float_bits(near) - is_too_large) | is_inexact);
+}
+
+SIM_INLINE uint32_t pair_fma(sim_format format, const sim_warp *warp, const sim_operand *operands,
+                             unsigned lane) {
+    uint32_t a = sim_words(warp, &operands[1])[lane], b = sim_words(warp, &operands[2])[lane];
+    uint32_t c = sim_words(warp, &operands[3])[lane];
+    return half_fma(format, a & 0xFFFF, b & 0xFFFF, c & 0xFFFF) | half_fma(format, a >> 16, b >> 16, c >> 16)
+                                                                      << 16;
+}
+
+SIM_LANEWISE(f16x2_fma, 32, pair_fma(SIM_F16_FORMAT, warp, operands, lane))
+SIM_LANEWISE(bf16x2_fma, 32, pair_fma(SIM_BF16_FORMAT, warp, operands, lane))
+
 #define A sim_f32_lane(warp, &operands[1], lane)
 #define B sim_f32_lane(warp, &operands[2], lane)
 #define C sim_f32_lane(warp, &operands[3], lane)
@@ -200,6 +223,10 @@ static sim_handler *choose_handler(const sim_instruction *instruction) {
         [OPERATION_fma] = f32_fma, [OPERATION_div] = f32_div, [OPERATION_rcp] = f32_rcp,
         [OPERATION_neg] = f32_neg, [OPERATION_abs] = f32_abs, [OPERATION_min] = f32_min,
         [OPERATION_max] = f32_max};
+    if (instruction->mode == OPERATION_fma && instruction->options == 0 &&
+        (instruction->type == SIM_F16X2 || instruction->type == SIM_BF16X2)) {
+        return instruction->type == SIM_F16X2 ? f16x2_fma : bf16x2_fma;
+    }
     if (instruction->type != SIM_F32 || instruction->rounding != SIM_TO_NEAREST) {
         return any_operation;
     }

@@ -108,9 +108,10 @@ SIM_INLINE uint64_t permute_bytes(inputs x) {
 
 SIM_INLINE uint64_t look_up_logic(inputs x) {
     uint64_t result = 0;
+#pragma GCC unroll 8
     for (unsigned row = 0; row < 8; row++) {
         uint64_t matching = (row & 4 ? x.a : ~x.a) & (row & 2 ? x.b : ~x.b) & (row & 1 ? x.c : ~x.c);
-        result |= x.d >> row & 1 ? matching : 0;
+        result |= matching & (0 - (x.d >> row & 1));
     }
     return result;
 }
@@ -141,6 +142,7 @@ SIM_INLINE uint64_t look_up_logic(inputs x) {
     X(shl, "ttu", SIM_BIT_TYPES, shift_left(x))                                                              \
     X(shr, "ttu", ANY_BITS, shift_right(x))                                                                  \
     X(div, "ttt", SIM_INTEGER_TYPES, quotient(x))                                                            \
+    X(lop3, "ttttt", SIM_ONLY(B32), look_up_logic(x))                                                        \
     X(prmt, "tttt", SIM_ONLY(B32), permute_bytes(x))
 
 #define RARE_OPERATIONS(X)                                                                                   \
@@ -156,8 +158,7 @@ SIM_INLINE uint64_t look_up_logic(inputs x) {
     X(popc, "ut", LONG_BITS, (unsigned)__builtin_popcountll(x.a))                                            \
     X(clz, "ut", LONG_BITS, leading_zeros(x))                                                                \
     X(bfind, "ut", LONG_INTEGERS, find_top_bit(x))                                                           \
-    X(brev, "tt", LONG_BITS, reverse_bits(x))                                                                \
-    X(lop3, "ttttt", SIM_ONLY(B32), look_up_logic(x))
+    X(brev, "tt", LONG_BITS, reverse_bits(x))
 
 SIM_INLINE unsigned width_of(char operand, unsigned bits) {
     if (operand == 'u') {

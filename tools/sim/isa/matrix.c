@@ -158,6 +158,46 @@ static sim_step multiply(sim_warp *warp, const sim_instruction *instruction, uin
     return SIM_NEXT;
 }
 
+// The count is the number of B's registers, and the mode that of A's halves of eight rows.
+static sim_step multiply_integers(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
+    sim_step step = sim_converge_whole_warp(warp, mask);
+    if (step != SIM_NEXT) {
+        return step;
+    }
+    size_t count = instruction->count, halves = instruction->mode;
+    const sim_operand *a = instruction->operands + 2 * halves;
+    const sim_operand *b = a + halves * count;
+    const sim_operand *c = b + count;
+    sim_integer_panel rows = {0};
+    sim_integer_panel columns = {0};
+    for (unsigned i = 0; i < count; i++) {
+        sim_integer_panel_set(&columns, i, sim_words(warp, &b[i]), instruction->source_type == SIM_S8);
+    }
+    sim_fragment sums[4];
+    for (size_t half = 0; half < halves; half++) {
+        for (unsigned i = 0; i < count; i++) {
+            sim_integer_panel_set(&rows, i, sim_words(warp, &a[halves * i + half]),
+                                  instruction->type == SIM_S8);
+        }
+        sums[2 * half] = read_fragment(warp, &c[2 * half], false);
+        sums[2 * half + 1] = read_fragment(warp, &c[2 * half + 1], false);
+        sim_integer_multiply(&rows, &columns, instruction->options & SIM_SATURATES_SUMS,
+                             (sim_tile){sums[2 * half].words, sums[2 * half + 1].words});
+    }
+    for (size_t i = 0; i < 2 * halves; i++) {
+        sim_set_words(warp, &instruction->operands[i], sums[i].words, SIM_ALL_LANES);
+    }
+    sim_count_mma(warp, ROWS * (unsigned)halves / 2, 16 * (unsigned)count);
+    return SIM_NEXT;
+}
+
+void sim_need_integer_mma_types(sim_parser *parser) {
+    parser->instruction.type = (uint8_t)sim_need_type(parser, SIM_ONLY(S8) | SIM_ONLY(U8));
+    parser->instruction.source_type = (uint8_t)sim_need_type(parser, SIM_ONLY(S8) | SIM_ONLY(U8));
+    parser->instruction.options = sim_take(parser, "satfinite") ? SIM_SATURATES_SUMS : 0;
+    parser->instruction.traits |= SIM_IS_MMA | SIM_IS_COUNTED;
+}
+
 void sim_need_mma_types(sim_parser *parser, unsigned k) {
     sim_type a =
         sim_need_type(parser, k == 32 ? SIM_ONLY(E4M3) | SIM_ONLY(E5M2) : SIM_ONLY(F16) | SIM_ONLY(BF16));
@@ -172,13 +212,30 @@ static void need_aligned(sim_parser *parser) {
     sim_need(parser, "aligned");
 }
 
+static void decode_integer_multiply(sim_parser *parser, unsigned halves, unsigned k) {
+    sim_need_integer_mma_types(parser);
+    sim_need_type(parser, SIM_ONLY(S32));
+    sim_need_target(parser, halves == 1 ? 75 : 80);
+    sim_bind(parser, SIM_S32, 2 * halves, SIM_WRITE);
+    sim_bind(parser, SIM_B32, halves * k / 16, SIM_READ);
+    sim_bind(parser, SIM_B32, k / 16, SIM_READ);
+    sim_bind(parser, SIM_S32, 2 * halves, SIM_READ);
+    parser->instruction.count = (uint16_t)(k / 16);
+    parser->instruction.mode = (uint8_t)halves;
+    parser->instruction.run = multiply_integers;
+}
+
 static void decode_multiply(sim_parser *parser, unsigned variant) {
     (void)variant;
-    unsigned k = 8U << sim_need_any(parser, "m16n8k8 m16n8k16 m16n8k32");
+    bool is_short = sim_take(parser, "m8n8k16");
+    unsigned k = is_short ? 16 : 8U << sim_need_any(parser, "m16n8k8 m16n8k16 m16n8k32");
     need_aligned(parser);
     sim_need(parser, "row");
     sim_need(parser, "col");
-    sim_need_type(parser, SIM_ONLY(F32));
+    if (sim_need_type(parser, (is_short ? 0 : SIM_ONLY(F32)) | (k == 8 ? 0 : SIM_ONLY(S32))) == SIM_S32) {
+        decode_integer_multiply(parser, is_short ? 1 : 2, k);
+        return;
+    }
     sim_need_mma_types(parser, k);
     sim_need_type(parser, SIM_ONLY(F32));
     sim_need_target(parser, k == 32 ? 89 : k == 16 || parser->instruction.type == SIM_BF16 ? 80 : 75);

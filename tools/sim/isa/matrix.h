@@ -4,7 +4,7 @@
 #define SMF_SIM_ISA_MATRIX_H
 
 #include "isa/isa.h"
-#include "tensor/model.h"
+#include "tensor/integer.h"
 
 typedef struct sim_fragment {
     _Alignas(32) uint32_t words[SIM_LANES];
@@ -14,6 +14,12 @@ void sim_transpose_fragment(sim_fragment *fragment);
 
 // Takes the types of A and B into the instruction's type and source_type, and checks them against k.
 void sim_need_mma_types(sim_parser *parser, unsigned k);
+
+// The same for 8-bit integers. It sets the options.
+void sim_need_integer_mma_types(sim_parser *parser);
+enum {
+    SIM_SATURATES_SUMS = 32
+};
 
 // The device's model for the current instruction. NULL after a fault.
 const sim_tensor_model *sim_model_of(sim_warp *warp, bool is_wgmma);

@@ -147,6 +147,41 @@ static bool accumulate(const sim_accessor *accessor, const sim_tensor_model *mod
     return true;
 }
 
+static bool accumulate_integers(const sim_accessor *accessor, const sim_operand *a, const sim_operand *b) {
+    sim_warp *warp = accessor->warp;
+    const sim_instruction *instruction = warp->current;
+    sim_fragment fragments[K_HALVES];
+    sim_integer_panel rows[2];
+    sim_integer_panel columns;
+    for (uint32_t half = 0; half < 2; half++) {
+        if (!load_a(accessor, a, half, fragments)) {
+            return false;
+        }
+        for (unsigned i = 0; i < K_HALVES; i++) {
+            sim_integer_panel_set(&rows[half], i, fragments[i].words, instruction->type == SIM_S8);
+        }
+    }
+    matrix described;
+    if (!read_descriptor(warp, b, false, &described)) {
+        return false;
+    }
+    for (uint32_t eighth = 0; eighth < instruction->count / ROWS; eighth++) {
+        if (!load_fragments(accessor, &described, eighth, fragments)) {
+            return false;
+        }
+        for (unsigned i = 0; i < K_HALVES; i++) {
+            sim_integer_panel_set(&columns, i, fragments[i].words, instruction->source_type == SIM_S8);
+        }
+        for (size_t half = 0; half < 2; half++) {
+            const sim_operand *sums = &instruction->operands[(size_t)4 * eighth + 2 * half];
+            sim_integer_multiply(&rows[half], &columns, instruction->options & SIM_SATURATES_SUMS,
+                                 (sim_tile){sim_words(warp, &sums[0]), sim_words(warp, &sums[1])});
+        }
+    }
+    sim_count_mma(warp, instruction->count, 32);
+    return true;
+}
+
 // The operands are the accumulators, A, B, and whether to keep the accumulators' values.
 static sim_step multiply(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
     bool a_in_registers = instruction->options & A_IN_REGISTERS;
@@ -167,8 +202,11 @@ static sim_step multiply(sim_warp *warp, const sim_instruction *instruction, uin
             memset(sim_words(warp, &instruction->operands[i]), 0, SIM_LANES * sizeof(uint32_t));
         }
     }
-    const sim_tensor_model *model = sim_model_of(warp, true);
     sim_accessor accessor = sim_access_by(warp, SIM_WGMMA, mask);
+    if (!sim_types[instruction->type].format) {
+        return accumulate_integers(&accessor, a, &a[a_count]) ? SIM_NEXT : SIM_FAULT;
+    }
+    const sim_tensor_model *model = sim_model_of(warp, true);
     return model && accumulate(&accessor, model, a, &a[a_count]) ? SIM_NEXT : SIM_FAULT;
 }
 
@@ -196,22 +234,31 @@ static void decode_multiply(sim_parser *parser) {
         sim_refuse(parser,
                    "the simulator has the shapes m64nNk16 and m64nNk32, for N from 8 to 256 in steps of 8");
     }
-    sim_need_type(parser, SIM_ONLY(F32));
-    sim_need_mma_types(parser, k);
-    sim_bind(parser, SIM_F32, n / 2, SIM_WRITE);
+    sim_type sums = sim_need_type(parser, SIM_ONLY(F32) | (k == 32 ? SIM_ONLY(S32) : 0));
+    if (sums == SIM_S32 && n > 32 && n % 16) {
+        sim_refuse(parser, "for integers, an N above 32 must be a multiple of 16");
+    }
+    if (sums == SIM_S32) {
+        sim_need_integer_mma_types(parser);
+    } else {
+        sim_need_mma_types(parser, k);
+    }
+    sim_bind(parser, sums, n / 2, SIM_WRITE);
     const sim_argument *a = sim_peek_argument(parser);
     unsigned options = a && a->shape == SIM_VECTOR ? A_IN_REGISTERS : 0;
     sim_bind(parser, options ? SIM_B32 : SIM_B64, options ? 4 : 1, SIM_READ);
     sim_bind_source(parser, SIM_B64);
     sim_bind(parser, SIM_PRED, 1, SIM_MAY_BE_NEGATED);
-    options |= need_sign(parser, NEGATES_A);
-    options |= need_sign(parser, NEGATES_B);
+    if (sums == SIM_F32) {
+        options |= need_sign(parser, NEGATES_A);
+        options |= need_sign(parser, NEGATES_B);
+    }
     if (k == 16) {
         options |= !(options & A_IN_REGISTERS) && sim_need_literal(parser, 0, 1) ? TRANSPOSES_A : 0;
         options |= sim_need_literal(parser, 0, 1) ? TRANSPOSES_B : 0;
     }
     parser->instruction.traits |= SIM_IS_WGMMA;
-    parser->instruction.options = (uint16_t)options;
+    parser->instruction.options |= (uint16_t)options;
     parser->instruction.count = (uint16_t)n;
     parser->instruction.run = multiply;
 }

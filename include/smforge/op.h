@@ -64,6 +64,34 @@ typedef enum smf_scale_layout {
     SMF_SCALES_TOKEN_CHANNEL = 1, /* one f32 for each row of x and one for each row of w */
 } smf_scale_layout;
 
+/* How a checkpoint stores a GEMM's weights. smf_pack turns quantised ones into what the kernels read. */
+typedef enum smf_weight_format {
+    SMF_WEIGHTS_DENSE = 0,     /* w is [n, k] in weight_dtype */
+    SMF_WEIGHTS_FP8 = 1,       /* E4M3, scaled by tensor, channel or group */
+    SMF_WEIGHTS_FP8_BLOCK = 2, /* E4M3, scaled by blocks of 128 x 128 */
+    SMF_WEIGHTS_INT8 = 3,
+    SMF_WEIGHTS_INT4 = 4,
+    SMF_WEIGHTS_NVFP4 = 5, /* E2M1, with an E4M3 scale for each 16 and one for the tensor */
+    SMF_WEIGHTS_MXFP4 = 6, /* E2M1, with a power of two for each 32 */
+    SMF_WEIGHTS_MXFP8 = 7, /* E4M3, likewise */
+} smf_weight_format;
+
+/* How a GEMM quantises its x to the weights' 8-bit type, on a target that multiplies that type. */
+typedef enum smf_activation_scales {
+    SMF_ACTIVATIONS_NONE = 0,        /* it never does */
+    SMF_ACTIVATIONS_STATIC = 1,      /* by the checkpoint's input_scale */
+    SMF_ACTIVATIONS_TOKEN = 2,       /* by each row's largest magnitude */
+    SMF_ACTIVATIONS_BLOCK = 3,       /* by that of each 128 values of a row */
+    SMF_ACTIVATIONS_BLOCK_UE8M0 = 4, /* the same, rounded up to a power of two */
+} smf_activation_scales;
+
+/* The layout of packed weights. A changed layout takes a new value. */
+typedef enum smf_packing {
+    SMF_PACKING_NONE = 0,
+    SMF_PACKING_FRAGMENTS = 1, /* kernels unpack the weights to x's type */
+    SMF_PACKING_ROWS = 2,      /* tensor cores multiply them as they are, with x quantised */
+} smf_packing;
+
 /* Given to the builder, zero means the default. Read from an engine, every field is settled. */
 typedef struct smf_op_desc {
     size_t struct_size;
@@ -107,6 +135,14 @@ typedef struct smf_op_desc {
     /* GEMM: the width of the fused, unsharded weight of which these n columns are a slice; default: n. GEMMs
      * with equal types, k and whole_n give a column the same bits. */
     int64_t whole_n;
+
+    /* GEMM with quantised weights. x and y keep their ordinary types. */
+    smf_weight_format weight_format;
+    int32_t group_size; /* the values of k that share a scale; default: the format's own, or else all */
+    smf_activation_scales activation_scales;
+    smf_packing packing; /* the builder chooses it for each target */
+    bool zero_points;    /* int4 or int8 weights are asymmetric */
+    bool act_order;      /* g_idx scatters each group along k */
 } smf_op_desc;
 
 #endif

@@ -95,6 +95,10 @@ typedef struct smf_gemm_args {
     size_t workspace_bytes;
     void *stream;                                    /* a CUstream */
     smf_dtype input_dtype, weight_dtype, bias_dtype; /* of x, w and bias */
+    /* In place of w, for an operation with a weight_format: what smf_pack wrote, and the layout that it gave.
+     * The bytes are aligned to 16. */
+    const void *packed;
+    uint64_t packed_layout;
 } smf_gemm_args;
 
 SMF_API smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error);

@@ -15,6 +15,7 @@
 #include <smforge/fleet.h>
 #include <smforge/memory.h>
 #include <smforge/op.h>
+#include <smforge/pack.h>
 #include <smforge/rows.h>
 #include <smforge/runtime.h>
 #include <smforge/selection.h>

@@ -1,7 +1,8 @@
 // Sums `steps` stages of a pipeline with mma.sync, k ascending.
 #pragma once
 
-#include "gemm/tiling.cuh"
+#include "gemm/operand_a.cuh"
+#include "gemm/promotion.cuh"
 #include "ptx/mma.cuh"
 
 namespace smf {
@@ -10,23 +11,19 @@ namespace smf {
 struct Fragments {
     static_assert(kBlocksB % 2 == 0, "ldmatrix loads blocks of B in pairs");
 
-    u32 a[kBlocksA][4];
+    FragmentsA a;
     u32 b[kBlocksB / 2][4];
 
-    SMF_DEVICE void load(u32 stage, int slice, WarpPlace warp) {
-        const int panel = slice / kPanelSlices;
-        const int chunk = slice % kPanelSlices * (kSliceBytes / kChunkBytes);
-#pragma unroll
-        for (int i = 0; i < kBlocksA; ++i) {
-            a_panel(stage, panel).load_a(a[i], warp.a_row(i), chunk, warp.lane);
-        }
+    SMF_DEVICE void load(OperandA &operand_a, u32 stage, int slice, WarpPlace warp) {
+        operand_a.load(a, stage, slice, warp);
 #pragma unroll
         for (int j = 0; j < kBlocksB / 2; ++j) {
-            b_panel(stage, panel).load_b(b[j], warp.b_row(2 * j), chunk, warp.lane);
+            b_panel(stage, slice / kPanelSlices).load_b(b[j], warp.b_row(2 * j), chunk_of(slice), warp.lane);
         }
     }
 
-    SMF_DEVICE void multiply_into(Sums &sums) const {
+    template <class AnySums>
+    SMF_DEVICE void multiply_into(AnySums &sums) const {
 #pragma unroll
         for (int i = 0; i < kBlocksA; ++i) {
 #pragma unroll
@@ -39,31 +36,42 @@ struct Fragments {
 };
 
 // Each slice is loaded while the one before it is multiplied, across the end of a stage too.
-template <class Pipeline>
-SMF_DEVICE void run_chain(Pipeline &pipeline, int steps, WarpPlace warp, Sums &sums) {
+template <class Pipeline, class AnySums>
+SMF_DEVICE void run_chain(Pipeline &pipeline, int steps, WarpPlace warp, Promotion &promotion,
+                          AnySums &sums) {
     constexpr int slices = kPanels * kPanelSlices;
     Fragments fragments[2];
-    Sums panel_sums{};
+    OperandA operand_a;
+    AnySums panel_sums{};
+    Promotion::Scales scales;
     u32 stage = pipeline.acquire();
-    fragments[0].load(stage, 0, warp);
+    fragments[0].load(operand_a, stage, 0, warp);
 #pragma unroll 1
     for (int left = steps; left > 0; --left) {
         pipeline.refill();
 #pragma unroll
         for (int slice = 0; slice < slices; ++slice) {
+            if (slice % kPanelSlices == 0) {
+                scales = promotion.next();
+            }
             if (slice + 1 < slices) {
-                fragments[(slice + 1) % 2].load(stage, slice + 1, warp);
+                fragments[(slice + 1) % 2].load(operand_a, stage, slice + 1, warp);
             } else {
                 pipeline.release();
                 if (left > 1) {
                     stage = pipeline.acquire();
-                    fragments[0].load(stage, 0, warp);
+                    fragments[0].load(operand_a, stage, 0, warp);
                 }
             }
             fragments[slice % 2].multiply_into(kFp8 ? panel_sums : sums);
-            if (kFp8 && (slice + 1) % kPanelSlices == 0) {
-                sums.add(panel_sums);
-                panel_sums = {};
+            if constexpr (kFp8 && is_same<AnySums, Sums>) {
+                if ((slice + 1) % kPanelSlices == 0) {
+#pragma unroll
+                    for (int i = 0; i < kBlocksA; ++i) {
+                        Promotion::add(sums, i, panel_sums.row[i], scales);
+                    }
+                    panel_sums = {};
+                }
             }
         }
     }

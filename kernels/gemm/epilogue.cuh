@@ -8,13 +8,13 @@ namespace smf {
 // Finishes `Count` sums in place; `place(i)` gives the (row, column) of sum i, which may lie outside y.
 template <int Count, class Place>
 SMF_DEVICE void scale_and_bias(const Problem &p, float (&sums)[Count], Place place) {
-    if (kFp8 && p.x_scale != nullptr) {
+    if (kScalesRows && p.x_scale != nullptr) {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
             sums[i] = __fmul_rn(sums[i], p.x_scale[min(place(i).x, p.m - 1)]);
         }
     }
-    if (kFp8 && p.w_scale != nullptr) {
+    if (kScalesColumns && p.w_scale != nullptr) {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
             sums[i] = __fmul_rn(sums[i], p.w_scale[min(place(i).y, p.n - 1)]);

@@ -6,9 +6,21 @@
 #define SMF_GEMM_PANEL_BYTES 128
 #define SMF_GEMM_STAGE_BYTES(tile_m, tile_n, k_bytes) (((tile_m) + (tile_n)) * (k_bytes))
 
+/* Packed weights take fewer bytes than x, and are followed by the records of their groups; see
+ * formats/layout.h. A stage that is shorter than a group holds that group's record. */
+#define SMF_GEMM_STAGE_RECORDS(stage_k, group)                                                               \
+    ((group) ? ((stage_k) + (group)-1) / ((group) ? (group) : 1) : 0)
+#define SMF_GEMM_PACKED_STAGE_BYTES(tile_m, tile_n, k_bytes, bits, record_bytes)                             \
+    (((tile_m) * (k_bytes) + (tile_n) * (k_bytes) * (bits) / 16 + (tile_n) / 16 * (record_bytes) + 1023) /   \
+     1024 * 1024)
+
+/* The kernel that gathers or quantises x. */
+#define SMF_GEMM_STAGING_THREADS 512
+#define SMF_GEMM_STAGED_RUN 8
+
 /* Large wgmma tiles write 16-bit y through shared memory, in boxes of 16 rows. Each of their eight warps has
  * room for its share of the tile, up to a limit. This follows the stages. */
-#define SMF_GEMM_STAGES_OUTPUT(wgmma, math_warps) ((wgmma) && (math_warps) == 8)
+#define SMF_GEMM_STAGES_OUTPUT(wgmma, swap, math_warps) ((wgmma) && !(swap) && (math_warps) == 8)
 #define SMF_GEMM_BOX_ROWS 16
 #define SMF_GEMM_BOX_COLUMNS(tile_n) ((tile_n) % 64 == 0 ? 64 : 32)
 #define SMF_GEMM_STAGING_BYTES(tile_m, tile_n) ((tile_m) * (tile_n) < 16384 ? (tile_m) * (tile_n)*2 : 32768)

@@ -3,13 +3,21 @@
 #include "gemm/compute_tile.cuh"
 #include "gemm/pipeline_tma.cuh"
 
-#if SMF_GEMM_STAGES_OUTPUT(GEMM_WGMMA, GEMM_WARPS_M * GEMM_WARPS_N)
+#if SMF_GEMM_STAGES_OUTPUT(GEMM_WGMMA, GEMM_SWAP, GEMM_WARPS_M * GEMM_WARPS_N)
 #include "gemm/store_staged.cuh"
 #define OUTPUT_PARAMETER , const __grid_constant__ TensorMap y_map
 #define STORES StagedStores(y_map)
 #else
 #define OUTPUT_PARAMETER
 #define STORES DirectStores()
+#endif
+
+#if GEMM_UNPACKS && GEMM_GROUP
+#define RECORDS_PARAMETER , const __grid_constant__ TensorMap records
+#define RECORDS records
+#else
+#define RECORDS_PARAMETER
+#define RECORDS w
 #endif
 
 using namespace smf;
@@ -23,14 +31,15 @@ constexpr int kMathRegisters = 232;
 //
 // TMA takes several times longer over a row outside the tensor than over one inside. So a tile that would
 // stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
-// eight columns, which keeps stores aligned.
+// eight columns, which keeps stores aligned, or by whole blocks of rows that share scales.
 template <class Visit>
 static SMF_DEVICE void for_each_tile(const Problem &p, Visit visit) {
     const Schedule<kTileM * kClusterSize, kTileN, !kReplay> schedule(p);
     for (u32 index = blockIdx.x / kClusterSize; index < schedule.count(); index += gridDim.x / kClusterSize) {
         Work work = schedule[index];
         work.m0 = min(work.m0 + cluster_rank() * kTileM, max(p.m - kTileM, 0));
-        work.n0 = min(work.n0, max(p.n - kTileN + 7, 0) & ~7);
+        constexpr int step = kUnpacks || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
+        work.n0 = min(work.n0, max(p.n - kTileN + step - 1, 0) & -step);
         visit(work);
     }
 }
@@ -59,7 +68,7 @@ static SMF_DEVICE void consume(const Problem &p, WarpPlace warp, Stores stores) 
 extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
                                                      GEMM_BLOCKS_PER_SM)
     SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x,
-              const __grid_constant__ TensorMap w OUTPUT_PARAMETER) {
+              const __grid_constant__ TensorMap w RECORDS_PARAMETER OUTPUT_PARAMETER) {
     const Problem p = GEMM_PROBLEM;
     const int warp = warp_index();
     if (threadIdx.x == 0) {
@@ -76,7 +85,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarp
             registers_shrink<kProducerRegisters>();
         }
         if (warp == kMathWarps && elect_one()) {
-            produce(p, TmaProducer{x, w, min(m, kTileM)});
+            produce(p, TmaProducer{x, w, RECORDS, min(m, kTileM)});
         }
         __syncwarp();
         let_later_kernels_start();

@@ -8,12 +8,15 @@ namespace smf {
 
 constexpr int kThreads = kMathWarps * kWarpSize;
 
-// One thread's share of copying `Rows` rows of an operand: the same 16 bytes of k in every kRowStep-th row.
-template <int Rows>
+// One thread's share of copying `Rows` rows of an operand whose values have `Bits` bits: the same 16 bytes of
+// k in every kRowStep-th row.
+template <int Rows, int Bits>
 struct RowCopier {
-    static constexpr int kRowChunks = GEMM_K_BYTES / kChunkBytes;
+    static constexpr int kBytes = kStageK * Bits / 8;
+    static constexpr int kRowChunks = kBytes / kChunkBytes;
     static constexpr int kRowStep = kThreads / kRowChunks;
     static constexpr int kCopies = Rows / kRowStep;
+    static constexpr int kPanelBytes = kBytes < SMF_GEMM_PANEL_BYTES ? kBytes : SMF_GEMM_PANEL_BYTES;
     static_assert(kThreads % kRowChunks == 0 && Rows % kRowStep == 0, "threads must share the rows evenly");
 
     const u8 *source;
@@ -28,11 +31,11 @@ struct RowCopier {
         return threadIdx.x % kRowChunks;
     }
 
-    SMF_DEVICE RowCopier(const Operand &operand, int first_row, const Work &work) {
-        const int k = work.k_begin + chunk() * int(kChunkBytes / sizeof(In));
-        source = reinterpret_cast<const u8 *>(operand.data + (first_row + row()) * operand.stride + k);
-        step_bytes = kRowStep * operand.stride * sizeof(In);
-        rows_left = operand.rows - first_row - row();
+    SMF_DEVICE RowCopier(const void *data, i64 row_bytes, int rows, int first_row, const Work &work) {
+        const int k = work.k_begin + chunk() * (kChunkBytes * 8 / Bits);
+        source = static_cast<const u8 *>(data) + (first_row + row()) * row_bytes + u32(k) * Bits / 8;
+        step_bytes = kRowStep * row_bytes;
+        rows_left = rows - first_row - row();
         k_left = work.k_end - k;
     }
 
@@ -44,21 +47,76 @@ struct RowCopier {
         for (int i = 0; i < kCopies; ++i) {
             copy(i, source + i * step_bytes, i * kRowStep < rows);
         }
-        source += GEMM_K_BYTES;
+        source += kBytes;
         k_left -= kStageK;
     }
 
-    // Where chunk i goes, given the operand's first panel.
-    static SMF_DEVICE u32 destination(Panel first, int i) {
-        const Panel panel{first.base + x_panel(0, chunk() / Panel::kChunks).base};
+    // Calls write(i, address) for each of them, given the operand's first panel.
+    template <class Write>
+    static SMF_DEVICE void for_places(u32 first, Write write) {
+#pragma unroll
+        for (int i = 0; i < kCopies; ++i) {
+            write(i, destination(first, i));
+        }
+    }
+
+    static SMF_DEVICE u32 destination(u32 first, int i) {
+        using Tile = SwizzledTile<kPanelBytes>;
+        const Tile panel{first + chunk() / Tile::kChunks * Rows * kPanelBytes};
         const int whole_groups = i * kRowStep / 8 * 8; // these leave the swizzle as it is
-        return panel.address(row() + i * kRowStep % 8, chunk() % Panel::kChunks) + whole_groups * kRowBytes;
+        return panel.address(row() + i * kRowStep % 8, chunk() % Tile::kChunks) + whole_groups * kPanelBytes;
+    }
+};
+
+// The same for the records of packed weights, of which the first threads copy one chunk each.
+struct RecordCopier {
+    static constexpr int kBlockChunks = kStageRecordBytes / kChunkBytes;
+    static constexpr int kChunks = kTileN / SMF_PACKED_BLOCK_ROWS * kBlockChunks;
+    static_assert(kChunks <= kThreads, "each thread copies at most one chunk of records");
+
+#if GEMM_UNPACKS && GEMM_GROUP
+    const u8 *source; // for the first group of k
+    int k, k_end;     // this chunk's group holds k
+
+    SMF_DEVICE RecordCopier(const PackedWeights &w, int n, const Work &work) {
+        const u32 block = work.n0 / SMF_PACKED_BLOCK_ROWS + threadIdx.x / kBlockChunks;
+        const u32 byte = threadIdx.x % kBlockChunks * kChunkBytes;
+        source = w.records + block * w.record_pitch + byte % kRecordBytes;
+        k = work.k_begin + byte / kRecordBytes * kGroup;
+        k_end = block * SMF_PACKED_BLOCK_ROWS < u32(n) ? work.k_end : 0;
+    }
+
+    template <class Copy>
+    SMF_DEVICE void read_next(Copy copy) {
+        if (threadIdx.x < kChunks) {
+            copy(0, source + u32(k) / kGroup * kRecordBytes, k < k_end);
+        }
+        k += kStageK;
+    }
+#else
+    template <class... Ignored>
+    SMF_DEVICE RecordCopier(const Ignored &...) {}
+
+    template <class Copy>
+    SMF_DEVICE void read_next(Copy) {}
+#endif
+
+    template <class Write>
+    static SMF_DEVICE void for_places(u32 first, Write write) {
+        if (int(threadIdx.x) < kChunks) {
+            write(0, destination(first, 0));
+        }
+    }
+
+    static SMF_DEVICE u32 destination(u32 first, int) {
+        return first + threadIdx.x * kChunkBytes;
     }
 };
 
 struct CopyPipeline {
-    RowCopier<kTileM> x;
-    RowCopier<kTileN> w;
+    RowCopier<kTileM, 8 * sizeof(In)> x;
+    RowCopier<kTileN, kWeightBits> w;
+    RecordCopier records;
     int filling = 0;
 
     SMF_DEVICE u32 next_stage() {
@@ -78,14 +136,18 @@ struct CopyPipeline {
         }
     }
 
+    template <class Copier>
+    static SMF_DEVICE void copy_next(Copier &copier, u32 first) {
+        copier.read_next([&](int i, const u8 *from, bool valid) {
+            cp_async_16(copier.destination(first, i), from, valid);
+        });
+    }
+
     SMF_DEVICE void refill() {
         const u32 stage = next_stage();
-        x.read_next([&](int i, const u8 *from, bool valid) {
-            cp_async_16(x.destination(x_panel(stage, 0), i), from, valid);
-        });
-        w.read_next([&](int i, const u8 *from, bool valid) {
-            cp_async_16(w.destination(w_panel(stage, 0), i), from, valid);
-        });
+        copy_next(x, x_panel(stage, 0).base);
+        copy_next(w, w_panel(stage, 0).base);
+        copy_next(records, records_of(stage, 0));
         cp_async_commit();
     }
 
@@ -98,8 +160,9 @@ struct CopyPipeline {
 #else
     static_assert(kStages == 2, "registers hold only one stage ahead");
 
-    uint4 x_held[RowCopier<kTileM>::kCopies];
-    uint4 w_held[RowCopier<kTileN>::kCopies];
+    uint4 x_held[decltype(x)::kCopies];
+    uint4 w_held[decltype(w)::kCopies];
+    uint4 record_held;
 
     SMF_DEVICE void start() {
         refill();
@@ -108,18 +171,15 @@ struct CopyPipeline {
     SMF_DEVICE void refill() {
         x.read_next([&](int i, const u8 *from, bool valid) { x_held[i] = load_global_16(from, valid); });
         w.read_next([&](int i, const u8 *from, bool valid) { w_held[i] = load_global_16(from, valid); });
+        records.read_next(
+            [&](int, const u8 *from, bool valid) { record_held = load_global_16(from, valid); });
     }
 
     SMF_DEVICE u32 acquire() {
         const u32 stage = next_stage();
-#pragma unroll
-        for (int i = 0; i < x.kCopies; ++i) {
-            store_shared(x.destination(x_panel(stage, 0), i), x_held[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < w.kCopies; ++i) {
-            store_shared(w.destination(w_panel(stage, 0), i), w_held[i]);
-        }
+        x.for_places(x_panel(stage, 0).base, [&](int i, u32 to) { store_shared(to, x_held[i]); });
+        w.for_places(w_panel(stage, 0).base, [&](int i, u32 to) { store_shared(to, w_held[i]); });
+        records.for_places(records_of(stage, 0), [&](int, u32 to) { store_shared(to, record_held); });
         __syncthreads();
         return stage;
     }

@@ -3,6 +3,9 @@
 #include "gemm/epilogue.cuh"
 #include "gemm/schedule.cuh"
 #include "ptx/sync.cuh"
+#if GEMM_UNPACKS
+#include "gemm/packed.cuh"
+#endif
 
 using namespace smf;
 
@@ -39,6 +42,18 @@ struct Staged {
         }
     }
 
+#if GEMM_UNPACKS
+    // Packed weights are unpacked straight into the tile, since they would not fit the registers.
+    static SMF_DEVICE void unpack(const PackedWeights &w, int first_row, int n, int k0, int k, float *tile) {
+        const int column = threadIdx.x % kTileK;
+#pragma unroll 4
+        for (int row = threadIdx.x / kTileK; row < Rows; row += kRowStep) {
+            tile[row * kRowFloats + column] =
+                first_row + row < n && k0 + column < k ? w.at(first_row + row, k0 + column) : 0.0f;
+        }
+    }
+#endif
+
     SMF_DEVICE void store(float *tile) const {
 #pragma unroll
         for (int i = 0; i < kCount; ++i) {
@@ -71,7 +86,7 @@ static SMF_DEVICE void multiply(float (&sums)[kEachM * kEachN], const float *x, 
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, GEMM_BLOCKS_PER_SM)
-    SMF_ENTRY(GEMM_PARAMETERS, const In *x, i64 x_stride, const In *w, i64 w_stride) {
+    SMF_ENTRY(GEMM_PARAMETERS, const In *x, i64 x_stride, GEMM_WEIGHT_PARAMETERS) {
     extern __shared__ __align__(16) float x_tile[];
     float *const w_tile = x_tile + kTileM * kRowFloats;
     const Problem p = GEMM_PROBLEM;
@@ -84,7 +99,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, GEMM_BLOCKS_PER_SM)
     Staged<kTileN> w_next;
     const auto load = [&](int k0) {
         x_next.load(Operand{x, x_stride, m}, work.m0, k0, k);
-        w_next.load(Operand{w, w_stride, n}, work.n0, k0, k);
+#if !GEMM_UNPACKS
+        w_next.load(GEMM_WEIGHTS, work.n0, k0, k);
+#endif
     };
     float sums[kEachM * kEachN] = {};
     let_later_kernels_start();
@@ -92,7 +109,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, GEMM_BLOCKS_PER_SM)
     load(0);
     for (int k0 = 0; k0 < k; k0 += kTileK) {
         x_next.store(x_tile);
+#if GEMM_UNPACKS
+        w_next.unpack(GEMM_WEIGHTS, work.n0, n, k0, k, w_tile);
+#else
         w_next.store(w_tile);
+#endif
         __syncthreads();
         load(k0 + kTileK);
         multiply(sums, x_tile + row * kRowFloats, w_tile + column * kRowFloats);

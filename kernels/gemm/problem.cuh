@@ -1,8 +1,17 @@
 // What every GEMM kernel is given: y[m, n] = x[m, k] * w[n, k]^T, scaled, plus a bias.
 #pragma once
 
+#include "formats/layout.h"
 #include "gemm/layout.h"
 #include "ptx/types.cuh"
+
+// Only operations with packed weights define these.
+#ifndef GEMM_UNPACKS
+#define GEMM_UNPACKS 0
+#endif
+#ifndef GEMM_BLOCK_SCALES
+#define GEMM_BLOCK_SCALES 0
+#endif
 
 namespace smf {
 
@@ -10,6 +19,10 @@ using In = GEMM_IN;
 using Out = GEMM_OUT;
 
 constexpr bool kFp8 = is_same<In, e4m3>;
+constexpr bool kUnpacks = GEMM_UNPACKS;
+// Whether the epilogue multiplies by x_scale and by w_scale. Block scales apply in the main loop instead.
+constexpr bool kScalesRows = sizeof(In) == 1 && !GEMM_BLOCK_SCALES;
+constexpr bool kScalesColumns = kScalesRows || kUnpacks;
 
 struct Problem {
     int m, n, k;
@@ -38,5 +51,14 @@ struct Operand {
     i64 stride;
     int rows;
 };
+
+// The parameters that follow x's, and the weights that they make. packed.cuh has those of packed ones.
+#if !GEMM_UNPACKS
+#define GEMM_WEIGHT_PARAMETERS const In *w, i64 w_stride
+#define GEMM_WEIGHTS                                                                                         \
+    Operand {                                                                                                \
+        w, w_stride, n                                                                                       \
+    }
+#endif
 
 } // namespace smf

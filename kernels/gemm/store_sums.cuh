@@ -12,7 +12,9 @@ struct SumPlace {
     WarpPlace warp;
 
     SMF_DEVICE int2 operator()(int index) const {
-        const int a = warp.a_row(index / (kBlocksB * 4)) + warp.lane / 4 + (index & 2) * 4;
+        const int in_block = kUnpacks ? warp.lane / 4 * 2 + (index & 2) / 2 // see SMF_FRAGMENT_ROW
+                                      : warp.lane / 4 + (index & 2) * 4;
+        const int a = warp.a_row(index / (kBlocksB * 4)) + in_block;
         const int b = warp.b_row(index / 4 % kBlocksB) + warp.lane % 4 * 2 + index % 2;
         return kSwap ? int2{m0 + b, n0 + a} : int2{m0 + a, n0 + b};
     }
@@ -22,15 +24,23 @@ struct SumPlace {
 template <class T>
 SMF_DEVICE bool can_store_runs(const Problem &p, int n0, int run) {
     const bool aligned = (reinterpret_cast<u64>(p.y) | p.y_stride * sizeof(T)) % (run * sizeof(T)) == 0;
-    return !kSwap && aligned && (p.n % run == 0 || n0 <= p.n - kTileN);
+    return (!kSwap || (kUnpacks && run == 2)) && aligned && (p.n % run == 0 || n0 <= p.n - kTileN);
 }
 
-SMF_DEVICE void store_float_pairs(const Problem &p, const Sums::Flat &values, SumPlace place) {
+// Stores each two neighbours in a row of y at once.
+template <class T>
+SMF_DEVICE void store_pairs(const Problem &p, const Sums::Flat &values, SumPlace place) {
 #pragma unroll
-    for (int i = 0; i < kBlocksA * kBlocksB * 4; i += 2) {
+    for (int pair = 0; pair < kBlocksA * kBlocksB * 2; ++pair) {
+        const int i = kUnpacks ? pair / 2 * 4 + pair % 2 : pair * 2, next = i + (kUnpacks ? 2 : 1);
         const int2 at = place(i);
-        if (at.x < p.m && at.y < p.n) {
-            *output_at<float2, float>(p, at) = float2{values[i], values[i + 1]};
+        if (at.x >= p.m || at.y >= p.n) {
+            continue;
+        }
+        if constexpr (is_same<T, float>) {
+            *output_at<float2, T>(p, at) = float2{values[i], values[next]};
+        } else {
+            *output_at<u32, T>(p, at) = pack<T>(values[i], values[next]);
         }
     }
 }
@@ -80,13 +90,17 @@ struct DirectStores {
 template <class Stores, class T = Out>
 SMF_DEVICE void store_sums(const Problem &p, Sums &sums, SumPlace place, Stores stores) {
     scale_and_bias(p, sums.flat(), place);
-    if constexpr (sizeof(T) == 2) {
+    if constexpr (sizeof(T) == 2 && kUnpacks) {
+        if (!p.y_f32 && can_store_runs<T>(p, place.n0, 2)) {
+            return store_pairs<T>(p, sums.flat(), place);
+        }
+    } else if constexpr (sizeof(T) == 2) {
         if (!p.y_f32 && can_store_runs<T>(p, place.n0, 8)) {
             return stores.template store<T>(p, sums.flat(), place);
         }
     }
     if (writes_floats(p) && can_store_runs<float>(p, place.n0, 2)) {
-        store_float_pairs(p, sums.flat(), place);
+        store_pairs<float>(p, sums.flat(), place);
     } else {
         store_each(p, sums.flat(), place);
     }

@@ -4,6 +4,9 @@
 #include "gemm/problem.cuh"
 #include "ptx/sync.cuh"
 #include "tile/swizzled.cuh"
+#if GEMM_UNPACKS
+#include "gemm/packed.cuh"
+#endif
 
 namespace smf {
 
@@ -17,7 +20,6 @@ constexpr bool kWgmma = GEMM_WGMMA;
 constexpr bool kReplay = GEMM_REPLAY;
 
 constexpr int kStageK = GEMM_K_BYTES / sizeof(In);
-constexpr int kStageBytes = SMF_GEMM_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES);
 constexpr int kRowBytes = GEMM_K_BYTES < SMF_GEMM_PANEL_BYTES ? GEMM_K_BYTES : SMF_GEMM_PANEL_BYTES;
 constexpr int kPanels = GEMM_K_BYTES / kRowBytes;
 constexpr int kPanelK = kRowBytes / sizeof(In);
@@ -29,12 +31,39 @@ static_assert(!kFp8 || kPanelK == 128, "fp8 sums move to fp32 once a panel, whic
 
 using Panel = SwizzledTile<kRowBytes>;
 
+// A stage holds x's panels, then w's, and then for each 16 rows of packed weights the records of their
+// groups.
+#if GEMM_UNPACKS
+constexpr int kWeightBits = Codes::kBits;
+constexpr int kStageRecordBytes = SMF_GEMM_STAGE_RECORDS(kStageK, GEMM_GROUP) * kRecordBytes;
+constexpr int kStageBytes =
+    SMF_GEMM_PACKED_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES, kWeightBits, kStageRecordBytes);
+static_assert(GEMM_SWAP && sizeof(In) == 2, "weights are unpacked into 16-bit fragments of A");
+#else
+constexpr int kWeightBits = 8 * sizeof(In);
+constexpr int kStageRecordBytes = 0;
+constexpr int kStageBytes = SMF_GEMM_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES);
+#endif
+constexpr int kWeightBytes = kStageK * kWeightBits / 8; // of each row in a stage
+constexpr int kWeightRowBytes = kWeightBytes < SMF_GEMM_PANEL_BYTES ? kWeightBytes : SMF_GEMM_PANEL_BYTES;
+
+using WeightPanel = SwizzledTile<kWeightRowBytes>;
+
 SMF_DEVICE Panel x_panel(u32 stage, int panel) {
-    return {stage + panel * (kTileM + kTileN) * kRowBytes};
+    return {stage + panel * kTileM * kRowBytes};
 }
 
-SMF_DEVICE Panel w_panel(u32 stage, int panel) {
-    return {x_panel(stage, panel).base + kTileM * kRowBytes};
+SMF_DEVICE WeightPanel w_panel(u32 stage, int panel) {
+    return {stage + kTileM * GEMM_K_BYTES + panel * kTileN * kWeightRowBytes};
+}
+
+// `row` is a multiple of 16.
+SMF_DEVICE u32 records_of(u32 stage, u32 row) {
+    return w_panel(stage, 0).base + kTileN * kWeightBytes + row / SMF_PACKED_BLOCK_ROWS * kStageRecordBytes;
+}
+
+SMF_DEVICE int chunk_of(int slice) {
+    return slice % kPanelSlices * (kSliceBytes / kChunkBytes);
 }
 
 // Tensor cores take A in 16 rows and B in 8. A is x, or with kSwap w, which wastes less on a few tokens.
@@ -48,11 +77,11 @@ static_assert(kBlocksA * 16 * kBlocksB * 8 * kMathWarps == kTileM * kTileN, "war
 static_assert(!kWgmma || kWarpsA % 4 == 0, "a warpgroup is four warps along A");
 
 SMF_DEVICE Panel a_panel(u32 stage, int panel) {
-    return kSwap ? w_panel(stage, panel) : x_panel(stage, panel);
+    return {kSwap ? w_panel(stage, panel).base : x_panel(stage, panel).base};
 }
 
 SMF_DEVICE Panel b_panel(u32 stage, int panel) {
-    return kSwap ? x_panel(stage, panel) : w_panel(stage, panel);
+    return {kSwap ? x_panel(stage, panel).base : w_panel(stage, panel).base};
 }
 
 // A math warp's share of the tile. Its blocks of A alternate with those of the other warps, as wgmma has it.
@@ -91,6 +120,18 @@ struct Sums {
 #pragma unroll
         for (int i = 0; i < kBlocksA; ++i) {
             add_row(row[i], part.row[i]);
+        }
+    }
+};
+
+// The same in int32, for int8.
+struct IntegerSums {
+    i32 row[kBlocksA][kBlocksB][4];
+
+    SMF_DEVICE void convert_to(Sums &sums) const {
+#pragma unroll
+        for (int i = 0; i < kBlocksA * kBlocksB * 4; ++i) {
+            sums.flat()[i] = __int2float_rn(row[i / 4 / kBlocksB][i / 4 % kBlocksB][i % 4]);
         }
     }
 };

@@ -26,6 +26,22 @@ SMF_DEVICE void store_shared(u32 address, uint4 value) {
                  : "memory");
 }
 
+template <class T>
+SMF_DEVICE T load_shared(u32 address) {
+    T value;
+    if constexpr (is_same<T, u16>) {
+        asm volatile("ld.shared.b16 %0, [%1];" : "=h"(value) : "r"(address) : "memory");
+    } else if constexpr (is_same<T, u32>) {
+        asm volatile("ld.shared.b32 %0, [%1];" : "=r"(value) : "r"(address) : "memory");
+    } else {
+        asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
+                     : "=f"(value.x), "=f"(value.y)
+                     : "r"(address)
+                     : "memory");
+    }
+    return value;
+}
+
 // 16 bytes of global memory, or zeros without touching `source`.
 SMF_DEVICE uint4 load_global_16(const void *source, bool valid) {
     return valid ? *static_cast<const uint4 *>(source) : uint4{0, 0, 0, 0};

@@ -37,4 +37,27 @@ SMF_DEVICE void mma(float (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
 #undef SMF_MMA
 }
 
+SMF_DEVICE void mma_m8n8k16(i32 &d0, i32 &d1, u32 a, u32 b) {
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+r"(d0), "+r"(d1)
+        : "r"(a), "r"(b));
+}
+
+// The same for 32 values of int8.
+template <class T>
+SMF_DEVICE void mma(i32 (&d)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+    static_assert(is_same<T, i8>, "only int8 has integer sums");
+#if __CUDA_ARCH__ < 800
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        mma_m8n8k16(d[i % 2 * 2], d[i % 2 * 2 + 1], a[i], i < 2 ? b0 : b1);
+    }
+#else
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
+        "{%0, %1, %2, %3};"
+        : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+#endif
+}
+
 } // namespace smf

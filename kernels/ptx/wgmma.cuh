@@ -41,6 +41,14 @@ SMF_DEVICE void wgmma_pin(float (&d)[Tiles][4]) {
     }
 }
 
+template <class Word, int Tiles>
+SMF_DEVICE void wgmma_pin(Word (&d)[Tiles][4]) {
+#pragma unroll
+    for (int i = 0; i < Tiles * 4; ++i) {
+        asm volatile("" : "+r"(d[i / 4][i % 4])::"memory");
+    }
+}
+
 // Wgmma<N>::ss takes both operands by descriptor; rs takes A as mma.sync fragments. Each computes
 // d = a * b + (accumulate ? d : 0). B is stored [n][k], or [k][n] with TransposeB (16-bit types only).
 template <int N>
@@ -65,40 +73,41 @@ struct Wgmma;
 #define SMF_REGS_240 SMF_REGS_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
 #define SMF_REGS_256 SMF_REGS_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
 
-#define SMF_ACC(J) "+f"(d[J][0]), "+f"(d[J][1]), "+f"(d[J][2]), "+f"(d[J][3])
-#define SMF_ACC_8 SMF_ACC(0)
-#define SMF_ACC_16 SMF_ACC_8, SMF_ACC(1)
-#define SMF_ACC_32 SMF_ACC_16, SMF_ACC(2), SMF_ACC(3)
-#define SMF_ACC_48 SMF_ACC_32, SMF_ACC(4), SMF_ACC(5)
-#define SMF_ACC_64 SMF_ACC_48, SMF_ACC(6), SMF_ACC(7)
-#define SMF_ACC_80 SMF_ACC_64, SMF_ACC(8), SMF_ACC(9)
-#define SMF_ACC_96 SMF_ACC_80, SMF_ACC(10), SMF_ACC(11)
-#define SMF_ACC_112 SMF_ACC_96, SMF_ACC(12), SMF_ACC(13)
-#define SMF_ACC_128 SMF_ACC_112, SMF_ACC(14), SMF_ACC(15)
-#define SMF_ACC_144 SMF_ACC_128, SMF_ACC(16), SMF_ACC(17)
-#define SMF_ACC_160 SMF_ACC_144, SMF_ACC(18), SMF_ACC(19)
-#define SMF_ACC_176 SMF_ACC_160, SMF_ACC(20), SMF_ACC(21)
-#define SMF_ACC_192 SMF_ACC_176, SMF_ACC(22), SMF_ACC(23)
-#define SMF_ACC_208 SMF_ACC_192, SMF_ACC(24), SMF_ACC(25)
-#define SMF_ACC_224 SMF_ACC_208, SMF_ACC(26), SMF_ACC(27)
-#define SMF_ACC_240 SMF_ACC_224, SMF_ACC(28), SMF_ACC(29)
-#define SMF_ACC_256 SMF_ACC_240, SMF_ACC(30), SMF_ACC(31)
+#define SMF_ACC(C, J) C(d[J][0]), C(d[J][1]), C(d[J][2]), C(d[J][3])
+#define SMF_ACC_8(C) SMF_ACC(C, 0)
+#define SMF_ACC_16(C) SMF_ACC_8(C), SMF_ACC(C, 1)
+#define SMF_ACC_32(C) SMF_ACC_16(C), SMF_ACC(C, 2), SMF_ACC(C, 3)
+#define SMF_ACC_48(C) SMF_ACC_32(C), SMF_ACC(C, 4), SMF_ACC(C, 5)
+#define SMF_ACC_64(C) SMF_ACC_48(C), SMF_ACC(C, 6), SMF_ACC(C, 7)
+#define SMF_ACC_80(C) SMF_ACC_64(C), SMF_ACC(C, 8), SMF_ACC(C, 9)
+#define SMF_ACC_96(C) SMF_ACC_80(C), SMF_ACC(C, 10), SMF_ACC(C, 11)
+#define SMF_ACC_112(C) SMF_ACC_96(C), SMF_ACC(C, 12), SMF_ACC(C, 13)
+#define SMF_ACC_128(C) SMF_ACC_112(C), SMF_ACC(C, 14), SMF_ACC(C, 15)
+#define SMF_ACC_144(C) SMF_ACC_128(C), SMF_ACC(C, 16), SMF_ACC(C, 17)
+#define SMF_ACC_160(C) SMF_ACC_144(C), SMF_ACC(C, 18), SMF_ACC(C, 19)
+#define SMF_ACC_176(C) SMF_ACC_160(C), SMF_ACC(C, 20), SMF_ACC(C, 21)
+#define SMF_ACC_192(C) SMF_ACC_176(C), SMF_ACC(C, 22), SMF_ACC(C, 23)
+#define SMF_ACC_208(C) SMF_ACC_192(C), SMF_ACC(C, 24), SMF_ACC(C, 25)
+#define SMF_ACC_224(C) SMF_ACC_208(C), SMF_ACC(C, 26), SMF_ACC(C, 27)
+#define SMF_ACC_240(C) SMF_ACC_224(C), SMF_ACC(C, 28), SMF_ACC(C, 29)
+#define SMF_ACC_256(C) SMF_ACC_240(C), SMF_ACC(C, 30), SMF_ACC(C, 31)
 
-#define SMF_WGMMA_ASM(N, K_AND_TYPES, OPERANDS, FLAG, TAIL, ...)                                             \
+// C is the accumulators' constraint, and TAIL what follows the flag.
+#define SMF_WGMMA_ASM(N, K_AND_TYPES, C, OPERANDS, FLAG, TAIL, ...)                                          \
     asm volatile("{\n.reg .pred p;\nsetp.ne.b32 p, %" #FLAG                                                  \
                  ", 0;\nwgmma.mma_async.sync.aligned.m64n" #N K_AND_TYPES " {" SMF_REGS_##N                  \
-                 "}, " OPERANDS ", p, 1, 1" TAIL ";\n}"                                                      \
-                 : SMF_ACC_##N                                                                               \
+                 "}, " OPERANDS ", p" TAIL ";\n}"                                                            \
+                 : SMF_ACC_##N(C)                                                                            \
                  : __VA_ARGS__)
 
 #define SMF_WGMMA_BY_TYPE(N, OPERANDS, FLAG, TRANSPOSES, ...)                                                \
     if constexpr (is_same<T, f16>) {                                                                         \
-        SMF_WGMMA_ASM(N, "k16.f32.f16.f16", OPERANDS, FLAG, TRANSPOSES, __VA_ARGS__);                        \
+        SMF_WGMMA_ASM(N, "k16.f32.f16.f16", "+f", OPERANDS, FLAG, ", 1, 1" TRANSPOSES, __VA_ARGS__);         \
     } else if constexpr (is_same<T, bf16>) {                                                                 \
-        SMF_WGMMA_ASM(N, "k16.f32.bf16.bf16", OPERANDS, FLAG, TRANSPOSES, __VA_ARGS__);                      \
+        SMF_WGMMA_ASM(N, "k16.f32.bf16.bf16", "+f", OPERANDS, FLAG, ", 1, 1" TRANSPOSES, __VA_ARGS__);       \
     } else {                                                                                                 \
         static_assert(is_same<T, e4m3> && !TransposeB, "no such product");                                   \
-        SMF_WGMMA_ASM(N, "k32.f32.e4m3.e4m3", OPERANDS, FLAG, "", __VA_ARGS__);                              \
+        SMF_WGMMA_ASM(N, "k32.f32.e4m3.e4m3", "+f", OPERANDS, FLAG, ", 1, 1", __VA_ARGS__);                  \
     }
 
 // I0 to I6 are the numbers of the operands that follow the N / 2 accumulators.
@@ -109,6 +118,12 @@ struct Wgmma;
         static SMF_DEVICE void ss(float (&d)[N / 8][4], u64 a, u64 b, bool accumulate) {                     \
             SMF_WGMMA_BY_TYPE(N, "%" #I0 ", %" #I1, I2, ", 0, %" #I3, "l"(a), "l"(b), "r"(int(accumulate)),  \
                               "n"(int(TransposeB)))                                                          \
+        }                                                                                                    \
+        template <class T>                                                                                   \
+        static SMF_DEVICE void ss(i32 (&d)[N / 8][4], u64 a, u64 b, bool accumulate) {                       \
+            static_assert(is_same<T, i8>, "only int8 has integer sums");                                     \
+            SMF_WGMMA_ASM(N, "k32.s32.s8.s8", "+r", "%" #I0 ", %" #I1, I2, "", "l"(a), "l"(b),               \
+                          "r"(int(accumulate)));                                                             \
         }                                                                                                    \
         template <class T, bool TransposeB = false>                                                          \
         static SMF_DEVICE void rs(float (&d)[N / 8][4], const u32 (&a)[4], u64 b, bool accumulate) {         \

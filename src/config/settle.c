@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "config/digest.h"
 #include "ops/desc.h"
+#include "target/architecture.h"
 
 #include <string.h>
 
@@ -60,7 +61,7 @@ static bool is_sixteen_bit(smf_dtype dtype) {
 /* Each fp8 GEMM gets the operation that makes its x. */
 static void add_quantizers(smf_arena *arena, smf_target_spec *target) {
     for (const smf_op_desc *op = target->ops, *end = op + target->op_count; op < end; op++)
-        if (op->kind == SMF_OP_GEMM)
+        if (op->kind == SMF_OP_GEMM && !op->weight_format)
             target->ops[target->op_count++] =
                 (smf_op_desc){.struct_size = sizeof *op,
                               .name = smf_arena_printf(arena, "quantize_%s", op->name),
@@ -219,6 +220,13 @@ static void settle_digest(const smf_config *config, smf_arena *arena, smf_build_
     spec->profile_digest = digest;
 }
 
+static void derive_for_card(smf_target_spec *target) {
+    unsigned features = smf_architecture_find(target->cc)->features;
+    for (smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
+        if (smf_kind_of(op->kind)->derive && target->device.capabilities.tensor_cores)
+            smf_kind_of(op->kind)->derive(op, features);
+}
+
 smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_arena *arena,
                              smf_build_spec *spec, smf_error *error) {
     SMF_TRY(check_complete(config, error));
@@ -252,5 +260,7 @@ smf_status smf_config_settle(const smf_config *config, smf_driver *driver, smf_a
     }
     if (config->targets.is_current)
         SMF_TRY(smf_settle_current(driver, arena, &spec->targets[0], error));
+    for (size_t i = 0; i < targets.count; i++)
+        derive_for_card(&spec->targets[i]);
     return smf_arena_status(arena, error);
 }

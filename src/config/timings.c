@@ -39,6 +39,8 @@ void smf_timings_shape(const smf_op_desc *op, char buffer[SMF_TIMINGS_SHAPE_SIZE
     for (const smf_field *field = smf_kind_of(op->kind)->fields; field->member.name; field++) {
         if (field->is_timed && field->type == SMF_FIELD_INTEGER)
             smf_text_append(&text, " %s=%.0f", field->member.name, smf_field_get(field, op));
+        else if (field->is_timed && field->choices && smf_field_get(field, op) != 0)
+            smf_text_append(&text, " %s", smf_choice_name(field->choices, (int64_t)smf_field_get(field, op)));
         else if (field->is_timed && smf_field_get(field, op) != 0)
             smf_text_append(&text, " %s", field->member.name);
     }

@@ -13,7 +13,7 @@ enum {
 static void append_rounding(smf_text *text, const smf_numerics *numerics, smf_dtype input,
                             smf_compute_capability runs_on) {
     const smf_architecture *architecture = smf_architecture_find(runs_on);
-    bool is_fp8 = input == SMF_DTYPE_FP8_E4M3;
+    bool is_fp8 = input == SMF_DTYPE_FP8_E4M3 || numerics->mma_k == SMF_FP8_MMA_K;
     smf_mma_rounding rounding = {0};
     if (architecture)
         rounding = is_fp8 ? architecture->rounding_fp8 : architecture->rounding_16bit;
@@ -31,7 +31,7 @@ size_t smf_numerics_format(const smf_numerics *numerics, smf_dtype input, smf_co
                            char *text, size_t size) {
     smf_text signature = smf_text_over(text, size);
     smf_text_append(&signature, "%s/%s", smf_dtype_name(input), numerics->recipe);
-    if (numerics->mma != SMF_MMA_NONE)
+    if (numerics->mma != SMF_MMA_NONE && numerics->mma_k > 0)
         append_rounding(&signature, numerics, input, runs_on);
     if (numerics->depends_on_batch)
         smf_text_append(&signature, "/batch-dependent");

@@ -18,6 +18,7 @@ enum {
     SMF_MAX_TENSOR_MAPS = 6, /* in one launch */
     SMF_MAX_TENSOR_RANK = 5,
     SMF_MAX_BOUNDARIES = 8,
+    SMF_FP8_MMA_K = 32,
 };
 
 /* The text of a 64-bit integer expression over a call's variables, such as "ceil_div(m, 128)". */
@@ -113,7 +114,7 @@ typedef enum smf_mma_kind {
 typedef struct smf_numerics {
     const char *recipe; /* order, rounding points, approximate functions and a revision: "chain-r1" */
     smf_mma_kind mma;
-    int32_t mma_k;
+    int32_t mma_k;         /* the products of one instruction; 0 for integers, which nothing rounds */
     bool depends_on_batch; /* the order follows the call's sizes, so even this one route is not bit-exact */
 } smf_numerics;
 

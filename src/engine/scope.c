@@ -36,6 +36,10 @@ smf_scope smf_scope_of(const smf_op_desc *op, int32_t sm_count) {
         scope.names[scope.count] = field->member.name;
         fix(&scope, scope.count++, (int64_t)smf_field_get(field, op));
     }
+    for (const smf_constant *constant = kind->constants; constant && constant->name; constant++) {
+        scope.names[scope.count] = constant->name;
+        fix(&scope, scope.count++, constant->of(op));
+    }
     return scope;
 }
 

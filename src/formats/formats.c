@@ -32,6 +32,7 @@ static const smf_number_format formats[SMF_FORMAT_END] = {
     [SMF_FORMAT_INT64] = {SMF_FORMAT_INT64, "int64", .bits = 64},
     [SMF_FORMAT_E2M1] = {SMF_FORMAT_E2M1, "fp4", NULL, 4, SMF_ENCODING_FINITE, 1, .to_f32 = smf_e2m1_widen,
                          .from_f32 = smf_e2m1_narrow},
+    [SMF_FORMAT_PACKED] = {SMF_FORMAT_PACKED, "uint8", NULL, 8, .encoding = SMF_ENCODING_OPAQUE},
 };
 
 const smf_number_format *smf_number_format_of(int number) {

@@ -9,6 +9,7 @@ enum {
     SMF_FORMAT_INT32 = 16,
     SMF_FORMAT_INT64,
     SMF_FORMAT_E2M1,
+    SMF_FORMAT_PACKED, /* the bytes that smf_pack wrote */
     SMF_FORMAT_END,
 };
 
@@ -17,6 +18,7 @@ typedef enum smf_encoding {
     SMF_ENCODING_IEEE,
     SMF_ENCODING_BFLOAT,
     SMF_ENCODING_FINITE, /* it has no infinity, so conversions saturate */
+    SMF_ENCODING_OPAQUE,
 } smf_encoding;
 
 typedef struct smf_number_format {
@@ -28,7 +30,8 @@ typedef struct smf_number_format {
     double least_normal;
     smf_scale_layout scales; /* the scales that a GEMM's operands in this format carry */
     unsigned mma_feature;    /* the smf_feature that tensor cores need in order to multiply it, or 0 */
-    /* Both are NULL for integers. They start at a byte boundary, and round to nearest even. */
+    /* Both are NULL for integers and opaque bytes. They start at a byte boundary, and round to nearest even.
+     */
     void (*to_f32)(float *to, const void *from, size_t count);
     void (*from_f32)(void *to, const float *from, size_t count);
 } smf_number_format;

@@ -4,6 +4,7 @@
 
 #include "engine/plan.h"
 #include "formats/floats.h"
+#include "formats/weights.h"
 #include "ops/kind.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"

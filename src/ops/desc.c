@@ -96,9 +96,13 @@ static smf_status check_settled_types(const smf_kind *kind, const smf_op_desc *o
 
 smf_status smf_desc_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_bit, smf_error *error) {
     const smf_kind *kind = smf_kind_of(op->kind);
+    /* Reports give an fp8 GEMM of unpacked operands as this pair. */
+    if (op->weight_format == SMF_WEIGHTS_FP8 && op->input_dtype == SMF_DTYPE_FP8_E4M3)
+        op->weight_format = SMF_WEIGHTS_DENSE;
     fill_defaults(kind, op);
     if (op->input_dtype == SMF_DTYPE_DEFAULT)
-        op->input_dtype = carries_scales(dtype) && !kind->takes_scales ? sixteen_bit : dtype;
+        op->input_dtype =
+            carries_scales(dtype) && (!kind->takes_scales || op->weight_format) ? sixteen_bit : dtype;
     if (op->weight_dtype == SMF_DTYPE_DEFAULT)
         op->weight_dtype = op->input_dtype;
     if (op->output_dtype == SMF_DTYPE_DEFAULT)
@@ -109,6 +113,10 @@ smf_status smf_desc_settle(smf_op_desc *op, smf_dtype dtype, smf_dtype sixteen_b
         op->scales = smf_number_format_of(op->input_dtype)->scales;
     else if (op->scales != SMF_SCALES_NONE)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "only an fp8 GEMM takes scales; use SMF_SCALES_NONE");
+    if (kind->derive)
+        kind->derive(op, 0);
+    if (kind->check && kind->check(op, error) != SMF_OK)
+        return SMF_ERROR_ARGUMENT;
     return check_settled_types(kind, op, error);
 }
 

@@ -14,7 +14,7 @@ enum {
     SMF_LIMIT_HEADS = 1024,
     SMF_LIMIT_HEAD_DIM = 1024,
 
-    SMF_MAX_FIELDS = 24,
+    SMF_MAX_FIELDS = 24, /* and constants */
     SMF_MAX_OPERANDS = 16,
     SMF_MAX_RANK = 4,
 };
@@ -51,6 +51,8 @@ typedef struct smf_field {
     /* The value of a field that is not given, and that value in words. Both are NULL if it stays zero. */
     double (*default_of)(const smf_op_desc *op);
     const char *default_text;
+    /* Optional: the data type by which reports name a choice of 0. Profiles may then name one for it too. */
+    smf_member zero_is_dtype;
 
     const char *key;            /* in profiles and reports, if it is not the member's name */
     const char *mistaken_names; /* what other tools call it, separated by spaces */
@@ -104,6 +106,7 @@ typedef enum smf_alignment {
     SMF_VECTOR_ALIGNED, /* the operation's alignment in bytes, since kernels move whole vectors */
     SMF_ELEMENT_ALIGNED,
     SMF_ALIGNED_LIKE_INPUT, /* no more values than one vector of the input type holds */
+    SMF_ALIGNED_TO_16,      /* bytes, on every target */
 } smf_alignment;
 
 /* A tensor of a call. Its innermost axis is packed. */
@@ -132,6 +135,12 @@ typedef struct smf_operand {
     bool has_spare_columns; /* in Python, the innermost axis may have any size */
 } smf_operand;
 
+/* A value that follows from the fields, for expressions to use. */
+typedef struct smf_constant {
+    const char *name;
+    int64_t (*of)(const smf_op_desc *op);
+} smf_constant;
+
 /* Each table ends with a row that has no name. */
 typedef struct smf_kind {
     const char *name;
@@ -141,15 +150,20 @@ typedef struct smf_kind {
     const smf_field *fields;
     /* Optional: the rules that join several fields, whose defaults are filled in. */
     smf_status (*check)(const smf_op_desc *op, smf_error *error);
-    bool has_free_types;    /* the weight and output types may differ from the input's */
-    bool takes_scales;      /* its input may be in a format that carries scales, such as fp8 */
-    smf_dtype output_dtype; /* if it is the same for every input type */
+    /* Optional: sets the fields that follow from the others and the types. Zero features stand for the CPU,
+     * for a card without tensor cores, and for a target that is not known yet. */
+    void (*derive)(smf_op_desc *op, unsigned features);
+    const smf_constant *constants; /* or NULL */
+    bool has_free_types;           /* the weight and output types may differ from the input's */
+    bool takes_scales;             /* its input may be in a format that carries scales, such as fp8 */
+    smf_dtype output_dtype;        /* if it is the same for every input type */
 
     const char *args_name;
     size_t args_size;
     const smf_size *sizes;
     const smf_operand *operands; /* in the order of Python's parameters, with the written ones last */
     smf_member stream, out_dtype, workspace, workspace_bytes;
+    smf_member packed_layout; /* of an operand in SMF_FORMAT_PACKED, which replaces the one before it */
     const char *f32_variable; /* 1 in a route's expressions if the result is in f32; out_f32 by default */
     /* Optional: the rules of a call that the tables cannot state. It runs on a copy of the arguments, after
      * the sizes are checked and before the operands are, and may complete them. */
@@ -190,6 +204,10 @@ int smf_operand_rank(const smf_operand *operand);
 /* Returns the operand's number format. out_dtype is the call's, or SMF_DTYPE_DEFAULT. */
 const smf_number_format *smf_operand_format(const smf_operand *operand, const smf_op_desc *op,
                                             smf_dtype out_dtype);
+/* Whether the operand is packed weights, or the dense ones that they replace. A call has one of the two. */
+static inline bool smf_operand_is_weights(const smf_operand *operand) {
+    return operand->format == SMF_FORMAT_PACKED || operand[1].format == SMF_FORMAT_PACKED;
+}
 /* Returns the input that an output may overwrite in place, or NULL. */
 const smf_operand *smf_operand_replaced(const smf_kind *kind, const smf_operand *output);
 

@@ -86,16 +86,20 @@ smf_status smf_candidates_find(const smf_problem *problem, smf_candidates *candi
     smf_candidate *items = smf_arena_alloc(problem->arena, table->variant_count, sizeof *items);
     if (!items)
         return SMF_FAIL_MEMORY(error);
-    for (size_t i = 0; i < table->variant_count; i++) {
-        const smf_variant *variant = &table->variants[i];
+    size_t i = 0;
+    for (const smf_variant *variant = table->variants; variant < table->variants + table->variant_count;
+         variant++) {
+        if (table->applies && !table->applies(variant, problem->op))
+            continue;
         char buffer[TEXT_BYTES];
         smf_text name = smf_text_over(buffer, sizeof buffer);
         variant->family->name(variant, problem, &name);
         items[i].variant = variant;
         items[i].name = smf_arena_strdup(problem->arena, buffer);
         items[i].rejection = examine(problem, &items[i]);
+        i++;
     }
-    *candidates = (smf_candidates){items, table->variant_count};
+    *candidates = (smf_candidates){items, i};
     return smf_arena_status(problem->arena, error);
 }
 

@@ -50,8 +50,14 @@ void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
     smf_json_string(out, "dtype", smf_dtype_name(desc->input_dtype));
     smf_json_string(out, "weight_dtype", smf_dtype_name(desc->weight_dtype));
     smf_json_string(out, "output_dtype", smf_dtype_name(desc->output_dtype));
-    for (const smf_field *field = smf_kind_of(desc->kind)->fields; field->member.name; field++)
-        write_field(out, field, smf_field_get(field, desc));
+    for (const smf_field *field = smf_kind_of(desc->kind)->fields; field->member.name; field++) {
+        double value = smf_field_get(field, desc);
+        const smf_dtype *dtype = (const smf_dtype *)((const char *)desc + field->zero_is_dtype.offset);
+        if (field->zero_is_dtype.name && value == 0)
+            smf_json_string(out, smf_field_key(field), smf_dtype_name(*dtype));
+        else
+            write_field(out, field, value);
+    }
 }
 
 static void write_rejections(smf_json out, smf_json seen, const smf_rejection *rejections, size_t count) {

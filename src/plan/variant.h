@@ -86,6 +86,8 @@ typedef struct smf_mma_shape {
 typedef struct smf_variant_table {
     const smf_variant *variants;
     size_t variant_count;
+    /* Optional: a variant that does not apply is no candidate at all, and no report lists it. */
+    bool (*applies)(const smf_variant *variant, const smf_op_desc *op);
     /* Returns the arithmetic of every route when bit-exactness is on. It depends only on the architecture,
      * problem->tensor_cores, the types and the shape. */
     smf_numerics (*exact_numerics)(const smf_problem *problem);
@@ -94,7 +96,8 @@ typedef struct smf_variant_table {
     bool is_tuned; /* timing files rank its variants */
     /* For kinds that can have tensor cores: the shape to which the tensor-core rule applies. */
     smf_mma_shape (*mma_shape)(const smf_op_desc *op);
-    /* For kinds without tensor cores: the bytes that pointers and strides must be multiples of. */
+    /* Optional: the bytes that pointers and strides must be multiples of. By default they are 16 with tensor
+     * cores. */
     int32_t (*alignment)(const smf_problem *problem);
 } smf_variant_table;
 

@@ -123,6 +123,8 @@ static smf_bound_operand bind_operand(const smf_op_plan *plan, const smf_shapes 
     const smf_operand *operand = slots->operand;
     const smf_number_format *format = smf_operand_format(operand, &plan->desc, out_dtype);
     int64_t bytes = operand->alignment == SMF_ELEMENT_ALIGNED ? 0 : plan->alignment;
+    if (operand->alignment == SMF_ALIGNED_TO_16)
+        bytes = 16;
     if (operand->alignment == SMF_ALIGNED_LIKE_INPUT)
         bytes = smf_min(bytes, bytes * format->bits / smf_number_format_of(plan->desc.input_dtype)->bits);
     bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* rows of sub-byte values must start at a whole byte */

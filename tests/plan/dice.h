@@ -11,7 +11,7 @@ typedef struct dice {
 } dice;
 
 static inline int64_t roll(dice *random, int64_t low, int64_t high) {
-    return low + (int64_t)(verify_hash(random->seed, random->rolls++) % (uint64_t)(high - low + 1));
+    return low + (int64_t)(harness_hash(random->seed, random->rolls++) % (uint64_t)(high - low + 1));
 }
 
 static inline bool one_in(dice *random, int chances) {

@@ -31,6 +31,14 @@ static const smf_route *first_route_of(const smf_op_plan *op, const char *varian
     return NULL;
 }
 
+static size_t variants_that_apply(const smf_op_desc *op) {
+    const smf_variant_table *table = smf_variant_table_of(op->kind);
+    size_t count = 0;
+    EACH(smf_variant, variant, table->variants, table->variant_count)
+        count += !table->applies || table->applies(variant, op);
+    return count;
+}
+
 smf_status every_variant_is_routed_or_has_a_reason(const sample *drawn, smf_plan *plan, smf_error *error) {
     EACH_OP(op, plan) {
         size_t count = op->rejection_count;
@@ -42,8 +50,8 @@ smf_status every_variant_is_routed_or_has_a_reason(const sample *drawn, smf_plan
         EACH(smf_rejection, rejection, op->rejections, op->rejection_count)
             REQUIRE(*rejection->reason && !strstr(rejection->reason, "nan"), "%s was rejected for '%s'",
                     rejection->variant, rejection->reason);
-        REQUIRE(count == smf_variant_table_of(op->desc.kind)->variant_count,
-                "%s accounts for %zu variants, which is not all", op->desc.name, count);
+        REQUIRE(count == variants_that_apply(&op->desc), "%s accounts for %zu variants, which is not all",
+                op->desc.name, count);
     }
     return SMF_OK;
 }

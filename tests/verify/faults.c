@@ -67,8 +67,8 @@ Test(faults, gemm_on_wgmma) {
          "next\\.wait_full\\(\\);", "", "execution", "TMA|race|deadlock"},
         {"a stage given back while wgmma reads it", "gemm_wgmma_*", "gemm/chain_wgmma.cuh", "wgmma_wait<1>",
          "wgmma_wait<2>", "execution", "wgmma"},
-        {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",
-         "SMF_GEMM_STAGE_BYTES\\(", "16 + SMF_GEMM_STAGE_BYTES(", "execution", "deadlock"},
+        {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh", "weight_bytes\\)",
+         "weight_bytes + 16)", "execution", "deadlock"},
         {"a persistent block that skips tiles", "gemm_wgmma_*", "gemm/persistent.cu",
          "index \\+= ", "index += 2 * ", "accuracy", "never written"},
     };

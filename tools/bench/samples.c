@@ -60,7 +60,8 @@ static bench_sample choose(bench_rig *rig, const bench_work *work, int number) {
 
 static smf_status expect(const bench_work *work, bench_sample *sample, smf_error *error) {
     const harness_tensor *output = &work->call.tensors[sample->output];
-    oracle_call call = {&work->call, .source = work, .read = read_values, .read_index = read_index};
+    oracle_call call = {&work->call, .source = work, .read = read_values, .read_index = read_index,
+                        .weights = bench_weights(work)};
     sample->expected = calloc((size_t)sample->count, sizeof *sample->expected);
     if (!sample->expected)
         return SMF_FAIL_MEMORY(error);
@@ -132,7 +133,9 @@ static void compare_row(const bench_work *work, const bench_sample *sample, cons
     double squares = 0;
     for (int64_t i = 0; i < sample->count; i++)
         squares += pow(error_of(row[sample->first_column + i], sample->expected[i], output->format), 2);
-    double tolerance = fmax(tolerances[work->call.desc.input_dtype], tolerances[output->format->number]);
+    smf_dtype multiplied =
+        work->call.desc.packing == SMF_PACKING_ROWS ? SMF_DTYPE_FP8_E4M3 : work->call.desc.input_dtype;
+    double tolerance = fmax(tolerances[multiplied], tolerances[output->format->number]);
     if (sqrt(squares) > tolerance * sample->size)
         smf_error_set(wrong, SMF_ERROR_UNSUPPORTED,
                       "row %" PRId64 " has a relative error of %.2g from column %" PRId64

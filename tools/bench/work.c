@@ -50,7 +50,8 @@ static int copies_to_defeat_cache(const bench_rig *rig, double bytes) {
 
 /* A row operation's weights and tables are small, and stay in the cache as they do in a model. */
 static bool is_streamed(const bench_work *work, const harness_tensor *tensor) {
-    return tensor->is_present && tensor->rank > 1 && !harness_holds_indices(tensor) &&
+    return tensor->is_present && (tensor->rank > 1 || harness_is_packed(tensor)) &&
+           !harness_holds_indices(tensor) &&
            (tensor->is_per_token || bench_is_output(tensor) || work->call.kind->has_free_types);
 }
 
@@ -66,10 +67,26 @@ static void count_whole_tensors(bench_work *work) {
     }
 }
 
+static smf_status create_packed(bench_rig *rig, bench_work *work, const harness_tensor *tensor,
+                                smf_error *error) {
+    bench_tensor *memory = &work->tensors[tensor - work->call.tensors];
+    const smf_op *op = NULL;
+    SMF_TRY(smf_op_find(rig->context, work->call.desc.name, &op, error));
+    SMF_TRY(
+        bench_tensor_alloc(rig, tensor->format->number, harness_span(tensor), work->copies, memory, error));
+    harness_weights weights = bench_weights(work);
+    for (int copy = 0; copy < memory->copies; copy++)
+        SMF_TRY(harness_weights_upload(&weights, rig->context, op, bench_tensor_copy(memory, copy),
+                                       &work->call.args.as_gemm.packed_layout, error));
+    return SMF_OK;
+}
+
 static smf_status create_tensor(bench_rig *rig, bench_work *work, const harness_tensor *tensor,
                                 smf_error *error) {
     size_t index = (size_t)(tensor - work->call.tensors);
     int format = tensor->format->number, copies = is_streamed(work, tensor) ? work->copies : 1;
+    if (harness_is_packed(tensor))
+        return create_packed(rig, work, tensor, error);
     if (harness_holds_indices(tensor) &&
         !(work->indices[index] = calloc((size_t)harness_span(tensor), sizeof(int64_t))))
         return SMF_FAIL_MEMORY(error);

@@ -3,7 +3,7 @@
 #define SMF_BENCH_WORK_H
 
 #include "bench/rig.h"
-#include "harness/call.h"
+#include "harness/weights.h"
 
 /* Sequences of one size. */
 typedef struct bench_group {
@@ -48,6 +48,10 @@ static inline const bench_tensor *bench_memory_of(const bench_work *work, const 
 /* Returns the address of one copy of the named operand, or NULL if the call has none. */
 static inline void *bench_operand(const bench_work *work, const char *name, int copy) {
     return bench_tensor_copy(bench_memory_of(work, harness_tensor_of(&work->call, name)), copy);
+}
+
+static inline harness_weights bench_weights(const bench_work *work) {
+    return (harness_weights){.op = &work->call.desc};
 }
 
 static inline bool bench_is_output(const harness_tensor *tensor) {

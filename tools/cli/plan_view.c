@@ -36,10 +36,15 @@ static struct label label_of(const smf_field *field) {
                           field->choices != NULL};
 }
 
-/* Leaves out a field that is 0 or false, and an advisory one that equals the field of its default. */
+static bool is_none(json_object *op, const char *key) {
+    return strcmp(cli_string(op, key), "none") == 0;
+}
+
+/* Leaves out a field that is 0, false or none, and an advisory one that equals the field of its default. */
 static void append_field(smf_text *text, json_object *op, const smf_field *field, struct label label) {
     json_object *value = cli_member(op, label.key);
     if (json_object_get_boolean(value) == (field->type == SMF_FIELD_NEGATED_FLAG) ||
+        (field->choices && is_none(op, field->zero_is_dtype.name ? "packing" : label.key)) ||
         (field->is_advisory && json_object_equal(value, cli_member(op, field->default_text))))
         return;
     smf_text_append_item(text, " ", field->choices ? json_object_get_string(value) : label.text);
@@ -57,6 +62,8 @@ cli_label cli_shape_of(json_object *op) {
         for (const smf_field *field = kind->fields; field->member.name; field++)
             if (label_of(field).text && label_of(field).leads == leads)
                 append_field(&text, op, field, label_of(field));
+    if (*cli_string(op, "packing") && !is_none(op, "packing"))
+        smf_text_append(&text, strncmp(cli_string(op, "packing"), "rows", 4) == 0 ? " native" : " unpacked");
     return shape;
 }
 

@@ -60,6 +60,10 @@ static inline bool harness_holds_indices(const harness_tensor *tensor) {
     return tensor->format->encoding == SMF_ENCODING_INTEGER;
 }
 
+static inline bool harness_is_packed(const harness_tensor *tensor) {
+    return tensor->format->encoding == SMF_ENCODING_OPAQUE;
+}
+
 /* Writes element i of a tensor of indices in host memory. */
 void harness_store_index(const harness_tensor *tensor, void *memory, int64_t i, int64_t value);
 

@@ -6,6 +6,7 @@
 
 #include "internal/support.h"
 
+#include <float.h>
 #include <math.h>
 
 enum {
@@ -24,12 +25,18 @@ static double larger(double a, double b) {
     return a > b ? a : b;
 }
 
+/* A run of x and of w as the multiplier sees them, and what their sum is scaled by. */
+typedef struct factors {
+    const float *x, *w;
+    double scale;
+    float buffers[3][ORACLE_RUN];
+} factors;
+
 /* A tensor core aligns a subnormal operand as if it were the least normal number. */
-static void add_products(partial_sums *total, const float *x, const float *w, int64_t count,
-                         double least_normal) {
+static void add_products(partial_sums *total, const factors *run, int64_t count, double least_normal) {
     partial_sums sums = *total;
     for (int64_t i = 0; i < count; i++) {
-        double a = x[i], b = w[i];
+        double a = run->x[i], b = run->w[i];
         sums.sum += a * b;
         sums.squares += a * b * a * b;
         sums.low = sums.low < sums.sum ? sums.low : sums.sum;
@@ -40,35 +47,95 @@ static void add_products(partial_sums *total, const float *x, const float *w, in
     *total = sums;
 }
 
-static partial_sums sum_products(const oracle_call *call, int64_t row, int64_t column, int64_t first,
-                                 int64_t end) {
-    const harness_tensor *x = harness_tensor_of(call->call, "x"), *w = harness_tensor_of(call->call, "w");
-    partial_sums sums = {0};
-    float buffers[2][ORACLE_RUN];
-    for (; first < end; first += ORACLE_RUN) {
-        int64_t count = smf_min(ORACLE_RUN, end - first);
-        add_products(&sums, call->read(call->source, x, (oracle_run){row, 0, first, count}, buffers[0]),
-                     call->read(call->source, w, (oracle_run){column, 0, first, count}, buffers[1]), count,
-                     x->format->least_normal);
-    }
-    return sums;
+static bool multiplies_fp8(const smf_op_desc *op) {
+    return op->input_dtype == SMF_DTYPE_FP8_E4M3 ||
+           (op->packing == SMF_PACKING_ROWS && op->weight_format != SMF_WEIGHTS_INT8);
 }
 
-static oracle_value dot(const oracle_call *call, int64_t row, int64_t column, double *squares) {
+/* Rounds to so many significant bits, to nearest even. */
+static float with_bits(float value, int bits) {
+    uint32_t stored = smf_f32_bits(value), unit = 1U << (24 - bits);
+    return smf_f32_from_bits((stored + unit / 2 - !(stored & unit)) & -unit);
+}
+
+static float largest_in(const float *values, int64_t count, float largest) {
+    for (int64_t i = 0; i < count; i++)
+        largest = fabsf(values[i]) > largest ? fabsf(values[i]) : largest;
+    return largest;
+}
+
+/* The scale by which a GEMM quantises this run of x. Its roundings in f32 are part of the definition. */
+static float input_scale(oracle_call *call, oracle_run run, const float *x) {
     const smf_op_desc *op = &call->call->desc;
-    bool has_fp8_mma = call->uses_mma && op->input_dtype == SMF_DTYPE_FP8_E4M3;
-    int64_t run = has_fp8_mma ? FP8_RUN : op->k;
+    if (op->activation_scales == SMF_ACTIVATIONS_STATIC)
+        return harness_input_scale(&call->weights);
+    if (op->activation_scales == SMF_ACTIVATIONS_TOKEN && !oracle_has_summary(call, run)) {
+        float buffer[ORACLE_RUN], largest = 0;
+        ORACLE_EACH_RUN(part, run.row, 0, op->k)
+            largest = largest_in(oracle_read(call, "x", part, buffer), part.count, largest);
+        call->summary.values[0] = largest;
+    }
+    float largest = op->activation_scales == SMF_ACTIVATIONS_TOKEN ? (float)call->summary.values[0]
+                                                                   : largest_in(x, run.count, 0);
+    float scale = fmaxf(largest / (multiplies_fp8(op) ? 448.0F : 127.0F), FLT_MIN);
+    int exponent = 0;
+    bool is_power = frexpf(scale, &exponent) == 0.5F;
+    return op->activation_scales == SMF_ACTIVATIONS_BLOCK_UE8M0 && !is_power ? ldexpf(1, exponent) : scale;
+}
+
+/* Adding 1.5 * 2^23 times a step, and taking it away again, rounds to that step. */
+static float quantised(float value, bool is_fp8) {
+    float limit = is_fp8 ? 448 : value < 0 ? 128 : 127, shifter = is_fp8 ? 0x1.8p14F : 0x1.8p23F;
+    value = value < -limit ? -limit : value > limit ? limit : value;
+    return is_fp8 && fabsf(value) >= 0x1p-6F ? with_bits(value, 4) : value + shifter - shifter;
+}
+
+static void read_factors(oracle_call *call, oracle_run of_x, int64_t column, factors *run) {
+    const smf_op_desc *op = &call->call->desc;
+    float *x = run->buffers[0], *w = run->buffers[1], *scales = run->buffers[2];
+    run->x = oracle_read(call, "x", of_x, x);
+    run->w =
+        op->weight_format ? w : oracle_read(call, "w", (oracle_run){column, 0, of_x.first, of_x.count}, w);
+    run->scale = 1;
+    if (!op->weight_format)
+        return;
+    harness_weights_read(&call->weights, column, of_x.first, of_x.count, w, scales);
+    if (op->packing == SMF_PACKING_FRAGMENTS) { /* for tensor cores, a weight is rounded to x's type */
+        int bits = op->input_dtype == SMF_DTYPE_F16 ? 11 : 8;
+        for (int64_t i = 0; i < of_x.count; i++)
+            w[i] = call->uses_mma ? with_bits(w[i] * scales[i], bits) : w[i] * scales[i];
+        return;
+    }
+    float scale = input_scale(call, of_x, run->x), inverse = 1 / scale;
+    for (int64_t i = 0; i < of_x.count; i++)
+        x[i] = quantised(run->x[i] * inverse, multiplies_fp8(op));
+    run->x = x;
+    run->scale = (double)scale * scales[0];
+}
+
+static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *squares) {
+    const smf_op_desc *op = &call->call->desc;
+    bool has_fp8_mma = multiplies_fp8(op) && (call->uses_mma || op->weight_format);
+    double least_normal = has_fp8_mma ? 0x1p-6 : harness_tensor_of(call->call, "x")->format->least_normal;
+    int64_t length = has_fp8_mma ? FP8_RUN : op->k;
     oracle_value total = {0};
     double largest_total = 0;
-    for (int64_t start = 0; start < op->k; start += run) {
-        int64_t count = smf_min(run, op->k - start);
-        partial_sums sums = sum_products(call, row, column, start, start + count);
-        total.value += sums.sum;
-        total.bound += (double)count * (has_fp8_mma ? FP8_STEP : F32_STEP) *
+    factors run;
+    run.scale = 1;
+    for (int64_t start = 0; start < op->k; start += length) {
+        int64_t end = smf_min(start + length, op->k);
+        partial_sums sums = {0};
+        for (int64_t first = start; first < end; first += ORACLE_RUN) {
+            oracle_run of_x = {row, 0, first, smf_min(ORACLE_RUN, end - first)};
+            read_factors(call, of_x, column, &run);
+            add_products(&sums, &run, of_x.count, least_normal);
+        }
+        total.value += sums.sum * run.scale;
+        total.bound += (double)(end - start) * (has_fp8_mma ? FP8_STEP : F32_STEP) * run.scale *
                        larger(sums.high - sums.low, sums.largest_product);
         largest_total = larger(largest_total, fabs(total.value));
         total.bound += F32_STEP * largest_total;
-        *squares += sums.squares;
+        *squares += sums.squares * run.scale * run.scale;
     }
     return total;
 }
@@ -85,6 +152,8 @@ static smf_status expect(oracle_call *call, const harness_tensor *output, oracle
     for (int64_t column = run.first; column < run.first + run.count; column++) {
         double squares = 0, bias = element_or(call, "bias", column, 0);
         double scale = element_or(call, "x_scale", run.row, 1) * element_or(call, "w_scale", column, 1);
+        if (call->call->desc.weight_format)
+            scale = harness_row_scale(&call->weights, column);
         oracle_value sum = dot(call, run.row, column, &squares);
         double scaled = sum.value * scale, epilogue = 2 * F32_STEP * (fabs(scaled) + fabs(bias));
         *expected++ = (oracle_value){scaled + bias, sum.bound * fabs(scale) + epilogue};

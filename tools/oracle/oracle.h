@@ -3,7 +3,7 @@
 #ifndef SMF_ORACLE_ORACLE_H
 #define SMF_ORACLE_ORACLE_H
 
-#include "harness/call.h"
+#include "harness/weights.h"
 #include "internal/support.h"
 
 enum {
@@ -38,6 +38,8 @@ typedef struct oracle_call {
     const float *(*read)(const void *source, const harness_tensor *tensor, oracle_run run,
                          float buffer[ORACLE_RUN]);
     int64_t (*read_index)(const void *source, const harness_tensor *tensor, int64_t row, int64_t column);
+
+    harness_weights weights; /* of a GEMM with a weight_format */
 
     /* What the oracle found in a pass over one part of a row, kept for that part's other runs. */
     struct {

@@ -42,7 +42,8 @@ static verify_entry *entry_for(const verify_trial *trial, uint64_t key, int64_t 
     if (!run->ledger && !(run->ledger = smf_arena_alloc(run->cases.arena, 1, sizeof *run->ledger)))
         return NULL;
     verify_entry wanted = {.shape = trial->item->shape, .key = key, .first = first};
-    verify_entry **bucket = &run->ledger->buckets[verify_hash(wanted.shape + (uint64_t)first, key) % BUCKETS];
+    verify_entry **bucket =
+        &run->ledger->buckets[harness_hash(wanted.shape + (uint64_t)first, key) % BUCKETS];
     for (verify_entry *entry = *bucket; entry; entry = entry->next)
         if (entry->shape == wanted.shape && entry->key == key && entry->first == first)
             return entry;

@@ -18,6 +18,7 @@ typedef struct verify_rig {
 
     /* The weights of the last GEMM case, which the next one often shares. */
     void *weights;
+    uint64_t layout; /* of packed ones */
     const verify_case *weights_of;
 } verify_rig;
 

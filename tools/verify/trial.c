@@ -30,7 +30,7 @@ static smf_status launch_and_wait(const verify_trial *trial, const harness_launc
     const verify_machine *machine = trial->rig->machine;
     SMF_TRY(harness_fill(machine->driver, launch->workspace, garbage[which], launch->workspace_bytes, NULL,
                          error));
-    uint64_t seed = XXH64(trial->text, strlen(trial->text), verify_hash(trial->run->pools.seed, which));
+    uint64_t seed = XXH64(trial->text, strlen(trial->text), harness_hash(trial->run->pools.seed, which));
     verify_machine_schedule(machine, seed, trial->item->sample_blocks ? VERIFY_SAMPLED_BLOCKS : 0);
     smf_status status = verify_launch(trial, launch, outputs, error);
     if (status == SMF_OK)
@@ -145,7 +145,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
     const verify_kind *kind = trial->run->kind;
     SMF_TRY(kind->prepare(trial, error));
     HARNESS_EACH(tensor, &trial->call)
-        if (tensor->is_present && tensor->operand->role != SMF_WRITTEN && !harness_holds_indices(tensor))
+        if (tensor->is_present && tensor->operand->role != SMF_WRITTEN && tensor->format->to_f32)
             SMF_TRY(verify_pool_get(&trial->run->pools, tensor->format->number, trial->item->values,
                                     &trial->pools[tensor - trial->call.tensors], error));
     if (kind->place_lasting)

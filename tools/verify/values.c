@@ -12,14 +12,6 @@ enum {
     SPECIAL_ONE_IN = 64,
 };
 
-/* The finaliser of SplitMix64. */
-uint64_t verify_hash(uint64_t a, uint64_t b) {
-    uint64_t mixed = a * 0x9E3779B97F4A7C15ULL + b + 0x632BE59BD9B4E019ULL;
-    mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9ULL;
-    mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EBULL;
-    return mixed ^ (mixed >> 31);
-}
-
 static float wide_value(uint64_t random) {
     uint32_t sign_and_fraction = (uint32_t)random & 0x807FFFFFU;
     int exponent = LOWEST_EXPONENT + (int)((random >> 40) % BINADES);
@@ -44,9 +36,9 @@ smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values v
     made->bytes = smf_arena_alloc(pools->arena, count, smf_dtype_size(dtype));
     if (!made->values || !made->bytes)
         return SMF_FAIL_MEMORY(error);
-    uint64_t stream = verify_hash(pools->seed, values);
+    uint64_t stream = harness_hash(pools->seed, values);
     for (size_t i = 0; i < count; i++) {
-        uint64_t random = verify_hash(stream, i);
+        uint64_t random = harness_hash(stream, i);
         made->values[i] = values == VERIFY_WIDE ? wide_value(random) : (float)((int)(random % 7) - 3);
     }
     smf_convert_from_f32(dtype, made->bytes, made->values, count);
@@ -55,7 +47,7 @@ smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values v
 }
 
 verify_window verify_pool_row(const verify_pool *pool, uint64_t stream, int64_t index) {
-    size_t start = (verify_hash(stream, 0) % WINDOWS + (uint64_t)index * WINDOW_STEP) % WINDOWS;
+    size_t start = (harness_hash(stream, 0) % WINDOWS + (uint64_t)index * WINDOW_STEP) % WINDOWS;
     return (verify_window){pool->values + start, pool->bytes + start * smf_dtype_size(pool->dtype)};
 }
 

@@ -38,8 +38,6 @@ typedef struct verify_pools {
     verify_pool made[VERIFY_VALUES_COUNT][SMF_FORMAT_END];
 } verify_pools;
 
-uint64_t verify_hash(uint64_t a, uint64_t b);
-
 smf_status verify_pool_get(verify_pools *pools, smf_dtype dtype, verify_values values,
                            const verify_pool **pool, smf_error *error);
 /* Returns the index-th row of a stream. The first 262,139 rows of a stream all differ. */

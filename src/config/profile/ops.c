@@ -52,11 +52,21 @@ static smf_status read_real(const smf_profile_reader *in, const smf_node *value,
     return SMF_OK;
 }
 
+/* Reads `weight_format: bf16` as `weight_dtype: bf16`. Returns false for the name of a quantised format. */
+static bool read_as_dtype(const smf_profile_reader *in, const smf_node *value, const smf_field *field) {
+    smf_dtype dtype = SMF_DTYPE_DEFAULT, *own = (smf_dtype *)((char *)in->op + field->zero_is_dtype.offset);
+    if (!field->zero_is_dtype.name || !value->text || smf_dtype_parse(value->text, &dtype, NULL) != SMF_OK ||
+        smf_number_format_of(dtype)->scales != SMF_SCALES_NONE || (*own && *own != dtype))
+        return false;
+    *own = dtype;
+    return true;
+}
+
 static smf_status read_field(const smf_profile_reader *in, const smf_node *value) {
     const smf_field *field = smf_kind_of(in->op->kind)->fields;
     while (strcmp(smf_field_key(field), value->key) != 0)
         field++;
-    if (value->kind == SMF_NODE_NULL && smf_field_takes_null(field))
+    if ((value->kind == SMF_NODE_NULL && smf_field_takes_null(field)) || read_as_dtype(in, value, field))
         return SMF_OK;
     int64_t integer = 0;
     double real = 0;

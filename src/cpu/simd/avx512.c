@@ -45,6 +45,26 @@ INLINE words load_u8(const void *from) {
     return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
 }
 
+INLINE integers load_s8(const void *from) {
+    return (integers)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+}
+
+/* Its bits, moved to those of an f16, are that much smaller. */
+INLINE floats load_small_e4m3(const void *from) {
+    return _mm512_cvtph_ps(_mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)), 7) &
+                           _mm256_set1_epi16(~0x4000));
+}
+
+/* The permutation reads only the lowest four bits of each index. */
+INLINE void load_levels(const void *chunk, bool is_e2m1, floats levels[2]) {
+    const floats table =
+        is_e2m1 ? (floats){SMF_E2M1_LEVELS} : (floats){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const words shifts = {0, 0, 0, 0, 4, 4, 4, 4, 16, 16, 16, 16, 20, 20, 20, 20};
+    words all = (words)_mm512_broadcast_i32x4(_mm_loadu_si128(chunk));
+    levels[0] = _mm512_permutexvar_ps((__m512i)(all >> shifts), table);
+    levels[1] = _mm512_permutexvar_ps((__m512i)(all >> (shifts + 8)), table);
+}
+
 #include "cpu/simd/template.h"
 
 static bool is_supported(void) {

@@ -1,12 +1,23 @@
 #include "ops/kind.h"
 
+#include "formats/weights.h"
+#include "target/architecture.h"
+
+#include <inttypes.h>
+
 #define ARG(member) SMF_MEMBER(smf_gemm_args, member)
 
 static double own_columns(const smf_op_desc *op) {
     return (double)op->n;
 }
 
+static double own_group_size(const smf_op_desc *op) {
+    return smf_weight_traits_of(op->weight_format)->group_size;
+}
+
 static const char *const scale_layouts[] = {"none", "token_channel", NULL};
+static const char *const activation_scales[] = {"none", "static", "token", "block", "block_ue8m0", NULL};
+static const char *const packings[] = {"none", "fragments-r1", "rows-r1", NULL};
 
 static const smf_field fields[] = {
     {SMF_DESC(n), 7, SMF_FIELD_INTEGER, 1, SMF_LIMIT_WIDTH, .is_required = true, .is_timed = true,
@@ -17,8 +28,92 @@ static const smf_field fields[] = {
      .default_text = "n", .is_advisory = true, .mistaken_names = "full_n total_n fused_n",
      .meaning = "The width of the fused, unsharded weight of which these n columns are a slice"},
     {SMF_DESC(scales), 6, SMF_FIELD_CHOICE, .choices = scale_layouts, .is_derived = true},
+    {SMF_DESC(weight_format), 26, SMF_FIELD_CHOICE, .choices = smf_weight_format_names,
+     .zero_is_dtype = SMF_DESC(weight_dtype), .is_timed = true, .mistaken_names = "format quantization quant",
+     .meaning = "How the checkpoint stores the weights, which are then packed"},
+    {SMF_DESC(group_size), 27, SMF_FIELD_INTEGER, 0, SMF_LIMIT_WIDTH, .default_of = own_group_size,
+     .default_text = "the format's own, or else all of k", .mistaken_names = "group block_size",
+     .meaning = "How many values of k share a scale"},
+    {SMF_DESC(zero_points), 28, SMF_FIELD_FLAG, .mistaken_names = "zero_point asymmetric",
+     .meaning = "The int4 or int8 weights are asymmetric"},
+    {SMF_DESC(act_order), 29, SMF_FIELD_FLAG, .mistaken_names = "desc_act actorder",
+     .meaning = "The checkpoint's g_idx scatters each group along k"},
+    {SMF_DESC(activation_scales), 30, SMF_FIELD_CHOICE, .choices = activation_scales, .is_timed = true,
+     .mistaken_names = "activation_scheme input_activations",
+     .meaning = "How x is quantised on a target that multiplies the weights' 8-bit type"},
+    {SMF_DESC(packing), 31, SMF_FIELD_CHOICE, .choices = packings, .is_derived = true},
     {.member.name = NULL},
 };
+
+static smf_status check_groups(const smf_op_desc *op, const smf_weight_traits *traits, smf_error *error) {
+    const char *name = smf_weight_format_names[op->weight_format];
+    if (traits->group_size && op->group_size != traits->group_size)
+        return SMF_BROKEN_RULE(error, "%s has a group_size of %d, not %d; leave it out", name,
+                               traits->group_size, op->group_size);
+    if (op->group_size % SMF_PACKED_LEAST_GROUP != 0)
+        return SMF_BROKEN_RULE(error, "group_size is %d; give a multiple of %d, or 0 for one scale a channel",
+                               op->group_size, SMF_PACKED_LEAST_GROUP);
+    if ((op->zero_points || op->act_order) && !smf_codes_are_integers(traits->codes))
+        return SMF_BROKEN_RULE(error, "%s has no zero_points or act_order; those are for int4 and int8",
+                               name);
+    if (op->act_order && op->group_size == 0)
+        return SMF_BROKEN_RULE(error, "act_order scatters groups, so give their group_size");
+    return SMF_OK;
+}
+
+static smf_status check(const smf_op_desc *op, smf_error *error) {
+    const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
+    if (!op->weight_format)
+        return op->group_size || op->zero_points || op->act_order || op->activation_scales || op->packing
+                   ? SMF_BROKEN_RULE(error,
+                                     "group_size, zero_points, act_order and activation_scales describe "
+                                     "quantised weights; give a weight_format, and a 16-bit or f32 dtype")
+                   : SMF_OK;
+    const char *name = smf_weight_format_names[op->weight_format];
+    if (op->activation_scales && !(traits->activation_scales >> op->activation_scales & 1))
+        return SMF_BROKEN_RULE(
+            error,
+            "%s takes no activation_scales: %s; static and token are for fp8 and int8, and "
+            "block and block_ue8m0 for fp8_block",
+            name, activation_scales[op->activation_scales]);
+    bool is_settled = op->packing != SMF_PACKING_NONE;
+    if (is_settled && (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype))
+        return SMF_BROKEN_RULE(error,
+                               "with %s weights, x is f16, bf16 or f32; set dtype to one of those, and "
+                               "leave out weight_dtype",
+                               name);
+    if (op->packing == SMF_PACKING_ROWS && !smf_can_multiply_as_stored(op))
+        return SMF_BROKEN_RULE(error,
+                               "tensor cores cannot multiply these weights as they are; leave packing 0");
+    return check_groups(op, traits, error);
+}
+
+static void derive(smf_op_desc *op, unsigned features) {
+    bool has_mma =
+        features & (op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA);
+    if (op->weight_format)
+        op->packing = has_mma && smf_can_multiply_as_stored(op) ? SMF_PACKING_ROWS : SMF_PACKING_FRAGMENTS;
+}
+
+#define OF_LAYOUT(member)                                                                                    \
+    static int64_t packed_##member(const smf_op_desc *op) {                                                  \
+        return smf_packed_layout_of(op).member;                                                              \
+    }
+#define PACKED_CONSTANTS(X) X(bytes) X(input_scale) X(values) X(row_bytes) X(records) X(record_pitch) X(order)
+PACKED_CONSTANTS(OF_LAYOUT)
+#define CONSTANT(member) {"packed_" #member, packed_##member},
+static const smf_constant constants[] = {PACKED_CONSTANTS(CONSTANT){NULL, NULL}};
+
+static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
+    const smf_gemm_args *args = arguments;
+    if (!op->weight_format || args->w || args->packed_layout == smf_packed_layout_id(op))
+        return SMF_OK;
+    return SMF_BROKEN_RULE(
+        error,
+        "the weights were packed for another shape, format, type or target (layout %" PRIx64
+        ", and this operation's is %" PRIx64 "); pack them again with this operation",
+        args->packed_layout, smf_packed_layout_id(op));
+}
 
 static const smf_size sizes[] = {{ARG(m), SMF_SIZE_ROWS, SMF_IN_SHAPE(rows)}, {.member.name = NULL}};
 
@@ -26,7 +121,22 @@ static const char unscaled[] = "it takes no scales; leave out x_scale and w_scal
 
 static const smf_operand operands[] = {
     {ARG(x), SMF_READ, SMF_INPUT_TYPE, {"m", "k"}, {ARG(x_stride)}, .stated_dtype = ARG(input_dtype)},
-    {ARG(w), SMF_READ, SMF_WEIGHT_TYPE, {"n", "k"}, {ARG(w_stride)}, .stated_dtype = ARG(weight_dtype)},
+    {ARG(w),
+     SMF_READ,
+     SMF_WEIGHT_TYPE,
+     {"n", "k"},
+     {ARG(w_stride)},
+     .stated_dtype = ARG(weight_dtype),
+     .only_if = "weight_format == 0",
+     .refusal = "its weights are quantised; give what smf_pack wrote as packed, and no w"},
+    {ARG(packed),
+     SMF_READ,
+     SMF_FORMAT_PACKED,
+     {"packed_bytes"},
+     .alignment = SMF_ALIGNED_TO_16,
+     .only_if = "weight_format",
+     .refusal = "its weights are not quantised; give w, or build it with a weight_format",
+     .keyword = "w"},
     {ARG(bias),
      SMF_READ,
      SMF_OUTPUT_TYPE,
@@ -63,6 +173,9 @@ const smf_kind smf_gemm_kind = {
     .summary = "Gives x[m, k] @ w[n, k].T + bias[n], accumulated in fp32.",
     .mistaken_names = "matmul linear",
     .fields = fields,
+    .check = check,
+    .derive = derive,
+    .constants = constants,
     .has_free_types = true,
     .takes_scales = true,
     SMF_ARGS(smf_gemm_args),
@@ -71,5 +184,7 @@ const smf_kind smf_gemm_kind = {
     .out_dtype = ARG(out_dtype),
     .workspace = ARG(workspace),
     .workspace_bytes = ARG(workspace_bytes),
+    .packed_layout = ARG(packed_layout),
     .f32_variable = "y_f32",
+    .prepare = prepare,
 };

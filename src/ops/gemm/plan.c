@@ -6,6 +6,7 @@
 #define ANY .inputs = SMF_GEMM_ANY_INPUT
 #define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
 #define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
+#define PACKED .inputs = SMF_GEMM_PACKED_INPUT, .swap = true
 #define SWAP .swap = true
 #define PAIRED .paired = true
 
@@ -70,8 +71,30 @@ static const smf_variant variants[] = {
     WHOLE(      WGMMA,    256, 128, 128,  4, 8, 1, 168, ONLY_FP8),
     REPLAY(     WGMMA,     64,  64, 256,  7, 4, 1, 255, ANY),
     REPLAY(     WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
+
+    /* These unpack w. Few warps along m share a row of it, since each of them unpacks that row again. */
+    WITH_SPLITK(BUFFERED,  16,  64, 256,  2, 1, 4, 128, PACKED),
+    WITH_SPLITK(BUFFERED,  64,  64, 128,  2, 1, 4, 168, PACKED),
+    WHOLE(      BUFFERED, 128, 128, 128,  2, 2, 4, 255, PACKED),
+    REPLAY(     BUFFERED,  64, 128, 128,  2, 1, 8, 255, PACKED),
+    WITH_SPLITK(ASYNC,     16,  64, 256,  6, 1, 4, 128, PACKED),
+    WITH_SPLITK(ASYNC,     32,  64, 256,  4, 1, 4, 128, PACKED),
+    WITH_SPLITK(ASYNC,     64, 128, 128,  3, 1, 4, 255, PACKED),
+    WHOLE(      ASYNC,    128, 128, 128,  3, 2, 4, 255, PACKED),
+    REPLAY(     ASYNC,     64, 128, 128,  4, 1, 8, 255, PACKED),
+    REPLAY(     ASYNC,    128, 128, 128,  3, 2, 4, 255, PACKED),
+    WITH_SPLITK(WGMMA,     64, 128, 128,  8, 1, 8, 168, PACKED),
+    WITH_SPLITK(WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
+    WHOLE(      WGMMA,    256, 128, 128,  5, 1, 8, 168, PACKED),
+    REPLAY(     WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
 };
 /* clang-format on */
+
+static bool applies(const smf_variant *variant, const smf_op_desc *op) {
+    const smf_gemm_tile *tile = &((const smf_gemm_shape *)variant->shape)->tile;
+    return tile->kernel == SMF_GEMM_PLAIN ||
+           (tile->inputs == SMF_GEMM_PACKED_INPUT) == (op->packing == SMF_PACKING_FRAGMENTS);
+}
 
 /* Ranges widen with the rows, and end where some tile's count steps up. */
 static int64_t range_width(int64_t rows_before) {
@@ -106,17 +129,26 @@ static size_t regimes(const smf_target_spec *target, smf_regime regimes[SMF_MAX_
     return count;
 }
 
+/* Packed weights are padded along k, and x is too where it must be. */
 static smf_mma_shape mma_shape(const smf_op_desc *op) {
-    return (smf_mma_shape){SMF_MMA_TILE, smf_round_up(op->n, SMF_MMA_TILE), op->k, "k"};
+    return (smf_mma_shape){SMF_MMA_TILE, smf_round_up(op->n, SMF_MMA_TILE),
+                           op->weight_format ? smf_round_up(op->k, SMF_MMA_TILE) : op->k, "k"};
+}
+
+static int32_t alignment(const smf_problem *problem) {
+    bool moves_chunks = problem->tensor_cores && !smf_gemm_stages_input(problem);
+    return moves_chunks ? SMF_PACKED_CHUNK_BYTES : (int32_t)smf_dtype_size(problem->op->input_dtype);
 }
 
 static const smf_variant_table table = {
     .variants = variants,
     .variant_count = SMF_COUNT_OF(variants),
+    .applies = applies,
     .exact_numerics = smf_gemm_exact_numerics,
     .regimes = regimes,
     .is_tuned = true,
     .mma_shape = mma_shape,
+    .alignment = alignment,
 };
 
 const smf_kind_planner smf_gemm_planner = {.table = &table};

@@ -19,6 +19,8 @@ typedef enum group {
 static group group_of(const smf_operand *operand) {
     if (py_is_returned(operand))
         return OUTPUT;
+    if (smf_operand_is_weights(operand))
+        return REQUIRED;
     return operand->is_positional                                   ? POSITIONAL
            : operand->presence == SMF_REQUIRED && !operand->only_if ? REQUIRED
                                                                     : OPTION;
@@ -28,8 +30,10 @@ static int add_operands(py_signature *signature, group wanted) {
     const smf_operand *operands = signature->kind->operands;
     for (int i = 0; operands[i].pointer.name; i++)
         if (group_of(&operands[i]) == wanted)
-            signature->operands[i] =
-                add(signature, (py_parameter){smf_operand_keyword(&operands[i]), .operand = &operands[i]});
+            signature->operands[i] = operands[i].format == SMF_FORMAT_PACKED
+                                         ? signature->operands[i - 1]
+                                         : add(signature, (py_parameter){smf_operand_keyword(&operands[i]),
+                                                                         .operand = &operands[i]});
     return signature->count;
 }
 

@@ -330,6 +330,8 @@ WHILE_OPEN(check_indices)
 WHILE_OPEN(prefill_rows)
 WHILE_OPEN(workspace_bytes)
 WHILE_OPEN(route)
+WHILE_OPEN(py_packed_bytes)
+WHILE_OPEN(py_pack)
 WHILE_OPEN(py_kernel_names)
 WHILE_OPEN(py_describe_kernel)
 WHILE_OPEN(py_launch_kernel)
@@ -353,6 +355,8 @@ static PyMethodDef methods[] = {
     {"_close", PY_METHOD(close_context), METH_NOARGS, NULL},
     {"_workspace_bytes", PY_METHOD(open_workspace_bytes), METH_VARARGS, NULL},
     {"_route", PY_METHOD(open_route), METH_VARARGS, NULL},
+    {"_packed_bytes", PY_METHOD(open_py_packed_bytes), METH_VARARGS, NULL},
+    {"_pack", PY_METHOD(open_py_pack), METH_VARARGS, NULL},
     {"_kernel_names", PY_METHOD(open_py_kernel_names), METH_NOARGS, NULL},
     {"_describe_kernel", PY_METHOD(open_py_describe_kernel), METH_VARARGS, NULL},
     {"_launch_kernel", PY_METHOD(open_py_launch_kernel), METH_VARARGS, NULL},

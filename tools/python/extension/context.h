@@ -46,6 +46,9 @@ const py_op *py_find_op(const py_context *context, PyObject *name);
 PyObject *py_launch(py_context *context, smf_op_kind kind, PyObject *const *args, Py_ssize_t count,
                     PyObject *keywords);
 
+PyObject *py_packed_bytes(py_context *context, PyObject *args);
+PyObject *py_pack(py_context *context, PyObject *args);
+
 /* The methods for users' own kernels. */
 PyObject *py_kernel_names(py_context *context, PyObject *unused);
 PyObject *py_describe_kernel(py_context *context, PyObject *args);

@@ -95,9 +95,33 @@ static void refuse_missing(launch *made, const char *condition) {
     py_refuse(&made->call, "it has %s, so give %s", condition, buffer);
 }
 
+/* Packed weights come as a smforge.Packed, in the place of dense ones. */
+static void open_weights(launch *made, const smf_operand *operand, int parameter) {
+    PyObject **value = &made->call.values[parameter];
+    bool is_packed =
+        PyTuple_Check(*value) && PyTuple_Size(*value) == 2 && PyLong_Check(PyTuple_GetItem(*value, 1));
+    if (is_packed != (operand->format == SMF_FORMAT_PACKED)) {
+        py_refuse(&made->call,
+                  is_packed ? "its weights are not quantised; give a tensor, or build it with a weight_format"
+                            : "its weights are quantised; give what context.pack returns as w");
+    } else if (is_packed) {
+        set_member(made, &made->kind->packed_layout,
+                   &(uint64_t){PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(*value, 1))});
+        *value = PyTuple_GetItem(*value, 0);
+        /* The layout is checked before the size, since it says more about what is wrong. */
+        smf_error problem;
+        if (made->kind->prepare(made->call.desc, &made->args, &problem) != SMF_OK)
+            py_refuse(&made->call, "%s", problem.message);
+    }
+}
+
 static const py_tensor *take(launch *made, const smf_operand_slots *at) {
     const smf_operand *operand = at->operand;
     int parameter = made->call.signature->operands[operand - made->kind->operands];
+    if (smf_operand_is_weights(operand) && !at->is_allowed)
+        return NULL;
+    if (smf_operand_is_weights(operand))
+        open_weights(made, operand, parameter);
     bool is_required = operand->presence == SMF_REQUIRED && at->is_allowed;
     if (!given(made, operand) && !(is_required && operand->role == SMF_WRITTEN)) {
         if (is_required)

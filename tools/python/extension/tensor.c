@@ -8,7 +8,8 @@
 static const uint8_t dlpack_codes[] = {[SMF_ENCODING_INTEGER] = DL_INT,
                                        [SMF_ENCODING_IEEE] = DL_FLOAT,
                                        [SMF_ENCODING_BFLOAT] = DL_BFLOAT,
-                                       [SMF_ENCODING_FINITE] = DL_FLOAT8_E4M3FN};
+                                       [SMF_ENCODING_FINITE] = DL_FLOAT8_E4M3FN,
+                                       [SMF_ENCODING_OPAQUE] = DL_UINT};
 
 /* NumPy lacks these formats, so unsigned integers may hold their bits. */
 static bool may_be_unsigned(int dtype) {

@@ -22,6 +22,7 @@ from ._errors import (
 )
 from ._kernels import Kernel
 from ._native import version as __version__
+from ._packing import Packed
 from ._properties import Capabilities, DeviceProperties, probe
 from ._tensors import Tensor
 
@@ -39,6 +40,7 @@ __all__ = [
     "Kernel",
     "OperatingSystemError",
     "OutOfMemoryError",
+    "Packed",
     "Progress",
     "Route",
     "Tensor",

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,6 +11,7 @@ from . import _native
 from ._arguments import count, optional_count
 from ._errors import ArgumentError, Error
 from ._kernels import Kernel, dimensions, values_for
+from ._packing import Packed, pack
 from ._properties import DeviceProperties, read_devices
 
 
@@ -134,6 +135,13 @@ class Context(_native.Context):
         self._launch_kernel(
             kernel, values, first_tensor, *sizes, count("shared_bytes", shared_bytes, 0), stream
         )
+
+    def pack(self, op: str, *layers: Mapping[str, object], checkpoint_format: str | None = None) -> Packed:
+        """Packs a GEMM's quantised weights. Each layer that it fuses maps a checkpoint's names to its tensors.
+
+        checkpoint_format is a GPTQ config's. The data is of the first tensor's library, and on its device.
+        """
+        return pack(self, op, layers, checkpoint_format)
 
     def workspace_bytes(
         self,

@@ -22,9 +22,9 @@ static void list_pages(const verify_trial *trial, verify_page *pages) {
     int64_t count = SPARE_PAGES;
     for (const verify_span *span = batch->spans; span < batch->spans + batch->span_count; span++) {
         for (int64_t entry = first_entry(trial, span); entry < end_entry(trial, span); entry++, count++) {
-            int64_t place =
-                1 + (int64_t)(verify_hash(trial->run->pools.seed + (uint64_t)batch->tokens, (uint64_t)count) %
-                              (uint64_t)count);
+            int64_t place = 1 + (int64_t)(harness_hash(trial->run->pools.seed + (uint64_t)batch->tokens,
+                                                       (uint64_t)count) %
+                                          (uint64_t)count);
             pages[count] = pages[place];
             pages[place] = (verify_page){span, entry * batch->page_size};
         }

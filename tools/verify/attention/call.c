@@ -21,7 +21,7 @@ static verify_window head_row(const verify_trial *trial, const harness_tensor *t
                               int64_t position, int64_t head) {
     uint64_t stream = (uint64_t)(tensor - trial->call.tensors);
     return verify_pool_row(trial->pools[stream],
-                           verify_hash(verify_hash(stream, (uint64_t)sequence), (uint64_t)head), position);
+                           harness_hash(harness_hash(stream, (uint64_t)sequence), (uint64_t)head), position);
 }
 
 /* Queries take turns at four strengths. At 0 every weight is exactly 1, so that even one key in thousands
@@ -109,14 +109,14 @@ static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     verify_token token = token_of(trial, row);
     int64_t last_key = trial->shape->desc.non_causal ? token.length : token.position + 1;
     int64_t step = trial->item->attention.probe_step;
-    *key = verify_hash(verify_hash((uint64_t)token.sequence, (uint64_t)token.position), (uint64_t)last_key);
+    *key = harness_hash(harness_hash((uint64_t)token.sequence, (uint64_t)token.position), (uint64_t)last_key);
     return step == 0 || token.position + 1 == token.length || (token.position + 1) % step == 0;
 }
 
 static bool is_sampled(const verify_trial *trial, int64_t position, int64_t head) {
     int64_t heads = trial->shape->desc.heads;
     return (!trial->shape->is_real && heads <= MOST_HEADS) || head == 0 || head == heads - 1 ||
-           verify_hash((uint64_t)position, (uint64_t)head) % (uint64_t)heads < SAMPLED_HEADS;
+           harness_hash((uint64_t)position, (uint64_t)head) % (uint64_t)heads < SAMPLED_HEADS;
 }
 
 _Static_assert(SMF_LIMIT_HEADS *(SMF_LIMIT_HEAD_DIM + 1) <= VERIFY_PIECE_VALUES,

@@ -5,6 +5,7 @@
 #include "verify/operands.h"
 
 #include <smforge/memory.h>
+#include <smforge/pack.h>
 
 #include <math.h>
 
@@ -21,7 +22,7 @@ static int64_t token_of(const verify_trial *trial, int64_t row) {
 
 /* Returns a random scale from 1/4 to 4, which is a power of two where the result must be exact. */
 static float scale_at(const verify_trial *trial, uint64_t stream, int64_t index) {
-    uint64_t random = verify_hash(verify_hash(trial->run->pools.seed, stream), (uint64_t)index);
+    uint64_t random = harness_hash(harness_hash(trial->run->pools.seed, stream), (uint64_t)index);
     float fraction = trial->item->values == VERIFY_INTEGERS ? 0 : (float)(random >> 41) * 0x1p-23F;
     return ldexpf(1 + fraction, (int)(random % 4) - 2);
 }
@@ -39,19 +40,29 @@ static verify_window read_values(const verify_trial *trial, const harness_tensor
     return (verify_window){row.values + run.first, row.bytes + smf_bytes_of(tensor->format, run.first)};
 }
 
+static smf_status upload_packed(verify_trial *trial, smf_error *error) {
+    verify_rig *rig = trial->rig;
+    SMF_TRY(smf_memory_alloc(rig->all_sms, smf_op_packed_bytes(trial->op), &rig->weights, error));
+    return harness_weights_upload(&trial->oracle->weights, rig->all_sms, trial->op, rig->weights,
+                                  &rig->layout, error);
+}
+
 /* Keeps the weights on the device, since the next case often has the same ones and they may be gigabytes. */
 static smf_status place_weights(verify_trial *trial, smf_error *error) {
     verify_rig *rig = trial->rig;
-    const harness_tensor *w = harness_tensor_of(&trial->call, "w");
+    const harness_tensor *w =
+        harness_tensor_of(&trial->call, trial->call.desc.weight_format ? "packed" : "w");
     const verify_case *held = rig->weights_of, *item = trial->item;
     if (!held || held->shape != item->shape || held->values != item->values || held->layout != item->layout) {
         smf_memory_free(rig->all_sms, rig->weights);
         rig->weights = NULL;
         rig->weights_of = NULL;
-        SMF_TRY(verify_upload_input(trial, w, &rig->weights, error));
+        SMF_TRY(harness_is_packed(w) ? upload_packed(trial, error)
+                                     : verify_upload_input(trial, w, &rig->weights, error));
         rig->weights_of = item;
     }
     harness_place(&trial->call.args, w, rig->weights);
+    trial->call.args.as_gemm.packed_layout = rig->layout;
     return SMF_OK;
 }
 
@@ -67,6 +78,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
     verify_spread(trial, "x", verify_trial_gap(trial, desc->input_dtype), 0, 0);
     verify_spread(trial, "w", 2 * verify_trial_gap(trial, desc->weight_dtype), 0, 0);
     verify_spread(trial, "y", y_stride - desc->n, 0, 0);
+    trial->oracle->weights = (harness_weights){desc, trial->run->pools.seed, item->values == VERIFY_INTEGERS};
     trial->live_rows = item->gemm.m;
     trial->result_width = desc->n;
     return SMF_OK;
@@ -75,7 +87,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
 static bool is_sampled(const verify_trial *trial, int64_t column) {
     int64_t n = trial->shape->desc.n;
     return !trial->shape->is_real || column < EDGE_COLUMNS || column >= n - EDGE_COLUMNS ||
-           verify_hash(trial->run->pools.seed, (uint64_t)column) % (uint64_t)n < SAMPLED_COLUMNS;
+           harness_hash(trial->run->pools.seed, (uint64_t)column) % (uint64_t)n < SAMPLED_COLUMNS;
 }
 
 static smf_status reference(const verify_trial *trial, verify_piece piece, oracle_value *expected,
@@ -84,7 +96,7 @@ static smf_status reference(const verify_trial *trial, verify_piece piece, oracl
         if (!is_sampled(trial, piece.first + i))
             continue;
         SMF_TRY(verify_expect_all(trial, (verify_piece){piece.row, piece.first + i, 1}, &expected[i], error));
-        if (trial->item->values == VERIFY_INTEGERS)
+        if (trial->item->values == VERIFY_INTEGERS && trial->shape->desc.packing != SMF_PACKING_ROWS)
             expected[i].bound = 0;
     }
     return SMF_OK;
@@ -96,7 +108,7 @@ static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     if (!trial->shape->is_real || item->sample_blocks || row < EDGE_ROWS || row >= item->gemm.m - EDGE_ROWS)
         return true;
     uint64_t one_in = (uint64_t)smf_ceil_div(item->gemm.m * trial->shape->desc.n, MAX_JUDGED_VALUES);
-    return verify_hash(trial->run->pools.seed, (uint64_t)row) % one_in == 0;
+    return harness_hash(trial->run->pools.seed, (uint64_t)row) % one_in == 0;
 }
 
 static void describe_shape(const smf_op_desc *desc, smf_text *text) {

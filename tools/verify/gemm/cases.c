@@ -35,7 +35,7 @@ static tile_sizes tiles_of(const smf_route *route) {
 /* Returns the step in k that every route of the operation can take. */
 static int64_t depth_step(const smf_op_plan *op) {
     int64_t step = smf_ceil_div(smf_max(op->alignment, 1), (int64_t)smf_dtype_size(op->desc.input_dtype));
-    return smf_op_plan_uses_mma(op) ? smf_max(step, MMA_DEPTH) : step;
+    return smf_op_plan_uses_mma(op) && !op->desc.weight_format ? smf_max(step, MMA_DEPTH) : step;
 }
 
 /* A case never goes past the real sizes, which a plan's constants may rely on. */
@@ -132,6 +132,8 @@ static double bytes_of(const verify_cases *cases, gemm_size size) {
     double element = (double)smf_dtype_size(cases->op->desc.input_dtype);
     double packed =
         cases->runs_on == SMF_CC_NONE ? (double)smf_cpu_gemm_packed_rows(size.m) * sizeof(float) : 0;
+    if (cases->op->desc.weight_format) /* x is gathered, and w is padded and held as a checkpoint too */
+        packed = 3 * packed + (double)size.m * element + (double)(size.n + 2 * SMF_PACKED_BLOCK_ROWS) * 1.5;
     return ((double)(size.m + size.n) * element + packed) * (double)size.k +
            (double)size.m * (double)size.n * 2 * sizeof(float);
 }

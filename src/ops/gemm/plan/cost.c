@@ -28,6 +28,9 @@ static const double wgmma_share = 0.85;
 static const double sustained_share = 0.77; /* what wgmma on all SMs holds within the power limit */
 static const double mma_share_beside_wgmma = 0.52;
 static const double fp8_share = 0.89;
+/* Counted from the code, and not fitted: an SM issues four instructions of 32 lanes, and a weight takes two.
+ */
+static const double unpacked_weights_rate = 64;
 /* Resources that are almost equally busy contend, so their times are combined by a p-norm with this p. */
 static const double contention_norm = 4.3;
 
@@ -43,7 +46,7 @@ static const struct {
 typedef struct work {
     const smf_gemm_tile *tile;
     const smf_problem *problem;
-    double m, n, k, value_bytes;
+    double m, n, k, value_bytes, weight_bytes;
     double x_rows; /* rows of x that a tile loads */
     double tiles_m, tiles_n, parts, depth;
     double sm_load; /* pieces for each SM, on average */
@@ -63,7 +66,9 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t
         .m = (double)m,
         .n = (double)op->n,
         .k = (double)op->k,
-        .value_bytes = (double)smf_dtype_size(op->input_dtype),
+        .value_bytes = smf_gemm_value_bytes(problem),
+        .weight_bytes = op->weight_format ? smf_weight_traits_of(op->weight_format)->bits / 8.0
+                                          : smf_gemm_value_bytes(problem),
         .x_rows = (double)smf_min(m, tile->m),
         .tiles_m = (double)smf_round_up(smf_ceil_div(m, tile->m), smf_gemm_cluster_size(tile)),
         .tiles_n = (double)smf_ceil_div(op->n, tile->n),
@@ -80,7 +85,13 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t
 static double shared_memory_clocks(const work *w) {
     const smf_gemm_tile *tile = w->tile;
     double readers_of_w = tile->kernel == SMF_GEMM_WGMMA ? tile->m / 64.0 : tile->warps_m;
-    double bytes = (tile->m * (tile->warps_n + 1.0) + tile->n * (readers_of_w + 1)) * tile->k_bytes;
+    double readers_of_x = tile->warps_n;
+    if (tile->kernel == SMF_GEMM_WGMMA && tile->swap) {
+        readers_of_w = 1;
+        readers_of_x = tile->n / 64.0;
+    }
+    double rows_of_w = tile->n * w->weight_bytes / w->value_bytes; /* as if they were as wide as x's */
+    double bytes = (tile->m * (readers_of_x + 1) + rows_of_w * (readers_of_w + 1)) * tile->k_bytes;
     return w->per_sm * bytes * w->depth / smf_gemm_stage_depth(tile, w->problem) / shared_bytes_rate;
 }
 
@@ -88,7 +99,7 @@ static double flops_rate(const work *w) {
     const smf_architecture *architecture = w->problem->architecture;
     if (w->tile->kernel == SMF_GEMM_PLAIN)
         return plain_flops_rate;
-    double rate = w->problem->mma_flops_per_sm_clock * (smf_gemm_is_fp8(w->problem) ? 2 * fp8_share : 1);
+    double rate = w->problem->mma_flops_per_sm_clock * (w->value_bytes == 1 ? 2 * fp8_share : 1);
     if (!(architecture->features & SMF_FEATURE_WGMMA))
         return rate;
     return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);
@@ -101,6 +112,11 @@ static double piece_flops(const work *w) {
 static double arithmetic_clocks(const work *w) {
     double stall = main_loops[w->tile->kernel].feed_stall;
     return w->per_sm * piece_flops(w) / flops_rate(w) + stall * shared_memory_clocks(w);
+}
+
+static double unpacking_clocks(const work *w) {
+    double weights = w->per_sm * w->tile->n * w->tile->warps_m * w->depth;
+    return smf_gemm_unpacks(w->problem) ? weights / unpacked_weights_rate : 0;
 }
 
 /* The power limit holds back the card as a whole, so idle SMs let the others run faster. */
@@ -119,7 +135,7 @@ static double l2_clocks(const work *w, double bytes) {
 }
 
 static double l2_read_clocks(const work *w) {
-    double rows = w->x_rows + (double)w->tile->n / smf_gemm_cluster_size(w->tile);
+    double rows = w->x_rows + w->tile->n * w->weight_bytes / w->value_bytes / smf_gemm_cluster_size(w->tile);
     return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes);
 }
 
@@ -134,7 +150,9 @@ static double memory_clocks(const work *w) {
     double groups = ceil(w->tiles_m / height);
     double row_bytes = w->k * w->value_bytes;
     bool x_stays = stays_in_l2(w, w->m / groups * row_bytes);
-    double bytes = (w->n * groups + w->m * (x_stays ? 1 : ceil(w->waves / groups))) * row_bytes;
+    double bytes =
+        (w->n * groups * w->weight_bytes / w->value_bytes + w->m * (x_stays ? 1 : ceil(w->waves / groups))) *
+        row_bytes;
     return bytes / (memory_share * rated_bytes_rate(w)) * (1 + idle_slowdown * fmax(1 - w->sm_load, 0));
 }
 
@@ -170,7 +188,8 @@ static double start_clocks(const work *w) {
 
 double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
     static double (*const resources[])(const work *) = {
-        arithmetic_clocks, power_clocks, shared_memory_clocks, l2_read_clocks, memory_clocks, latency_clocks};
+        arithmetic_clocks, power_clocks,   shared_memory_clocks, l2_read_clocks,
+        memory_clocks,     latency_clocks, unpacking_clocks};
     work w = cut(variant->shape, problem, workload->rows);
     double sum = 0;
     for (size_t i = 0; i < SMF_COUNT_OF(resources); i++)

@@ -2,6 +2,11 @@
 #include "ops/gemm/plan/gemm.h"
 
 #include "base/arithmetic.h"
+#include "gemm/layout.h"
+
+enum {
+    MOST_SUMS_WITH_BLOCK_SCALES = 128 * 128
+};
 
 static const char *objection_to_types(const smf_gemm_tile *tile, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
@@ -9,6 +14,12 @@ static const char *objection_to_types(const smf_gemm_tile *tile, const smf_probl
     if (op->weight_dtype != op->input_dtype)
         return smf_arena_printf(problem->arena, "needs x and w of one type, not %s and %s",
                                 smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype));
+    if (op->weight_format && problem->tensor_cores && tile->kernel == SMF_GEMM_PLAIN)
+        return "is for packed weights only where tensor cores cannot take them";
+    if (smf_gemm_has_block_scales(problem) && tile->m * tile->n > MOST_SUMS_WITH_BLOCK_SCALES)
+        return "the tile leaves no registers for block scales";
+    if (smf_gemm_is_int8(problem) && tile->k_bytes > SMF_GEMM_SEGMENT_UNIT)
+        return "its stages would be deeper than a segment of k";
     if (tile->inputs == (is_fp8 ? SMF_GEMM_16_BIT_INPUT : SMF_GEMM_FP8_INPUT))
         return smf_arena_printf(problem->arena, "the tile is for %s inputs", is_fp8 ? "16-bit" : "fp8");
     return NULL;

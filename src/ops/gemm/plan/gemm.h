@@ -2,6 +2,7 @@
 #ifndef SMF_OPS_GEMM_PLAN_H
 #define SMF_OPS_GEMM_PLAN_H
 
+#include "formats/weights.h"
 #include "plan/variant.h"
 
 typedef enum smf_gemm_kernel {
@@ -15,8 +16,9 @@ typedef enum smf_gemm_kernel {
 
 typedef enum smf_gemm_inputs {
     SMF_GEMM_ANY_INPUT,
-    SMF_GEMM_16_BIT_INPUT,
+    SMF_GEMM_16_BIT_INPUT, /* or int8, which also needs only one set of accumulators */
     SMF_GEMM_FP8_INPUT,
+    SMF_GEMM_PACKED_INPUT, /* weights that the kernel unpacks */
 } smf_gemm_inputs;
 
 typedef struct smf_gemm_tile {
@@ -46,9 +48,48 @@ typedef struct smf_gemm_shape {
 /* One for each kind of kernel. A variant's shape is an smf_gemm_shape. */
 extern const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT];
 
-static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
-    return problem->op->input_dtype == SMF_DTYPE_FP8_E4M3;
+static inline bool smf_gemm_unpacks(const smf_problem *problem) {
+    return problem->op->packing == SMF_PACKING_FRAGMENTS;
 }
+
+/* Whether x is quantised, for the tensor cores to multiply 8-bit weights as they are stored. */
+static inline bool smf_gemm_quantises(const smf_problem *problem) {
+    return problem->op->packing == SMF_PACKING_ROWS;
+}
+
+static inline bool smf_gemm_is_int8(const smf_problem *problem) {
+    return smf_gemm_quantises(problem) && problem->op->weight_format == SMF_WEIGHTS_INT8;
+}
+
+static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
+    return problem->op->input_dtype == SMF_DTYPE_FP8_E4M3 ||
+           (smf_gemm_quantises(problem) && !smf_gemm_is_int8(problem));
+}
+
+static inline bool smf_gemm_has_block_scales(const smf_problem *problem) {
+    return smf_gemm_quantises(problem) && problem->op->group_size > 0;
+}
+
+/* The size of one value of x as the main kernel reads it. */
+static inline int smf_gemm_value_bytes(const smf_problem *problem) {
+    return smf_gemm_quantises(problem) ? 1 : (int)smf_dtype_size(problem->op->input_dtype);
+}
+
+/* packed.c */
+/* Whether a first kernel gathers, aligns or quantises x into the workspace. */
+bool smf_gemm_stages_input(const smf_problem *problem);
+/* Appends what sets the code for these packed weights apart, such as int4g128z. */
+void smf_gemm_append_format(smf_text *name, const smf_problem *problem);
+/* Adds the defines that describe the packed weights to the draft's last kernel. */
+void smf_gemm_define_format(smf_draft *draft, const smf_problem *problem);
+/* The expressions for a main kernel's x and scales, and for the workspace that they take. */
+typedef struct smf_gemm_input {
+    smf_expression x, x_stride, scales, workspace_bytes;
+} smf_gemm_input;
+/* Adds the launch that stages x, if there is one. */
+smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem);
+/* The bytes of the records that one stage holds for 16 rows of w. */
+int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *problem);
 
 /* numerics.c */
 /* Returns the number of segments into which bit-exact routes split k. It depends on whole_n, k and the
@@ -65,7 +106,7 @@ bool smf_gemm_stages_output(const smf_gemm_tile *tile);
 /* Returns the number of k values in one pipeline stage. */
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem);
 int smf_gemm_threads(const smf_gemm_tile *tile);
-int smf_gemm_shared_bytes(const smf_gemm_tile *tile);
+int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem);
 /* Returns how many CTAs an SM has the registers for. */
 int smf_gemm_register_blocks(const smf_gemm_tile *tile);
 int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem);

@@ -14,11 +14,23 @@ enum {
     /* Segments are added until 16-row tiles give this many CTAs. */
     ENOUGH_BLOCKS = 512,
     MOST_SEGMENTS = 16,
+    /* Unpacking takes instructions, so decode needs this many warps of 16 rows to keep every scheduler busy.
+     */
+    ENOUGH_UNPACKING_WARPS = 1024,
+    ENOUGH_UNPACKING_WARPS_ON_FEW_SMS = 256,
+    SHORTEST_UNPACKED_SEGMENT = 1024,
+    FORMAT_BYTES = 64,
 };
 
 int smf_gemm_exact_segments(const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     bool has_few_sms = problem->architecture->is_tegra || problem->architecture->cc == SMF_CC_SM75;
+    if (problem->tensor_cores && smf_gemm_unpacks(problem)) {
+        int64_t enough = has_few_sms ? ENOUGH_UNPACKING_WARPS_ON_FEW_SMS : ENOUGH_UNPACKING_WARPS;
+        int64_t shortest = op->whole_n > WIDEST_SPLIT ? SHORTEST_UNPACKED_SEGMENT : SHORTEST_SEGMENT;
+        int64_t most = op->k < SHORTEST_SPLIT ? 1 : smf_min(op->k / shortest, MOST_SEGMENTS);
+        return (int)smf_min(smf_ceil_div(enough, smf_ceil_div(op->whole_n, 16)), most);
+    }
     int64_t widest = has_few_sms ? WIDEST_SPLIT_ON_FEW_SMS : WIDEST_SPLIT;
     if (!problem->tensor_cores || op->whole_n > widest || op->k < SHORTEST_SPLIT)
         return 1;
@@ -29,26 +41,43 @@ int smf_gemm_exact_segments(const smf_problem *problem) {
 int smf_gemm_segments(const smf_gemm_shape *shape, const smf_problem *problem) {
     if (shape->walk == SMF_GEMM_WHOLE)
         return 1;
-    return shape->segments > 0 ? shape->segments : smf_gemm_exact_segments(problem);
+    /* Counts that cut this k alike have one signature, so they must also cut verify's shorter ones alike. */
+    int64_t k = problem->op->k;
+    int exact = smf_gemm_exact_segments(problem);
+    bool is_own = shape->segments > 0 &&
+                  smf_gemm_segment_length(k, shape->segments) != smf_gemm_segment_length(k, exact);
+    return is_own ? shape->segments : exact;
 }
 
 int64_t smf_gemm_segment_length(int64_t k, int segments) {
     return smf_round_up(smf_ceil_div(k, segments), SMF_GEMM_SEGMENT_UNIT);
 }
 
-static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, int segments) {
+static const char *chain_of(const smf_problem *problem, smf_mma_kind mma) {
     if (mma == SMF_MMA_NONE)
-        return (smf_numerics){.recipe = "fma-chain-r1"};
-    bool is_fp8 = smf_gemm_is_fp8(problem);
-    const char *chain = is_fp8 ? "chain128" : "chain";
-    smf_numerics numerics = {.mma = mma, .mma_k = is_fp8 ? 32 : 16};
-    if (!(problem->architecture->features & SMF_FEATURE_MMA_K16))
-        numerics.mma_k = 8;
-    if (segments == 1)
-        numerics.recipe = smf_arena_printf(problem->arena, "%s-r1", chain);
-    else
-        numerics.recipe = smf_arena_printf(problem->arena, "%s-fold%lld-r1", chain,
-                                           (long long)smf_gemm_segment_length(problem->op->k, segments));
+        return "fma-chain";
+    if (smf_gemm_is_int8(problem))
+        return "exact";
+    return smf_gemm_is_fp8(problem) ? "chain128" : "chain";
+}
+
+static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, int segments) {
+    char buffer[FORMAT_BYTES];
+    smf_text format = smf_text_over(buffer, sizeof buffer);
+    if (problem->op->weight_format) {
+        smf_gemm_append_format(&format, problem);
+        smf_text_append(&format, "%s", smf_gemm_unpacks(problem) ? "-unpack-" : "-native-");
+    }
+    smf_numerics numerics = {.mma = mma};
+    if (mma != SMF_MMA_NONE && !smf_gemm_is_int8(problem))
+        numerics.mma_k = smf_gemm_is_fp8(problem)                                ? SMF_FP8_MMA_K
+                         : problem->architecture->features & SMF_FEATURE_MMA_K16 ? 16
+                                                                                 : 8;
+    const char *fold = segments == 1
+                           ? ""
+                           : smf_arena_printf(problem->arena, "-fold%lld",
+                                              (long long)smf_gemm_segment_length(problem->op->k, segments));
+    numerics.recipe = smf_arena_printf(problem->arena, "%s%s%s-r1", buffer, chain_of(problem, mma), fold);
     return numerics;
 }
 

@@ -18,12 +18,12 @@ bool smf_gemm_uses_tma(const smf_gemm_tile *tile) {
 }
 
 bool smf_gemm_stages_output(const smf_gemm_tile *tile) {
-    return SMF_GEMM_STAGES_OUTPUT(tile->kernel == SMF_GEMM_WGMMA, tile->warps_m * tile->warps_n);
+    return SMF_GEMM_STAGES_OUTPUT(tile->kernel == SMF_GEMM_WGMMA, tile->swap, tile->warps_m * tile->warps_n);
 }
 
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) {
-    smf_dtype stored = tile->kernel == SMF_GEMM_PLAIN ? SMF_DTYPE_F32 : problem->op->input_dtype;
-    return tile->k_bytes / (int)smf_dtype_size(stored);
+    return tile->k_bytes /
+           (tile->kernel == SMF_GEMM_PLAIN ? (int)sizeof(float) : smf_gemm_value_bytes(problem));
 }
 
 int smf_gemm_threads(const smf_gemm_tile *tile) {
@@ -33,12 +33,17 @@ int smf_gemm_threads(const smf_gemm_tile *tile) {
     return warps * WARP_SIZE;
 }
 
-int smf_gemm_shared_bytes(const smf_gemm_tile *tile) {
+int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
     if (tile->kernel == SMF_GEMM_PLAIN)
         return SMF_GEMM_PLAIN_BYTES(tile->m, tile->n, tile->k_bytes / (int)sizeof(float));
     int barriers = smf_gemm_uses_tma(tile) ? SMF_GEMM_BARRIER_BYTES(tile->stages) : 0;
     int staging = smf_gemm_stages_output(tile) ? SMF_GEMM_STAGING_BYTES(tile->m, tile->n) : 0;
-    return tile->stages * SMF_GEMM_STAGE_BYTES(tile->m, tile->n, tile->k_bytes) + staging + barriers;
+    int stage = SMF_GEMM_STAGE_BYTES(tile->m, tile->n, tile->k_bytes);
+    if (smf_gemm_unpacks(problem))
+        stage = SMF_GEMM_PACKED_STAGE_BYTES(tile->m, tile->n, tile->k_bytes,
+                                            smf_packed_layout_of(problem->op).bits,
+                                            smf_gemm_stage_record_bytes(tile, problem));
+    return tile->stages * stage + staging + barriers;
 }
 
 int smf_gemm_register_blocks(const smf_gemm_tile *tile) {
@@ -47,8 +52,8 @@ int smf_gemm_register_blocks(const smf_gemm_tile *tile) {
 }
 
 int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem) {
-    int blocks =
-        smf_blocks_per_sm(problem, smf_gemm_threads(tile), tile->registers, smf_gemm_shared_bytes(tile));
+    int blocks = smf_blocks_per_sm(problem, smf_gemm_threads(tile), tile->registers,
+                                   smf_gemm_shared_bytes(tile, problem));
     return (int)smf_max(1, smf_min(blocks, smf_gemm_register_blocks(tile)));
 }
 

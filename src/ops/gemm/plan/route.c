@@ -20,18 +20,32 @@ static const struct {
 /* The arguments y to w_scale of kernels/gemm/problem.cuh, for writing y and for writing split-K sums. */
 #define PART_STRIDE "round_up(n, 8)"
 static const char to_output[] = "y; y_stride; y_f32; bias";
-static const char to_workspace[] = "workspace; " PART_STRIDE "; 1; 0; 0; 0";
+static const char to_parts[] = PART_STRIDE "; 1; 0";
 
-static void append_types(smf_text *name, const smf_op_desc *op) {
+/* A route in the making. */
+typedef struct gemm_route {
+    smf_draft *draft;
+    const smf_problem *problem;
+    const smf_gemm_shape *shape;
+    smf_gemm_input input;
+    smf_expression parts; /* the address of the split-K sums */
+} gemm_route;
+
+static void append_types(smf_text *name, const smf_problem *problem) {
+    const smf_op_desc *op = problem->op;
     smf_text_append(name, "%s", smf_dtype_name(op->input_dtype));
     if (op->output_dtype != op->input_dtype)
         smf_text_append(name, "_%s", smf_dtype_name(op->output_dtype));
+    if (op->weight_format) {
+        smf_text_append(name, "_");
+        smf_gemm_append_format(name, problem);
+    }
 }
 
 static void append_kernel_name(smf_text *name, const smf_gemm_shape *shape, const smf_problem *problem) {
     const smf_gemm_tile *tile = &shape->tile;
     smf_text_append(name, "gemm_%s_", kernel_kinds[tile->kernel].name);
-    append_types(name, problem->op);
+    append_types(name, problem);
     smf_text_append(name, "_%dx%dx%d", tile->m, tile->n, smf_gemm_stage_depth(tile, problem));
     if (tile->kernel != SMF_GEMM_PLAIN)
         smf_text_append(name, "_s%d", tile->stages);
@@ -55,10 +69,15 @@ static const char *device_type(smf_dtype dtype) {
 }
 
 static smf_launch *start_launch(smf_draft *draft, const smf_problem *problem, smf_kernel kernel) {
-    smf_strings_add(&kernel.defines, draft->arena, "GEMM_IN=%s", device_type(problem->op->input_dtype));
+    const char *in =
+        smf_gemm_is_int8(problem)
+            ? "i8"
+            : device_type(smf_gemm_is_fp8(problem) ? SMF_DTYPE_FP8_E4M3 : problem->op->input_dtype);
+    smf_strings_add(&kernel.defines, draft->arena, "GEMM_IN=%s", in);
     smf_strings_add(&kernel.defines, draft->arena, "GEMM_OUT=%s", device_type(problem->op->output_dtype));
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
+    smf_gemm_define_format(draft, problem);
     return launch;
 }
 
@@ -84,31 +103,62 @@ static const char *segment_length(smf_draft *draft, int segments) {
                : SMF_DRAFT_TEXT(draft, "round_up(ceil_div(k, %d), %d)", segments, SMF_GEMM_SEGMENT_UNIT);
 }
 
-static void add_problem_arguments(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
-                                  bool writes_y) {
-    smf_draft_arguments(draft, "m; n; k; %s; %d", segment_length(draft, smf_gemm_segments(shape, problem)),
-                        smf_gemm_group_height(&shape->tile, problem));
+static void add_problem_arguments(const gemm_route *route, bool writes_y) {
+    smf_draft *draft = route->draft;
+    smf_draft_arguments(draft, "m; n; k; %s; %d",
+                        segment_length(draft, smf_gemm_segments(route->shape, route->problem)),
+                        smf_gemm_group_height(&route->shape->tile, route->problem));
     if (writes_y)
-        smf_draft_arguments(draft, "%s; %s", to_output,
-                            problem->op->scales == SMF_SCALES_NONE ? "0; 0" : "x_scale; w_scale");
+        smf_draft_arguments(draft, "%s; %s", to_output, route->input.scales);
     else
-        smf_draft_arguments(draft, "%s", to_workspace);
+        smf_draft_arguments(draft, "%s; %s; %s", route->parts, to_parts,
+                            smf_gemm_has_block_scales(route->problem) ? route->input.scales : "0; 0");
 }
 
-static void add_operand_map(smf_draft *draft, const smf_problem *problem, const char *operand,
-                            const char *rows, const char *box_rows) {
-    int bytes = (int)smf_dtype_size(problem->op->input_dtype);
+/* A matrix for TMA. Its box is one panel wide. */
+typedef struct matrix {
+    smf_expression base, columns, rows, stride;
+    int element_bytes, box_bytes;
+    bool is_unswizzled;
+} matrix;
+
+static void add_map(smf_draft *draft, matrix operand, const char *box_rows) {
     smf_tensor_map map = {
-        .element_bytes = bytes,
+        .element_bytes = operand.element_bytes,
         .rank = 2,
-        .swizzle_bytes = SMF_GEMM_PANEL_BYTES,
+        .swizzle_bytes = operand.is_unswizzled ? 0 : operand.box_bytes,
         .l2_promotion_bytes = L2_PROMOTION_BYTES,
-        .base = operand,
-        .dims = {"k", rows},
-        .byte_strides = {SMF_DRAFT_TEXT(draft, "%s_stride * %d", operand, bytes)},
-        .box = {SMF_DRAFT_TEXT(draft, "%d", SMF_GEMM_PANEL_BYTES / bytes), box_rows},
+        .base = operand.base,
+        .dims = {operand.columns, operand.rows},
+        .byte_strides = {SMF_DRAFT_TEXT(draft, "%s * %d", operand.stride, operand.element_bytes)},
+        .box = {SMF_DRAFT_TEXT(draft, "%d", operand.box_bytes / operand.element_bytes), box_rows},
     };
     smf_draft_map_argument(draft, &map);
+}
+
+#define PACKED_VALUES "packed + packed_values"
+#define PACKED_RECORDS "packed + packed_records"
+
+static void add_weight_maps(const gemm_route *route) {
+    const smf_problem *problem = route->problem;
+    const smf_gemm_tile *tile = &route->shape->tile;
+    matrix w = {"w", "k", "n", "w_stride", smf_gemm_value_bytes(problem), .box_bytes = SMF_GEMM_PANEL_BYTES};
+    if (problem->op->weight_format)
+        w = (matrix){PACKED_VALUES,
+                     "packed_row_bytes",
+                     "round_up(n, 16)",
+                     "packed_row_bytes",
+                     1,
+                     .box_bytes = smf_gemm_unpacks(problem) ? smf_gemm_stage_depth(tile, problem) *
+                                                                  smf_packed_layout_of(problem->op).bits / 8
+                                                            : SMF_GEMM_PANEL_BYTES};
+    add_map(route->draft, w, SMF_DRAFT_TEXT(route->draft, "%d", tile->n / smf_gemm_cluster_size(tile)));
+    int record_bytes = smf_gemm_stage_record_bytes(tile, problem);
+    if (record_bytes > 0)
+        add_map(route->draft,
+                (matrix){PACKED_RECORDS, "packed_record_pitch / 4", "ceil_div(n, 16)",
+                         "packed_record_pitch / 4", 4, record_bytes, true},
+                SMF_DRAFT_TEXT(route->draft, "%d", tile->n / SMF_PACKED_BLOCK_ROWS));
 }
 
 /* The kernel uses this map only for a 16-bit y that is aligned. Rounding keeps it valid for any other. */
@@ -126,14 +176,22 @@ static void add_output_map(smf_draft *draft, const smf_gemm_tile *tile) {
     smf_draft_map_argument(draft, &map);
 }
 
-static void add_operand_arguments(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem) {
+static void add_operand_arguments(const gemm_route *route) {
+    smf_draft *draft = route->draft;
+    const smf_problem *problem = route->problem;
+    const smf_gemm_tile *tile = &route->shape->tile;
     if (!smf_gemm_uses_tma(tile)) {
-        smf_draft_arguments(draft, "x; x_stride; w; w_stride");
+        smf_draft_arguments(draft, "%s; %s; %s", route->input.x, route->input.x_stride,
+                            problem->op->weight_format ? PACKED_VALUES "; packed_row_bytes" : "w; w_stride");
+        if (smf_gemm_unpacks(problem))
+            smf_draft_arguments(draft, PACKED_RECORDS "; packed_record_pitch");
         return;
     }
-    add_operand_map(draft, problem, "x", "m", SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m));
-    add_operand_map(draft, problem, "w", "n",
-                    SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_size(tile)));
+    add_map(draft,
+            (matrix){route->input.x, "k", "m", route->input.x_stride, smf_gemm_value_bytes(problem),
+                     .box_bytes = SMF_GEMM_PANEL_BYTES},
+            SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m));
+    add_weight_maps(route);
     if (smf_gemm_stages_output(tile))
         add_output_map(draft, tile);
 }
@@ -150,18 +208,20 @@ static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_p
                           smf_gemm_resident_blocks(tile, problem), cluster, cluster);
 }
 
-static void add_fold(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem) {
+static void add_fold(const gemm_route *route) {
+    smf_draft *draft = route->draft;
+    const smf_problem *problem = route->problem;
     char buffer[NAME_BYTES];
     smf_text types = smf_text_over(buffer, sizeof buffer);
-    append_types(&types, problem->op);
+    append_types(&types, problem);
     smf_kernel kernel = {.name = SMF_DRAFT_TEXT(draft, "gemm_fold_%s", buffer),
                          .source = "gemm/fold.cu",
                          .threads = SMF_GEMM_FOLD_THREADS,
                          .register_budget = FOLD_REGISTERS};
     start_launch(draft, problem, kernel)->grid[0] =
         SMF_DRAFT_TEXT(draft, "m * ceil_div(n, %d)", SMF_GEMM_FOLD_COLUMNS);
-    add_problem_arguments(draft, shape, problem, true);
-    smf_draft_arguments(draft, "workspace; " PART_STRIDE);
+    add_problem_arguments(route, true);
+    smf_draft_arguments(draft, "%s; " PART_STRIDE, route->parts);
 }
 
 static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem *problem) {
@@ -188,21 +248,26 @@ void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, s
         .source = kernel_kinds[tile->kernel].source,
         .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
         .threads = smf_gemm_threads(tile),
-        .shared_bytes = smf_gemm_shared_bytes(tile),
+        .shared_bytes = smf_gemm_shared_bytes(tile, problem),
         .register_budget = tile->registers,
     };
     bool splits = shape->walk == SMF_GEMM_SPLIT;
     const char *parts = splits ? SMF_DRAFT_TEXT(draft, "ceil_div(k, %s)",
                                                 segment_length(draft, smf_gemm_segments(shape, problem)))
                                : "1";
+    gemm_route route = {draft, problem, shape, smf_gemm_add_input(draft, problem), "workspace"};
+    const char *staged = draft->route.workspace_bytes = route.input.workspace_bytes;
+    if (staged)
+        route.parts = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
     start_launch(draft, problem, kernel)->grid[0] = grid(draft, tile, problem, parts);
     define_tile(draft, shape);
-    add_problem_arguments(draft, shape, problem, !splits);
-    add_operand_arguments(draft, tile, problem);
+    add_problem_arguments(&route, !splits);
+    add_operand_arguments(&route);
     if (splits) {
-        add_fold(draft, shape, problem);
+        add_fold(&route);
         draft->route.workspace_bytes =
-            SMF_DRAFT_TEXT(draft, "m * " PART_STRIDE " * 4 * %d", smf_gemm_segments(shape, problem));
+            SMF_DRAFT_TEXT(draft, "%s%sm * " PART_STRIDE " * 4 * %d", staged ? staged : "",
+                           staged ? " + " : "", smf_gemm_segments(shape, problem));
     }
     draft->route.boundaries = boundaries(shape, problem);
 }

@@ -1,0 +1,189 @@
+/* Moves a layer's codes into the packed layout. The loops over rows are written for the compiler to
+ * vectorise. */
+#include "formats/pack/layer.h"
+
+#include "base/arithmetic.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    CHUNK = SMF_PACKED_CHUNK_BYTES,
+    LINE_WORDS = 16, /* written to a row at a time, so that each cache line is visited once */
+    AWQ_WORDS = SMF_PACK_TASK_ROWS / 8,
+};
+
+static char *packed_row(const smf_layer *layer, char *packed, int64_t row) {
+    row += layer->first_row;
+    bool is_in_fragments = layer->op->packing == SMF_PACKING_FRAGMENTS;
+    return packed + layer->layout.values +
+           (is_in_fragments ? SMF_FRAGMENT_ROW(row) : row) * layer->layout.row_bytes;
+}
+
+static int64_t source_column(const smf_layer *layer, int64_t column) {
+    return layer->order ? layer->order[column] : column;
+}
+
+/* The column that a field of a row's word holds. */
+static int64_t column_in(const smf_layer *layer, int64_t word, int field) {
+    int bits = layer->layout.bits;
+    if (layer->op->packing == SMF_PACKING_ROWS)
+        return word * 4 + field;
+    return word / 4 * (128 / bits) + SMF_FRAGMENT_VALUE(bits, word % 4, field);
+}
+
+/* Exchanges the bits under the mask with those `distance` above them. */
+static uint64_t swap_within(uint64_t x, uint64_t mask, int distance) {
+    uint64_t differing = (x >> distance ^ x) & mask;
+    return x ^ differing ^ differing << distance;
+}
+
+/* Transposes the chunk's 4 x 4 bytes, and then moves each word's even nibbles to its lower half. */
+static void arrange_nibbles(uint64_t halves[2]) {
+    uint64_t differing = (halves[0] >> 16 ^ halves[1]) & 0x0000FFFF0000FFFF;
+    halves[0] ^= differing << 16;
+    halves[1] ^= differing;
+    for (int i = 0; i < 2; i++)
+        halves[i] =
+            swap_within(swap_within(swap_within(halves[i], 0x00000000FF00FF00, 24), 0x00F000F000F000F0, 4),
+                        0x0000FF000000FF00, 8);
+}
+
+static void arrange_row(const smf_layer *layer, uint8_t *row) {
+    uint8_t *end = row + layer->layout.row_bytes;
+    for (; layer->layout.bits == 4 && row < end; row += CHUNK) {
+        uint64_t halves[2];
+        memcpy(halves, row, CHUNK);
+        arrange_nibbles(halves);
+        memcpy(row, halves, CHUNK);
+    }
+    for (; row < end; row += CHUNK) {
+        uint8_t bytes[CHUNK];
+        memcpy(bytes, row, CHUNK);
+        for (size_t i = 0; i < CHUNK / 2; i++)
+            row[2 * i] = bytes[i], row[2 * i + 1] = bytes[CHUNK / 2 + i];
+    }
+}
+
+static bool holds_nan(const uint8_t *codes, int64_t count) {
+    uint8_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found |= (codes[i] & 0x7F) == 0x7F;
+    return found;
+}
+
+static bool holds_wide_value(const uint8_t *values, int64_t count) {
+    uint8_t found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found |= (uint8_t)(values[i] + SMF_INT4_MIDPOINT);
+    return found >> 4;
+}
+
+/* Writes one row's codes in the order of k, with zeros after them. */
+static void copy_row(const smf_layer *layer, int64_t row, uint8_t *to) {
+    const smf_stored_codes *stored = &layer->weights;
+    int bits = layer->layout.bits;
+    int64_t k = layer->op->k, bytes = smf_ceil_div(k * bits, 8);
+    if (stored->arrangement != SMF_ALONG_ROWS || layer->order) {
+        memset(to, 0, (size_t)layer->layout.row_bytes);
+        for (int64_t i = 0; i < k; i++)
+            to[i * bits / 8] |= smf_stored_code(stored, bits, row, source_column(layer, i)) << i * bits % 8;
+        return;
+    }
+    memcpy(to, (const char *)stored->tensor->data + row * stored->pitch, (size_t)bytes);
+    memset(to + bytes, 0, (size_t)(layer->layout.row_bytes - bytes));
+    for (int64_t i = 0; bits == 8 && !stored->is_signed && i < bytes; i++)
+        to[i] ^= 0x80;
+}
+
+static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t count, char *packed,
+                               smf_error *error) {
+    const smf_stored_codes *stored = &layer->weights;
+    for (int64_t row = first; row < first + count; row++) {
+        const uint8_t *source = (const uint8_t *)stored->tensor->data + row * stored->pitch;
+        uint8_t *to = (uint8_t *)packed_row(layer, packed, row);
+        copy_row(layer, row, to);
+        bool is_nan = layer->layout.codes == SMF_CODES_E4M3 && holds_nan(to, layer->op->k);
+        if (is_nan || (stored->arrangement == SMF_ONE_A_BYTE && holds_wide_value(source, layer->op->k)))
+            return SMF_BAD_TENSOR(error, stored->tensor,
+                                  "holds %s in row %" PRId64 "; the checkpoint is damaged, or "
+                                  "the config is another's",
+                                  is_nan ? "a NaN" : "a value past 4 bits", row);
+        if (layer->op->packing == SMF_PACKING_FRAGMENTS)
+            arrange_row(layer, to);
+    }
+    return SMF_OK;
+}
+
+/* Makes one packed word of each of `count` rows. */
+static void gather_gptq(const smf_layer *layer, int64_t first, int64_t count, int64_t word,
+                        uint32_t *restrict to) {
+    int bits = layer->layout.bits, per_word = 32 / bits;
+    uint32_t mask = (1U << bits) - 1, sign = bits == 8 ? 0x80 : 0;
+    memset(to, 0, (size_t)count * sizeof *to);
+    for (int field = 0; field < per_word; field++) {
+        int64_t column = column_in(layer, word, field);
+        if (column >= layer->op->k)
+            continue;
+        column = source_column(layer, column);
+        const char *from =
+            (const char *)layer->weights.tensor->data + column / per_word * layer->weights.pitch + first * 4;
+        int down = (int)(column % per_word) * bits, up = field * bits;
+        for (int64_t row = 0; row < count; row++) {
+            uint32_t stored;
+            memcpy(&stored, from + row * 4, sizeof stored);
+            to[row] |= ((stored >> down & mask) ^ sign) << up;
+        }
+    }
+}
+
+/* The same by transposing 8 x 8 nibbles. to[i][j] is for the row in nibble i of source word j. */
+static void gather_awq(const smf_layer *layer, int64_t first, int64_t count, int64_t word, uint32_t *to) {
+    uint32_t(*lines)[AWQ_WORDS] = (uint32_t(*)[AWQ_WORDS])to;
+    memset(to, 0, SMF_PACK_TASK_ROWS * sizeof *to);
+    for (int field = 0; field < 8; field++) {
+        int64_t column = column_in(layer, word, field);
+        if (column < layer->op->k)
+            memcpy(lines[field],
+                   (const char *)layer->weights.tensor->data +
+                       source_column(layer, column) * layer->weights.pitch + first / 2,
+                   (size_t)count / 2);
+    }
+    static const uint32_t masks[] = {[1] = 0x0F0F0F0F, [2] = 0x00FF00FF, [4] = 0x0000FFFF};
+#pragma GCC unroll 3
+    for (int step = 1; step < 8; step *= 2) {
+#pragma GCC unroll 8
+        for (int line = 0; line < 8; line++) {
+            for (int j = 0; !(line & step) && j < AWQ_WORDS; j++) {
+                uint32_t differing = (lines[line][j] >> 4 * step ^ lines[line | step][j]) & masks[step];
+                lines[line][j] ^= differing << 4 * step;
+                lines[line | step][j] ^= differing;
+            }
+        }
+    }
+}
+
+static void pack_by_columns(const smf_layer *layer, int64_t first, int64_t count, char *packed) {
+    bool is_awq = layer->weights.arrangement == SMF_AWQ_WORDS;
+    int64_t row_words = layer->layout.row_bytes / 4;
+    uint32_t words[LINE_WORDS][SMF_PACK_TASK_ROWS];
+    for (int64_t start = 0; start < row_words; start += LINE_WORDS) {
+        int64_t width = smf_min(LINE_WORDS, row_words - start);
+        for (int64_t word = 0; word < width; word++)
+            (is_awq ? gather_awq : gather_gptq)(layer, first, count, start + word, words[word]);
+        for (int64_t row = 0; row < count; row++) {
+            uint32_t *to = (uint32_t *)packed_row(layer, packed, first + row) + start;
+            int64_t place = is_awq ? (row % 2 * 4 + row % 8 / 2) * AWQ_WORDS + row / 8 : row;
+            for (int64_t word = 0; word < width; word++)
+                to[word] = words[word][place];
+        }
+    }
+}
+
+smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, smf_error *error) {
+    int64_t count = smf_min(SMF_PACK_TASK_ROWS, layer->rows - first);
+    if (layer->weights.arrangement != SMF_AWQ_WORDS && layer->weights.arrangement != SMF_WORDS_OF_K)
+        return pack_by_rows(layer, first, count, packed, error);
+    pack_by_columns(layer, first, count, packed);
+    return SMF_OK;
+}

@@ -1,0 +1,99 @@
+#include "formats/weights.h"
+
+#include "base/arithmetic.h"
+
+#include <smforge/memory.h>
+
+#include <xxhash.h>
+
+enum {
+    SECTOR_BYTES = 32,
+    LINE_BYTES = 128,
+    LONGEST_INT32_SUM = 1 << 16, /* products of up to 2^14 */
+};
+
+#define BY_ROW (1U << SMF_ACTIVATIONS_STATIC | 1U << SMF_ACTIVATIONS_TOKEN)
+#define BY_BLOCK (1U << SMF_ACTIVATIONS_BLOCK | 1U << SMF_ACTIVATIONS_BLOCK_UE8M0)
+
+/* X(format, name, codes, bits, group_size, widest_scale, activation_scales) */
+#define FORMATS(X)                                                                                           \
+    X(SMF_WEIGHTS_FP8, "fp8", SMF_CODES_E4M3, 8, 0, SMF_DTYPE_F32, BY_ROW)                                   \
+    X(SMF_WEIGHTS_FP8_BLOCK, "fp8_block", SMF_CODES_E4M3, 8, 128, SMF_DTYPE_F32, BY_BLOCK)                   \
+    X(SMF_WEIGHTS_INT8, "int8", SMF_CODES_INT8, 8, 0, SMF_DTYPE_F32, BY_ROW)                                 \
+    X(SMF_WEIGHTS_INT4, "int4", SMF_CODES_INT4, 4, 0, SMF_DTYPE_F32, 0)                                      \
+    X(SMF_WEIGHTS_NVFP4, "nvfp4", SMF_CODES_E2M1, 4, 16, SMF_DTYPE_BF16, 0)                                  \
+    X(SMF_WEIGHTS_MXFP4, "mxfp4", SMF_CODES_E2M1, 4, 32, SMF_DTYPE_BF16, 0)                                  \
+    X(SMF_WEIGHTS_MXFP8, "mxfp8", SMF_CODES_E4M3, 8, 32, SMF_DTYPE_BF16, 0)
+
+#define NAME(format, name, ...) [format] = (name),
+const char *const smf_weight_format_names[] = {[SMF_WEIGHTS_DENSE] = "dense", FORMATS(NAME) NULL};
+
+const smf_weight_traits *smf_weight_traits_of(smf_weight_format format) {
+#define TRAITS(format, name, ...) [format] = {__VA_ARGS__},
+    static const smf_weight_traits traits[] = {FORMATS(TRAITS)};
+    return &traits[(size_t)format < SMF_COUNT_OF(traits) ? format : SMF_WEIGHTS_DENSE];
+}
+
+bool smf_can_multiply_as_stored(const smf_op_desc *op) {
+    return op->activation_scales && !op->zero_points &&
+           (op->group_size == 0 || op->weight_format == SMF_WEIGHTS_FP8_BLOCK) &&
+           (op->weight_format != SMF_WEIGHTS_INT8 || op->k <= LONGEST_INT32_SUM);
+}
+
+/* Returns the largest power of two, up to the limit, that divides the operation's groups. */
+static int stored_group(const smf_op_desc *op) {
+    int group = op->group_size || op->zero_points ? SMF_PACKED_LARGEST_GROUP : 0;
+    while (group > SMF_PACKED_LEAST_GROUP && op->group_size % group != 0)
+        group /= 2;
+    return group;
+}
+
+/* Group scales have x's type, like a checkpoint's other tensors. Block scales stay in f32. */
+static smf_dtype scale_dtype(const smf_op_desc *op) {
+    bool is_wide = op->input_dtype == SMF_DTYPE_F32 || op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
+    return is_wide ? smf_weight_traits_of(op->weight_format)->widest_scale : op->input_dtype;
+}
+
+smf_packed_layout smf_packed_layout_of(const smf_op_desc *op) {
+    const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
+    if (traits->bits == 0)
+        return (smf_packed_layout){0};
+    smf_packed_layout layout = {
+        .codes = traits->codes,
+        .bits = traits->bits,
+        .rows = smf_round_up(op->n, SMF_PACKED_BLOCK_ROWS),
+        .depth = smf_round_up(op->k, SECTOR_BYTES * 8 / traits->bits),
+        .group = stored_group(op),
+        .scale_dtype = scale_dtype(op),
+        .has_zeros = op->zero_points,
+    };
+    layout.row_bytes = layout.depth * layout.bits / 8;
+    layout.groups = layout.group ? smf_ceil_div(layout.depth, layout.group) : 0;
+    layout.record_bytes =
+        op->packing == SMF_PACKING_ROWS
+            ? (int64_t)sizeof(float)
+            : SMF_PACKED_RECORD_BYTES((int64_t)smf_dtype_size(layout.scale_dtype), layout.has_zeros);
+    layout.record_pitch = layout.groups * layout.record_bytes;
+
+    layout.input_scale = layout.rows * (int64_t)sizeof(float);
+    layout.values = smf_round_up(layout.input_scale + (int64_t)sizeof(float), LINE_BYTES);
+    layout.records = layout.values + layout.rows * layout.row_bytes;
+    layout.order = layout.records + layout.rows / SMF_PACKED_BLOCK_ROWS * layout.record_pitch;
+    layout.bytes = layout.order + (op->act_order ? layout.depth * (int64_t)sizeof(int32_t) : 0);
+    return layout;
+}
+
+uint64_t smf_packed_layout_id(const smf_op_desc *op) {
+    int group = stored_group(op);
+    bool is_static = op->packing == SMF_PACKING_ROWS && op->activation_scales == SMF_ACTIVATIONS_STATIC;
+    const int32_t facts[] = {op->packing,
+                             op->weight_format,
+                             (int32_t)op->n,
+                             (int32_t)op->k,
+                             group,
+                             op->zero_points,
+                             op->act_order,
+                             is_static,
+                             group ? (int32_t)scale_dtype(op) : 0};
+    return XXH3_64bits(facts, sizeof facts) >> 12;
+}

@@ -1,0 +1,105 @@
+/* What packed weights add to a GEMM's route: their format, and a first launch that stages x. */
+#include "ops/gemm/plan/gemm.h"
+
+#include "gemm/layout.h"
+
+enum {
+    STAGING_REGISTERS = 64
+};
+
+#define STAGED_WIDTH "round_up(k, 128)"
+
+static const char *const scalings[] = {[SMF_ACTIVATIONS_STATIC] = "static",
+                                       [SMF_ACTIVATIONS_TOKEN] = "token",
+                                       [SMF_ACTIVATIONS_BLOCK] = "block",
+                                       [SMF_ACTIVATIONS_BLOCK_UE8M0] = "ue8m0"};
+
+bool smf_gemm_stages_input(const smf_problem *problem) {
+    const smf_op_desc *op = problem->op;
+    bool is_ragged =
+        problem->tensor_cores && op->k * smf_gemm_value_bytes(problem) % SMF_PACKED_CHUNK_BYTES != 0;
+    return op->weight_format && (smf_gemm_quantises(problem) || op->act_order || is_ragged);
+}
+
+void smf_gemm_append_format(smf_text *name, const smf_problem *problem) {
+    const smf_op_desc *op = problem->op;
+    smf_text_append(name, "%s", smf_weight_format_names[op->weight_format]);
+    if (smf_packed_layout_of(op).group && !smf_weight_traits_of(op->weight_format)->group_size)
+        smf_text_append(name, "g%d", smf_packed_layout_of(op).group);
+    smf_text_append(name, "%s", op->zero_points ? "z" : "");
+    if (smf_gemm_quantises(problem))
+        smf_text_append(name, "_%s", scalings[op->activation_scales]);
+}
+
+static void define_text(smf_draft *draft, const char *name, const char *value) {
+    smf_strings_add(&draft->kernels[draft->route.launch_count - 1].defines, draft->arena, "%s=%s", name,
+                    value);
+}
+
+void smf_gemm_define_format(smf_draft *draft, const smf_problem *problem) {
+    static const char *const codes[] = {[SMF_CODES_E4M3] = "e4m3_codes",
+                                        [SMF_CODES_E2M1] = "e2m1_codes",
+                                        [SMF_CODES_INT8] = "int8_codes",
+                                        [SMF_CODES_INT4] = "int4_codes"};
+    if (smf_gemm_has_block_scales(problem))
+        smf_draft_define(draft, "GEMM_BLOCK_SCALES", 1);
+    if (!smf_gemm_unpacks(problem))
+        return;
+    smf_packed_layout layout = smf_packed_layout_of(problem->op);
+    smf_draft_define(draft, "GEMM_UNPACKS", 1);
+    define_text(draft, "GEMM_CODES", codes[layout.codes]);
+    define_text(draft, "GEMM_SCALE", smf_dtype_name(layout.scale_dtype));
+    smf_draft_define(draft, "GEMM_GROUP", layout.group);
+    smf_draft_define(draft, "GEMM_ZEROS", layout.has_zeros);
+}
+
+int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
+    smf_packed_layout layout = smf_packed_layout_of(problem->op);
+    int records = SMF_GEMM_STAGE_RECORDS(smf_gemm_stage_depth(tile, problem), layout.group);
+    return smf_gemm_unpacks(problem) ? records * (int)layout.record_bytes : 0;
+}
+
+static void add_staging(smf_draft *draft, const smf_problem *problem, smf_expression scales) {
+    const smf_op_desc *op = problem->op;
+    bool quantises = smf_gemm_quantises(problem), is_int8 = smf_gemm_is_int8(problem);
+    const char *from = smf_dtype_name(op->input_dtype);
+    smf_kernel kernel = {
+        .name = quantises ? SMF_DRAFT_TEXT(draft, "gemm_quantize_%s_%s_%s", from, is_int8 ? "int8" : "fp8",
+                                           scalings[op->activation_scales])
+                          : SMF_DRAFT_TEXT(draft, "gemm_gather_%s", from),
+        .source = "gemm/stage_input.cu",
+        .threads = SMF_GEMM_STAGING_THREADS,
+        .register_budget = STAGING_REGISTERS,
+    };
+    smf_launch *launch = smf_draft_launch(draft, &kernel);
+    launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
+    launch->grid[0] = "m";
+    define_text(draft, "STAGE_FROM", from);
+    define_text(draft, "STAGE_TO", !quantises ? from : is_int8 ? "i8" : "e4m3");
+    smf_draft_define(draft, "STAGE_SCALING", quantises ? op->activation_scales : SMF_ACTIVATIONS_NONE);
+    smf_draft_arguments(draft,
+                        "k; x; x_stride; workspace; " STAGED_WIDTH "; %s; %s; packed + packed_input_scale",
+                        scales, op->act_order ? "packed + packed_order" : "0");
+}
+
+smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem) {
+    const smf_op_desc *op = problem->op;
+    if (!smf_gemm_stages_input(problem))
+        return (smf_gemm_input){"x", "x_stride",
+                                .scales = op->weight_format ? "0; packed"
+                                          : op->scales      ? "x_scale; w_scale"
+                                                            : "0; 0"};
+    const char *staged = SMF_DRAFT_TEXT(draft, "m * " STAGED_WIDTH " * %d", smf_gemm_value_bytes(problem));
+    if (!smf_gemm_quantises(problem)) {
+        add_staging(draft, problem, "0");
+        return (smf_gemm_input){"workspace", STAGED_WIDTH, "0; packed", staged};
+    }
+    bool has_blocks = smf_gemm_has_block_scales(problem);
+    const char *x_scales = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
+    add_staging(draft, problem, x_scales);
+    return (smf_gemm_input){
+        "workspace", STAGED_WIDTH,
+        SMF_DRAFT_TEXT(draft, "%s; packed%s", x_scales, has_blocks ? " + packed_records" : ""),
+        SMF_DRAFT_TEXT(draft, "%s + round_up(m * %s * 4, 128)", staged,
+                       has_blocks ? "ceil_div(k, 128)" : "1")};
+}

@@ -1,5 +1,5 @@
 # What `smforge bench` and `smforge tune` do. The PyTorch script is built in, so the program needs no path to it.
-smf_embed(bench_script_files "${CMAKE_CURRENT_SOURCE_DIR}" "attention_peer.py")
+smf_embed(bench_script_files "${CMAKE_CURRENT_SOURCE_DIR}" "pytorch_peer.py")
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/dispatch/main.c$")
 add_library(smforge-bench STATIC ${sources} "${PROJECT_BINARY_DIR}/bench_script_files.c")

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    MAX_WORKS = 1 + BENCH_MAX_GROUPS,
+    MAX_WORKS = 2 + BENCH_MAX_GROUPS,
     GPU_PEAK_SIZE = 8192,
     CPU_PEAK_SIZE = 2048,
 };
@@ -23,17 +23,18 @@ typedef struct run {
     bench_rig *rig;
     const bench_options *options;
     bench_results *results;
-    peer_slot gemm_peer, attention_peer;
+    peer_slot gemm_peer, pytorch_peer;
     bool has_tried_peak[SMF_FORMAT_END];
 } run;
 
-/* The contenders of one case: the engine first, then those of its baseline, then the other engine. */
+/* The contenders of one case: the engine first, then those of its baseline, then the dense operation, and
+ * then the other engine. */
 typedef struct heat {
     bench_work works[MAX_WORKS];
     size_t work_count;
-    bench_launcher launcher, other_launcher;
+    bench_launcher launcher, dense_launcher, other_launcher;
     bench_contender contenders[MAX_WORKS + 1];
-    size_t count, baseline_end;
+    size_t count, baseline_end, dense_end;
 } heat;
 
 static void note(run *current, const char *subject, const char *reason) {
@@ -62,7 +63,8 @@ static void close_peer(peer_slot *slot) {
     free(slot->state);
 }
 
-/* Adds the peer to the heat. One that is missing, or declines the work, only leaves a note. */
+/* Adds the peer to the heat, on its latest work. One that is missing, or declines the work, only leaves a
+ * note. */
 static smf_status enter_peer(run *current, peer_slot *slot, heat *race, smf_error *error) {
     if (!slot->peer)
         return SMF_OK;
@@ -70,8 +72,8 @@ static smf_status enter_peer(run *current, peer_slot *slot, heat *race, smf_erro
         SMF_TRY(open_peer(current, slot, error));
     if (!slot->is_open)
         return SMF_OK;
-    smf_status status =
-        slot->peer->enter(slot->state, current->rig, &race->works[0], &race->contenders[race->count], error);
+    smf_status status = slot->peer->enter(slot->state, current->rig, &race->works[race->work_count - 1],
+                                          &race->contenders[race->count], error);
     race->count += status == SMF_OK;
     if (status != SMF_ERROR_UNSUPPORTED)
         return status;
@@ -137,10 +139,53 @@ static smf_status enter_sizes(run *current, heat *race, const bench_case *item, 
     return enter_op(current, race, &race->launcher, &race->works[race->work_count - 1], name, error);
 }
 
+/* cuBLASLt gets x in fp8, so its time leaves out the quantising that ours includes. */
+static smf_status enter_quantised_peer(run *current, heat *race, const bench_case *item, smf_error *error) {
+    const smf_op_desc *op = item->desc;
+    if (op->weight_format == SMF_WEIGHTS_INT4 && item->sizes.rows <= BENCH_DECODE_ROWS)
+        return enter_peer(current, &current->pytorch_peer, race, error);
+    if (op->packing != SMF_PACKING_ROWS || op->weight_format == SMF_WEIGHTS_INT8 || !current->gemm_peer.peer)
+        return SMF_OK;
+    smf_op_desc fp8 = {.kind = SMF_OP_GEMM,
+                       .input_dtype = SMF_DTYPE_FP8_E4M3,
+                       .weight_dtype = SMF_DTYPE_FP8_E4M3,
+                       .output_dtype = op->output_dtype,
+                       .scales = SMF_SCALES_TOKEN_CHANNEL,
+                       .n = op->n,
+                       .k = op->k};
+    SMF_TRY(add_work(current, race, &fp8, &item->sizes, error));
+    return enter_peer(current, &current->gemm_peer, race, error);
+}
+
+/* Whether the operations differ only in that the second one's weights or cache are in its input type. */
+static bool is_dense_twin(const smf_op_plan *quantised, const smf_op_plan *other) {
+    const smf_op_desc *a = &quantised->desc, *b = &other->desc;
+#define SAME(member) (a->member == b->member)
+    return !bench_is_quantised(b) && SAME(kind) && SAME(input_dtype) && SAME(n) && SAME(k) && SAME(heads) &&
+           SAME(kv_heads) && SAME(head_dim) && SAME(window) && SAME(softcap) && SAME(non_causal);
+#undef SAME
+}
+
+static smf_status enter_dense_twin(run *current, heat *race, const bench_case *item, smf_error *error) {
+    const smf_context *context = current->rig->context;
+    for (size_t i = 0; bench_is_quantised(item->desc) && i < smf_op_count(context); i++) {
+        const smf_op_plan *other = smf_op_plan_of(smf_op_at(context, i));
+        if (!is_dense_twin(smf_op_plan_of(item->op), other))
+            continue;
+        race->dense_launcher = (bench_launcher){.op = smf_op_at(context, i), .route = SMF_DISPATCH};
+        SMF_TRY(add_work(current, race, &other->desc, &item->sizes, error));
+        return enter_op(current, race, &race->dense_launcher, &race->works[race->work_count - 1],
+                        other->desc.name, error);
+    }
+    return SMF_OK;
+}
+
 static smf_status enter_baseline(run *current, heat *race, const bench_case *item, smf_error *error) {
     bench_sizes sizes = item->sizes;
     switch (item->section) {
-    case BENCH_GEMM: return enter_peer(current, &current->gemm_peer, race, error);
+    case BENCH_GEMM:
+        return item->desc->weight_format ? enter_quantised_peer(current, race, item, error)
+                                         : enter_peer(current, &current->gemm_peer, race, error);
     case BENCH_ROWS: return SMF_OK;
     case BENCH_BOUND:
         sizes.kv_bound = 0;
@@ -151,7 +196,7 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
             SMF_TRY(enter_sizes(current, race, item, &sizes, "parts apart", error));
         }
         return SMF_OK;
-    default: return enter_peer(current, &current->attention_peer, race, error);
+    default: return enter_peer(current, &current->pytorch_peer, race, error);
     }
 }
 
@@ -190,6 +235,8 @@ static void record(run *current, const heat *race, bench_case *item) {
         } else if (i < race->baseline_end) {
             item->baseline = smf_arena_strdup(arena, contender->name);
             item->baseline_seconds += contender->seconds;
+        } else if (i < race->dense_end) {
+            item->dense_seconds = contender->seconds;
         } else {
             item->other_engine_seconds = contender->seconds;
         }
@@ -205,6 +252,8 @@ static smf_status race_case(run *current, heat *race, bench_case *item, smf_erro
     SMF_TRY(enter_sizes(current, race, item, &item->sizes, item->variant, error));
     SMF_TRY(enter_baseline(current, race, item, error));
     race->baseline_end = race->count;
+    SMF_TRY(enter_dense_twin(current, race, item, error));
+    race->dense_end = race->count;
     if (current->options->other && item->section != BENCH_ROWS)
         SMF_TRY(enter_other_engine(current, race, item, error));
     SMF_TRY(bench_race(current->rig, race->contenders, race->count, BENCH_COMPARE, error));
@@ -261,10 +310,10 @@ smf_status bench_run(bench_rig *rig, const bench_options *options, bench_results
              "this needs a bit-exact engine, and after --against one that is not");
     if (!options->without_peers && !rig->is_simulated) {
         current.gemm_peer.peer = rig->is_gpu ? &bench_cublaslt : &bench_openblas;
-        current.attention_peer.peer = rig->is_gpu ? &bench_pytorch : NULL;
+        current.pytorch_peer.peer = rig->is_gpu ? &bench_pytorch : NULL;
     }
     smf_status status = run_cases(&current, error);
     close_peer(&current.gemm_peer);
-    close_peer(&current.attention_peer);
+    close_peer(&current.pytorch_peer);
     return status;
 }

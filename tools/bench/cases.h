@@ -21,6 +21,15 @@ typedef enum bench_section {
 
 extern const char *const bench_section_names[BENCH_SECTION_COUNT];
 
+enum {
+    BENCH_DECODE_ROWS = 16
+};
+
+/* Whether the operation has quantised weights, or an fp8 cache. */
+static inline bool bench_is_quantised(const smf_op_desc *op) {
+    return op->weight_format || op->weight_dtype != op->input_dtype;
+}
+
 typedef struct bench_case {
     bench_section section;
     const smf_op *op;
@@ -34,6 +43,7 @@ typedef struct bench_case {
     double flops, bytes;
     /* These times are for one call, and are 0 where nothing was measured. */
     double seconds, baseline_seconds, other_engine_seconds;
+    double dense_seconds; /* of the engine's operation of the same shape that is not quantised */
 } bench_case;
 
 typedef struct bench_cases {

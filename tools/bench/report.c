@@ -26,6 +26,7 @@ static bool is_figure(double value) {
 
 typedef enum measure {
     SPEED,      /* against the baseline */
+    OVER_DENSE, /* the speed against the same shape, not quantised */
     BANDWIDTH,  /* as a share of the copy's */
     TIME,       /* against the baseline; lower is better */
     EXACT_TIME, /* against an engine that is not bit-exact, in every section; lower is better */
@@ -39,37 +40,84 @@ typedef struct speed_target {
     int64_t min_rows, max_rows, min_kv_len; /* select the cases; 0 for no limit */
     double mean_limit, worst_limit;         /* mean_limit is 0 for none */
     const char *needs;                      /* what a run needs in order to measure it */
+    bool (*takes)(const smf_op_desc *op);   /* NULL for every operation */
 } speed_target;
+
+static bool is_dense(const smf_op_desc *op) {
+    return !bench_is_quantised(op);
+}
+
+static bool has_4_bits(const smf_op_desc *op) {
+    return smf_weight_traits_of(op->weight_format)->bits == 4;
+}
+
+static bool has_8_bits(const smf_op_desc *op) {
+    return smf_weight_traits_of(op->weight_format)->bits == 8;
+}
+
+/* A smaller GEMM's time is mostly its launch. */
+static bool is_large_with_4_bits(const smf_op_desc *op) {
+    return has_4_bits(op) && 2.0 * (double)op->n * (double)op->k > 200e6;
+}
+
+static bool is_fp8(const smf_op_desc *op) {
+    return op->weight_format == SMF_WEIGHTS_FP8;
+}
+
+static bool is_fp8_block(const smf_op_desc *op) {
+    return op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
+}
 
 static const speed_target targets[] = {
     {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0.95, 0.8,
-     "section gemm and cuBLASLt"},
+     "section gemm and cuBLASLt", is_dense},
     {"prefill_attention", "prefill attention, speed against PyTorch", SMF_BACKEND_CUDA, SPEED, BENCH_PREFILL,
-     0, 0, 1024, 0, 0.9, "section prefill, 1024 tokens and PyTorch"},
+     0, 0, 1024, 0, 0.9, "section prefill, 1024 tokens and PyTorch", is_dense},
     {"decode_gemm", "decode GEMM, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH, BENCH_GEMM, 0, 16, 0,
-     0, 0.85, "section gemm, up to 16 rows"},
+     0, 0.85, "section gemm, up to 16 rows", is_dense},
     {"decode_attention", "long-context decode, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH,
-     BENCH_DECODE, 0, 0, 8192, 0, 0.85, "section decode and a context of 8192"},
+     BENCH_DECODE, 0, 0, 8192, 0, 0.85, "section decode and a context of 8192", is_dense},
     {"mixed_batch", "mixed batch, time against its parts", SMF_BACKEND_CUDA, TIME, BENCH_MIXED, 0, 0, 0, 0,
-     1.05, "section mixed"},
+     1.05, "section mixed", NULL},
     {"loose_bound", "128k length bound, time against a tight one", SMF_BACKEND_CUDA, TIME, BENCH_BOUND, 0, 0,
-     131072, 0, 1.1, "section bound and a context of 131072"},
+     131072, 0, 1.1, "section bound and a context of 131072", NULL},
     {"bit_exact", "bit-exactness on, time against off", SMF_BACKEND_CUDA, EXACT_TIME, 0, 0, 0, 0, 0, 1.05,
-     "--against an engine that is not bit-exact"},
+     "--against an engine that is not bit-exact", NULL},
+    {"int4_decode", "int4 decode, speed against PyTorch", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0,
+     BENCH_DECODE_ROWS, 0, 0, 1.0, "int4 weights in bf16, and PyTorch", has_4_bits},
+    {"4_bit_decode", "large 4-bit decode, speed against 16 bits", SMF_BACKEND_CUDA, OVER_DENSE, BENCH_GEMM, 0,
+     BENCH_DECODE_ROWS, 0, 0, 3.0, "4-bit weights beside dense ones of over 200 MB", is_large_with_4_bits},
+    {"4_bit_prefill", "4-bit prefill, speed against 16 bits", SMF_BACKEND_CUDA, OVER_DENSE, BENCH_GEMM, 2048,
+     2048, 0, 0, 0.85, "4-bit weights beside dense ones, and 2048 rows", has_4_bits},
+    {"fp8", "fp8 weights, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0, 0.95,
+     "native fp8 weights and cuBLASLt", is_fp8},
+    {"fp8_block", "fp8 blocks, speed against cuBLASLt's fp8", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0,
+     0.85, "native fp8_block weights and cuBLASLt", is_fp8_block},
+    {"fp8_cache", "long decode on an fp8 cache, speed against 16 bits", SMF_BACKEND_CUDA, OVER_DENSE,
+     BENCH_DECODE, 0, 0, 8192, 0, 1.7, "an fp8 cache beside a 16-bit one, and a context of 8192",
+     bench_is_quantised},
     {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 512,
-     512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS"},
+     512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS", is_dense},
     {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 1, 1, 0,
-     0, 1.0, "f32, one row and OpenBLAS"},
+     0, 1.0, "f32, one row and OpenBLAS", is_dense},
+    {"cpu_4_bit", "CPU 4-bit GEMM at one row, speed against dense", SMF_BACKEND_CPU, OVER_DENSE, BENCH_GEMM,
+     1, 1, 0, 0, 2.5, "4-bit weights beside dense ones, and one row", has_4_bits},
+    {"cpu_8_bit", "CPU 8-bit GEMM at one row, speed against dense", SMF_BACKEND_CPU, OVER_DENSE, BENCH_GEMM,
+     1, 1, 0, 0, 1.6, "8-bit weights beside dense ones, and one row", has_8_bits},
 };
 
 /* Returns 0 for a case that does not count towards the target. */
 static double figure_of(const bench_results *results, const speed_target *target, const bench_case *item) {
+    if (target->takes && !target->takes(item->desc))
+        return 0;
     if (target->measure == EXACT_TIME)
         return results->compares_exactness ? item->seconds / item->other_engine_seconds : 0;
     smf_call_shape shape = bench_call_shape(&item->sizes);
     if (item->section != target->section || shape.rows < target->min_rows ||
         (target->max_rows && shape.rows > target->max_rows) || shape.max_kv_len < target->min_kv_len)
         return 0;
+    if (target->measure == OVER_DENSE)
+        return item->dense_seconds / item->seconds;
     if (target->measure == BANDWIDTH)
         return bandwidth_share(results, item);
     return target->measure == SPEED ? speed_ratio(item) : 1 / speed_ratio(item);
@@ -148,6 +196,7 @@ static void report_case(const bench_results *results, const bench_case *item, sm
     smf_json_string(object, "baseline", item->baseline);
     bench_report_figure(object, "baseline_microseconds", item->baseline_seconds * 1e6);
     bench_report_figure(object, "speedup_over_baseline", speed_ratio(item));
+    bench_report_figure(object, "speedup_over_dense", item->dense_seconds / item->seconds);
     bench_report_figure(object, "against_microseconds", item->other_engine_seconds * 1e6);
     bench_report_figure(object, "speedup_over_against", item->other_engine_seconds / item->seconds);
 }

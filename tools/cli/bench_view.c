@@ -6,25 +6,31 @@
 #include <stdio.h>
 #include <string.h>
 
-static void add_case_row(cli_table *table, json_object *item, bool has_other_engine) {
+static void add_case_row(cli_table *table, json_object *item, bool has_dense, bool has_other_engine) {
+    const char *dense =
+        smf_arena_printf(&table->arena, "%s\t", cli_figure(table, item, "speedup_over_dense", 2));
     const char *other =
         smf_arena_printf(&table->arena, "%s\t", cli_figure(table, item, "speedup_over_against", 2));
-    cli_table_row(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s%s", cli_string(item, "op"),
+    cli_table_row(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s%s%s", cli_string(item, "op"),
                   cli_string(item, "sizes"), cli_figure(table, item, "microseconds", 1),
                   cli_figure(table, item, "tflops", 2), cli_figure(table, item, "gigabytes_per_second", 1),
                   cli_figure(table, item, "roofline_share", 2),
                   cli_figure(table, item, "speedup_over_baseline", 2),
                   cli_figure(table, item, "baseline_microseconds", 1),
-                  *cli_string(item, "baseline") ? cli_string(item, "baseline") : "-",
+                  *cli_string(item, "baseline") ? cli_string(item, "baseline") : "-", has_dense ? dense : "",
                   has_other_engine ? other : "", cli_string(item, "variant"));
 }
 
 static void print_section(json_object *report, const char *section) {
     bool is_timed = cli_bool(report, "timed"), has_other_engine = *cli_string(report, "against");
+    bool has_dense = false;
+    CLI_EACH(item, cli_member(report, "cases")) {
+        has_dense |= cli_member(item, "speedup_over_dense") != NULL;
+    }
     cli_table table = {0};
     if (is_timed)
-        cli_table_row(&table, "op\tsizes\tus\tTFLOP/s\tGB/s\troofline\tspeed\tits us\tagainst\t%svariant",
-                      has_other_engine ? "vs other\t" : "");
+        cli_table_row(&table, "op\tsizes\tus\tTFLOP/s\tGB/s\troofline\tspeed\tits us\tagainst\t%s%svariant",
+                      has_dense ? "vs dense\t" : "", has_other_engine ? "vs other\t" : "");
     size_t count = 0;
     CLI_EACH(item, cli_member(report, "cases")) {
         if (strcmp(cli_string(item, "section"), section) != 0)
@@ -32,7 +38,7 @@ static void print_section(json_object *report, const char *section) {
         if (count++ == 0)
             printf("\n%s\n", section);
         if (is_timed)
-            add_case_row(&table, item, has_other_engine);
+            add_case_row(&table, item, has_dense, has_other_engine);
         else
             cli_table_row(&table, "%s\t%s\t%s\t%s", cli_string(item, "op"), cli_string(item, "sizes"),
                           cli_bool(item, "passed") ? "right" : "wrong", cli_string(item, "variant"));

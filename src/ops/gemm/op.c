@@ -106,7 +106,8 @@ static const smf_constant constants[] = {PACKED_CONSTANTS(CONSTANT){NULL, NULL}}
 
 static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
     const smf_gemm_args *args = arguments;
-    if (!op->weight_format || args->w || args->packed_layout == smf_packed_layout_id(op))
+    if (!op->weight_format || (!args->packed && !args->packed_layout) ||
+        args->packed_layout == smf_packed_layout_id(op))
         return SMF_OK;
     return SMF_BROKEN_RULE(
         error,

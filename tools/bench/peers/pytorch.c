@@ -1,5 +1,5 @@
-/* PyTorch's attention, through attention_peer.py. The script stays running and answers one line for each
- * request, so that its rounds alternate with ours. */
+/* PyTorch's attention and int4 GEMM, through pytorch_peer.py. The script stays running and answers one line
+ * for each request, so that its rounds alternate with ours. */
 #include "bench/peers/peer.h"
 #include "internal/support.h"
 
@@ -108,10 +108,16 @@ static smf_status time_round(const void *state, double *seconds, smf_error *erro
     return *seconds > 0 ? SMF_OK : SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "'%s' is not a time", answer);
 }
 
-static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
-                        smf_error *error) {
-    (void)rig;
-    pytorch *torch = state;
+static smf_status describe_int4(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
+    const smf_op_desc *op = &work->call.desc;
+    if (op->input_dtype != SMF_DTYPE_BF16 || op->group_size == 0)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "its int4 kernel takes only bf16, and scales by group");
+    smf_format(request, LINE_SIZE, "int4 %" PRId64 " %" PRId64 " %" PRId64 " %d %d\n", work->call.shape.rows,
+               op->n, op->k, op->group_size, work->copies);
+    return SMF_OK;
+}
+
+static smf_status describe_attention(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
     const smf_op_desc *op = &work->call.desc;
     const bench_group *group = &work->sizes.groups[0];
     bool is_masked = group->query_len > 1 && !op->non_causal;
@@ -119,10 +125,18 @@ static smf_status enter(void *state, bench_rig *rig, const bench_work *work, ben
         (is_masked && group->query_len != group->kv_len))
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
                         "its fused kernels take no window, soft cap, or chunk after a cached prefix");
-    char request[LINE_SIZE];
-    smf_format(request, sizeof request, "prepare %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %d\n",
+    smf_format(request, LINE_SIZE, "prepare %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %d\n",
                smf_dtype_name(op->input_dtype), group->sequences, group->query_len, group->kv_len, op->heads,
                op->kv_heads, op->head_dim, is_masked, work->copies);
+    return SMF_OK;
+}
+
+static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
+                        smf_error *error) {
+    (void)rig;
+    pytorch *torch = state;
+    char request[LINE_SIZE];
+    SMF_TRY((work->call.desc.kind == SMF_OP_GEMM ? describe_int4 : describe_attention)(work, request, error));
     SMF_TRY(ask(torch, request, torch->backend, sizeof torch->backend, error));
     *contender = (bench_contender){.name = torch->backend, .state = torch, .time_round = time_round};
     return SMF_OK;

@@ -1,10 +1,11 @@
-"""Times PyTorch's fastest attention backend for `smforge bench`, which carries a copy of this script.
+"""Times PyTorch's fastest attention backend, or its int4 GEMM, for `smforge bench`, which carries a copy of this script.
 
-usage: python3 attention_peer.py [GPU ordinal]
+usage: python3 pytorch_peer.py [GPU ordinal]
 
 It greets with its version, then answers each line of standard input with "ok TEXT" or "no REASON":
 
     prepare DTYPE SEQUENCES QUERY_LEN KV_LEN HEADS KV_HEADS HEAD_DIM CAUSAL COPIES    the fastest backend
+    int4 M N K GROUP_SIZE COPIES                                                      the kernel's name
     time                                                                              seconds for one call
 
 The method is that of race.c: check first, rotate through copies of the inputs, replay a CUDA graph.
@@ -16,11 +17,15 @@ import importlib
 import math
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 ROUND_SECONDS = 0.5e-3
 LONG_ROUND_SECONDS = 5e-3
 TOLERANCE = 2e-2
+CHECKED_ROWS = 64
+INNER_K_TILES = 8
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 BACKENDS = {"CUDNN_ATTENTION": "cuDNN", "FLASH_ATTENTION": "flash", "EFFICIENT_ATTENTION": "efficient"}
 
@@ -43,6 +48,12 @@ class Contender(NamedTuple):
     graph: Any
     calls: int
     is_long: bool
+
+
+def require_close(result: Tensor, expected: Tensor) -> None:
+    error = float((result.float() - expected).norm() / expected.norm())
+    if not error < TOLERANCE:
+        raise RuntimeError(f"a relative error of {error:.2g}")
 
 
 class Peer:
@@ -69,17 +80,15 @@ class Peer:
         q, k, v = (tensor[-1, -1].float() for tensor in self.inputs[0])
         weights = ((k * q[-1]).sum(1) / math.sqrt(shape.head_dim)).softmax(0)
         expected = (weights[:, None] * v).sum(0)
-        error = float((self.attend(shape, 0)[-1, -1, -1].float() - expected).norm() / expected.norm())
-        if not error < TOLERANCE:
-            raise RuntimeError(f"a relative error of {error:.2g}")
+        require_close(self.attend(shape, 0)[-1, -1, -1], expected)
 
-    def capture(self, name: str, shape: Shape, calls: int, is_long: bool) -> Contender:
-        graph = self.torch.cuda.CUDAGraph()
-        outputs = [None] * shape.copies  # kept for a whole turn, so that they rotate too
+    def capture(self, name: str, launch: Callable[[int], Tensor], calls: int, is_long: bool) -> Contender:
+        graph, copies = self.torch.cuda.CUDAGraph(), len(self.inputs)
+        outputs = [None] * copies  # kept for a whole turn, so that they rotate too
         graph.capture_begin()
         try:
             for call in range(calls):
-                outputs[call % shape.copies] = self.attend(shape, call % shape.copies)
+                outputs[call % copies] = launch(call % copies)
         finally:
             graph.capture_end()
         return Contender(name, graph, calls, is_long)
@@ -94,13 +103,35 @@ class Peer:
         stop.synchronize()
         return float(start.elapsed_time(stop)) / 1e3 / contender.calls
 
+    def capture_round(self, name: str, launch: Callable[[int], Tensor]) -> Contender:
+        copies = len(self.inputs)
+        turn = self.time(self.capture(name, launch, copies, False)) * copies
+        return self.capture(name, launch, copies * math.ceil(ROUND_SECONDS / turn), turn > LONG_ROUND_SECONDS)
+
     def enter(self, backend: str, shape: Shape) -> Contender:
-        name = f"PyTorch {BACKENDS[backend]}"
         with self.attention.sdpa_kernel(getattr(self.attention.SDPBackend, backend)):
             self.check(shape)
-            turn = self.time(self.capture(name, shape, shape.copies, False)) * shape.copies
-            calls = shape.copies * math.ceil(ROUND_SECONDS / turn)
-            return self.capture(name, shape, calls, turn > LONG_ROUND_SECONDS)
+            return self.capture_round(f"PyTorch {BACKENDS[backend]}", partial(self.attend, shape))
+
+    def prepare_int4(self, m: int, n: int, k: int, group_size: int, copies: int) -> str:
+        """Its weights are (code - 8) * scale + offset, with the even k in a byte's upper half."""
+        torch = self.torch
+        self.fastest, self.inputs = None, []
+        torch.cuda.empty_cache()
+        codes = torch.randint(256, (n, k // 2), dtype=torch.uint8, device="cuda")
+        x = torch.randn((m, k), dtype=torch.bfloat16, device="cuda")
+        scales = torch.rand((k // group_size, n, 2), dtype=torch.bfloat16, device="cuda")
+        packed = torch._convert_weight_to_int4pack(codes, INNER_K_TILES)
+        self.inputs = [[x.clone(), packed.clone(), group_size, scales.clone()] for _ in range(copies)]
+
+        def multiply(copy: int) -> Tensor:
+            return torch._weight_int4pack_mm(*self.inputs[copy])
+
+        last = torch.stack([codes[-CHECKED_ROWS:] >> 4, codes[-CHECKED_ROWS:] & 15], -1).flatten(1).float()
+        scale, offset = scales[:, -CHECKED_ROWS:].float().repeat_interleave(group_size, 0).permute(2, 1, 0)
+        require_close(multiply(0)[-1, -CHECKED_ROWS:], ((last - 8) * scale + offset) @ x[-1].float())
+        self.fastest = self.capture_round("PyTorch int4", multiply)
+        return self.fastest.name
 
     def prepare(self, dtype: str, shape: Shape) -> str:
         self.fastest, self.inputs = None, []
@@ -125,9 +156,11 @@ class Peer:
     def answer(self, words: list[str]) -> str:
         if words[:1] == ["prepare"]:
             return self.prepare(words[1], Shape(*map(int, words[2:])))
+        if words[:1] == ["int4"]:
+            return self.prepare_int4(*map(int, words[1:]))
         if words == ["time"] and self.fastest:
             return repr(self.time(self.fastest))
-        raise ValueError("expected prepare, and then time")
+        raise ValueError("expected prepare or int4, and then time")
 
 
 def say(verdict: str, text: object) -> None:

@@ -1,0 +1,16 @@
+# Quantised operations beside dense ones of the same shape, for `smforge bench`. The GEMM is Llama 3 8B's mlp_up.
+targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_120]
+dtype: bf16
+tokens: {max: 2048, opt: [1, 16, 2048]}
+context: 131072
+overrides:
+  sm_75: {dtype: f16}
+ops:
+  - {name: dense, gemm: {n: 28672, k: 4096}}
+  - {name: int4, gemm: {n: 28672, k: 4096, weight_format: int4, group_size: 128, zero_points: true}}
+  - {name: nvfp4, gemm: {n: 28672, k: 4096, weight_format: nvfp4}}
+  - {name: mxfp4, gemm: {n: 28672, k: 4096, weight_format: mxfp4}}
+  - {name: int8, gemm: {n: 28672, k: 4096, weight_format: int8, activation_scales: token}}
+  - {name: fp8, gemm: {n: 28672, k: 4096, weight_format: fp8, activation_scales: token}}
+  - {name: fp8_block, gemm: {n: 28672, k: 4096, weight_format: fp8_block, activation_scales: block}}
+  - {name: mxfp8, gemm: {n: 28672, k: 4096, weight_format: mxfp8}}

@@ -31,7 +31,7 @@ endfunction()
 
 smf_add_library(smforge
   GLOBS base/*.c target/*.c formats/*.c device/*.c engine/*.c cpu/*.c runtime/*.c
-        ops/kind.c ops/desc.c ops/*/op.c ops/*/cpu.c
+        ops/kind.c ops/desc.c ops/*/op.c ops/*/cpu*.c
   LINK smf::xxhash smf::zstd smf::pthreadpool Threads::Threads ${CMAKE_DL_LIBS} m)
 # A call's frame holds its argument struct in the 64-bit slots that expressions read.
 file(GLOB runtime_sources "${PROJECT_SOURCE_DIR}/src/runtime/*.c")

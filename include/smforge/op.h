@@ -90,6 +90,7 @@ typedef enum smf_packing {
     SMF_PACKING_NONE = 0,
     SMF_PACKING_FRAGMENTS = 1, /* kernels unpack the weights to x's type */
     SMF_PACKING_ROWS = 2,      /* tensor cores multiply them as they are, with x quantised */
+    SMF_PACKING_COLUMNS = 3,   /* the CPU's */
 } smf_packing;
 
 /* Given to the builder, zero means the default. Read from an engine, every field is settled. */

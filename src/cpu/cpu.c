@@ -17,8 +17,8 @@
 static const smf_cpu_op *const ops[SMF_OP_KIND_END] = {SMF_KIND_LIST(ROW)};
 #undef ROW
 
-const char *smf_cpu_recipe(smf_op_kind kind) {
-    return ops[kind]->recipe;
+const char *smf_cpu_recipe(const smf_op_desc *op) {
+    return op->weight_format ? ops[op->kind]->packed_recipe : ops[op->kind]->recipe;
 }
 
 smf_status smf_cpu_check_indices(const smf_op_desc *op, const void *args, smf_error *error) {

@@ -6,8 +6,8 @@
 
 typedef struct smf_cpu smf_cpu;
 
-/* The numerics recipe that this library computes a kind of operation by. */
-const char *smf_cpu_recipe(smf_op_kind kind);
+/* The numerics recipe that this library computes the operation by. */
+const char *smf_cpu_recipe(const smf_op_desc *op);
 
 /* Starts the threads. */
 smf_status smf_cpu_create(int threads, smf_cpu **cpu, smf_error *error);

@@ -3,8 +3,7 @@
  * GEMM cuts k into segments. In a segment, lane l chains the products whose k is l modulo 16, by fused
  * multiply-adds from +0. A result is the sum of the lanes from left to right, segment after segment. Both
  * GEMM kernels compute exactly that: one holds the lanes in a vector, the other takes them in turn.
- * Packed weights are unpacked to f32 in the order that costs least, and x is gathered into that order first.
- */
+ * Packed weights have arithmetic of their own; see ops/gemm/simd_packed.h. */
 #ifndef SMF_CPU_KERNELS_H
 #define SMF_CPU_KERNELS_H
 
@@ -30,23 +29,19 @@ typedef struct smf_cpu_weights {
     smf_dtype dtype;
 } smf_cpu_weights;
 
-/* Weights in SMF_PACKING_FRAGMENTS. */
+/* Weights in SMF_PACKING_COLUMNS. */
 typedef struct smf_cpu_packed {
     const char *bytes;
     smf_packed_layout layout;
 } smf_cpu_packed;
 
-/* Unpacked fp8 weights are too small by this factor, which their channel's scale makes up for. */
-#define SMF_CPU_E4M3_UNIT 256.0F
-
-/* The value of a row of packed weights that unpacking puts at this position. With 4 bits, lane j of each 16
- * reads word j % 4 of the chunk. */
-static inline int64_t smf_cpu_packed_value(int bits, int64_t position) {
-    int64_t lane = position % 16;
-    if (bits == 8)
-        return position - lane + SMF_FRAGMENT_VALUE(8, lane / 4, lane % 4);
-    return position - lane + SMF_FRAGMENT_VALUE(4, lane % 4, lane / 4 % 2 + lane / 8 * 4);
+/* The length of a chain. It fixes the bits. */
+static inline int64_t smf_cpu_packed_group(const smf_packed_layout *layout) {
+    return layout->group ? layout->group : SMF_PACKED_LARGEST_GROUP;
 }
+
+/* Panels hold fp8 levels times this, and x over it, since some processors are slow to multiply subnormals. */
+#define SMF_CPU_E4M3_LIFT 0x1p32F
 
 /* One query head of one token, part of the way through its positions. */
 typedef struct smf_cpu_query {
@@ -70,13 +65,15 @@ typedef struct smf_cpu_kernels {
     void (*widen)(smf_dtype dtype, float *to, const void *from, int64_t count);
     /* totals[row][SMF_CPU_TASK_COLUMNS] += widened rows of x times at most that many rows of w. */
     void (*dot)(const float *x, int64_t rows, const smf_cpu_weights *w, float *totals);
-    /* The same for one block of 16 rows of packed weights, without their channel scales. */
-    void (*dot_packed)(const float *x, int64_t rows, const smf_cpu_packed *w, int64_t block, float *totals);
-    /* Unpacks the segment of that block that starts at k, into to[16][SMF_CPU_SEGMENT]. */
-    void (*unpack)(const smf_cpu_packed *w, int64_t block, int64_t k, float *to);
     /* One slice of one segment: totals[panel_columns][panel_rows] += x[lane][step][panel_rows] times
      * w[step][panel_columns][lane]. */
     void (*panel)(const float *x, const float *w, int64_t steps, float *totals);
+    /* totals[SMF_CPU_TASK_COLUMNS] += one prepared row of x times the packed rows of w from `column` on. The
+     * row is followed by its groups' negated sums. */
+    void (*dot_packed)(const float *x, const smf_cpu_packed *w, int64_t column, float *totals);
+    /* The same for several rows. totals has room for a multiple of panel_columns of them. */
+    void (*panels_packed)(const float *x, int64_t pitch, int64_t rows, const smf_cpu_packed *w,
+                          int64_t column, float *totals);
     /* to[column][row] = from[row][column]. Both counts are multiples of half of panel_rows. */
     void (*transpose)(float *to, int64_t to_stride, const float *from, int64_t from_stride, int64_t rows,
                       int64_t columns);

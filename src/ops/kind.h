@@ -150,8 +150,8 @@ typedef struct smf_kind {
     const smf_field *fields;
     /* Optional: the rules that join several fields, whose defaults are filled in. */
     smf_status (*check)(const smf_op_desc *op, smf_error *error);
-    /* Optional: sets the fields that follow from the others and the types. Zero features stand for the CPU,
-     * for a card without tensor cores, and for a target that is not known yet. */
+    /* Optional: sets the fields that follow from the others and from a card's smf_feature bits, or 0 for the
+     * CPU. */
     void (*derive)(smf_op_desc *op, unsigned features);
     const smf_constant *constants; /* or NULL */
     bool has_free_types;           /* the weight and output types may differ from the input's */

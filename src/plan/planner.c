@@ -127,7 +127,7 @@ static smf_status plan_cpu(const smf_target_spec *spec, smf_arena *arena, smf_ta
                                         smf_dtype_name(op->desc.input_dtype)),
             .min_rows = 1,
             .max_rows = op->max_tokens,
-            .numerics.recipe = smf_cpu_recipe(op->desc.kind),
+            .numerics.recipe = smf_cpu_recipe(&op->desc),
         };
         op->routes = smf_arena_copy(arena, &route, 1, sizeof route);
         op->route_count = 1;

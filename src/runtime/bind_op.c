@@ -90,8 +90,7 @@ static smf_status bind_launch(smf_context *context, const smf_bound_route *route
 
 static const char *signature_of(smf_context *context, const smf_op_desc *op, const smf_numerics *planned) {
     /* The CPU's arithmetic is this library's, whichever release built the engine. */
-    const smf_numerics *numerics =
-        context->cpu ? &(smf_numerics){.recipe = smf_cpu_recipe(op->kind)} : planned;
+    const smf_numerics *numerics = context->cpu ? &(smf_numerics){.recipe = smf_cpu_recipe(op)} : planned;
     smf_compute_capability runs_on = context->cpu ? SMF_CC_NONE : smf_device_cc(&context->device);
     size_t size = smf_numerics_format(numerics, op->input_dtype, runs_on, NULL, 0) + 1;
     char *signature = smf_arena_alloc(&context->arena, size, 1);

@@ -150,7 +150,7 @@ Test(bind, operations_are_listed_and_found_by_name) {
     cr_assert(details.desc->heads == 4 && details.max_context == TOY_MAX_CONTEXT && !details.variant);
     ASSERT_OK(smf_op_info(smf_op_at(context, 0), &(smf_call_shape){sizeof(smf_call_shape), .rows = 1},
                           &details, &error));
-    cr_assert(strstr(details.numerics, smf_cpu_recipe(SMF_OP_GEMM)), "the library's, not the engine's: %s",
+    cr_assert(strstr(details.numerics, smf_cpu_recipe(details.desc)), "the library's, not the engine's: %s",
               details.numerics);
     ASSERT_FAILS(smf_op_find(context, "projekt", &op, &error), SMF_ERROR_ARGUMENT, "did you mean 'project'?");
     ASSERT_FAILS(smf_op_find(context, "lm_head", &op, &error), SMF_ERROR_ARGUMENT,

@@ -51,7 +51,7 @@ static inline void *bench_operand(const bench_work *work, const char *name, int 
 }
 
 static inline harness_weights bench_weights(const bench_work *work) {
-    return (harness_weights){.op = &work->call.desc};
+    return (harness_weights){.op = &work->call.desc, .is_typical = true};
 }
 
 static inline bool bench_is_output(const harness_tensor *tensor) {

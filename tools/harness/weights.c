@@ -57,6 +57,7 @@ static uint64_t stored_word(const harness_weights *weights, int64_t row, int64_t
     uint64_t word = draw(weights, CODES, row, index);
     if (traits_of(weights)->codes != SMF_CODES_E4M3)
         return word;
+    word |= weights->is_typical ? 0x20 * bytes : 0;
     return weights->is_exact ? (word & 0x8C * bytes) | 0x40 * bytes
                              : word ^ (((word & 0x7F * bytes) + bytes) >> 7 & bytes);
 }

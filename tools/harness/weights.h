@@ -9,6 +9,7 @@ typedef struct harness_weights {
     const smf_op_desc *op;
     uint64_t seed;
     bool is_exact; /* small codes and scales that are powers of two, so that every order gives the same sum */
+    bool is_typical; /* no fp8 code is subnormal, as hardly any of a checkpoint's is */
 } harness_weights;
 
 uint64_t harness_hash(uint64_t a, uint64_t b);

@@ -29,6 +29,7 @@ static double larger(double a, double b) {
 typedef struct factors {
     const float *x, *w;
     double scale;
+    double offsets; /* so far, what terms that cancel may have added to a sum */
     float buffers[3][ORACLE_RUN];
 } factors;
 
@@ -90,6 +91,11 @@ static float quantised(float value, bool is_fp8) {
     return is_fp8 && fabsf(value) >= 0x1p-6F ? with_bits(value, 4) : value + shifter - shifter;
 }
 
+static double largest_level(const smf_op_desc *op) {
+    const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
+    return traits->codes == SMF_CODES_E4M3 ? 0 : 1 << traits->bits;
+}
+
 static void read_factors(oracle_call *call, oracle_run of_x, int64_t column, factors *run) {
     const smf_op_desc *op = &call->call->desc;
     float *x = run->buffers[0], *w = run->buffers[1], *scales = run->buffers[2];
@@ -100,10 +106,13 @@ static void read_factors(oracle_call *call, oracle_run of_x, int64_t column, fac
     if (!op->weight_format)
         return;
     harness_weights_read(&call->weights, column, of_x.first, of_x.count, w, scales);
-    if (op->packing == SMF_PACKING_FRAGMENTS) { /* for tensor cores, a weight is rounded to x's type */
+    if (op->packing != SMF_PACKING_ROWS) { /* for tensor cores, a weight is rounded to x's type */
         int bits = op->input_dtype == SMF_DTYPE_F16 ? 11 : 8;
         for (int64_t i = 0; i < of_x.count; i++)
             w[i] = call->uses_mma ? with_bits(w[i] * scales[i], bits) : w[i] * scales[i];
+        /* The CPU sums codes with their zero point left in, in chains of at most 128, and takes that away. */
+        for (int64_t i = 0; op->packing == SMF_PACKING_COLUMNS && i < of_x.count; i++)
+            run->offsets += fabs((double)run->x[i] * scales[i]) * largest_level(op);
         return;
     }
     float scale = input_scale(call, of_x, run->x), inverse = 1 / scale;
@@ -122,6 +131,7 @@ static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *
     double largest_total = 0;
     factors run;
     run.scale = 1;
+    run.offsets = 0;
     for (int64_t start = 0; start < op->k; start += length) {
         int64_t end = smf_min(start + length, op->k);
         partial_sums sums = {0};
@@ -137,6 +147,7 @@ static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *
         total.bound += F32_STEP * largest_total;
         *squares += sums.squares * run.scale * run.scale;
     }
+    total.bound += (double)smf_min(op->k + 8, FP8_RUN) * F32_STEP * run.offsets;
     return total;
 }
 

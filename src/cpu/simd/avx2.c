@@ -42,27 +42,9 @@ INLINE words load_u8(const void *from) {
     return (words)_mm256_cvtepu8_epi32(_mm_loadu_si64(from));
 }
 
-INLINE integers load_s8(const void *from) {
-    return (integers)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
-}
-
-/* Its bits, moved to those of an f16, are that much smaller. */
-INLINE floats load_small_e4m3(const void *from) {
-    return _mm256_cvtph_ps(_mm_slli_epi16(_mm_cvtepi8_epi16(_mm_loadu_si64(from)), 7) &
-                           _mm_set1_epi16(~0x4000));
-}
-
-INLINE void load_levels(const void *chunk, bool is_e2m1, floats levels[4]) {
-    words both = (words)_mm256_broadcastsi128_si256(_mm_loadu_si128(chunk));
-    __m256i bytes = (__m256i)(both >> (words){0, 0, 0, 0, 4, 4, 4, 4} & 0x0F0F0F0F);
-    if (is_e2m1)
-        bytes = _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_setr_epi8(SMF_E2M1_LEVELS)), bytes);
-    /* Each byte comes down in one instruction. */
-    const words firsts = (words){0, 4, 8, 12, 0, 4, 8, 12} | 0x80808000;
-    levels[0] = _mm256_cvtepi32_ps((__m256i)((words)bytes & 0xFF));
-    levels[1] = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, (__m256i)(firsts + 2)));
-    levels[2] = _mm256_cvtepi32_ps(_mm256_shuffle_epi8(bytes, (__m256i)(firsts + 1)));
-    levels[3] = _mm256_cvtepi32_ps((__m256i)((words)bytes >> 24));
+INLINE words e2m1_levels(words codes) {
+    static const uint8_t levels[] = {SMF_E2M1_LEVELS, SMF_E2M1_LEVELS};
+    return (words)_mm256_shuffle_epi8(_mm256_loadu_si256((const __m256i *)levels), (__m256i)codes);
 }
 
 #include "cpu/simd/template.h"

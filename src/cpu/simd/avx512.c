@@ -45,24 +45,13 @@ INLINE words load_u8(const void *from) {
     return (words)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
 }
 
-INLINE integers load_s8(const void *from) {
-    return (integers)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
-}
-
-/* Its bits, moved to those of an f16, are that much smaller. */
-INLINE floats load_small_e4m3(const void *from) {
-    return _mm512_cvtph_ps(_mm256_slli_epi16(_mm256_cvtepi8_epi16(_mm_loadu_si128(from)), 7) &
-                           _mm256_set1_epi16(~0x4000));
-}
-
-/* The permutation reads only the lowest four bits of each index. */
-INLINE void load_levels(const void *chunk, bool is_e2m1, floats levels[2]) {
-    const floats table =
-        is_e2m1 ? (floats){SMF_E2M1_LEVELS} : (floats){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const words shifts = {0, 0, 0, 0, 4, 4, 4, 4, 16, 16, 16, 16, 20, 20, 20, 20};
-    words all = (words)_mm512_broadcast_i32x4(_mm_loadu_si128(chunk));
-    levels[0] = _mm512_permutexvar_ps((__m512i)(all >> shifts), table);
-    levels[1] = _mm512_permutexvar_ps((__m512i)(all >> (shifts + 8)), table);
+/* AVX-512F alone cannot shuffle bytes, so this takes each half apart. */
+INLINE words e2m1_levels(words codes) {
+    static const uint8_t levels[] = {SMF_E2M1_LEVELS, SMF_E2M1_LEVELS};
+    __m256i table = _mm256_loadu_si256((const __m256i *)levels);
+    __m256i lower = _mm256_shuffle_epi8(table, _mm512_castsi512_si256((__m512i)codes));
+    __m256i upper = _mm256_shuffle_epi8(table, _mm512_extracti64x4_epi64((__m512i)codes, 1));
+    return (words)_mm512_inserti64x4(_mm512_castsi256_si512(lower), upper, 1);
 }
 
 #include "cpu/simd/template.h"

@@ -57,27 +57,14 @@ INLINE floats load_f16(const void *from) {
     return values;
 }
 
-INLINE integers load_s8(const void *from) {
-    const int8_t *values = from;
-    return (integers){values[0], values[1], values[2], values[3]};
-}
-
-INLINE floats load_small_e4m3(const void *from) {
-    floats values = {0};
-    for (int i = 0; i < WIDTH; i++)
-        values[i] = smf_e4m3_to_f32(((const uint8_t *)from)[i]) / SMF_CPU_E4M3_UNIT;
-    return values;
-}
-
-INLINE void load_levels(const void *chunk, bool is_e2m1, floats levels[8]) {
-    static const float e2m1[] = {SMF_E2M1_LEVELS};
-    words all;
-    memcpy(&all, chunk, sizeof all);
-    for (int i = 0; i < 8; i++) {
-        words codes = all >> (i / 4 * 8 + i % 2 * 4 + i / 2 % 2 * 16) & 0xF;
-        levels[i] = is_e2m1 ? (floats){e2m1[codes[0]], e2m1[codes[1]], e2m1[codes[2]], e2m1[codes[3]]}
-                            : __builtin_convertvector((integers)codes, floats);
-    }
+INLINE words e2m1_levels(words codes) {
+    static const uint8_t levels[] = {SMF_E2M1_LEVELS};
+    uint8_t bytes[sizeof codes];
+    memcpy(bytes, &codes, sizeof bytes);
+    for (size_t i = 0; i < sizeof bytes; i++)
+        bytes[i] = levels[bytes[i]];
+    memcpy(&codes, bytes, sizeof bytes);
+    return codes;
 }
 
 #include "cpu/simd/template.h"

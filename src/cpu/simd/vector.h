@@ -27,13 +27,9 @@ INLINE floats zip_upper(floats a, floats b);
 INLINE floats load_f16(const void *from);
 INLINE words load_u16(const void *from);
 INLINE words load_u8(const void *from);
-INLINE integers load_s8(const void *from);
-/* fp8 without NaN, divided by SMF_CPU_E4M3_UNIT. */
-INLINE floats load_small_e4m3(const void *from);
-/* The 32 codes of a chunk, in the order of smf_cpu_packed_value. Those of E2M1 become their levels. */
-INLINE void load_levels(const void *chunk, bool is_e2m1, floats levels[32 / WIDTH]);
+/* Replaces the E2M1 code in each byte by its level: twice its value, plus 12. */
+INLINE words e2m1_levels(words codes);
 
-/* Twice an E2M1 value, plus this, is a whole number that is not negative. */
 #define SMF_E2M1_LEVEL_OF_ZERO 12
 #define SMF_E2M1_LEVELS 12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0
 

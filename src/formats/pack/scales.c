@@ -45,7 +45,7 @@ static smf_status read_row(const smf_layer *layer, int64_t row, row_scales *to, 
     if (layer->op->group_size == 0) {
         channel = to->groups[0];
         to->groups[0] = 1;
-    } else if (layer->op->packing == SMF_PACKING_FRAGMENTS) {
+    } else if (layer->op->packing != SMF_PACKING_ROWS) {
         channel = normalise(to->groups, layer->groups, largest);
     }
     to->channel =
@@ -129,7 +129,7 @@ static smf_status pack_row(const smf_layer *layer, int64_t row, row_scales *scal
                            smf_error *error) {
     SMF_TRY(read_row(layer, row, scales, error));
     ((float *)packed)[layer->first_row + row] = scales->channel;
-    if (layer->layout.group && layer->op->packing == SMF_PACKING_FRAGMENTS) {
+    if (layer->layout.group && layer->op->packing != SMF_PACKING_ROWS) {
         write_scales(layer, row, scales, packed);
     } else if (layer->layout.group) {
         write_block_scales(layer, row, scales, packed);

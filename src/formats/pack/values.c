@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -13,11 +14,17 @@ enum {
     AWQ_WORDS = SMF_PACK_TASK_ROWS / 8,
 };
 
-static char *packed_row(const smf_layer *layer, char *packed, int64_t row) {
+/* The words from one of a packed row's words to the next. */
+static int64_t word_step(const smf_layer *layer) {
+    return layer->op->packing == SMF_PACKING_COLUMNS ? SMF_PACKED_BLOCK_ROWS : 1;
+}
+
+static uint32_t *packed_row(const smf_layer *layer, char *packed, int64_t row) {
     row += layer->first_row;
-    bool is_in_fragments = layer->op->packing == SMF_PACKING_FRAGMENTS;
-    return packed + layer->layout.values +
-           (is_in_fragments ? SMF_FRAGMENT_ROW(row) : row) * layer->layout.row_bytes;
+    if (layer->op->packing == SMF_PACKING_FRAGMENTS)
+        row = SMF_FRAGMENT_ROW(row);
+    int64_t lane = row % word_step(layer);
+    return (uint32_t *)(packed + layer->layout.values + (row - lane) * layer->layout.row_bytes) + lane;
 }
 
 static int64_t source_column(const smf_layer *layer, int64_t column) {
@@ -27,8 +34,8 @@ static int64_t source_column(const smf_layer *layer, int64_t column) {
 /* The column that a field of a row's word holds. */
 static int64_t column_in(const smf_layer *layer, int64_t word, int field) {
     int bits = layer->layout.bits;
-    if (layer->op->packing == SMF_PACKING_ROWS)
-        return word * 4 + field;
+    if (layer->op->packing != SMF_PACKING_FRAGMENTS)
+        return word * (32 / bits) + field;
     return word / 4 * (128 / bits) + SMF_FRAGMENT_VALUE(bits, word % 4, field);
 }
 
@@ -96,12 +103,14 @@ static void copy_row(const smf_layer *layer, int64_t row, uint8_t *to) {
         to[i] ^= 0x80;
 }
 
+/* `spare` has room for a row if its words are not next to each other, and is otherwise NULL. */
 static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t count, char *packed,
-                               smf_error *error) {
+                               uint32_t *spare, smf_error *error) {
     const smf_stored_codes *stored = &layer->weights;
     for (int64_t row = first; row < first + count; row++) {
         const uint8_t *source = (const uint8_t *)stored->tensor->data + row * stored->pitch;
-        uint8_t *to = (uint8_t *)packed_row(layer, packed, row);
+        uint32_t *words = packed_row(layer, packed, row);
+        uint8_t *to = (uint8_t *)(spare ? spare : words);
         copy_row(layer, row, to);
         bool is_nan = layer->layout.codes == SMF_CODES_E4M3 && holds_nan(to, layer->op->k);
         if (is_nan || (stored->arrangement == SMF_ONE_A_BYTE && holds_wide_value(source, layer->op->k)))
@@ -111,6 +120,8 @@ static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t co
                                   is_nan ? "a NaN" : "a value past 4 bits", row);
         if (layer->op->packing == SMF_PACKING_FRAGMENTS)
             arrange_row(layer, to);
+        for (int64_t i = 0, end = spare ? layer->layout.row_bytes / 4 : 0; i < end; i++)
+            words[i * SMF_PACKED_BLOCK_ROWS] = spare[i];
     }
     return SMF_OK;
 }
@@ -165,25 +176,31 @@ static void gather_awq(const smf_layer *layer, int64_t first, int64_t count, int
 
 static void pack_by_columns(const smf_layer *layer, int64_t first, int64_t count, char *packed) {
     bool is_awq = layer->weights.arrangement == SMF_AWQ_WORDS;
-    int64_t row_words = layer->layout.row_bytes / 4;
+    int64_t row_words = layer->layout.row_bytes / 4, step = word_step(layer);
     uint32_t words[LINE_WORDS][SMF_PACK_TASK_ROWS];
     for (int64_t start = 0; start < row_words; start += LINE_WORDS) {
         int64_t width = smf_min(LINE_WORDS, row_words - start);
         for (int64_t word = 0; word < width; word++)
             (is_awq ? gather_awq : gather_gptq)(layer, first, count, start + word, words[word]);
         for (int64_t row = 0; row < count; row++) {
-            uint32_t *to = (uint32_t *)packed_row(layer, packed, first + row) + start;
+            uint32_t *to = packed_row(layer, packed, first + row) + start * step;
             int64_t place = is_awq ? (row % 2 * 4 + row % 8 / 2) * AWQ_WORDS + row / 8 : row;
             for (int64_t word = 0; word < width; word++)
-                to[word] = words[word][place];
+                to[word * step] = words[word][place];
         }
     }
 }
 
 smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, smf_error *error) {
     int64_t count = smf_min(SMF_PACK_TASK_ROWS, layer->rows - first);
-    if (layer->weights.arrangement != SMF_AWQ_WORDS && layer->weights.arrangement != SMF_WORDS_OF_K)
-        return pack_by_rows(layer, first, count, packed, error);
-    pack_by_columns(layer, first, count, packed);
-    return SMF_OK;
+    if (layer->weights.arrangement == SMF_AWQ_WORDS || layer->weights.arrangement == SMF_WORDS_OF_K) {
+        pack_by_columns(layer, first, count, packed);
+        return SMF_OK;
+    }
+    uint32_t *spare = word_step(layer) > 1 ? malloc((size_t)layer->layout.row_bytes) : NULL;
+    smf_status status = spare || word_step(layer) == 1
+                            ? pack_by_rows(layer, first, count, packed, spare, error)
+                            : SMF_FAIL_MEMORY(error);
+    free(spare);
+    return status;
 }

@@ -1,8 +1,8 @@
 /* GEMM on the CPU. A few rows stream w once through the dot kernel. More rows are first transposed into
  * panels, and w is regrouped a few lanes at a time. */
+#include "ops/gemm/cpu.h"
+
 #include "base/arithmetic.h"
-#include "base/error.h"
-#include "cpu/backend.h"
 
 #include <smforge/memory.h>
 
@@ -11,7 +11,6 @@
 #include <string.h>
 
 enum {
-    MAX_DOT_ROWS = 4,
     TALLEST_PANEL = 32,   /* two AVX-512 vectors */
     PACKED_AT_ONCE = 128, /* values of each row of a panel, which then stay in L1 */
     MIN_BLOCK_ROWS = 64,
@@ -27,56 +26,14 @@ typedef struct gemm_pass {
     const smf_op_desc *op;
     const smf_gemm_args *args;
     int64_t first_row, rows;
-    int64_t k, padded_k, block_rows; /* k includes the padding of packed weights */
-    smf_cpu_packed packed;           /* its bytes are NULL for dense weights */
-    float *gathered;                 /* for packed weights: the rows of x in the order that unpacking gives */
-    float *x;                        /* widened rows, or panels of [segment][lane][step][row] */
+    int64_t padded_k, block_rows;
+    float *x; /* widened rows, or panels of [segment][lane][step][row] */
     atomic_bool out_of_memory;
 } gemm_pass;
 
-static void widen_x(const gemm_pass *pass, int64_t row, int64_t k, int64_t count, float *to) {
-    smf_dtype dtype = pass->op->input_dtype;
+static const void *x_at(const gemm_pass *pass, int64_t row, int64_t k) {
     int64_t element = (pass->first_row + row) * pass->args->x_stride + k;
-    pass->kernels->widen(dtype, to, (const char *)pass->args->x + element * (int64_t)smf_dtype_size(dtype),
-                         count);
-}
-
-/* With act_order, a row has as much room again behind it. */
-static float *gathered_row(const gemm_pass *pass, int64_t row) {
-    return pass->gathered + row * pass->k * (1 + pass->op->act_order);
-}
-
-/* Writes one row of x in the order of the unpacked weights, with zeros where they are padding. */
-static void gather_task(void *job, size_t task, size_t only) {
-    (void)only;
-    const gemm_pass *pass = job;
-    int64_t row = (int64_t)task;
-    float *to = gathered_row(pass, row);
-    const smf_packed_layout *layout = &pass->packed.layout;
-    const uint32_t *order =
-        pass->op->act_order ? (const uint32_t *)(pass->packed.bytes + layout->order) : NULL;
-    int64_t k = pass->op->k, places[SMF_CPU_LANES];
-    for (int lane = 0; lane < SMF_CPU_LANES; lane++)
-        places[lane] = smf_cpu_packed_value(layout->bits, lane);
-    float *wide = order ? to + pass->k : to;
-    widen_x(pass, row, 0, k, wide);
-    for (int64_t i = 0; order && i < k; i++)
-        to[i] =
-            wide[smf_min(order[i], k - 1)]; /* the order is the caller's memory, and must not lead outside */
-    memset(to + k, 0, (size_t)(pass->k - k) * sizeof *to);
-    for (float *run = to; run < to + pass->k; run += SMF_CPU_LANES) {
-        float values[SMF_CPU_LANES];
-        memcpy(values, run, sizeof values);
-        for (int lane = 0; lane < SMF_CPU_LANES; lane++)
-            run[lane] = values[places[lane]];
-    }
-}
-
-static void read_x(const gemm_pass *pass, int64_t row, int64_t k, int64_t count, float *to) {
-    if (pass->gathered)
-        memcpy(to, gathered_row(pass, row) + k, (size_t)count * sizeof *to);
-    else
-        widen_x(pass, row, k, count, to);
+    return (const char *)pass->args->x + element * (int64_t)smf_dtype_size(pass->op->input_dtype);
 }
 
 /* At most `rows` rows and `depth` values of w, from row `column` and position k on. */
@@ -91,21 +48,13 @@ static smf_cpu_weights weights_at(const gemm_pass *pass, int64_t column, int64_t
                              .dtype = op->weight_dtype};
 }
 
-/* The one epilogue: scales, then bias, then the output type. It overwrites values. */
-static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float *values, int64_t count) {
-    const smf_gemm_args *args = pass->args;
-    smf_dtype bias_dtype = pass->op->output_dtype;
-    row += pass->first_row;
-    if (pass->op->scales == SMF_SCALES_TOKEN_CHANNEL)
-        for (int64_t i = 0; i < count; i++)
-            values[i] = values[i] * args->x_scale[row] * args->w_scale[column + i];
-    float unit = pass->packed.layout.codes == SMF_CODES_E4M3 ? SMF_CPU_E4M3_UNIT : 1;
-    for (int64_t i = 0; pass->packed.bytes && i < count; i++)
-        values[i] = values[i] * unit * ((const float *)pass->packed.bytes)[column + i];
+void smf_cpu_gemm_store(const smf_cpu_job *job, int64_t row, int64_t column, float *values, int64_t count) {
+    const smf_gemm_args *args = job->args;
+    smf_dtype bias_dtype = job->op->output_dtype;
     if (args->bias) {
         float bias[SMF_CPU_TASK_COLUMNS];
-        pass->kernels->widen(bias_dtype, bias, (const char *)args->bias + column * smf_dtype_size(bias_dtype),
-                             count);
+        job->kernels->widen(bias_dtype, bias, (const char *)args->bias + column * smf_dtype_size(bias_dtype),
+                            count);
         for (int64_t i = 0; i < count; i++)
             values[i] += bias[i];
     }
@@ -116,21 +65,25 @@ static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float 
         smf_convert_from_f32(args->out_dtype, y, values, (size_t)count);
 }
 
+/* The epilogue: scales, then bias, then the output type. It overwrites values. */
+static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float *values, int64_t count) {
+    const smf_gemm_args *args = pass->args;
+    row += pass->first_row;
+    if (pass->op->scales == SMF_SCALES_TOKEN_CHANNEL)
+        for (int64_t i = 0; i < count; i++)
+            values[i] = values[i] * args->x_scale[row] * args->w_scale[column + i];
+    smf_cpu_gemm_store(&(smf_cpu_job){pass->kernels, pass->op, args}, row, column, values, count);
+}
+
 static void dot_task(void *job, size_t unused, size_t task) {
     (void)unused;
     const gemm_pass *pass = job;
     int64_t column = (int64_t)task * SMF_CPU_TASK_COLUMNS;
-    int64_t columns = smf_min(SMF_CPU_TASK_COLUMNS, pass->op->n - column);
-    float totals[MAX_DOT_ROWS * SMF_CPU_TASK_COLUMNS] = {0};
-    for (int64_t i = 0; pass->packed.bytes && i < columns; i += SMF_PACKED_BLOCK_ROWS)
-        pass->kernels->dot_packed(pass->x, pass->rows, &pass->packed, (column + i) / SMF_PACKED_BLOCK_ROWS,
-                                  totals + i);
-    if (!pass->packed.bytes) {
-        smf_cpu_weights w = weights_at(pass, column, 0, columns, pass->k);
-        pass->kernels->dot(pass->x, pass->rows, &w, totals);
-    }
+    smf_cpu_weights w = weights_at(pass, column, 0, SMF_CPU_TASK_COLUMNS, pass->op->k);
+    float totals[SMF_CPU_DOT_ROWS * SMF_CPU_TASK_COLUMNS] = {0};
+    pass->kernels->dot(pass->x, pass->rows, &w, totals);
     for (int64_t row = 0; row < pass->rows; row++)
-        store_row(pass, row, column, totals + row * SMF_CPU_TASK_COLUMNS, columns);
+        store_row(pass, row, column, totals + row * SMF_CPU_TASK_COLUMNS, w.rows);
 }
 
 static int64_t segment_steps(const gemm_pass *pass, int64_t k) {
@@ -150,10 +103,11 @@ static void pack_task(void *job, size_t panel, size_t segment) {
     float *packed = packed_x(pass, first, k);
     _Alignas(SMF_CPU_CACHE_LINE) float values[TALLEST_PANEL][PACKED_AT_ONCE];
     for (int64_t start = 0; start < steps * SMF_CPU_LANES; start += PACKED_AT_ONCE) {
-        int64_t count = smf_min(PACKED_AT_ONCE, pass->k - k - start);
+        int64_t count = smf_min(PACKED_AT_ONCE, pass->op->k - k - start);
         for (int64_t row = 0; row < height; row++) {
             if (first + row < pass->rows)
-                read_x(pass, first + row, k + start, count, values[row]);
+                pass->kernels->widen(pass->op->input_dtype, values[row], x_at(pass, first + row, k + start),
+                                     count);
             else
                 memset(values[row], 0, sizeof values[row]);
         }
@@ -180,45 +134,22 @@ static void prefetch(const void *array, int64_t byte) {
     __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)byte), 0, 2);
 }
 
-/* Meanwhile it prefetches from `next` on, step_bytes for each step. */
-static inline void regroup_row(const gemm_pass *pass, const block *part, int64_t column, int64_t steps,
-                               const float *values, const void *next, int64_t step_bytes) {
-    int64_t width = pass->kernels->panel_columns;
-    float *to = packed_w(part, 0, column - column % width, steps) + column % width * SMF_CPU_SLICE_LANES;
-    for (int64_t step = 0; step < steps; step++) {
-        prefetch(next, step * step_bytes);
-        for (int64_t lane = 0; lane < SMF_CPU_LANES; lane += SMF_CPU_SLICE_LANES)
-            memcpy(to + lane * SMF_CPU_TASK_COLUMNS * steps + step * width * SMF_CPU_SLICE_LANES,
-                   values + step * SMF_CPU_LANES + lane, SMF_CPU_SLICE_LANES * sizeof(float));
-    }
-}
-
 /* A last panel is filled up with copies of the last row. */
-static void regroup_dense(const gemm_pass *pass, const block *part, int64_t k) {
+static void pack_weights(const gemm_pass *pass, const block *part, int64_t k) {
+    int64_t width = pass->kernels->panel_columns, steps = segment_steps(pass, k);
     smf_cpu_weights w = weights_at(pass, part->first_column, k, part->columns, SMF_CPU_SEGMENT);
     _Alignas(SMF_CPU_CACHE_LINE) float values[SMF_CPU_SEGMENT];
-    for (int64_t column = 0; column < smf_round_up(w.rows, pass->kernels->panel_columns); column++) {
+    int64_t step_bytes = SMF_CPU_LANES * (int64_t)smf_dtype_size(w.dtype);
+    for (int64_t column = 0; column < smf_round_up(w.rows, width); column++) {
         const char *row = w.bytes + smf_min(column, w.rows - 1) * w.row_bytes;
         pass->kernels->widen(w.dtype, values, row, w.k);
-        regroup_row(pass, part, column, segment_steps(pass, k), values,
-                    (const void *)((uintptr_t)row + (uintptr_t)(PREFETCH_ROWS * w.row_bytes)),
-                    SMF_CPU_LANES * (int64_t)smf_dtype_size(w.dtype));
-    }
-}
-
-/* Here it is filled up with rows of the last block. */
-static void regroup_packed(const gemm_pass *pass, const block *part, int64_t k) {
-    const smf_packed_layout *layout = &pass->packed.layout;
-    _Alignas(SMF_CPU_CACHE_LINE) float values[SMF_PACKED_BLOCK_ROWS][SMF_CPU_SEGMENT];
-    for (int64_t column = 0; column < smf_round_up(part->columns, pass->kernels->panel_columns); column++) {
-        int64_t row = part->first_column + column;
-        if (row % SMF_PACKED_BLOCK_ROWS == 0 && column < part->columns)
-            pass->kernels->unpack(&pass->packed, row / SMF_PACKED_BLOCK_ROWS, k, values[0]);
-        int64_t next =
-            layout->values + (row + SMF_PACKED_BLOCK_ROWS) * layout->row_bytes + k * layout->bits / 8;
-        regroup_row(pass, part, column, segment_steps(pass, k), values[row % SMF_PACKED_BLOCK_ROWS],
-                    (const void *)((uintptr_t)pass->packed.bytes + (uintptr_t)next),
-                    SMF_CPU_LANES * layout->bits / 8);
+        float *to = packed_w(part, 0, column - column % width, steps) + column % width * SMF_CPU_SLICE_LANES;
+        for (int64_t step = 0; step < steps; step++) {
+            prefetch(row, PREFETCH_ROWS * w.row_bytes + step * step_bytes);
+            for (int64_t lane = 0; lane < SMF_CPU_LANES; lane += SMF_CPU_SLICE_LANES)
+                memcpy(to + lane * SMF_CPU_TASK_COLUMNS * steps + step * width * SMF_CPU_SLICE_LANES,
+                       values + step * SMF_CPU_LANES + lane, SMF_CPU_SLICE_LANES * sizeof(float));
+        }
     }
 }
 
@@ -265,8 +196,8 @@ static void block_task(void *job, size_t column_block, size_t row_block) {
     }
     part.w = part.totals + part.padded_rows * SMF_CPU_TASK_COLUMNS;
     memset(part.totals, 0, (size_t)part.padded_rows * SMF_CPU_TASK_COLUMNS * sizeof(float));
-    for (int64_t k = 0; k < pass->k; k += SMF_CPU_SEGMENT) {
-        (pass->packed.bytes ? regroup_packed : regroup_dense)(pass, &part, k);
+    for (int64_t k = 0; k < pass->op->k; k += SMF_CPU_SEGMENT) {
+        pack_weights(pass, &part, k);
         multiply_segment(pass, &part, k);
     }
     store_block(pass, &part);
@@ -276,16 +207,14 @@ static void block_task(void *job, size_t column_block, size_t row_block) {
 static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
     const smf_op_desc *op = pass->op;
     double inputs = (double)pass->rows * (double)op->k, multiply_adds = inputs * (double)op->n;
-    if (pass->gathered)
-        smf_cpu_run(cpu, gather_task, pass, pass->rows, 1, inputs);
-    if (pass->rows <= MAX_DOT_ROWS) {
+    if (pass->rows <= SMF_CPU_DOT_ROWS) {
         for (int64_t row = 0; row < pass->rows; row++)
-            read_x(pass, row, 0, pass->k, pass->x + row * pass->padded_k);
+            pass->kernels->widen(op->input_dtype, pass->x + row * pass->padded_k, x_at(pass, row, 0), op->k);
         smf_cpu_run(cpu, dot_task, pass, 1, smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS), multiply_adds);
         return;
     }
     smf_cpu_run(cpu, pack_task, pass, smf_ceil_div(pass->rows, pass->kernels->panel_rows),
-                smf_ceil_div(pass->k, SMF_CPU_SEGMENT), inputs);
+                smf_ceil_div(op->k, SMF_CPU_SEGMENT), inputs);
     /* A taller block packs w less often, but every thread needs a few. */
     int64_t column_blocks = smf_ceil_div(op->n, SMF_CPU_TASK_COLUMNS);
     int64_t wanted_blocks = TASKS_PER_THREAD * (int64_t)cpu->threads;
@@ -296,7 +225,7 @@ static void run_pass(smf_cpu *cpu, gemm_pass *pass) {
 }
 
 static int64_t held_rows(int64_t m, int64_t panel_rows) {
-    return m <= MAX_DOT_ROWS ? m : smf_round_up(smf_min(m, PASS_ROWS), panel_rows);
+    return m <= SMF_CPU_DOT_ROWS ? m : smf_round_up(smf_min(m, PASS_ROWS), panel_rows);
 }
 
 int64_t smf_cpu_gemm_packed_rows(int64_t m) {
@@ -307,20 +236,13 @@ static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments
     const smf_gemm_args *args = arguments;
     if (args->m == 0)
         return SMF_OK;
-    if (op->weight_format && op->packing != SMF_PACKING_FRAGMENTS)
-        return SMF_FAIL(error, SMF_ERROR_INPUT, "the CPU cannot read this packing; rebuild the engine");
-    gemm_pass pass = {.kernels = cpu->kernels, .op = op, .args = args, .k = op->k};
-    int64_t rows = held_rows(args->m, cpu->kernels->panel_rows);
-    if (op->weight_format) {
-        pass.packed = (smf_cpu_packed){args->packed, smf_packed_layout_of(op)};
-        pass.k = pass.packed.layout.depth;
-    }
-    pass.padded_k = smf_round_up(pass.k, SMF_CPU_LANES);
-    int64_t gathered_rows = op->weight_format ? smf_min(args->m, PASS_ROWS) * (1 + op->act_order) : 0;
-    pass.x = smf_cpu_alloc_floats((rows + gathered_rows) * pass.padded_k);
+    if (op->weight_format)
+        return smf_cpu_packed_gemm(cpu, op, args, error);
+    gemm_pass pass = {
+        .kernels = cpu->kernels, .op = op, .args = args, .padded_k = smf_round_up(op->k, SMF_CPU_LANES)};
+    pass.x = smf_cpu_alloc_floats(held_rows(args->m, cpu->kernels->panel_rows) * pass.padded_k);
     if (!pass.x)
         return SMF_FAIL_MEMORY(error);
-    pass.gathered = gathered_rows ? pass.x + rows * pass.padded_k : NULL;
     for (; pass.first_row < args->m; pass.first_row += PASS_ROWS) {
         pass.rows = smf_min(PASS_ROWS, args->m - pass.first_row);
         run_pass(cpu, &pass);
@@ -329,4 +251,4 @@ static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments
     return atomic_load(&pass.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
 }
 
-const smf_cpu_op smf_gemm_cpu = {"lanes16-r1", .run = run};
+const smf_cpu_op smf_gemm_cpu = {"lanes16-r1", .packed_recipe = "group-chains-r1", .run = run};

@@ -17,7 +17,7 @@ static double own_group_size(const smf_op_desc *op) {
 
 static const char *const scale_layouts[] = {"none", "token_channel", NULL};
 static const char *const activation_scales[] = {"none", "static", "token", "block", "block_ue8m0", NULL};
-static const char *const packings[] = {"none", "fragments-r1", "rows-r1", NULL};
+static const char *const packings[] = {"none", "fragments-r1", "rows-r1", "columns-r1", NULL};
 
 static const smf_field fields[] = {
     {SMF_DESC(n), 7, SMF_FIELD_INTEGER, 1, SMF_LIMIT_WIDTH, .is_required = true, .is_timed = true,
@@ -91,7 +91,9 @@ static smf_status check(const smf_op_desc *op, smf_error *error) {
 static void derive(smf_op_desc *op, unsigned features) {
     bool has_mma =
         features & (op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA);
-    if (op->weight_format)
+    if (op->weight_format && features == 0)
+        op->packing = SMF_PACKING_COLUMNS;
+    else if (op->weight_format)
         op->packing = has_mma && smf_can_multiply_as_stored(op) ? SMF_PACKING_ROWS : SMF_PACKING_FRAGMENTS;
 }
 

@@ -1,172 +1,217 @@
-/* Unpacking quantised weights to f32, and the dot kernel on them, as a part of cpu/simd/template.h.
- * A weight is fma(level, scale, offset), where its level is its code as load_levels gives it. */
+/* The two GEMM kernels for packed weights, as a part of cpu/simd/template.h. A lane is a row of w.
+ *
+ * For each group, one chain of fused multiply-adds starts at the zero point times the negated sum of the
+ * group's x, and takes each x times its weight's level. One more adds that, times the group's scale, to the
+ * total. A level is a code with the least work done on it, so cpu_packed.c scales x to match. */
 #ifndef SMF_OPS_GEMM_SIMD_PACKED_H
 #define SMF_OPS_GEMM_SIMD_PACKED_H
 
-#include "ops/gemm/simd.h"
+#include "base/arithmetic.h"
+#include "cpu/simd/loads.h"
 
 enum {
-    BLOCK_ROWS = SMF_PACKED_BLOCK_ROWS,
-    STEP = 32, /* values that are unpacked at a time: a chunk of 4-bit codes, or two of 8-bit ones */
-    STEP_VECTORS = STEP / WIDTH,
-    PACKED_STREAMS = 4,
-    SEGMENT_GROUPS = SMF_CPU_SEGMENT / SMF_PACKED_LEAST_GROUP,
+    DOT_VECTORS = 6,
+    PANEL_DEPTH = SMF_PACKED_LARGEST_GROUP,
+    PANEL_GROUPS = PANEL_DEPTH / SMF_PACKED_LEAST_GROUP,
+    WORD_PITCH = SMF_PACKED_BLOCK_ROWS * sizeof(uint32_t), /* from one of a row's words to the next */
+    PACKED_PREFETCH_BYTES = 1024,
 };
 
-/* One segment of k of one block of rows. */
-typedef struct packed_segment {
-    const uint8_t *values; /* of the block's first stored row */
-    int64_t row_bytes, count;
-    int group_log2;
-    float scales[SEGMENT_GROUPS][BLOCK_ROWS], offsets[SEGMENT_GROUPS][BLOCK_ROWS];
-} packed_segment;
+typedef uint32_t unaligned_words __attribute__((vector_size(sizeof(words)), aligned(4), may_alias));
 
-INLINE floats load_i8(const void *from) {
-    return __builtin_convertvector(load_s8(from), floats);
-}
+/* A vector of rows of w. Past the last block, it repeats that block. */
+typedef struct row_vector {
+    const char *values, *records;
+    int64_t lane; /* of its first row, in the block */
+} row_vector;
 
-INLINE void read_record(const smf_packed_layout *layout, const char *record, float *scales, float *offsets) {
-    const char *zeros = record + layout->record_bytes - BLOCK_ROWS;
-    int64_t size = layout->scale_dtype == SMF_DTYPE_F32 ? 4 : 2;
-    for (int i = 0; i < BLOCK_ROWS; i += WIDTH) {
-        floats scale = load_as(layout->scale_dtype, record + i * size), zero = splat(0);
-        if (layout->has_zeros)
-            zero = load_i8(zeros + i);
-        else if (layout->bits == 4)
-            zero = splat(layout->codes == SMF_CODES_INT4 ? SMF_INT4_MIDPOINT : SMF_E2M1_LEVEL_OF_ZERO);
-        if (layout->codes == SMF_CODES_E2M1)
-            scale *= 0.5F;
-        store(scales + i, scale);
-        store(offsets + i, -zero * scale);
-    }
-}
-
-INLINE void start_segment(packed_segment *segment, const smf_cpu_packed *w, int64_t block, int64_t k) {
+INLINE row_vector rows_from(const smf_cpu_packed *w, int64_t row) {
     const smf_packed_layout *layout = &w->layout;
-    segment->values = (const uint8_t *)w->bytes + layout->values + block * BLOCK_ROWS * layout->row_bytes +
-                      k * layout->bits / 8;
-    segment->row_bytes = layout->row_bytes;
-    segment->count = smf_min(SMF_CPU_SEGMENT, layout->depth - k);
-    segment->group_log2 = __builtin_ctz((unsigned)(layout->group ? layout->group : SMF_CPU_SEGMENT));
-    for (int i = 0; !layout->group && i < BLOCK_ROWS; i++) {
-        segment->scales[0][i] = 1;
-        segment->offsets[0][i] = layout->codes == SMF_CODES_INT4 ? -SMF_INT4_MIDPOINT : 0;
-    }
-    const char *records = w->bytes + layout->records + block * layout->record_pitch;
-    for (int64_t i = 0; layout->group && i << segment->group_log2 < segment->count; i++)
-        read_record(layout, records + ((k >> segment->group_log2) + i) * layout->record_bytes,
-                    segment->scales[i], segment->offsets[i]);
+    int64_t block = smf_min(row, layout->rows - 1) / SMF_PACKED_BLOCK_ROWS,
+            lane = row % SMF_PACKED_BLOCK_ROWS;
+    return (row_vector){w->bytes + layout->values + block * SMF_PACKED_BLOCK_ROWS * layout->row_bytes +
+                            lane * 4,
+                        w->bytes + layout->records + block * layout->record_pitch, lane};
 }
 
-/* Unpacks STEP values of one row, from position k of the segment on. */
-INLINE void unpack_step(smf_weight_codes codes, bool is_scaled, const packed_segment *segment, int64_t row,
-                        int64_t k, floats weights[STEP_VECTORS]) {
-    const uint8_t *values = segment->values + SMF_FRAGMENT_ROW((uint64_t)row) * (uint64_t)segment->row_bytes;
-    if (codes == SMF_CODES_INT4 || codes == SMF_CODES_E2M1)
-        load_levels(values + (uint64_t)k / 2, codes == SMF_CODES_E2M1, weights);
-#pragma GCC unroll 8
-    for (int i = 0; i < STEP_VECTORS; i++) {
-        int64_t group =
-            (k + i * WIDTH / SMF_PACKED_LEAST_GROUP * SMF_PACKED_LEAST_GROUP) >> segment->group_log2;
-        if (codes == SMF_CODES_INT8 || codes == SMF_CODES_E4M3)
-            weights[i] = codes == SMF_CODES_INT8 ? load_i8(values + k + i * WIDTH)
-                                                 : load_small_e4m3(values + k + i * WIDTH);
-        if (is_scaled && codes == SMF_CODES_E4M3)
-            weights[i] *= splat(segment->scales[group][row]);
-        else if (is_scaled)
-            weights[i] =
-                fused(weights[i], splat(segment->scales[group][row]), splat(segment->offsets[group][row]));
-    }
+INLINE floats group_scale(const smf_packed_layout *layout, row_vector rows, int64_t group) {
+    int64_t size = layout->scale_dtype == SMF_DTYPE_F32 ? 4 : 2;
+    return layout->group
+               ? load_as(layout->scale_dtype, rows.records + group * layout->record_bytes + rows.lane * size)
+               : splat(1);
 }
 
-/* Calls function(codes, is_scaled, ...) with constants, so that each format gets its own loop. */
-#define FOR_CODES(layout, function, ...)                                                                     \
+/* The level of a weight that is zero. */
+INLINE floats group_zero(smf_weight_codes codes, const smf_packed_layout *layout, row_vector rows,
+                         int64_t group) {
+    if (!smf_codes_are_integers(codes) || !layout->has_zeros)
+        return splat(codes == SMF_CODES_INT4   ? SMF_INT4_MIDPOINT
+                     : codes == SMF_CODES_INT8 ? 128
+                                               : SMF_E2M1_LEVEL_OF_ZERO);
+    words zeros =
+        load_u8(rows.records + (group + 1) * layout->record_bytes - SMF_PACKED_BLOCK_ROWS + rows.lane);
+    return __builtin_convertvector((integers)(codes == SMF_CODES_INT8 ? zeros ^ 0x80 : zeros), floats);
+}
+
+INLINE floats start_chain(smf_weight_codes codes, floats zero, float negated_sum) {
+    return codes == SMF_CODES_E4M3 ? splat(0) : zero * splat(negated_sum);
+}
+
+/* A run is what one load gives levels for: a word, or half of one for E2M1. */
+INLINE int run_length(smf_weight_codes codes) {
+    return codes == SMF_CODES_INT4 ? 8 : 4;
+}
+
+INLINE int word_length(smf_weight_codes codes) {
+    return codes == SMF_CODES_INT4 || codes == SMF_CODES_E2M1 ? 8 : 4;
+}
+
+INLINE words load_run(smf_weight_codes codes, const char *word, int position) {
+    words stored = *(const unaligned_words *)word;
+    if (codes == SMF_CODES_E2M1)
+        return e2m1_levels(stored >> position & 0x0F0F0F0F);
+    return codes == SMF_CODES_INT8 ? stored ^ 0x80808080 : stored;
+}
+
+/* An integer stays where it is in the word, unless it would reach the sign. fp8 moves into the lowest
+ * exponents of f32, where it is 2^-120 times its value. */
+INLINE floats level_in(smf_weight_codes codes, words run, int field) {
+    if (codes == SMF_CODES_E4M3)
+        return (floats)((words)((integers)(run << (24 - 8 * field)) >> 4) & 0x87F00000);
+    int bits = 32 / run_length(codes);
+    words level =
+        field + 1 == run_length(codes) ? run >> (32 - bits) : run & ((1U << bits) - 1) << bits * field;
+    return __builtin_convertvector((integers)level, floats);
+}
+
+/* Calls function(codes, ...) with a constant, so that each format gets its own loop. */
+#define FOR_CODES(codes, function, ...)                                                                      \
     do {                                                                                                     \
-        switch ((layout)->codes) {                                                                           \
-        case SMF_CODES_INT4: function(SMF_CODES_INT4, true, __VA_ARGS__); break;                             \
-        case SMF_CODES_E2M1: function(SMF_CODES_E2M1, true, __VA_ARGS__); break;                             \
-        case SMF_CODES_INT8:                                                                                 \
-            (layout)->group ? function(SMF_CODES_INT8, true, __VA_ARGS__)                                    \
-                            : function(SMF_CODES_INT8, false, __VA_ARGS__);                                  \
-            break;                                                                                           \
-        case SMF_CODES_E4M3:                                                                                 \
-            (layout)->group ? function(SMF_CODES_E4M3, true, __VA_ARGS__)                                    \
-                            : function(SMF_CODES_E4M3, false, __VA_ARGS__);                                  \
-            break;                                                                                           \
+        switch (codes) {                                                                                     \
+        case SMF_CODES_INT4: function(SMF_CODES_INT4, __VA_ARGS__); break;                                   \
+        case SMF_CODES_E2M1: function(SMF_CODES_E2M1, __VA_ARGS__); break;                                   \
+        case SMF_CODES_INT8: function(SMF_CODES_INT8, __VA_ARGS__); break;                                   \
+        case SMF_CODES_E4M3: function(SMF_CODES_E4M3, __VA_ARGS__); break;                                   \
         }                                                                                                    \
     } while (0)
 
-INLINE void unpack_as(smf_weight_codes codes, bool is_scaled, const packed_segment *segment, float *to) {
-    for (int64_t row = 0; row < BLOCK_ROWS; row++) {
-        for (int64_t k = 0; k < segment->count; k += STEP) {
-            floats weights[STEP_VECTORS];
-            unpack_step(codes, is_scaled, segment, row, k, weights);
+INLINE void dot_word(smf_weight_codes codes, const float *x, const row_vector *rows, int64_t offset,
+                     floats sums[DOT_VECTORS]) {
 #pragma GCC unroll 8
-            for (int i = 0; i < STEP_VECTORS; i++)
-                store(to + row * SMF_CPU_SEGMENT + k + i * WIDTH, weights[i]);
+    for (int i = 0; i < DOT_VECTORS; i += SMF_PACKED_BLOCK_ROWS / WIDTH)
+        __builtin_prefetch(
+            (const void *)((uintptr_t)rows[i].values + (uintptr_t)offset + PACKED_PREFETCH_BYTES));
+#pragma GCC unroll 2
+    for (int position = 0; position < word_length(codes); position += run_length(codes)) {
+        words runs[DOT_VECTORS];
+#pragma GCC unroll 8
+        for (int i = 0; i < DOT_VECTORS; i++)
+            runs[i] = load_run(codes, rows[i].values + offset, position);
+#pragma GCC unroll 8
+        for (int field = 0; field < run_length(codes); field++) {
+            floats value = splat(x[position + field]);
+#pragma GCC unroll 8
+            for (int i = 0; i < DOT_VECTORS; i++)
+                sums[i] = fused(value, level_in(codes, runs[i], field), sums[i]);
+            __asm__("" ::: "memory"); /* or the compiler holds every mask and value at once, and spills */
         }
     }
 }
 
-static TARGET void unpack(const smf_cpu_packed *w, int64_t block, int64_t k, float *to) {
-    packed_segment segment;
-    start_segment(&segment, w, block, k);
-    FOR_CODES(&w->layout, unpack_as, &segment, to);
+INLINE void dot_packed_as(smf_weight_codes codes, const float *x, const smf_cpu_packed *w, int64_t column,
+                          float *totals) {
+    const smf_packed_layout layout = w->layout;
+    int64_t length = smf_cpu_packed_group(&layout), offset = 0;
+    row_vector rows[DOT_VECTORS];
+    for (int i = 0; i < DOT_VECTORS; i++)
+        rows[i] = rows_from(w, column + i * WIDTH);
+    for (int64_t group = 0, k = 0; k < layout.depth; group++) {
+        floats sums[DOT_VECTORS];
+#pragma GCC unroll 8
+        for (int i = 0; i < DOT_VECTORS; i++)
+            sums[i] = start_chain(codes, group_zero(codes, &layout, rows[i], group), x[layout.depth + group]);
+        for (int64_t end = smf_min(k + length, layout.depth); k < end;
+             k += word_length(codes), offset += WORD_PITCH)
+            dot_word(codes, x + k, rows, offset, sums);
+#pragma GCC unroll 8
+        for (int i = 0; i < DOT_VECTORS; i++)
+            store(totals + i * WIDTH,
+                  fused(sums[i], group_scale(&layout, rows[i], group), load(totals + i * WIDTH)));
+    }
 }
 
-/* Sets one segment's lanes for each row of the block, and meanwhile brings as many bytes from `next` on into
- * L2. */
-INLINE void dot_packed_as(smf_weight_codes codes, bool is_scaled, const packed_segment *segment,
-                          const float *x, uintptr_t next, float lanes[BLOCK_ROWS][SMF_CPU_LANES]) {
-    int step_bytes = codes == SMF_CODES_INT4 || codes == SMF_CODES_E2M1 ? STEP / 2 : STEP;
-    for (int64_t first = 0; first < BLOCK_ROWS; first += PACKED_STREAMS) {
-        floats sums[PACKED_STREAMS][PARTS] = {0};
-        for (int64_t k = 0; k < segment->count; k += STEP) {
-            for (int line = 0; line < PACKED_STREAMS * step_bytes / SMF_CPU_CACHE_LINE;
-                 line++, next += SMF_CPU_CACHE_LINE)
-                __builtin_prefetch((const void *)next, 0, 2);
+static TARGET void dot_packed(const float *x, const smf_cpu_packed *w, int64_t column, float *totals) {
+    for (int i = 0; i < SMF_CPU_TASK_COLUMNS && column + i < w->layout.rows; i += DOT_VECTORS * WIDTH)
+        FOR_CODES(w->layout.codes, dot_packed_as, x, w, column + i, totals + i);
+}
+
+/* Two vectors of rows of w, over at most PANEL_DEPTH values of k. */
+typedef struct level_panel {
+    floats levels[PANEL_DEPTH][2], scales[PANEL_GROUPS][2], zeros[PANEL_GROUPS][2];
+    int64_t first, count, group_length;
+} level_panel;
+
+INLINE void fill_panel(smf_weight_codes codes, const smf_cpu_packed *w, int64_t column, level_panel *panel) {
+    for (int half = 0; half < 2; half++) {
+        row_vector rows = rows_from(w, column + half * WIDTH);
+        for (int64_t i = 0; i * panel->group_length < panel->count; i++) {
+            int64_t group = panel->first / panel->group_length + i;
+            panel->scales[i][half] = group_scale(&w->layout, rows, group);
+            panel->zeros[i][half] = group_zero(codes, &w->layout, rows, group);
+        }
+        const char *word = rows.values + panel->first / word_length(codes) * WORD_PITCH;
+        for (int64_t k = 0; k < panel->count; k += word_length(codes), word += WORD_PITCH) {
+            __builtin_prefetch(
+                (const void *)((uintptr_t)word + PANEL_DEPTH / word_length(codes) * WORD_PITCH), 0, 2);
 #pragma GCC unroll 8
-            for (int stream = 0; stream < PACKED_STREAMS; stream++) {
-                floats weights[STEP_VECTORS];
-                unpack_step(codes, is_scaled, segment, first + stream, k, weights);
-#pragma GCC unroll 8
-                for (int i = 0; i < STEP_VECTORS; i++)
-                    sums[stream][i % PARTS] =
-                        fused(load(x + k + i * WIDTH), weights[i], sums[stream][i % PARTS]);
+            for (int i = 0; i < word_length(codes); i++) {
+                floats level =
+                    level_in(codes, load_run(codes, word, i - i % run_length(codes)), i % run_length(codes));
+                panel->levels[k + i][half] = codes == SMF_CODES_E4M3 ? level * SMF_CPU_E4M3_LIFT : level;
             }
         }
-#pragma GCC unroll 16
-        for (int i = 0; i < PACKED_STREAMS * PARTS; i++)
-            store(lanes[first + i / PARTS] + i % PARTS * WIDTH, sums[i / PARTS][i % PARTS]);
     }
 }
 
-/* Adds each row's lanes to its total from left to right, for a vector of rows at a time. */
-INLINE void add_lanes(float lanes[BLOCK_ROWS][SMF_CPU_LANES], float *totals) {
-    float by_lane[SMF_CPU_LANES][BLOCK_ROWS];
-    transpose(by_lane[0], BLOCK_ROWS, lanes[0], SMF_CPU_LANES, BLOCK_ROWS, SMF_CPU_LANES);
-    for (int row = 0; row < BLOCK_ROWS; row += WIDTH) {
-        floats total = load(totals + row);
-#pragma GCC unroll 16
-        for (int lane = 0; lane < SMF_CPU_LANES; lane++)
-            total += load(by_lane[lane] + row);
-        store(totals + row, total);
+/* x holds PANEL_COLUMNS rows, from the panel's first value on. Their groups' sums lie `to_sums` further. */
+INLINE void multiply_panel(bool has_zero, const level_panel *panel, const float *const x[PANEL_COLUMNS],
+                           int64_t to_sums, float *totals) {
+    for (int64_t group = 0, k = 0; k < panel->count; group++) {
+        floats sums[PANEL_COLUMNS][2];
+#pragma GCC unroll 32
+        for (int i = 0; i < 2 * PANEL_COLUMNS; i++)
+            sums[i / 2][i % 2] =
+                has_zero ? panel->zeros[group][i % 2] * splat(x[i / 2][to_sums + group]) : splat(0);
+        for (int64_t end = smf_min(k + panel->group_length, panel->count); k < end; k++) {
+#pragma GCC unroll 32
+            for (int i = 0; i < 2 * PANEL_COLUMNS; i++)
+                sums[i / 2][i % 2] = fused(splat(x[i / 2][k]), panel->levels[k][i % 2], sums[i / 2][i % 2]);
+        }
+#pragma GCC unroll 32
+        for (int i = 0; i < 2 * PANEL_COLUMNS; i++) {
+            float *total = totals + i / 2 * SMF_CPU_TASK_COLUMNS + i % 2 * WIDTH;
+            store(total, fused(sums[i / 2][i % 2], panel->scales[group][i % 2], load(total)));
+        }
     }
 }
 
-static TARGET void dot_packed(const float *x, int64_t rows, const smf_cpu_packed *w, int64_t block,
-                              float *totals) {
+static TARGET void panels_packed(const float *x, int64_t pitch, int64_t rows, const smf_cpu_packed *w,
+                                 int64_t column, float *totals) {
     const smf_packed_layout *layout = &w->layout;
-    uintptr_t next_block =
-        (uintptr_t)w->bytes + (uintptr_t)(layout->values + (block + 1) * BLOCK_ROWS * layout->row_bytes);
-    packed_segment segment;
-    float lanes[BLOCK_ROWS][SMF_CPU_LANES];
-    for (int64_t k = 0; k < layout->depth; k += SMF_CPU_SEGMENT) {
-        start_segment(&segment, w, block, k);
-        for (int64_t row = 0; row < rows; row++) {
-            FOR_CODES(layout, dot_packed_as, &segment, x + row * layout->depth + k,
-                      next_block + (uintptr_t)(k * layout->bits / 8 * BLOCK_ROWS), lanes);
-            add_lanes(lanes, totals + row * SMF_CPU_TASK_COLUMNS);
+    level_panel panel;
+    panel.group_length = smf_cpu_packed_group(layout);
+    for (panel.first = 0; panel.first < layout->depth; panel.first += PANEL_DEPTH) {
+        panel.count = smf_min(PANEL_DEPTH, layout->depth - panel.first);
+        int64_t to_sums = layout->depth - panel.first + panel.first / panel.group_length;
+        for (int i = 0; i < SMF_CPU_TASK_COLUMNS && column + i < layout->rows; i += 2 * WIDTH) {
+            FOR_CODES(layout->codes, fill_panel, w, column + i, &panel);
+            for (int64_t first = 0; first < rows; first += PANEL_COLUMNS) {
+                const float *lines[PANEL_COLUMNS];
+                for (int row = 0; row < PANEL_COLUMNS; row++)
+                    lines[row] = x + smf_min(first + row, rows - 1) * pitch + panel.first;
+                multiply_panel(layout->codes != SMF_CODES_E4M3, &panel, lines, to_sums,
+                               totals + first * SMF_CPU_TASK_COLUMNS + i);
+            }
         }
     }
 }

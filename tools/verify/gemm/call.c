@@ -78,7 +78,8 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
     verify_spread(trial, "x", verify_trial_gap(trial, desc->input_dtype), 0, 0);
     verify_spread(trial, "w", 2 * verify_trial_gap(trial, desc->weight_dtype), 0, 0);
     verify_spread(trial, "y", y_stride - desc->n, 0, 0);
-    trial->oracle->weights = (harness_weights){desc, trial->run->pools.seed, item->values == VERIFY_INTEGERS};
+    trial->oracle->weights =
+        (harness_weights){desc, trial->run->pools.seed, .is_exact = item->values == VERIFY_INTEGERS};
     trial->live_rows = item->gemm.m;
     trial->result_width = desc->n;
     return SMF_OK;

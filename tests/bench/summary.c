@@ -2,7 +2,7 @@
 #include "base/arithmetic.h"
 #include "bench/bed.h"
 
-static const smf_op_desc op = {.name = "op", .input_dtype = SMF_DTYPE_BF16};
+static const smf_op_desc op = {.name = "op", .input_dtype = SMF_DTYPE_BF16, .weight_dtype = SMF_DTYPE_BF16};
 static json_object *report;
 
 static void release(void) {
@@ -17,7 +17,7 @@ static void summarize(bench_case *cases, size_t count) {
                              .peak_rates[SMF_DTYPE_BF16] = 1000,
                              .compares_exactness = true};
     for (size_t i = 0; i < count; i++) {
-        cases[i].desc = &op;
+        cases[i].desc = cases[i].desc ? cases[i].desc : &op;
         cases[i].has_run = true;
     }
     bool failed;
@@ -51,6 +51,21 @@ Test(summary, gemm_needs_both_the_mean_and_the_worst) {
         cr_assert_eq(number_at("/summary/0/worst"), speeds[i].first);
         cr_assert(i > 0 || number_at("/summary/0/geometric_mean") == 0.99);
     }
+}
+
+Test(summary, quantised_weights_have_targets_of_their_own) {
+    smf_op_desc small = op, large;
+    small.weight_format = SMF_WEIGHTS_INT4, small.n = small.k = 4096;
+    large = small, large.n = 28672;
+    bench_case cases[] = {
+        {.desc = &small, .sizes.rows = 1, .seconds = 1, .baseline_seconds = 1.1, .dense_seconds = 2},
+        {.desc = &large, .sizes.rows = 16, .seconds = 1, .dense_seconds = 3.5},
+        {.desc = &large, .sizes.rows = 2048, .seconds = 1, .dense_seconds = 0.8}};
+    summarize(cases, SMF_COUNT_OF(cases));
+    ASSERT_CONTAINS(json_object_get_string(json_at(report, "/summary/0/needs")), "cuBLASLt");
+    cr_assert(is_met(7) && is_met(8) && !is_met(9));
+    cr_assert_eq(number_at("/summary/8/worst"), 3.5);
+    cr_assert_eq(number_at("/summary/9/worst"), 0.8);
 }
 
 Test(summary, times_must_stay_low_and_shares_high) {

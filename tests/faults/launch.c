@@ -25,17 +25,20 @@ static void bind_to(smf_backend backend, bool check_pointers) {
     smf_error error;
     load_simulator("h100");
     const char *profile = write_kernel_profile("profile.yaml", "sm_90");
-    scratch_file("profile.yaml",
-                 test_text("%sdtype: f16\ntokens: 8\ncontext: 64\nops:\n"
-                           "- {name: gemm, gemm: {n: 256, k: 128}}\n"
-                           "- {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64}}\n"
-                           "- {name: norm, norm: {width: 64}}\n"
-                           "- {name: rotary, rotary: {heads: 1, head_dim: 64}}\n"
-                           "- {name: activation, activation: {width: 64, function: silu}}\n"
-                           "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
-                           "- {name: quantize, quantize: {width: 64}}\n"
-                           "- {name: log_softmax, log_softmax: {width: 64}}\n",
-                           read_text_file(profile)));
+    scratch_file(
+        "profile.yaml",
+        test_text(
+            "%sdtype: f16\ntokens: 8\ncontext: 64\nops:\n"
+            "- {name: gemm, gemm: {n: 256, k: 128}}\n"
+            "- {name: packed, gemm: {n: 16, k: 32, weight_format: int4, group_size: 16, act_order: true}}\n"
+            "- {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64}}\n"
+            "- {name: norm, norm: {width: 64}}\n"
+            "- {name: rotary, rotary: {heads: 1, head_dim: 64}}\n"
+            "- {name: activation, activation: {width: 64, function: silu}}\n"
+            "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
+            "- {name: quantize, quantize: {width: 64}}\n"
+            "- {name: log_softmax, log_softmax: {width: 64}}\n",
+            read_text_file(profile)));
     smf_engine *engine = build_engine(profile);
     smf_selection_request request = smf_selection_request_pinned(backend);
     smf_device_properties device = smf_device_properties_default();
@@ -99,6 +102,23 @@ static smf_status custom(smf_error *error) {
     return observe_output(UNDER_FAULTS(smf_custom_kernel_launch(kernel, &args, error)));
 }
 
+static smf_status pack_and_multiply(smf_error *error) {
+    static const int32_t codes[4][16] = {{0x12345678}},
+                         g_idx[32] = {1, 1, 1, 1, 1, 1, 1, 1, [24] = 1, 1, 1, 1, 1, 1, 1, 1};
+    static const float scales[2][16] = {{1}, {2}};
+    const smf_checkpoint_tensor layer[] = {{"qweight", "I32", (int64_t[]){4, 16}, 2, codes},
+                                           {"scales", "F32", (int64_t[]){2, 16}, 2, scales},
+                                           {"g_idx", "I32", (int64_t[]){32}, 1, g_idx}};
+    _Alignas(16) char packed[2048];
+    smf_pack_args packing = {sizeof packing, &(smf_checkpoint_layer){layer, 3}, 1, NULL, packed,
+                             sizeof packed};
+    smf_gemm_args args = {
+        .struct_size = sizeof args, .m = TOKENS, .x = on_device->in, .packed = packed, .y = on_device->out};
+    smf_status status = UNDER_FAULTS(smf_pack(op_named("packed"), &packing, &args.packed_layout, error));
+    return observe_output(status == SMF_OK ? UNDER_FAULTS(smf_gemm(op_named("packed"), &args, error))
+                                           : status);
+}
+
 static void sweep_gpu_launches(void) {
     scenario *const launches[] = {SMF_KIND_LIST(LAUNCH_OF) custom};
     for (size_t i = 0; i < SMF_COUNT_OF(launches); i++) {
@@ -126,4 +146,5 @@ Test(launch, on_the_cpu) {
         else
             cr_expect_eq(count_calls(launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);
     }
+    sweep(pack_and_multiply, KIND(ALLOCATION));
 }

@@ -1,5 +1,6 @@
 #include "plan/calls.h"
 
+#include "formats/weights.h"
 #include "harness/call.h"
 
 #include <inttypes.h>
@@ -33,6 +34,8 @@ static void draw_sizes(maker *made, int64_t rows) {
 static void place(maker *made, const harness_tensor *tensor, smf_dtype out_dtype) {
     bool is_loose = tensor->operand->alignment == SMF_ELEMENT_ALIGNED;
     int64_t vector = (int64_t)made->details.alignment_bytes, gaps[SMF_MAX_RANK - 1] = {0};
+    if (tensor->operand->alignment == SMF_ALIGNED_TO_16)
+        vector = 16;
     int64_t step = is_loose ? 1 : vector / (int64_t)smf_dtype_size(made->details.desc->input_dtype);
     for (int axis = 0; axis < tensor->rank - 1; axis++)
         gaps[axis] = one_in(made->random, 2) ? 0 : step * roll_size(made->random, 64);
@@ -65,6 +68,8 @@ static smf_status make(maker *made, const smf_op *op, int64_t rows, smf_error *e
     HARNESS_EACH(tensor, &made->call)
         if (tensor->is_present && !(is_in_place && tensor->operand->presence == SMF_IN_PLACE_BY_DEFAULT))
             place(made, tensor, launch.out_dtype);
+    if (made->call.desc.weight_format)
+        made->call.args.as_gemm.packed_layout = smf_packed_layout_id(&made->call.desc);
     SMF_TRY(reserve(made, op, &launch, error));
     return harness_call_launch(op, &made->call.args, &launch, error);
 }

@@ -91,9 +91,14 @@ smf_status kernels_fit_the_device(const sample *drawn, smf_plan *plan, smf_error
 static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
     static const int first_cc[] = {
         [SMF_DTYPE_F32] = INT32_MAX, [SMF_DTYPE_F16] = 75, [SMF_DTYPE_BF16] = 80, [SMF_DTYPE_FP8_E4M3] = 89};
-    return drawn->device.has_tensor_cores &&
-           (int)smf_device_cc(&drawn->device) >= first_cc[op->input_dtype] &&
-           (op->k + op->head_dim) % 16 == 0 && op->head_dim <= 256 && op->kind <= SMF_OP_ATTENTION;
+    int first = first_cc[op->input_dtype];
+    if (op->activation_scales && op->weight_format != SMF_WEIGHTS_INT8)
+        first = (int)smf_min(first, first_cc[SMF_DTYPE_FP8_E4M3]);
+    else if (op->activation_scales && op->k <= 65536)
+        first = 75;
+    return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
+           (op->weight_format || (op->k + op->head_dim) % 16 == 0) && op->head_dim <= 256 &&
+           op->kind <= SMF_OP_ATTENTION;
 }
 
 static bool warns_of_plain_kernels(const smf_plan *plan, const smf_op_desc *op) {

@@ -35,8 +35,23 @@ static const char *flag(const char *key, bool value) {
 
 /* ---- Operations ---- */
 
+static const char *const weight_formats[] = {"int4, group_size: 128, zero_points: true",
+                                             "int4, group_size: 48, act_order: true",
+                                             "int8, activation_scales: token",
+                                             "int8, group_size: 32",
+                                             "fp8, activation_scales: static",
+                                             "fp8_block, activation_scales: block",
+                                             "nvfp4",
+                                             "mxfp4",
+                                             "mxfp8"};
+
 static const char *draw_gemm(dice *random, const sample_bounds *bounds) {
     const char *text = number("n", roll_size(random, one_in(random, 3) ? KIB : bounds->width));
+    if (one_in(random, 4)) {
+        ADD(text, number("k", roll_size(random, bounds->width)));
+        ADD(text, word("weight_format", ROLL_ITEM(random, weight_formats)));
+        return ADD(text, word("dtype", ROLL_ITEM(random, wide_dtypes)));
+    }
     ADD(text, number("k", roll_multiple(random, MMA_STEP, bounds->width)));
     if (one_in(random, 4))
         ADD(text, word("output_dtype", ROLL_ITEM(random, wide_dtypes)));
@@ -110,7 +125,7 @@ static const char *draw_ops(dice *random, const sample_bounds *bounds) {
         int64_t kind = roll(random, SMF_OP_GEMM, one_in(random, 2) ? SMF_OP_ATTENTION : SMF_OP_KIND_END - 1);
         const char *shape = shapes[kind] ? shapes[kind](random, bounds)
                                          : draw_fields(smf_kind_of((smf_op_kind)kind), random, bounds);
-        if (one_in(random, 4))
+        if (!strstr(shape, "weight_format") && one_in(random, 4))
             ADD(shape, word("dtype", kind == SMF_OP_GEMM ? ROLL_ITEM(random, dtypes)
                                                          : ROLL_ITEM(random, wide_dtypes)));
         ADD(text, test_text("  - {name: op%" PRId64 ", %s: {%.*s}}\n", left,

@@ -160,6 +160,17 @@ static void try_field(const smf_kind *kind, const smf_field *field) {
                                          [SMF_FIELD_REAL] = "0.5",
                                          [SMF_FIELD_FLAG] = "true",
                                          [SMF_FIELD_NEGATED_FLAG] = "false"};
+    /* These fields are valid only beside others. */
+    static const char *const combinations[][2] = {{"group_size", "32, weight_format: int4"},
+                                                  {"zero_points", "true, weight_format: int4"},
+                                                  {"act_order", "true, weight_format: int4, group_size: 16"},
+                                                  {"activation_scales", "token, weight_format: fp8"}};
+    for (size_t i = 0; i < SMF_COUNT_OF(combinations); i++) {
+        if (strcmp(smf_field_key(field), combinations[i][0]) == 0) {
+            try_kind(kind, "f16", field, combinations[i][1]);
+            return;
+        }
+    }
     for (size_t choice = 1; field->choices && field->choices[choice]; choice++)
         try_kind(kind, "f16", field, field->choices[choice]);
     if (!field->choices && !field->is_required)

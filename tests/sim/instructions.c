@@ -73,6 +73,11 @@ EXAMPLES(floats,
     {"tanh.approx.f32 %r0, 0f7f800000", 0x3f800000}, {"copysign.f32 %r0, -1.0, 2.0", 0xc0000000},
     {"fma.rn.f64 %rd0, 0d3ff0000000000001, 0d3ff0000000000001, 0dbff0000000000002", 0x3970000000000000},
     {"mov.b32 %r1, 0x3c004000; add.rn.f16x2 %r0, %r1, %r1", 0x40004400},
+    /* Ties that a tiny addend breaks, subnormals, signed zeros, and NaN. */
+    {"mov.b32 %r1, 0x3fc03fc0; mov.b32 %r2, 0x3f813f81; mov.b32 %r3, 0x80010000; fma.rn.bf16x2 %r0, %r1, %r2, %r3", 0x3fc13fc2},
+    {"mov.b32 %r1, 0x3e003e00; mov.b32 %r2, 0x3c013c01; mov.b32 %r3, 0x80010000; fma.rn.f16x2 %r0, %r1, %r2, %r3", 0x3e013e02},
+    {"mov.b32 %r1, 0x80000010; mov.b32 %r2, 0x7b007b00; mov.b32 %r3, 0x80008000; fma.rn.bf16x2 %r0, %r1, %r2, %r3", 0x80003a80},
+    {"mov.b32 %r1, 0x7c000003; mov.b32 %r2, 0x00003800; mov.b32 %r3, 0; fma.rn.f16x2 %r0, %r1, %r2, %r3", 0x7fff0002},
     {"mov.b16 %h1, 0x3f88; mov.b16 %h2, 0x0001; fma.rn.bf16 %h0, %h1, %h1, %h2", 0x3f91})
 
 EXAMPLES(conversions,

@@ -90,6 +90,43 @@ Test(slow_faults, gemm_in_fp8) {
     EXPECT_CAUGHT("targets: sm_89\ndtype: fp8\n" SMALL_GEMM, "gemm_mma_*_splitk gemm_mma_*_replay", faults);
 }
 
+#define PACKED_GEMM(keys)                                                                                    \
+    "tokens: {max: 40}\nops: [{name: op, gemm: {n: 72, k: 512, weight_format: " keys "}}]\n"
+
+Test(faults, gemm_on_int4) {
+    static const fault faults[] = {
+        {"a swapped nibble", "gemm_mma_*", "formats/unpack.cuh", "word >> 4 \\* index",
+         "word >> 4 * (index ^ 1)", "exact_integers", WRONG_VALUE},
+        {"a wrong scale index", "gemm_mma_*", "gemm/operand_a.cuh", "0x3232", "0x1010", "exact_integers",
+         WRONG_VALUE},
+        {"one group for a whole stage", "gemm_mma_*", "gemm/operand_a.cuh", "slice \\* kSliceK / kGroup", "0",
+         "exact_integers", WRONG_VALUE},
+        {"a missing zero offset", "gemm_mma_*", "formats/unpack.cuh",
+         "HasZeros \\? zero :", "false ? zero :", "exact_integers", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" PACKED_GEMM("int4, group_size: 32, zero_points: true"),
+                  "gemm_mma_*_16x*", faults);
+}
+
+Test(slow_faults, gemm_on_fp4) {
+    static const fault faults[] = {
+        {"a lost sign", "gemm_wgmma_*", "formats/unpack.cuh", "index\\) & kPairSigns", "index) & 0x8000",
+         "exact_integers", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_90\ndtype: f16\n" PACKED_GEMM("nvfp4"), "gemm_wgmma_*", faults);
+}
+
+Test(slow_faults, gemm_with_block_scales) {
+    static const fault faults[] = {
+        {"the first block's scale for all", "gemm_mma_*", "gemm/promotion.cuh", "block\\+\\+", "block",
+         "accuracy", WRONG_VALUE},
+        {"a scale that is rounded down", "gemm_quantize_*", "gemm/stage_input.cu", " \\+ 0x7FFFFFu", "",
+         "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_89\ndtype: bf16\n" PACKED_GEMM("fp8_block, activation_scales: block_ue8m0"),
+                  "gemm_mma_*", faults);
+}
+
 Test(faults, attention_on_mma_sync) {
     static const fault faults[] = {
         {"a causal mask that is off by one", "*_prefill_*", "attention/fragment.cuh", "key < seen",

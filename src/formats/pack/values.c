@@ -86,32 +86,56 @@ static bool holds_wide_value(const uint8_t *values, int64_t count) {
     return found >> 4;
 }
 
-/* Writes one row's codes in the order of k, with zeros after them. */
-static void copy_row(const smf_layer *layer, int64_t row, uint8_t *to) {
-    const smf_stored_codes *stored = &layer->weights;
-    int bits = layer->layout.bits;
-    int64_t k = layer->op->k, bytes = smf_ceil_div(k * bits, 8);
-    if (stored->arrangement != SMF_ALONG_ROWS || layer->order) {
-        memset(to, 0, (size_t)layer->layout.row_bytes);
-        for (int64_t i = 0; i < k; i++)
-            to[i * bits / 8] |= smf_stored_code(stored, bits, row, source_column(layer, i)) << i * bits % 8;
-        return;
-    }
-    memcpy(to, (const char *)stored->tensor->data + row * stored->pitch, (size_t)bytes);
-    memset(to + bytes, 0, (size_t)(layer->layout.row_bytes - bytes));
-    for (int64_t i = 0; bits == 8 && !stored->is_signed && i < bytes; i++)
-        to[i] ^= 0x80;
+/* Copies `count` codes that each have a byte, in the given order if there is one, and flips these bits. */
+static void gather_codes(const uint8_t *restrict from, const int32_t *restrict order, int64_t count,
+                         uint8_t flip, uint8_t *restrict to) {
+    for (int64_t i = 0; order && i < count; i++)
+        to[i] = from[order[i]] ^ flip;
+    for (int64_t i = 0; !order && i < count; i++)
+        to[i] = from[i] ^ flip;
 }
 
-/* `spare` has room for a row if its words are not next to each other, and is otherwise NULL. */
+static void spread_nibbles(const uint8_t *restrict from, int64_t bytes, uint8_t *restrict to) {
+    for (int64_t i = 0; i < bytes; i++)
+        to[2 * i] = from[i] & 0xF, to[2 * i + 1] = from[i] >> 4;
+}
+
+static void join_nibbles(const uint8_t *restrict from, int64_t bytes, uint8_t *restrict to) {
+    for (int64_t i = 0; i < bytes; i++)
+        to[i] = (uint8_t)((from[2 * i] & 0xF) | from[2 * i + 1] << 4);
+}
+
+/* Writes one row's codes in the order of k, with zeros after them. `spare` has room for four rows. */
+static void copy_row(const smf_layer *layer, const uint8_t *source, uint8_t *spare, uint8_t *to) {
+    const smf_stored_codes *stored = &layer->weights;
+    int64_t k = layer->op->k, bytes = smf_ceil_div(k * layer->layout.bits, 8);
+    memset(to + bytes, 0, (size_t)(layer->layout.row_bytes - bytes));
+    if (layer->layout.bits == 8) {
+        gather_codes(source, layer->order, k, stored->is_signed ? 0 : 0x80, to);
+    } else if (stored->arrangement == SMF_ALONG_ROWS && !layer->order) {
+        memcpy(to, source, (size_t)bytes);
+    } else {
+        uint8_t *spread = spare + 2 * bytes;
+        if (stored->arrangement == SMF_ALONG_ROWS) {
+            spread_nibbles(source, bytes, spread);
+            source = spread;
+        }
+        spare[2 * bytes - 1] = 0;
+        gather_codes(source, layer->order, k, stored->is_signed ? SMF_INT4_MIDPOINT : 0, spare);
+        join_nibbles(spare, bytes, to);
+    }
+}
+
+/* `spare` has room for five rows. The first holds a row whose words are not next to each other. */
 static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t count, char *packed,
                                uint32_t *spare, smf_error *error) {
     const smf_stored_codes *stored = &layer->weights;
+    bool is_interleaved = word_step(layer) > 1;
     for (int64_t row = first; row < first + count; row++) {
         const uint8_t *source = (const uint8_t *)stored->tensor->data + row * stored->pitch;
         uint32_t *words = packed_row(layer, packed, row);
-        uint8_t *to = (uint8_t *)(spare ? spare : words);
-        copy_row(layer, row, to);
+        uint8_t *to = (uint8_t *)(is_interleaved ? spare : words);
+        copy_row(layer, source, (uint8_t *)spare + layer->layout.row_bytes, to);
         bool is_nan = layer->layout.codes == SMF_CODES_E4M3 && holds_nan(to, layer->op->k);
         if (is_nan || (stored->arrangement == SMF_ONE_A_BYTE && holds_wide_value(source, layer->op->k)))
             return SMF_BAD_TENSOR(error, stored->tensor,
@@ -120,7 +144,7 @@ static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t co
                                   is_nan ? "a NaN" : "a value past 4 bits", row);
         if (layer->op->packing == SMF_PACKING_FRAGMENTS)
             arrange_row(layer, to);
-        for (int64_t i = 0, end = spare ? layer->layout.row_bytes / 4 : 0; i < end; i++)
+        for (int64_t i = 0, end = is_interleaved ? layer->layout.row_bytes / 4 : 0; i < end; i++)
             words[i * SMF_PACKED_BLOCK_ROWS] = spare[i];
     }
     return SMF_OK;
@@ -197,10 +221,9 @@ smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, 
         pack_by_columns(layer, first, count, packed);
         return SMF_OK;
     }
-    uint32_t *spare = word_step(layer) > 1 ? malloc((size_t)layer->layout.row_bytes) : NULL;
-    smf_status status = spare || word_step(layer) == 1
-                            ? pack_by_rows(layer, first, count, packed, spare, error)
-                            : SMF_FAIL_MEMORY(error);
+    uint32_t *spare = malloc(5 * (size_t)layer->layout.row_bytes);
+    smf_status status =
+        spare ? pack_by_rows(layer, first, count, packed, spare, error) : SMF_FAIL_MEMORY(error);
     free(spare);
     return status;
 }

@@ -9,6 +9,8 @@ context: 2048
 ops:
   - {name: split, gemm: {n: 16, k: 4096, whole_n: 48}}
   - {name: scaled, dtype: fp8, gemm: {n: 64, k: 128}}
+  - {name: packed, gemm: {n: 20, k: 100, weight_format: int4, group_size: 32, zero_points: true, act_order: true}}
+  - {name: native, gemm: {n: 16, k: 200, weight_format: fp8_block, activation_scales: block}}
   - {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64, window: 1024, softcap: 30}}
   - {name: norm, norm: {width: 24, heads: 2, type: layer, weight_plus_one: true, weight_per_head: true}}
   - {name: rotary, rotary: {heads: 2, kv_heads: 1, head_dim: 16, rotary_dim: 8, interleaved: true}}

@@ -1,0 +1,91 @@
+/* What the planned decode routes of quantised weights do, counted on a few simulated blocks. */
+#include "rig.h"
+
+#include "base/arithmetic.h"
+#include "formats/weights.h"
+#include "internal/calls.h"
+
+#include <smforge/pack.h>
+
+enum {
+    SIDE = 4096,
+    SECTOR_BYTES = 32,
+    SAMPLED_BLOCKS = 2,
+    WARP_LANES = 32,
+    ROWS = 16,
+};
+
+/* The values do not matter here, so the inputs stay as they were allocated. Returns the launch that
+ * multiplies. */
+static const smf_sim_launch *launch(const gemm_rig *rig, const smf_op *op, void *packed, int64_t m) {
+    smf_error error;
+    smf_gemm_args args = {.struct_size = sizeof args,
+                          .m = m,
+                          .x = device_bytes(rig, (size_t)m * SIDE * 2),
+                          .y = device_bytes(rig, (size_t)m * SIDE * 2),
+                          .packed = packed,
+                          .packed_layout = smf_packed_layout_id(&smf_op_plan_of(op)->desc)};
+    ASSERT_OK(smf_op_workspace_bytes(op, NULL, &args.workspace_bytes, &error));
+    args.workspace = device_bytes(rig, args.workspace_bytes);
+    rig->sim.clear_log();
+    rig->sim.sample_blocks(SAMPLED_BLOCKS);
+    ASSERT_OK(smf_gemm(op, &args, &error));
+    size_t index = 0;
+    while (rig->sim.launch_at(index) && rig->sim.launch_at(index)->total.mma_instructions == 0)
+        index++;
+    cr_assert_not_null(rig->sim.launch_at(index), "no kernel used tensor cores");
+    return rig->sim.launch_at(index);
+}
+
+static void check_decode(const char *device, const char *dtype, const char *format,
+                         double most_instructions) {
+    const char *rest =
+        test_text("tokens: {max: %d}\nops: [{name: square, gemm: {n: %d, k: %d, weight_format: %s}}]", ROWS,
+                  SIDE, SIDE, format);
+    gemm_rig rig = rig_open(plan_for(device, dtype, SMF_PLAN_BEST, rest), device, 0);
+    const smf_op *op = smf_op_at(rig.context, 0);
+    void *packed = device_bytes(&rig, smf_op_packed_bytes(op));
+    int sm_count = smf_context_device(rig.context).sm_count;
+    for (int64_t m = 1; m <= ROWS; m += ROWS - 1) {
+        const smf_sim_launch *record = launch(&rig, op, packed, m);
+        const char *what = test_text("%s on %s, %s", format, device, record->kernel);
+        double blocks = (double)record->grid[0] * record->grid[1],
+               whole = blocks / (double)record->blocks_run;
+        double bytes = (double)smf_op_packed_bytes(op), covered = 0;
+        for (size_t i = 0; i < record->traffic_count; i++)
+            if (record->traffic[i].address == (uintptr_t)packed)
+                covered = (double)record->traffic[i].unique_read_bytes * whole / bytes;
+        double fetched = (double)record->total.global_read_sectors * SECTOR_BYTES * whole / bytes;
+        double instructions = (double)record->in_mma_loops.instructions * WARP_LANES * whole / SIDE / SIDE;
+        cr_expect_float_eq(covered, 1, 0.01, "%s: the blocks' shares are %.3f of the weights", what, covered);
+        /* Each block also fetches x, and each warp block scales. Half-used sectors would double the figure.
+         */
+        cr_expect(m > 1 || fetched < 1.2, "%s fetches %.3f times the weights", what, fetched);
+        cr_expect_geq(blocks, 0.96 * sm_count, "%s: %.0f blocks for %d SMs", what, blocks, sm_count);
+        cr_expect_eq(record->total.shared_bank_conflicts, 0, "%s has bank conflicts", what);
+        cr_expect_eq(record->total.local_bytes, 0, "%s spills", what);
+        cr_expect_leq(instructions, most_instructions, "%s takes %.2f instructions a weight", what,
+                      instructions);
+    }
+    rig_close(&rig);
+}
+
+/* The budgets count PTX instructions in the whole main loop, of which unpacking takes about two. */
+#define AWQ "int4, group_size: 128, zero_points: true", 4.6
+#define BLOCK_FP8 "fp8_block, activation_scales: block", 6
+
+Test(packed, decode_reads_each_byte_once_on_all_sms) {
+    check_decode("a100", "f16", AWQ);
+    check_decode("h100", "bf16", BLOCK_FP8);
+}
+
+Test(slow_packed, decode_reads_each_byte_once_on_all_sms) {
+    const char *devices[] = {"t4", "a10", "rtx-4090", "h100", "rtx-5090"};
+    for (size_t i = 0; i < SMF_COUNT_OF(devices); i++) {
+        const char *dtype = i == 0 ? "f16" : "bf16";
+        check_decode(devices[i], dtype, AWQ);
+        check_decode(devices[i], dtype, BLOCK_FP8);
+        check_decode(devices[i], dtype, "nvfp4", 5.7);
+        check_decode(devices[i], dtype, "int8, activation_scales: token", 2.5);
+    }
+}

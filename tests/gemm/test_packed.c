@@ -1,4 +1,5 @@
-/* What the planned decode routes of quantised weights do, counted on a few simulated blocks. */
+/* Quantised weights: what their decode routes do, counted on a few simulated blocks, and the C packer's
+ * refusals. */
 #include "rig.h"
 
 #include "base/arithmetic.h"
@@ -67,6 +68,37 @@ static void check_decode(const char *device, const char *dtype, const char *form
         cr_expect_leq(instructions, most_instructions, "%s takes %.2f instructions a weight", what,
                       instructions);
     }
+    rig_close(&rig);
+}
+
+Test(packed, a_wrong_call_of_the_packer_is_refused) {
+    const char *rest = "tokens: {max: 1}\nops: [{name: op, gemm: {n: 16, k: 32, weight_format: int8}}]";
+    gemm_rig rig = rig_open(plan_for("a100", "f16", SMF_PLAN_BEST, rest), "a100", 0);
+    const smf_op *op = smf_op_at(rig.context, 0);
+    static const int8_t codes[16][32];
+    smf_checkpoint_tensor tensors[] = {{"weight", "I8", (int64_t[]){16, 32}, 2, codes},
+                                       {"weight_scale", "F32", .data = &(float){1}}};
+    _Alignas(16) char packed[1024];
+    const smf_pack_args valid = {sizeof valid,           &(smf_checkpoint_layer){tensors, 2}, 1, NULL, packed,
+                                 smf_op_packed_bytes(op)};
+    smf_error error;
+    uint64_t layout = 0;
+    ASSERT_OK(smf_pack(op, &valid, &layout, &error));
+    cr_assert_neq(layout, 0);
+
+    smf_pack_args args = valid;
+    args.packed_bytes--;
+    ASSERT_FAILS(smf_pack(op, &args, &layout, &error), SMF_ERROR_ARGUMENT, "smf_op_packed_bytes");
+    cr_assert_eq(layout, 0, "a failure leaves a layout that a call would accept");
+    args = valid, args.packed = packed + 8;
+    ASSERT_FAILS(smf_pack(op, &args, &layout, &error), SMF_ERROR_ARGUMENT, "aligned to 16");
+    args = valid, args.layers = NULL;
+    ASSERT_FAILS(smf_pack(op, &args, &layout, &error), SMF_ERROR_ARGUMENT, "0 layers");
+    ASSERT_FAILS(smf_pack(op, &valid, NULL, &error), SMF_ERROR_ARGUMENT, "a place for the layout");
+    tensors[0].shape = (int64_t[]){INT64_MAX, INT64_MAX};
+    ASSERT_FAILS(smf_pack(op, &valid, &layout, &error), SMF_ERROR_INPUT, "weight has the shape");
+    tensors[1].data = NULL;
+    ASSERT_FAILS(smf_pack(op, &valid, &layout, &error), SMF_ERROR_ARGUMENT, "tensor 1 of a layer");
     rig_close(&rig);
 }
 

@@ -95,6 +95,8 @@ typedef struct smf_cache_write_args {
     int64_t k_cache_page_stride, k_cache_token_stride, k_cache_head_stride;
     int64_t v_cache_page_stride, v_cache_token_stride, v_cache_head_stride;
     smf_dtype input_dtype, weight_dtype; /* of k and v, and of the caches */
+    /* [kv_heads], positive and finite, or NULL for 1. Only for fp8 caches, which get value / scale. */
+    const float *k_scale, *v_scale;
 } smf_cache_write_args;
 
 SMF_API smf_status smf_cache_write(const smf_op *op, const smf_cache_write_args *args, smf_error *error);

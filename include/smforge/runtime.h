@@ -136,6 +136,8 @@ typedef struct smf_attention_args {
     size_t workspace_bytes;
     void *stream;                        /* a CUstream */
     smf_dtype input_dtype, weight_dtype; /* of q, and of k and v */
+    /* [kv_heads], positive and finite, or NULL for 1. Only for an fp8 cache, which holds value / scale. */
+    const float *k_scale, *v_scale;
 } smf_attention_args;
 
 SMF_API smf_status smf_attention(const smf_op *op, const smf_attention_args *args, smf_error *error);

@@ -1,15 +1,17 @@
 // The operation that a kernel is compiled for, and the arguments of one call.
 //
-//   ELEMENT   f32, f16 or bf16        HEAD_DIM
+//   ELEMENT   f32, f16 or bf16        HEAD_DIM        FP8_CACHE   defined if the cache is fp8
 #pragma once
 
 #include "attention/layout.h"
+#include "formats/cache.cuh"
 #include "ptx/memory.cuh"
 #include "ptx/sync.cuh"
 
 namespace smf {
 
 using Element = ELEMENT;
+using Cached = CachedAs<Element>;
 constexpr int kHeadDim = HEAD_DIM;
 
 template <class T>
@@ -34,7 +36,13 @@ struct alignas(SMF_ATTENTION_SPLIT_BYTES) Split {
 #define SMF_FIELD(TYPE, NAME) TYPE NAME;
 #define SMF_PARAMETER(TYPE, NAME) TYPE NAME,
 #define SMF_VALUE(TYPE, NAME) NAME,
-#define SMF_ARGUMENTS(X) SMF_ATTENTION_CALL_ARGUMENTS(X) SMF_ATTENTION_DERIVED_ARGUMENTS(X)
+#ifdef FP8_CACHE
+#define SMF_CACHE_ARGUMENTS(X) SMF_ATTENTION_FP8_ARGUMENTS(X)
+#else
+#define SMF_CACHE_ARGUMENTS(X)
+#endif
+#define SMF_ARGUMENTS(X)                                                                                     \
+    SMF_ATTENTION_CALL_ARGUMENTS(X) SMF_ATTENTION_DERIVED_ARGUMENTS(X) SMF_CACHE_ARGUMENTS(X)
 #define SMF_CALL_PARAMETERS SMF_ARGUMENTS(SMF_PARAMETER) u8 *workspace
 #define SMF_CALL_VALUES SMF_ARGUMENTS(SMF_VALUE) workspace
 
@@ -44,6 +52,39 @@ constexpr int kPartialStatistics = smf_attention_round_up(kHeadDim, 8);
 struct Call {
     SMF_ARGUMENTS(SMF_FIELD)
     u8 *workspace;
+
+#ifdef FP8_CACHE
+    float key_scale;
+
+    // The call as one head sees it. The keys' scale joins that of the scores, unless a cap comes between
+    // them.
+    SMF_DEVICE Call for_head(int head) const {
+        Call own = *this;
+        own.key_scale = cache_scale(k_scale, u32(head) / u32(group));
+        own.score_scale = capped ? score_scale : __fmul_rn(score_scale, own.key_scale);
+        return own;
+    }
+
+    SMF_DEVICE float score_to_cap(float score) const {
+        return __fmul_rn(score, key_scale);
+    }
+
+    SMF_DEVICE float output_factor(int head, float inverse_sum) const {
+        return __fmul_rn(inverse_sum, cache_scale(v_scale, u32(head) / u32(group)));
+    }
+#else
+    SMF_DEVICE const Call &for_head(int) const {
+        return *this;
+    }
+
+    SMF_DEVICE float score_to_cap(float score) const {
+        return score;
+    }
+
+    SMF_DEVICE float output_factor(int, float inverse_sum) const {
+        return inverse_sum;
+    }
+#endif
 
     SMF_DEVICE Split *splits() const {
         return reinterpret_cast<Split *>(workspace);
@@ -94,7 +135,7 @@ struct Call {
         return key - int(table_index(key)) * page_size;
     }
 
-    SMF_DEVICE const Element *cached(bool values, int page, int key, int kv_head) const {
+    SMF_DEVICE const Cached *cached(bool values, int page, int key, int kv_head) const {
         const int place = place_in_page(key);
         return values ? v_cache + page * v_page_stride + place * v_token_stride + kv_head * v_head_stride
                       : k_cache + page * k_page_stride + place * k_token_stride + kv_head * k_head_stride;

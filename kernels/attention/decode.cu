@@ -167,7 +167,8 @@ extern "C" __global__ void __launch_bounds__(kWarps *kWarpSize, 1) SMF_ENTRY(SMF
     const Call call = {SMF_CALL_VALUES};
     begin_kernel();
     for_each_decode_tile(call, [&](const Tile &tile, int slot) {
-        TileRows rows(call, tile);
+        const Call &own = call.for_head(tile.first_head);
+        TileRows rows(own, tile);
         attend(rows, tile, slot);
         __syncthreads(); // the next tile overwrites shared memory
     });

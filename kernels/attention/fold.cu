@@ -69,14 +69,15 @@ SMF_DEVICE void fold_split(const Call &call, const Split &split) {
     }
     for (int token = 0; token < split.tokens && head < call.heads; ++token) {
         float output[kColumns] = {};
-        const RowState total = fold_pieces(call, split, token, head, column, output);
+        const Call &own = call.for_head(head);
+        const RowState total = fold_pieces(own, split, token, head, column, output);
 #pragma unroll
         for (float &value : output) {
-            value = normalised(value, total.inverse_sum());
+            value = normalised(value, call.output_factor(head, total.inverse_sum()));
         }
         store_columns(call, call.out_offset(entry.first_token + token, head), column, output);
         if (column == 0) {
-            call.store_lse(entry.first_token + token, head, total.log_sum_exp(call));
+            call.store_lse(entry.first_token + token, head, total.log_sum_exp(own));
         }
     }
 }

@@ -12,8 +12,8 @@
 /* Every attention kernel takes these as X(type, name): first the call's own values... */
 #define SMF_ATTENTION_CALL_ARGUMENTS(X)                                                                      \
     X(const Element *, q)                                                                                    \
-    X(const Element *, k_cache)                                                                              \
-    X(const Element *, v_cache)                                                                              \
+    X(const Cached *, k_cache)                                                                               \
+    X(const Cached *, v_cache)                                                                               \
     X(void *, out)                                                                                           \
     X(float *, lse)                                                                                          \
     X(const int *, block_table)                                                                              \
@@ -40,7 +40,7 @@
     X(int, page_size)                                                                                        \
     X(int, out_f32)
 
-/* ...then those that the planner derives, and last the workspace. */
+/* ...then those that the planner derives... */
 #define SMF_ATTENTION_DERIVED_ARGUMENTS(X)                                                                   \
     X(i64, partials_offset) /* in the workspace, which starts with the list of split sequences */            \
     X(i64, totals_offset)   /* likewise */                                                                   \
@@ -52,6 +52,13 @@
     X(float, score_scale)   /* takes a score, soft-capped if need be, to a power of two */                   \
     X(float, cap_scale)     /* 2 log2(e) scale / softcap */                                                  \
     X(float, cap_limit)     /* softcap / scale */
+
+/* ...then these if the cache is fp8, and last the workspace. */
+#define SMF_ATTENTION_FP8_ARGUMENTS(X)                                                                       \
+    X(const float *, k_scale)                                                                                \
+    X(const float *, v_scale)                                                                                \
+    X(int, group)  /* for the fold; prefill and decode are compiled for theirs */                            \
+    X(int, capped) /* likewise */
 
 /* The error of a plain tanh is absolute, so the cap multiplies it. The precise one costs more, and keeps its
  * relative accuracy near 0. */
@@ -93,8 +100,8 @@ SMF_ATTENTION_LAYOUT int smf_attention_partial_floats(int head_dim) {
     return smf_attention_round_up(head_dim, 8) + 8;
 }
 
-SMF_ATTENTION_LAYOUT int smf_attention_tile_bytes(int rows, int head_dim) {
-    return rows * smf_attention_round_up(head_dim, SMF_ATTENTION_PANEL_COLUMNS) * 2;
+SMF_ATTENTION_LAYOUT int smf_attention_tile_bytes(int rows, int head_dim, int value_bytes) {
+    return rows * smf_attention_round_up(head_dim, SMF_ATTENTION_PANEL_COLUMNS) * value_bytes;
 }
 
 /* The fp32 outputs and statistics of the segments that one block has folded so far. */
@@ -103,8 +110,10 @@ SMF_ATTENTION_LAYOUT int smf_attention_totals_bytes(int rows, int head_dim) {
 }
 
 /* The queries, then the stages. The wgmma kernel adds its totals. */
-SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim) {
-    return smf_attention_tile_bytes(rows + stages * stage_keys, head_dim);
+SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim,
+                                                     int cached_bytes) {
+    return smf_attention_tile_bytes(rows, head_dim, 2) +
+           smf_attention_tile_bytes(stages * stage_keys, head_dim, cached_bytes);
 }
 
 /* The weights, sums and maxima that the warps of decode hand each other; after the stages. */

@@ -95,7 +95,8 @@ extern "C" __global__ void __launch_bounds__(kWarps *kWarpSize, 1) SMF_ENTRY(SMF
     Control &control = shared_at<Control>(KeyValueStream::kBytes);
     begin_kernel();
     for (bool more = advance(call, control, true); more; more = advance(call, control, false)) {
-        WarpRows rows(call, control.tile);
+        const Call &own = call.for_head(control.tile.first_head);
+        WarpRows rows(own, control.tile);
         attend(rows, control.tile, kNoSlot);
     }
 }

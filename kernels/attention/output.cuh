@@ -54,7 +54,7 @@ struct Total {
 static_assert(sizeof(Total) == smf_attention_totals_bytes(kFragmentRows, kHeadDim), "the planner sizes this");
 
 // Where a warp's accumulators lie in the output: in runs of 16 columns, `Stride` apart from `first_column`
-// on.
+// on. With an fp8 cache, a run's two tiles hold its even and its odd columns, so a lane has four in a row.
 template <int Stride = 16>
 struct Placement {
     const Call &call;
@@ -69,9 +69,9 @@ struct Placement {
             const int row = own_row(first_row, half);
             const int token = tile.sequence.first_token + tile.token(row);
             const i64 offset = call.out_offset(token, tile.head(row));
-            const auto value = [&, inverse = total.rows[half].inverse_sum()](int j, int i) {
-                return normalised(output[j][2 * half + i], inverse);
-            };
+            const auto value = [&, inverse =
+                                       call.output_factor(tile.first_head, total.rows[half].inverse_sum())](
+                                   int j, int i) { return normalised(output[j][2 * half + i], inverse); };
             if (!call.out_f32) {
                 store_rounded<Tiles>(static_cast<Element *>(call.out) + offset, tile.has_row(row), value);
             } else if (tile.has_row(row)) {
@@ -113,28 +113,39 @@ struct Placement {
 
     template <int Tiles, class Value>
     SMF_DEVICE void store_floats(float *row, Value value) const {
-        float *own = row + first_column + own_column();
+        float *own = row + first_column + own_column() * (kFp8Cache ? 2 : 1);
 #pragma unroll
-        for (int j = 0; j < Tiles; ++j) {
-            if (in_head(j)) {
+        for (int j = 0; j < Tiles; j += kFp8Cache ? 2 : 1) {
+            if (!in_head(j)) {
+                continue;
+            }
+            if constexpr (kFp8Cache) {
+                store_global_16(own + column_of(j),
+                                {value(j, 0), value(j + 1, 0), value(j, 1), value(j + 1, 1)});
+            } else {
                 store_global_8(own + column_of(j), value(j, 0), value(j, 1));
             }
         }
     }
 
-    // Neighbouring lanes trade columns, so that the four lanes of a row write whole sectors.
+    // The four lanes of a row write whole sectors. With a 16-bit cache, neighbours trade columns for that.
     template <int Tiles, class Value>
     SMF_DEVICE void store_rounded(Element *row, bool live, Value value) const {
         const bool odd = thread_index_here() % 2 != 0;
         uint2 runs[Tiles / 2];
 #pragma unroll
         for (int j = 0; j < Tiles; j += 2) {
-            const u32 left = pack<Element>(value(j, 0), value(j, 1));
-            const u32 right = pack<Element>(value(j + 1, 0), value(j + 1, 1));
-            const u32 traded = from_partner(odd ? left : right, 1);
-            runs[j / 2] = {odd ? traded : left, odd ? right : traded};
+            if constexpr (kFp8Cache) {
+                runs[j / 2] = {pack<Element>(value(j, 0), value(j + 1, 0)),
+                               pack<Element>(value(j, 1), value(j + 1, 1))};
+            } else {
+                const u32 left = pack<Element>(value(j, 0), value(j, 1));
+                const u32 right = pack<Element>(value(j + 1, 0), value(j + 1, 1));
+                const u32 traded = from_partner(odd ? left : right, 1);
+                runs[j / 2] = {odd ? traded : left, odd ? right : traded};
+            }
         }
-        Element *own = row + first_column + own_column() + (odd ? 6 : 0);
+        Element *own = row + first_column + own_column() + (kFp8Cache ? own_column() : odd ? 6 : 0);
 #pragma unroll
         for (int j = 0; j < Tiles; j += 2) {
             if (live && in_head(j)) {

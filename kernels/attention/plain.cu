@@ -33,7 +33,8 @@ SMF_DEVICE int column_of(int reg) {
 }
 
 // `row` is null for a row of zeros.
-SMF_DEVICE float load_column(const Element *row, int column) {
+template <class T>
+SMF_DEVICE float load_column(const T *row, int column) {
     return row != nullptr && column < kHeadDim ? to_float(row[column]) : 0.0f;
 }
 
@@ -103,8 +104,10 @@ class WarpRows {
 #pragma unroll
             for (int reg = 0; reg < kRegisters; ++reg) {
                 if (column_of(reg) < kHeadDim) {
-                    call.store_out(row + column_of(reg),
-                                   normalised(total[r][reg], total_state[r].inverse_sum()));
+                    call.store_out(
+                        row + column_of(reg),
+                        normalised(total[r][reg],
+                                   call.output_factor(tile.first_head, total_state[r].inverse_sum())));
                 }
             }
             if (lane_index() == 0) {
@@ -131,12 +134,12 @@ class WarpRows {
     }
 
     // Fills the shared panel; each lane names the row of its own key.
-    SMF_DEVICE void stage(const Element *own_row, int panel) const {
+    SMF_DEVICE void stage(const Cached *own_row, int panel) const {
         __syncthreads();
 #pragma unroll kRowsInFlight
         for (int i = 0; i < kBlockKeys / kWarps; ++i) {
             const int key = i * kWarps + warp;
-            const auto *row = reinterpret_cast<const Element *>(from_lane(u64(own_row), key));
+            const auto *row = reinterpret_cast<const Cached *>(from_lane(u64(own_row), key));
 #pragma unroll
             for (int reg = 0; reg < kPanelRegisters; ++reg) {
                 shared().panel[key][column_of(reg)] = load_column(row, panel * kColumns + column_of(reg));
@@ -207,7 +210,8 @@ class WarpRows {
 extern "C" __global__ void __launch_bounds__(kWarps *kWarpSize, 1) SMF_ENTRY(SMF_CALL_PARAMETERS) {
     const Call call = {SMF_CALL_VALUES};
     const auto visit = [&](const Tile &tile, int slot) {
-        WarpRows rows(call, tile);
+        const Call &own = call.for_head(tile.first_head);
+        WarpRows rows(own, tile);
         attend(rows, tile, slot);
     };
     begin_kernel();

@@ -19,9 +19,10 @@ constexpr int kWarpgroupWarps = kWarpgroupSize / kWarpSize;
 constexpr int kPanelColumns = SMF_ATTENTION_PANEL_COLUMNS;
 constexpr int kPanelRowBytes = kPanelColumns * sizeof(Element);
 constexpr int kPanels = ceil_div(kHeadDim, kPanelColumns);
-constexpr int kQueryBytes = smf_attention_tile_bytes(kConsumerRows, kHeadDim);
-constexpr int kStageBytes = smf_attention_tile_bytes(kBlockKeys, kHeadDim);
-constexpr int kStagingBytes = smf_attention_staging_bytes(kTileRows, kBlockKeys, 2 * kStages, kHeadDim);
+constexpr int kQueryBytes = smf_attention_tile_bytes(kConsumerRows, kHeadDim, sizeof(Element));
+constexpr int kStageBytes = smf_attention_tile_bytes(kBlockKeys, kHeadDim, sizeof(Element));
+constexpr int kStagingBytes =
+    smf_attention_staging_bytes(kTileRows, kBlockKeys, 2 * kStages, kHeadDim, sizeof(Element));
 constexpr int kTotalsBytes = kFixedSegments ? smf_attention_totals_bytes(kTileRows, kHeadDim) : 0;
 
 static_assert(kConsumerRows % kPackedHeads == 0, "a warpgroup's queries are one box of whole tokens");

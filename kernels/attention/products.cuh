@@ -1,9 +1,10 @@
 // The two products of attention on mma.sync, for `Fragments` times 16 rows that share their B operands. Each
-// output is one chain with k ascending, as in wgmma.
+// output is one chain with k ascending, as in wgmma. An fp8 cache is widened between ldmatrix and mma.
 #pragma once
 
 #include "attention/fragment.cuh"
 #include "attention/stream.cuh"
+#include "ptx/fp8.cuh"
 #include "ptx/mma.cuh"
 
 namespace smf {
@@ -12,6 +13,8 @@ namespace smf {
 SMF_DEVICE int operand_lane() {
     return kStages == 1 ? int(thread_index_here() % kWarpSize) : lane_index();
 }
+
+#ifndef FP8_CACHE
 
 // Adds the scores of `Keys` keys, from row `first_key` of the stage on, to those from `first_tile` on.
 template <int Keys, int Fragments, int Tiles>
@@ -62,5 +65,71 @@ SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
         }
     }
 }
+
+#else
+
+// One ldmatrix brings 16 keys by 32 columns, which are two steps of k.
+template <int Keys, int Fragments, int Tiles>
+SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_tile, Queries queries,
+                              int first_row, Stage keys, int first_key) {
+    constexpr int kSteps = kHeadDim / 16;
+    const int lane = operand_lane();
+    const u32 own_query = queries.address(first_row + lane % 16, lane / 16);
+    const u32 own_key = keys.address(first_key + lane % 16, lane / 16);
+#pragma unroll
+    for (int first = 0; first < kSteps; first += 2) {
+        u32 codes[Keys / 16][4];
+#pragma unroll
+        for (int key = 0; key < Keys; key += 16) {
+            ldmatrix_x4(codes[key / 16], Stage::moved(own_key, key, first));
+        }
+#pragma unroll
+        for (int step = first; step < min(first + 2, kSteps); ++step) {
+            u32 a[Fragments][4];
+#pragma unroll
+            for (int f = 0; f < Fragments; ++f) {
+                ldmatrix_x4(a[f], Queries::moved(own_query, f * kFragmentRows, 2 * step));
+            }
+#pragma unroll
+            for (int j = 0; j < Keys / 8; ++j) {
+                const uint2 b = widen_e4m3<Element>(codes[j / 2][step % 2 * 2 + j % 2]);
+#pragma unroll
+                for (int f = 0; f < Fragments; ++f) {
+                    mma<Element>(scores[f][first_tile + j], a[f], b.x, b.y);
+                }
+            }
+        }
+    }
+}
+
+// One ldmatrix brings 32 keys by a run of 16 columns. It transposes pairs of bytes, so a word holds an even
+// and an odd column of two keys; the even columns go to a run's first tile, and the odd ones to its second.
+template <int Stride, int Fragments, int Tiles>
+SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
+                                const Weights<kBlockKeys> (&weights)[Fragments], int first_step, Stage values,
+                                int first_column) {
+    static_assert(kStageKeys % kWarpSize == 0, "each lane addresses one key");
+    const u32 own_value = values.address(operand_lane(), first_column / kChunkBytes);
+#pragma unroll
+    for (int key = 0; key < kStageKeys; key += kWarpSize) {
+#pragma unroll
+        for (int j = 0; j < Tiles; j += 2) {
+            u32 codes[4];
+            ldmatrix_x4<true>(codes, Stage::moved(own_value, key, j / 2 * Stride / kChunkBytes));
+#pragma unroll
+            for (int step = 0; step < 2; ++step) {
+                const uint2 low = widen_e4m3<Element, true>(codes[2 * step]);
+                const uint2 high = widen_e4m3<Element, true>(codes[2 * step + 1]);
+#pragma unroll
+                for (int f = 0; f < Fragments; ++f) {
+                    mma<Element>(output[f][j], weights[f][first_step + key / 16 + step], low.x, high.x);
+                    mma<Element>(output[f][j + 1], weights[f][first_step + key / 16 + step], low.y, high.y);
+                }
+            }
+        }
+    }
+}
+
+#endif
 
 } // namespace smf

@@ -74,8 +74,9 @@ SMF_DEVICE float soft_capped(const Call &call, float score) {
     if constexpr (Cap == SMF_ATTENTION_NO_CAP) {
         return score;
     } else if constexpr (Cap == SMF_ATTENTION_PLAIN_CAP) {
-        return tanh_from_exponent(__fmul_rn(score, call.cap_scale));
+        return tanh_from_exponent(__fmul_rn(call.score_to_cap(score), call.cap_scale));
     } else {
+        score = call.score_to_cap(score);
         const float exponent = __fmul_rn(score, call.cap_scale), x = __fmul_rn(exponent, kLn2 / 2);
         const float near_zero = __fmul_rn(score, small_tanh_ratio(x));
         const float elsewhere = __fmul_rn(tanh_from_exponent(exponent), call.cap_limit);

@@ -14,56 +14,75 @@ constexpr int kStages = STAGES;
 constexpr int kStageKeys = STAGE_KEYS;
 constexpr int kBlockParts = kBlockKeys / kStageKeys;
 constexpr int kChunkColumns = kChunkBytes / sizeof(Element);
-constexpr int kPanelChunks = SwizzledTile<>::kChunks;
 constexpr int kPanels = ceil_div(kHeadDim, SMF_ATTENTION_PANEL_COLUMNS);
-constexpr int kCopyRows = kWarpSize / kPanelChunks; // that a warp copies at once
 
-// `Rows` whole heads in shared memory.
-template <int Rows>
+// `Rows` whole heads of T in shared memory, as panels whose rows are 128 bytes, or 64 where that saves room.
+template <int Rows, class T>
 struct HeadTile {
-    static constexpr int kBytes = smf_attention_tile_bytes(Rows, kHeadDim);
-    static constexpr int kPanelBytes = kBytes / kPanels;
+    static constexpr int kBytes = smf_attention_tile_bytes(Rows, kHeadDim, sizeof(T));
+    static constexpr int kRowBytes = kBytes / Rows % 128 == 0 ? 128 : 64;
+    static constexpr int kPanelBytes = Rows * kRowBytes;
+    static constexpr int kPanelCount = kBytes / kPanelBytes;
+    static constexpr int kPanelChunks = kRowBytes / kChunkBytes;
+    static constexpr int kCopyRows = kWarpSize / kPanelChunks; // that a warp copies at once
 
     u32 base;
 
     SMF_DEVICE u32 address(int row, int chunk, int panel = 0) const {
-        return SwizzledTile<>{base + panel * kPanelBytes}.address(row, chunk);
+        return SwizzledTile<kRowBytes>{base + panel * kPanelBytes}.address(row, chunk);
     }
 
-    // From an address in a row's first two chunks, on by a multiple of 8 rows and of 2 chunks. This costs one
-    // register for all the fragments of a tile.
+    // From an address on by a multiple of 8 rows, and by chunks that share no bit with its own chunk's index.
+    // This costs one register for all the fragments of a tile.
     static SMF_DEVICE u32 moved(u32 address, int rows, int chunks) {
         return (address ^ chunks % kPanelChunks * kChunkBytes) + chunks / kPanelChunks * kPanelBytes +
-               rows * kPanelChunks * kChunkBytes;
+               rows * kRowBytes;
+    }
+
+    // The lanes that copy a row each take the same chunk of every panel.
+    static SMF_DEVICE int own_chunk() {
+        return lane_index() % kPanelChunks;
+    }
+
+    // Calls copy(panel, column) for those of this lane's chunks that lie within the head.
+    template <class Copy>
+    static SMF_DEVICE void for_own_chunks(Copy copy) {
+        constexpr int kColumns = kRowBytes / sizeof(T);
+#pragma unroll
+        for (int panel = 0; panel < kPanelCount; ++panel) {
+            const int column = panel * kColumns + own_chunk() * (kColumns / kPanelChunks);
+            if ((panel + 1) * kColumns <= kHeadDim || column < kHeadDim) {
+                copy(panel, column);
+            }
+        }
     }
 };
 
-using Queries = HeadTile<kTileRows>;
-using Stage = HeadTile<kStageKeys>;
+using Queries = HeadTile<kTileRows, Element>;
+using Stage = HeadTile<kStageKeys, Cached>;
 
-// Eight lanes copy a row, each the same chunk of every panel.
-SMF_DEVICE int own_chunk() {
-    return lane_index() % kPanelChunks;
-}
-
-// Calls copy(panel, column) for those of this lane's chunks that lie within the head.
-template <class Copy>
-SMF_DEVICE void for_own_chunks(Copy copy) {
-#pragma unroll
-    for (int panel = 0; panel < kPanels; ++panel) {
-        const int column = panel * SMF_ATTENTION_PANEL_COLUMNS + own_chunk() * kChunkColumns;
-        if ((panel + 1) * SMF_ATTENTION_PANEL_COLUMNS <= kHeadDim || column < kHeadDim) {
-            copy(panel, column);
-        }
-    }
+// ldmatrix gives a lane four neighbouring columns of fp8 keys. So that it gives it the same four of the
+// queries, each 16 columns of those are stored as their even pairs and then their odd ones.
+SMF_DEVICE void copy_reordered(u32 destination, const Element *source, bool wanted) {
+    const bool odd = Queries::own_chunk() % 2 != 0;
+    const Element *run = source - (odd ? kChunkColumns : 0);
+    const uint4 left = load_global_16(run, wanted), right = load_global_16(run + kChunkColumns, wanted);
+    store_shared(destination,
+                 odd ? uint4{left.y, left.w, right.y, right.w} : uint4{left.x, left.z, right.x, right.z});
 }
 
 SMF_DEVICE void load_queries(const Call &call, const Tile &tile, Queries queries) {
 #pragma unroll 2
-    for (int row = thread_index_here() / kPanelChunks; row < kTileRows; row += kWarps * kCopyRows) {
+    for (int row = thread_index_here() / Queries::kPanelChunks; row < kTileRows;
+         row += kWarps * Queries::kCopyRows) {
         const Element *source = call.query(tile.sequence.first_token + tile.token(row), tile.head(row));
-        for_own_chunks([&](int panel, int column) {
-            cp_async_16(queries.address(row, own_chunk(), panel), source + column, tile.has_row(row));
+        Queries::for_own_chunks([&](int panel, int column) {
+            const u32 destination = queries.address(row, Queries::own_chunk(), panel);
+            if constexpr (kFp8Cache) {
+                copy_reordered(destination, source + column, tile.has_row(row));
+            } else {
+                cp_async_16(destination, source + column, tile.has_row(row));
+            }
         });
     }
 }
@@ -72,7 +91,8 @@ SMF_DEVICE void load_queries(const Call &call, const Tile &tile, Queries queries
 // zeros, and are not read. Without cp.async, the stage in flight waits in registers.
 class KeyValueStream {
   public:
-    static constexpr int kBytes = smf_attention_staging_bytes(kTileRows, kStageKeys, kStages, kHeadDim);
+    static constexpr int kBytes =
+        smf_attention_staging_bytes(kTileRows, kStageKeys, kStages, kHeadDim, sizeof(Cached));
 
     // The queries arrive with the first stage.
     SMF_DEVICE KeyValueStream(const Call &call, const Tile &tile)
@@ -81,10 +101,15 @@ class KeyValueStream {
         for (int i = 0; i < kLookahead; ++i) {
             pages[i] = look_up_page(step + i);
         }
-        load_queries(call, tile, queries());
+        if constexpr (!kFp8Cache) {
+            load_queries(call, tile, queries());
+        }
 #pragma unroll 1
         for (int stage = 0; stage < kStages - 1; ++stage) {
             request(stage_at(stage));
+        }
+        if constexpr (kFp8Cache) { // these loads block, so the stages start first
+            load_queries(call, tile, queries());
         }
     }
 
@@ -111,6 +136,7 @@ class KeyValueStream {
   private:
     static constexpr int kSteps = 2 * kBlockParts;
     static constexpr int kWarpRows = kStageKeys / kWarps;
+    static constexpr int kCopyRows = Stage::kCopyRows;
     static constexpr int kCopies = kWarpRows / kCopyRows;
     // Steps by which the table is read ahead. A step of one fragment is shorter than a cache miss.
     static constexpr int kLookahead = kTileRows == SMF_ATTENTION_FRAGMENT_ROWS ? 2 : 1;
@@ -131,12 +157,13 @@ class KeyValueStream {
     }
 
     static SMF_DEVICE int copied_row(int copy) {
-        return copy * kCopyRows + lane_index() / kPanelChunks;
+        return copy * kCopyRows + lane_index() / Stage::kPanelChunks;
     }
 
     static SMF_DEVICE u32 destination(Stage stage, int copy, int panel) {
-        const u32 address = stage.address(stage_row(copied_row(copy % 2)), own_chunk(), panel);
-        return Stage::moved(address, copy / 2 * 8, 0);
+        constexpr int kPeriod = 8 / kCopyRows; // of the swizzle, in copies
+        const u32 address = stage.address(stage_row(copied_row(copy % kPeriod)), Stage::own_chunk(), panel);
+        return Stage::moved(address, copy / kPeriod * 8, 0);
     }
 
     static SMF_DEVICE int own_key(u32 step) {
@@ -156,8 +183,8 @@ class KeyValueStream {
                                 : 0;
 #pragma unroll
             for (int copy = 0; copy < kCopies; ++copy) {
-                const auto *row = reinterpret_cast<const Element *>(from_lane(own, copied_row(copy)));
-                for_own_chunks(
+                const auto *row = reinterpret_cast<const Cached *>(from_lane(own, copied_row(copy)));
+                Stage::for_own_chunks(
                     [&](int panel, int column) { fetch(stage, copy, panel, row + column, row != nullptr); });
             }
         }
@@ -168,7 +195,7 @@ class KeyValueStream {
     }
 
 #if __CUDA_ARCH__ >= 800 || STAGES == 1
-    SMF_DEVICE void fetch(Stage stage, int copy, int panel, const Element *source, bool wanted) {
+    SMF_DEVICE void fetch(Stage stage, int copy, int panel, const Cached *source, bool wanted) {
         cp_async_16(destination(stage, copy, panel), source, wanted);
     }
 
@@ -177,16 +204,16 @@ class KeyValueStream {
     }
 #else
     static_assert(kStages == 2, "registers hold one stage");
-    uint4 held[kCopies][kPanels];
+    uint4 held[kCopies][Stage::kPanelCount];
 
-    SMF_DEVICE void fetch(Stage, int copy, int panel, const Element *source, bool wanted) {
+    SMF_DEVICE void fetch(Stage, int copy, int panel, const Cached *source, bool wanted) {
         held[copy][panel] = load_global_16(source, wanted);
     }
 
     SMF_DEVICE void complete(Stage stage) {
 #pragma unroll
         for (int copy = 0; copy < kCopies; ++copy) {
-            for_own_chunks(
+            Stage::for_own_chunks(
                 [&](int panel, int) { store_shared(destination(stage, copy, panel), held[copy][panel]); });
         }
     }

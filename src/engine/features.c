@@ -67,14 +67,17 @@ static void visit_types(smf_op_kind number, feature_visitor *visit, void *state)
         const char *key;
         size_t offset;
         bool follows_input;
+        bool may_be_fp8; /* although it otherwise follows the input */
     } types[] = {
-        {"dtype", offsetof(smf_op_desc, input_dtype), false},
-        {"weight_dtype", offsetof(smf_op_desc, weight_dtype), !kind->has_free_types},
-        {"output_dtype", offsetof(smf_op_desc, output_dtype), !kind->has_free_types && !kind->output_dtype},
+        {"dtype", offsetof(smf_op_desc, input_dtype), false, false},
+        {"weight_dtype", offsetof(smf_op_desc, weight_dtype), !kind->has_free_types, kind->has_cache},
+        {"output_dtype", offsetof(smf_op_desc, output_dtype), !kind->has_free_types && !kind->output_dtype,
+         false},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(types); i++)
-        for (int format = 0; !types[i].follows_input && format < SMF_FORMAT_END; format++)
-            if (smf_is_dtype(format))
+        for (int format = 0; format < SMF_FORMAT_END; format++)
+            if (types[i].follows_input ? types[i].may_be_fp8 && format == SMF_DTYPE_FP8_E4M3
+                                       : smf_is_dtype(format))
                 VISIT(((feature){.type_offset = types[i].offset, .value = format}), "%s.%s.%s", kind->name,
                       types[i].key, smf_dtype_name(format));
 }

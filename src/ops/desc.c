@@ -86,7 +86,11 @@ static smf_status check_settled_types(const smf_kind *kind, const smf_op_desc *o
     if (carries_scales(op->input_dtype))
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "%s cannot read %s; set its dtype to f16, bf16 or f32",
                         kind->name, smf_dtype_name(op->input_dtype));
-    if (op->weight_dtype == op->input_dtype &&
+    if (kind->has_cache && op->weight_dtype != op->input_dtype && !smf_has_fp8_cache(op))
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "%s cannot keep %s in a cache of %s; leave out weight_dtype, or set it to fp8",
+                        kind->name, smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype));
+    if ((op->weight_dtype == op->input_dtype || kind->has_cache) &&
         op->output_dtype == (kind->output_dtype ? kind->output_dtype : op->input_dtype))
         return SMF_OK;
     return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,

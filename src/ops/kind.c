@@ -35,6 +35,12 @@ bool smf_kind_uses_context(const smf_kind *kind) {
     return false;
 }
 
+static int64_t has_fp8_cache(const smf_op_desc *op) {
+    return smf_has_fp8_cache(op);
+}
+
+const smf_constant smf_cache_constants[] = {{"fp8_cache", has_fp8_cache}, {NULL, NULL}};
+
 int smf_operand_rank(const smf_operand *operand) {
     int rank = 1;
     while (rank < SMF_MAX_RANK && operand->shape[rank])

@@ -155,6 +155,7 @@ typedef struct smf_kind {
     void (*derive)(smf_op_desc *op, unsigned features);
     const smf_constant *constants; /* or NULL */
     bool has_free_types;           /* the weight and output types may differ from the input's */
+    bool has_cache;                /* its weight type is that of a KV cache, which may be fp8 */
     bool takes_scales;             /* its input may be in a format that carries scales, such as fp8 */
     smf_dtype output_dtype;        /* if it is the same for every input type */
 
@@ -173,6 +174,16 @@ typedef struct smf_kind {
 #define SMF_ARGS(type) .args_name = #type, .args_size = sizeof(type), .stream = SMF_MEMBER(type, stream)
 /* For check and prepare, whose callers add the operation's name. */
 #define SMF_BROKEN_RULE(error, ...) SMF_FAIL(error, SMF_ERROR_ARGUMENT, __VA_ARGS__)
+
+/* The operand that scales the keys or the values of an fp8 cache. Its kind has smf_cache_constants. */
+#define SMF_CACHE_SCALE(member)                                                                              \
+    {                                                                                                        \
+        member, SMF_READ, SMF_DTYPE_F32, {"kv_heads"},                                                       \
+            .alignment = SMF_ELEMENT_ALIGNED, .presence = SMF_OPTIONAL, .only_if = "fp8_cache",              \
+            .refusal =                                                                                       \
+                "its cache is not fp8; leave out k_scale and v_scale, or build it with weight_dtype: fp8"    \
+    }
+extern const smf_constant smf_cache_constants[];
 
 /* Room for the arguments of any call. */
 typedef union smf_any_args {
@@ -199,6 +210,10 @@ smf_op_kind smf_kind_named(const char *name);
 const smf_size *smf_size_named(const smf_kind *kind, const char *name);
 /* Whether the engine's context limits the kind's calls. */
 bool smf_kind_uses_context(const smf_kind *kind);
+
+static inline bool smf_has_fp8_cache(const smf_op_desc *op) {
+    return op->weight_dtype == SMF_DTYPE_FP8_E4M3 && smf_kind_of(op->kind)->has_cache;
+}
 
 int smf_operand_rank(const smf_operand *operand);
 /* Returns the operand's number format. out_dtype is the call's, or SMF_DTYPE_DEFAULT. */

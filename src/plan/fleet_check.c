@@ -22,13 +22,12 @@ static const char *difference_of(const smf_op_desc *op, const smf_op_plan *count
     if (!counterpart)
         return NULL;
     const smf_op_desc *other = &counterpart->desc;
-    bool has_cache = smf_size_named(smf_kind_of(op->kind), "pages") != NULL;
     const struct {
         const char *name;
         smf_dtype here, there;
     } operands[] = {
         {"input", op->input_dtype, other->input_dtype},
-        {has_cache ? "cache" : "weight", op->weight_dtype, other->weight_dtype},
+        {smf_kind_of(op->kind)->has_cache ? "cache" : "weight", op->weight_dtype, other->weight_dtype},
         {"output", op->output_dtype, other->output_dtype},
     };
     char buffer[TEXT_BYTES];

@@ -2,6 +2,7 @@
 #include "plan/rows.h"
 
 #include "base/arithmetic.h"
+#include "ops/kind.h"
 #include "rows/layout.h"
 
 #include <inttypes.h>
@@ -49,6 +50,8 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
     const smf_row_kernel *kernel = kernel_of(op);
     smf_text_append(text, "%s_%s_%s", smf_op_kind_name(op->kind),
                     moves_vectors(variant) ? "vector" : "scalar", smf_dtype_name(op->input_dtype));
+    if (smf_has_fp8_cache(op))
+        smf_text_append(text, "_fp8kv");
     if (kernel->flavour)
         smf_text_append(text, "_%s", kernel->flavour(op));
 }
@@ -62,6 +65,8 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
 
 static smf_numerics numerics_with(const smf_problem *problem, int64_t chunk) {
     const smf_row_kernel *kernel = kernel_of(problem->op);
+    if (smf_has_fp8_cache(problem->op))
+        return (smf_numerics){.recipe = kernel->fp8_cache_recipe};
     return (smf_numerics){
         .recipe = kernel->sums ? smf_arena_printf(problem->arena, "runs%" PRId64 "-%s", chunk, kernel->recipe)
                                : kernel->recipe};

@@ -15,8 +15,9 @@ typedef struct smf_row_work {
 /* Describes kernels/KIND/KIND.cu. `chunk` is the number of values that a thread loads or stores at once. */
 typedef struct smf_row_kernel {
     const char *recipe;
-    bool reduces; /* one team takes a whole row */
-    bool sums;    /* its bits depend on which thread takes which values, so the recipe names the chunk */
+    const char *fp8_cache_recipe; /* of a kind that has a cache */
+    bool reduces;                 /* one team takes a whole row */
+    bool sums; /* its bits depend on which thread takes which values, so the recipe names the chunk */
     /* Optional: the values in a vector, for a kind whose bits must not depend on the input's type. */
     int vector_length;
     /* Optional: vectors can be used if their length divides this number, which is by default the width. */

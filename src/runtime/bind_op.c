@@ -124,7 +124,10 @@ static smf_bound_operand bind_operand(const smf_op_plan *plan, const smf_shapes 
     int64_t bytes = operand->alignment == SMF_ELEMENT_ALIGNED ? 0 : plan->alignment;
     if (operand->alignment == SMF_ALIGNED_TO_16)
         bytes = 16;
-    if (operand->alignment == SMF_ALIGNED_LIKE_INPUT)
+    /* An alignment of one input value means that the kernels move single values, of an fp8 cache too. */
+    bool is_bytewise = operand->format == SMF_WEIGHT_TYPE && smf_has_fp8_cache(&plan->desc) &&
+                       bytes == (int64_t)smf_dtype_size(plan->desc.input_dtype);
+    if (operand->alignment == SMF_ALIGNED_LIKE_INPUT || is_bytewise)
         bytes = smf_min(bytes, bytes * format->bits / smf_number_format_of(plan->desc.input_dtype)->bits);
     bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* rows of sub-byte values must start at a whole byte */
     return (smf_bound_operand){.slots = *slots,

@@ -4,7 +4,9 @@
 #define LLAMA_HEADS "heads: 8, kv_heads: 2, head_dim: 128"
 
 enum {
-    KEY_BYTES = 2 * 128 * 2, /* of K or of V, for both KV heads */
+    KEY_VALUES = 2 * 128, /* of K or of V, for both KV heads */
+    LONG_KEYS = 4096,
+    WARP = 32,
     SECTOR = 32,
     SM_COUNT = 4,
 };
@@ -49,7 +51,9 @@ static void check_decode_reads_once(const rig *on) {
     result got = run_batch(on, &work);
     const smf_sim_launch *decode = launch_named(on, "decode");
     assert_clean_accesses(decode);
-    uint64_t cache_bytes = (uint64_t)(2500 + 77 + 600) * KEY_BYTES;
+    const smf_op_desc *op = &on->plan->desc;
+    uint64_t key_bytes = (uint64_t)(op->kv_heads * op->head_dim) * smf_dtype_size(op->weight_dtype);
+    uint64_t cache_bytes = (uint64_t)(2500 + 77 + 600) * key_bytes;
     cr_expect_eq(traffic_at(decode, got.k).read_bytes, cache_bytes);
     cr_expect_eq(traffic_at(decode, got.v).read_bytes, cache_bytes);
     cr_expect_geq(decode->blocks_run, SM_COUNT);
@@ -79,13 +83,52 @@ static void check_workspace_is_modest(const rig *on) {
 }
 
 /* The build itself fails on a spill or a serialised wgmma. */
-static void check_counters(const char *device, const char *dtype) {
-    rig on = rig_open(device, SM_COUNT, LLAMA_HEADS, test_text("dtype: %s", dtype), SMF_PLAN_BEST);
+static void check_op(const char *device, const char *op, const char *dtype) {
+    rig on = rig_open(device, SM_COUNT, op, test_text("dtype: %s", dtype), SMF_PLAN_BEST);
     check_prefill(&on);
     check_decode_reads_once(&on);
     check_loose_bound_is_free(&on);
     check_mixing_is_free(&on);
     check_workspace_is_modest(&on);
+    rig_close(&on);
+}
+
+static void check_counters(const char *device, const char *dtype) {
+    check_op(device, LLAMA_HEADS, dtype);
+}
+
+static uint64_t decode_instructions(const char *device, const char *op, const char *dtype) {
+    rig on = rig_open(device, SM_COUNT, op, test_text("dtype: %s", dtype), SMF_PLAN_BEST);
+    uint64_t count = instructions_of(&on, &(batch){.sequences = {{1, LONG_KEYS}}, .count = 1});
+    rig_close(&on);
+    return count;
+}
+
+/* widening is the most PTX instructions that a lane may add to a 16-bit cache's, for each cached value. */
+static void check_fp8_cache(const char *device, const char *dtype, double widening) {
+    check_op(device, LLAMA_HEADS FP8_CACHE, dtype);
+    double narrow = (double)decode_instructions(device, LLAMA_HEADS FP8_CACHE, dtype);
+    double wide = (double)decode_instructions(device, LLAMA_HEADS, dtype);
+    cr_expect_leq((narrow - wide) * WARP / (2.0 * LONG_KEYS * KEY_VALUES), widening, "%s", device);
+}
+
+Test(counters, h100_with_an_fp8_cache) {
+    check_op("h100", LLAMA_HEADS FP8_CACHE, "bf16");
+}
+
+Test(slow_counters, widening_an_fp8_cache_is_cheap) {
+    check_fp8_cache("h100", "bf16", 4);
+    check_fp8_cache("t4", "f16", 3);
+    check_fp8_cache("a100", "bf16", 3);
+    check_fp8_cache("l4", "f16", 1);
+}
+
+/* These heads lie in shared memory in rows of 64 bytes. */
+Test(slow_counters, an_fp8_cache_whose_heads_fill_no_whole_line) {
+    rig on = rig_open("rtx-3090", SM_COUNT, "heads: 8, kv_heads: 2, head_dim: 192" FP8_CACHE, "dtype: bf16",
+                      SMF_PLAN_BEST);
+    check_prefill(&on);
+    check_decode_reads_once(&on);
     rig_close(&on);
 }
 

@@ -84,6 +84,24 @@ Test(slow_results, unsegmented_routes_are_right_and_differ) {
              "dtype: bf16\nprefix_continuation_bit_exact: false", 2, SMF_PLAN_BEST);
 }
 
+Test(results, an_fp8_cache_with_a_head_that_ends_within_a_load) {
+    check_op("t4", "heads: 6, kv_heads: 2, head_dim: 48, softcap: 8" FP8_CACHE, "dtype: f16", 5,
+             SMF_PLAN_BEST);
+}
+
+Test(slow_results, an_fp8_cache_without_tensor_cores) {
+    check_op("l4", "heads: 4, kv_heads: 2, head_dim: 21, window: 700, softcap: 5" FP8_CACHE, "dtype: f32", 5,
+             SMF_PLAN_BEST);
+}
+
+Test(slow_results, an_fp8_cache_with_wide_heads_and_large_groups) {
+    check_op("t4", "heads: 2, kv_heads: 1, head_dim: 192" FP8_CACHE, "dtype: f16", 16, SMF_PLAN_BEST);
+    check_op("h100", "heads: 2, kv_heads: 1, head_dim: 256, window: 600" FP8_CACHE, "dtype: f16", 100,
+             SMF_PLAN_BEST);
+    check_op("rtx-5090", "heads: 35, kv_heads: 1, head_dim: 80, causal: false" FP8_CACHE, "dtype: bf16", 7,
+             SMF_PLAN_BEST);
+}
+
 /* The schedules take 32 sequences at a time. */
 Test(results, batches_of_more_sequences_than_a_warp_has_lanes) {
     rig on = rig_open("l4", SM_COUNT, SMALL_HEADS, "dtype: bf16", SMF_PLAN_BEST);

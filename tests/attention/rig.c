@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "internal/calls.h"
+#include "ops/kind.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -119,6 +120,13 @@ static void fill_sequence(inputs *in, const smf_op_desc *op, const sequence *one
     }
 }
 
+static float *scales_from(float first, int count) {
+    float *scales = take((size_t)count, sizeof *scales);
+    for (int i = 0; i < count; i++)
+        scales[i] = first / (float)(i + 1);
+    return scales;
+}
+
 static inputs make_inputs(const smf_op_desc *op, const batch *work) {
     inputs in = {0};
     measure(&in, work);
@@ -127,6 +135,10 @@ static inputs make_inputs(const smf_op_desc *op, const batch *work) {
     in.q = not_numbers(in.q_count);
     in.k = not_numbers(in.cache_count);
     in.v = not_numbers(in.cache_count);
+    if (smf_has_fp8_cache(op)) {
+        in.k_scale = scales_from(1.1F, op->kv_heads);
+        in.v_scale = scales_from(0.7F, op->kv_heads);
+    }
     size_t entries = (size_t)(work->count * in.sizes.table_stride);
     in.table = memset(take(entries, sizeof *in.table), 0xFF, entries * sizeof *in.table);
     int32_t free_pages = (int32_t)in.sizes.pages;
@@ -181,8 +193,10 @@ static result run_on(const smf_context *context, const batch *work, size_t route
     ASSERT_OK(smf_route_workspace_bytes(op, route, &shape, &args.workspace_bytes, &error));
     args.out_dtype = work->rounded ? desc->output_dtype : SMF_DTYPE_F32;
     args.q = place_as(&on, desc->input_dtype, in.q, in.q_count);
-    args.k = place_as(&on, desc->input_dtype, in.k, in.cache_count);
-    args.v = place_as(&on, desc->input_dtype, in.v, in.cache_count);
+    args.k = place_as(&on, desc->weight_dtype, in.k, in.cache_count);
+    args.v = place_as(&on, desc->weight_dtype, in.v, in.cache_count);
+    args.k_scale = in.k_scale ? place_as(&on, SMF_DTYPE_F32, in.k_scale, (size_t)desc->kv_heads) : NULL;
+    args.v_scale = in.v_scale ? place_as(&on, SMF_DTYPE_F32, in.v_scale, (size_t)desc->kv_heads) : NULL;
     /* Zeros, so that a NaN in the result is one that was written. */
     args.out = place_as(&on, args.out_dtype, take(in.q_count, sizeof(float)), in.q_count);
     args.lse = work->rounded ? NULL

@@ -8,6 +8,9 @@
 
 #include <smforge/smforge.h>
 
+/* Follows the keys of an operation. */
+#define FP8_CACHE ", weight_dtype: fp8"
+
 enum {
     MAX_SEQUENCES = 80
 };
@@ -28,6 +31,7 @@ typedef struct sequence {
 typedef struct inputs {
     float *q, *k, *v;
     int32_t *table, starts[MAX_SEQUENCES + 1], lengths[MAX_SEQUENCES];
+    float *k_scale, *v_scale; /* NULL unless the cache is fp8 */
     size_t q_count, cache_count;
     smf_attention_args sizes;
 } inputs;

@@ -21,6 +21,18 @@ Test(variants, every_head_size_in_steps_of_16_gets_tensor_cores_and_one_arithmet
             }
 }
 
+Test(variants, an_fp8_cache_gets_tensor_cores_too_and_shows_in_the_signature) {
+    for (size_t i = 0; i < SMF_COUNT_OF(DEVICES); i++)
+        for (int head_dim = 16; head_dim <= 256; head_dim += 16) {
+            const char *op = test_text("heads: 36, kv_heads: 1, head_dim: %d" FP8_CACHE, head_dim);
+            const smf_plan *plan = plan_attention(DEVICES[i], op, "dtype: f16", SMF_PLAN_BEST);
+            ASSERT_CONTAINS(plan->targets[0].ops[0].routes[0].numerics.recipe, "flash-fp8kv-");
+            ASSERT_CONTAINS(plan->cpu.ops[0].routes[0].numerics.recipe, "-fp8kv-");
+            cr_expect(smf_target_plan_is_bit_exact(plan->targets, plan->targets->cc), "%s on %s", op,
+                      DEVICES[i]);
+        }
+}
+
 Test(variants, hopper_prefills_with_wgmma_and_keeps_a_route_for_other_pages) {
     const smf_op_plan *op = op_of("h100", "heads: 32, kv_heads: 8, head_dim: 128", "dtype: bf16");
     cr_assert_eq(op->route_count, 2);

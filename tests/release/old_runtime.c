@@ -191,6 +191,11 @@ Test(slow_old_runtime, runs_a_new_engine_rightly_or_refuses_it_by_name) {
         for (int format = 0; format < SMF_FORMAT_END; format++)
             if (smf_is_dtype(format) && (kind->takes_scales || !smf_number_format_of(format)->scales))
                 try_kind(kind, smf_dtype_name(format), NULL, NULL);
+        int refused_before = refused;
+        if (kind->has_cache) {
+            try_kind(kind, "f16, weight_dtype: fp8", NULL, NULL);
+            cr_expect_eq(refused, refused_before + 2, "0.1.0 took an fp8 cache in %s", kind->name);
+        }
         for (const smf_field *field = kind->fields; field->member.name; field++)
             if (!field->is_derived)
                 try_field(kind, field);

@@ -94,6 +94,7 @@ Test(arguments, cache_write) {
                          args;
     REFUSED(smf_cache_write, args.input_dtype = SMF_DTYPE_FP8_E4M3, "input_dtype is fp8");
     REFUSED(smf_cache_write, args.weight_dtype = SMF_DTYPE_FP8_E4M3, "weight_dtype is fp8");
+    REFUSED(smf_cache_write, args.v_scale = (const void *)b, "its cache is not fp8");
     REFUSED(smf_cache_write, args.slots = NULL, "slots is NULL");
     REFUSED(smf_cache_write, args.pages = 0, "pages is 0");
     REFUSED(smf_cache_write, args.page_size = -1, "page_size is -1");

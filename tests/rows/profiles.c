@@ -77,6 +77,9 @@ Test(profiles, wrong_operations_are_refused_with_the_cure) {
         {"activation: {width: 8}", "activation needs 'function'"},
         {"activation: {width: 8, function: tanh}", "use one of silu, gelu, gelu_tanh, relu"},
         {"cache_write: {head_dim: 8}", "cache_write needs 'kv_heads'"},
+        {"cache_write: {kv_heads: 1, head_dim: 8}, weight_dtype: f32",
+         "leave out weight_dtype, or set it to fp8"},
+        {"norm: {width: 8}, weight_dtype: fp8", "all follow from its dtype"},
         {"quantize: {width: 0}", "width"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {

@@ -175,6 +175,19 @@ Test(slow_faults, attention_with_a_large_cap) {
                   faults);
 }
 
+Test(slow_faults, attention_with_an_fp8_cache) {
+    static const fault faults[] = {
+        {"the first head's scales for all", "*_decode_*", "formats/cache.cuh", "scales\\[kv_head\\]",
+         "scales[0]", "accuracy", WRONG_VALUE},
+        {"a fold without v_scale", "*_fold_*", "attention/call.cuh", "cache_scale\\(v_scale",
+         "cache_scale(nullptr", "accuracy", WRONG_VALUE},
+        {"keys in another order than the queries", "*_prefill_*", "attention/products.cuh",
+         "a\\[f\\], b\\.x, b\\.y", "a[f], b.y, b.x", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_ATTENTION(", weight_dtype: fp8"), "attention_mma_*",
+                  faults);
+}
+
 Test(slow_faults, attention_on_wgmma) {
     static const fault faults[] = {
         {"scores read before their wgmma ends", "*_wgmma_*", PTX, "wgmma\\.wait_group[^;]*1;",

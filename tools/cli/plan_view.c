@@ -62,6 +62,8 @@ cli_label cli_shape_of(json_object *op) {
         for (const smf_field *field = kind->fields; field->member.name; field++)
             if (label_of(field).text && label_of(field).leads == leads)
                 append_field(&text, op, field, label_of(field));
+    if (kind && kind->has_cache && strcmp(cli_string(op, "weight_dtype"), cli_string(op, "dtype")) != 0)
+        smf_text_append(&text, " cache=%s", cli_string(op, "weight_dtype"));
     if (*cli_string(op, "packing") && !is_none(op, "packing"))
         smf_text_append(&text, strncmp(cli_string(op, "packing"), "rows", 4) == 0 ? " native" : " unpacked");
     return shape;

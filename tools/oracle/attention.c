@@ -27,6 +27,7 @@ typedef struct head_job {
     int64_t first_key, keys;
     oracle_run *places; /* where each key lies in the cache */
     double *weights;
+    double k_scale, v_scale; /* of an fp8 cache, and otherwise 1 */
 } head_job;
 
 typedef struct softmax {
@@ -48,8 +49,8 @@ static oracle_value compute_scores(const head_job *job, const float *query) {
             dot += (double)query[i] * key[i];
             magnitude += fabs((double)query[i] * key[i]);
         }
-        double score = dot * op->scale;
-        double error = magnitude * fabs(op->scale) * (op->head_dim + 8) * 0x1p-24;
+        double score = dot * job->k_scale * op->scale;
+        double error = magnitude * job->k_scale * fabs(op->scale) * (op->head_dim + 8) * 0x1p-24;
         if (op->softcap > 0) {
             score = op->softcap * tanh(score / op->softcap);
             /* tanh's absolute error may be multiplied by a small cap, but not by a large one. */
@@ -107,7 +108,7 @@ static oracle_value attend(const head_job *job, oracle_run run, oracle_value *ou
 
     /* Half a step of the type in which a tensor core takes the weights. */
     double rounding = !job->call->uses_mma || row.score_error == 0 ? 0
-                      : job->op->weight_dtype == SMF_DTYPE_F16     ? 0x1p-11
+                      : job->op->input_dtype == SMF_DTYPE_F16      ? 0x1p-11
                                                                    : 0x1p-8;
     /* Weights under 2^-14 of the largest are subnormal in f16, and each loses up to 2^-25 of it. */
     double underflow =
@@ -116,9 +117,10 @@ static oracle_value attend(const head_job *job, oracle_run run, oracle_value *ou
     for (int64_t i = run.first; i < run.first + run.count; i++) {
         double value = sums.value[i], magnitude = sums.magnitude[i], norm = sqrt((double)sums.square[i]);
         double running_total = fmin(magnitude, fabs(value) + DEVIATIONS * norm);
-        *out++ = (oracle_value){value, row.score_error * (magnitude + fabs(value)) +
-                                           rounding * fmin(magnitude, DEVIATIONS * norm) + underflow +
-                                           summing * (running_total + fabs(value))};
+        double bound = row.score_error * (magnitude + fabs(value)) +
+                       rounding * fmin(magnitude, DEVIATIONS * norm) + underflow +
+                       summing * (running_total + fabs(value));
+        *out++ = (oracle_value){value * job->v_scale, bound * job->v_scale};
     }
     double weight_sum_error = row.score_error > 0 ? summing / 2 : 0;
     return (oracle_value){row.lse, row.score_error + weight_sum_error + (fabs(row.lse) + 8) * 0x1p-21};
@@ -133,11 +135,10 @@ static int64_t sequence_of(const oracle_call *call, int64_t row) {
     return low;
 }
 
-static void find_places(const head_job *job, int64_t sequence, int64_t head) {
+static void find_places(const head_job *job, int64_t sequence, int64_t kv_head) {
     const smf_op_desc *op = job->op;
     const harness_tensor *table = harness_tensor_of(job->call->call, "block_table");
-    int64_t page_size = *harness_size(job->call->call, "page_size"),
-            kv_head = head / (op->heads / op->kv_heads);
+    int64_t page_size = *harness_size(job->call->call, "page_size");
     for (int64_t j = 0, position = job->first_key; j < job->keys; j++, position++)
         job->places[j] =
             (oracle_run){job->call->read_index(job->call->source, table, sequence, position / page_size),
@@ -149,13 +150,16 @@ static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *e
     const smf_op_desc *op = &call->call->desc;
     int64_t sequence = sequence_of(call, run.row), length = oracle_index(call, "kv_lengths", sequence, 0);
     int64_t position = length - (oracle_index(call, "query_starts", sequence + 1, 0) - run.row);
-    head_job job = {call, op, .first_key = oracle_first_key(op, position)};
+    int64_t kv_head = run.part / (op->heads / op->kv_heads);
+    head_job job = {call, op, .first_key = oracle_first_key(op, position),
+                    .k_scale = oracle_cache_scale(call, "k_scale", kv_head),
+                    .v_scale = oracle_cache_scale(call, "v_scale", kv_head)};
     job.keys = (op->non_causal ? length : position + 1) - job.first_key;
     job.places = malloc((size_t)job.keys * (sizeof *job.places + sizeof *job.weights));
     if (!job.places)
         return SMF_FAIL_MEMORY(error);
     job.weights = (double *)(job.places + job.keys);
-    find_places(&job, sequence, run.part);
+    find_places(&job, sequence, kv_head);
     oracle_value lse = attend(&job, run, expected);
     free(job.places);
     oracle_has_summary(call, run);

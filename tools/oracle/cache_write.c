@@ -3,6 +3,8 @@
 
 #include "internal/support.h"
 
+#include <math.h>
+
 static int64_t last_slot(const harness_call *call) {
     return *harness_size(call, "pages") * *harness_size(call, "page_size") - 1;
 }
@@ -19,6 +21,14 @@ static void choose_sizes(harness_call *call, int64_t tokens) {
     *harness_size(call, "pages") = smf_ceil_div(2 * call->shape.rows - 1, *harness_size(call, "page_size"));
 }
 
+/* E4M3 has four significant bits, steps of at least 2^-9, and nothing above 448. */
+static double nearest_fp8(double value) {
+    int exponent = 0;
+    frexp(value, &exponent);
+    double step = fmax(ldexp(1, exponent - 4), 0x1p-9);
+    return fabs(value) > 448 ? copysign(448, value) : nearbyint(value / step) * step;
+}
+
 static smf_status expect(oracle_call *call, const harness_tensor *output, oracle_run run,
                          oracle_value *expected, smf_error *error) {
     (void)error;
@@ -27,12 +37,13 @@ static smf_status expect(oracle_call *call, const harness_tensor *output, oracle
     oracle_run token = {(last_slot(call->call) - slot) / 2, run.part % heads, run.first, run.count};
     bool is_written = token.row < call->call->shape.rows && oracle_index(call, "slots", token.row, 0) == slot;
     float buffer[ORACLE_RUN];
-    const float *values = !is_written ? call->read(call->source, output, run, buffer)
-                          : output == harness_tensor_of(call->call, "k_cache")
-                              ? oracle_read(call, "k", token, buffer)
-                              : oracle_read(call, "v", token, buffer);
+    bool is_key = output == harness_tensor_of(call->call, "k_cache");
+    bool is_rounded = is_written && smf_has_fp8_cache(&call->call->desc);
+    const float *values = is_written ? oracle_read(call, is_key ? "k" : "v", token, buffer)
+                                     : call->read(call->source, output, run, buffer);
+    float scale = oracle_cache_scale(call, is_key ? "k_scale" : "v_scale", token.part);
     for (int64_t i = 0; i < run.count; i++)
-        expected[i] = (oracle_value){values[i], 0};
+        expected[i] = (oracle_value){is_rounded ? nearest_fp8(values[i] / scale) : values[i], 0};
     return SMF_OK;
 }
 

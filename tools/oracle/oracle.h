@@ -88,6 +88,13 @@ static inline const float *oracle_read(const oracle_call *call, const char *name
     return tensor->is_present ? call->read(call->source, tensor, run, buffer) : NULL;
 }
 
+/* Reads one KV head's entry of k_scale or v_scale, which is 1 if the call leaves that out. */
+static inline float oracle_cache_scale(const oracle_call *call, const char *name, int64_t kv_head) {
+    float buffer[ORACLE_RUN];
+    const float *scale = oracle_read(call, name, (oracle_run){kv_head, 0, 0, 1}, buffer);
+    return scale ? *scale : 1;
+}
+
 static inline int64_t oracle_index(const oracle_call *call, const char *name, int64_t row, int64_t column) {
     return call->read_index(call->source, harness_tensor_of(call->call, name), row, column);
 }

@@ -4,11 +4,20 @@
 
 #include <smforge/memory.h>
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
     NAN_BYTE = 0xFF /* all-ones bytes are NaN in every data type */
 };
+
+verify_window verify_cache_scale(const verify_trial *trial, const harness_tensor *tensor, int64_t kv_head,
+                                 float typical, verify_buffer *buffer) {
+    /* Steps of the golden ratio keep neighbouring heads, and K and V, far apart. */
+    double turn = 0.618034 * (double)(2 * kv_head + (tensor - trial->call.tensors));
+    buffer->values[0] = typical * (float)(0.5 + 1.5 * fmod(turn, 1));
+    return verify_buffer_round(buffer, tensor->format, 1);
+}
 
 static void fill_row(const verify_trial *trial, const harness_tensor *tensor, const harness_tensor *layout,
                      int64_t row, unsigned char *bytes) {

@@ -12,6 +12,15 @@ static inline void verify_spread(verify_trial *trial, const char *name, int64_t 
                         (int64_t[]){outer, middle, inner}, trial->item->layout == VERIFY_AWKWARD);
 }
 
+/* Whether the tensor is an fp8 cache's k_scale or v_scale. */
+static inline bool verify_is_cache_scale(const verify_trial *trial, const harness_tensor *tensor) {
+    return trial->call.kind->has_cache && tensor->rank == 1 && !harness_holds_indices(tensor);
+}
+
+/* Gives one entry of such a tensor: between half and twice `typical`, and different for each head. */
+verify_window verify_cache_scale(const verify_trial *trial, const harness_tensor *tensor, int64_t kv_head,
+                                 float typical, verify_buffer *buffer);
+
 /* Finds the outputs of a laid-out call, and uploads each input that the kind has not placed itself. */
 smf_status verify_place_inputs(verify_trial *trial, smf_error *error);
 /* Uploads one input. The caller frees *memory, after a failure too. */

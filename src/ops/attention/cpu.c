@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "cpu/backend.h"
+#include "cpu/cache_scales.h"
 
 #include <smforge/memory.h>
 
@@ -88,6 +89,8 @@ static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args
 
 static smf_status check_batch(const smf_op_desc *op, const void *arguments, smf_error *error) {
     const smf_attention_args *args = arguments;
+    SMF_TRY(check_cache_scales(op, "k_scale", args->k_scale, error));
+    SMF_TRY(check_cache_scales(op, "v_scale", args->v_scale, error));
     for (int64_t sequence = 0; sequence < args->sequences; sequence++)
         SMF_TRY(smf_prefix_failure(check_sequence(op, args, sequence, error), error, "sequence %" PRId64 ": ",
                                    sequence));
@@ -144,8 +147,9 @@ static double natural_log(double value) {
 
 static void store_query(const attention_job *job, const smf_cpu_query *query, int64_t token, int64_t head) {
     const smf_attention_args *args = job->args;
+    float scale = cache_scale(args->v_scale, head / job->group);
     for (int64_t i = 0; i < job->op->head_dim; i++)
-        query->out[i] /= query->sum;
+        query->out[i] = query->out[i] / query->sum * scale;
     int64_t element = token * args->out_token_stride + head * args->out_head_stride;
     smf_convert_from_f32(args->out_dtype,
                          (char *)args->out + element * (int64_t)smf_dtype_size(args->out_dtype), query->out,
@@ -193,13 +197,14 @@ static void attention_task(void *context, size_t kv_head, size_t task) {
     }
     if (job->pitch != job->op->head_dim)
         memset(memory, 0, (size_t)(2 * block_floats) * sizeof *memory);
-    query_tile tile = {.kv_head = (int64_t)kv_head,
-                       .first = args->query_starts[0] * job->group + (int64_t)task * TASK_QUERIES,
-                       .block = {.k = memory,
-                                 .v = memory + block_floats,
-                                 .pitch = job->pitch,
-                                 .scale = (float)job->op->scale,
-                                 .softcap = (float)job->op->softcap}};
+    query_tile tile = {
+        .kv_head = (int64_t)kv_head,
+        .first = args->query_starts[0] * job->group + (int64_t)task * TASK_QUERIES,
+        .block = {.k = memory,
+                  .v = memory + block_floats,
+                  .pitch = job->pitch,
+                  .scale = (float)job->op->scale * cache_scale(args->k_scale, (int64_t)kv_head),
+                  .softcap = (float)job->op->softcap}};
     int64_t end = smf_min(tile.first + TASK_QUERIES, args->query_starts[args->sequences] * job->group);
     for (; tile.first < end; tile.first += tile.count) {
         tile.sequence = sequence_of_token(args, tile.first / job->group);
@@ -230,4 +235,5 @@ static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments
     return atomic_load(&job.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
 }
 
-const smf_cpu_op smf_attention_cpu = {"softmax-lanes16-r1", check_batch, .run = run};
+const smf_cpu_op smf_attention_cpu = {"softmax-lanes16-r1", check_batch, .run = run,
+                                      .fp8_cache_recipe = "softmax-fp8kv-lanes16-r1"};

@@ -11,9 +11,9 @@ enum {
 
 static void name(const smf_variant *variant, const smf_problem *problem, smf_text *text) {
     const smf_attention_shape *shape = variant->shape;
-    smf_text_append(text, "attention_%s_%s_r%d_w%d%s", smf_attention_unit_name(shape->unit),
-                    smf_dtype_name(problem->op->input_dtype), shape->rows, shape->warps,
-                    shape->unsegmented ? "_unsegmented" : "");
+    smf_text_append(text, "attention_%s_%s%s_r%d_w%d%s", smf_attention_unit_name(shape->unit),
+                    smf_dtype_name(problem->op->input_dtype), smf_attention_cache_suffix(problem->op),
+                    shape->rows, shape->warps, shape->unsegmented ? "_unsegmented" : "");
 }
 
 /* Whether each warp has two fragments of rows, and so twice the accumulators. */
@@ -30,12 +30,17 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
     const smf_attention_shape *shape = variant->shape;
     const smf_op_desc *op = problem->op;
     int block_keys = smf_attention_order_of(problem, variant->family->tensor_cores, false).block_keys;
-    if (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype ||
+    if (op->input_dtype == SMF_DTYPE_FP8_E4M3 ||
+        (op->weight_dtype != op->input_dtype && !smf_has_fp8_cache(op)) ||
         op->output_dtype != op->input_dtype)
         return smf_arena_printf(
-            problem->arena, "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16",
+            problem->arena,
+            "q, the cache and the output are %s, %s and %s; they must share f32, f16 or bf16, "
+            "but the cache may be fp8",
             smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype),
             smf_dtype_name(op->output_dtype));
+    if (shape->unit == SMF_ATTENTION_WGMMA && smf_has_fp8_cache(op))
+        return "wgmma reads the cache from shared memory, so it cannot widen an fp8 one";
     if (op->head_dim > max_head_dim(shape, problem))
         return smf_arena_printf(problem->arena, "registers hold heads of up to %d values, not %d",
                                 max_head_dim(shape, problem), op->head_dim);

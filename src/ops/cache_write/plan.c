@@ -1,3 +1,4 @@
+#include "ops/kind.h"
 #include "plan/rows.h"
 
 #include <inttypes.h>
@@ -15,9 +16,16 @@ static void complete(const smf_op_desc *op, int64_t chunk, smf_draft *draft) {
     smf_draft_arguments(draft, SMF_STRIDED(k) SMF_STRIDED(v) SMF_PAGED(k_cache) SMF_PAGED(v_cache) "slots");
     smf_draft_arguments(draft, "pages * page_size; page_size; %" PRId64 "; index_report",
                         op->head_dim / chunk);
+    if (smf_has_fp8_cache(op)) {
+        smf_draft_define(draft, "FP8_CACHE", 1);
+        smf_draft_arguments(draft, "k_scale; v_scale");
+    }
 }
 
-static const smf_row_kernel kernel = {
-    .recipe = "copy-r1", .granule = granule, .work = work, .complete = complete};
+static const smf_row_kernel kernel = {.recipe = "copy-r1",
+                                      .fp8_cache_recipe = "fp8kv-divide-r1",
+                                      .granule = granule,
+                                      .work = work,
+                                      .complete = complete};
 
 const smf_kind_planner smf_cache_write_planner = {&smf_row_variants, &kernel};

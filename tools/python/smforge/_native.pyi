@@ -78,6 +78,8 @@ class Context:
         *,
         max_query_len: int | None = None,
         max_kv_len: int | None = None,
+        k_scale: Tensor | None = None,
+        v_scale: Tensor | None = None,
         lse: Tensor | None = None,
         out_dtype: object = None,
         out: _T | None = None,
@@ -129,6 +131,8 @@ class Context:
         k_cache: Tensor,
         v_cache: Tensor,
         *,
+        k_scale: Tensor | None = None,
+        v_scale: Tensor | None = None,
         stream: object = None,
     ) -> None: ...
     def quantize(

@@ -57,6 +57,8 @@ static verify_window read_query(const verify_trial *trial, const harness_tensor 
 /* Reads one whole head. Padding tokens, and cache slots that hold no token, have no values. */
 static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
                                  verify_buffer *buffer) {
+    if (verify_is_cache_scale(trial, tensor))
+        return verify_cache_scale(trial, tensor, run.row, 1, buffer);
     if (tensor->is_per_token)
         return read_query(trial, tensor, run, buffer);
     const verify_page *page = &((const verify_cache *)trial->kind_state)->pages[run.row];
@@ -110,6 +112,7 @@ static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     int64_t last_key = trial->shape->desc.non_causal ? token.length : token.position + 1;
     int64_t step = trial->item->attention.probe_step;
     *key = harness_hash(harness_hash((uint64_t)token.sequence, (uint64_t)token.position), (uint64_t)last_key);
+    *key ^= harness_tensor_of(&trial->call, "k_scale")->is_present;
     return step == 0 || token.position + 1 == token.length || (token.position + 1) % step == 0;
 }
 

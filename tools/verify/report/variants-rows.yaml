@@ -19,3 +19,5 @@ ops:
   - {name: logprobs, log_softmax: {width: 262208}}
   - {name: odd_vocabulary, dtype: f16, log_softmax: {width: 50257}}
   - {name: few_classes, dtype: f32, log_softmax: {width: 12}}
+  - {name: fp8_write, weight_dtype: fp8, cache_write: {kv_heads: 3, head_dim: 72}}
+  - {name: odd_fp8_write, dtype: f32, weight_dtype: fp8, cache_write: {kv_heads: 2, head_dim: 7}}

@@ -34,6 +34,8 @@ static bool is_padding(const verify_trial *trial, int64_t row) {
 
 static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
                                  verify_buffer *buffer) {
+    if (verify_is_cache_scale(trial, tensor)) /* small enough for the largest tokens to saturate */
+        return verify_cache_scale(trial, tensor, run.row, 0x1p-4F, buffer);
     const smf_op_plan *op = trial->run->cases.op;
     const verify_pool *pool = trial->pools[tensor - trial->call.tensors];
     int64_t row = tensor->is_per_token ? token_of(trial, run.row) : run.row;

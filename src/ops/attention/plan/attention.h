@@ -5,6 +5,7 @@
 #define SMF_OPS_ATTENTION_PLAN_H
 
 #include "attention/layout.h"
+#include "ops/kind.h"
 #include "plan/variant.h"
 
 typedef enum smf_attention_unit {
@@ -43,6 +44,11 @@ typedef struct smf_attention_kernel {
 
 static inline int smf_attention_group(const smf_problem *problem) {
     return problem->op->heads / problem->op->kv_heads;
+}
+
+/* What marks an fp8 cache in the names of variants and kernels. */
+static inline const char *smf_attention_cache_suffix(const smf_op_desc *op) {
+    return smf_has_fp8_cache(op) ? "_fp8kv" : "";
 }
 
 /* Without cp.async, keys and values reach shared memory through registers. */

@@ -12,6 +12,8 @@ static const double TILE_KEYS = 96, FOLD_KEYS = 24;
 static const double WGMMA_SHARE = 0.67, MMA_SHARE = 0.85, MMA_SHARE_BESIDE_WGMMA = 0.35;
 static const double SOFTMAX_CLOCKS = 0.085, SOFTMAX_WARP_CLOCKS = 0.5; /* for one score */
 static const double PLAIN_FLOPS_PER_CLOCK = 48;
+/* An estimate: a warp's instructions to widen one fp8 value, over the four that an SM issues. */
+static const double WIDENING_CLOCKS = 3.0 / 32 / 4;
 static const double SHARED_BYTES_PER_CLOCK = 100;
 static const double BLOCK_BYTES_PER_CLOCK = 48; /* the most that one decode CTA can load */
 static const double MEMORY_SHARE = 0.92;
@@ -32,6 +34,10 @@ static double score_clocks(const smf_attention_kernel *kernel, const smf_problem
         at_peak / (architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE);
     /* Every warp reads each key and value from shared memory, and the block writes them once. */
     double reading = flops * (kernel->warps + 1) / kernel->rows / SHARED_BYTES_PER_CLOCK;
+    if (smf_has_fp8_cache(problem->op)) { /* half the bytes, but every warp widens them all */
+        reading /= 2;
+        multiplying += flops / 2 * WIDENING_CLOCKS * kernel->warps / kernel->rows;
+    }
     double idle = fmax(1, sqrt((double)BUSY_WARPS / (kernel->warps * kernel->blocks_per_sm)));
     return hypot(multiplying, reading) * idle;
 }

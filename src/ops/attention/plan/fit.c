@@ -7,6 +7,7 @@ enum {
     WARP = 32,
     WARPGROUP_THREADS = 128,
     COPY_ROWS = 4, /* the fewest rows of a stage that a warp can load */
+    FP8_COPY_ROWS = 8,
     MAX_REGISTERS = 255,
     REGISTER_STEP = 8,
     STAGE_BYTES = 16384,
@@ -24,8 +25,13 @@ static int shared_budget(const smf_problem *problem, int blocks_per_sm) {
                         problem->sm.shared_bytes_per_block);
 }
 
+static int cached_bytes(const smf_problem *problem) {
+    return smf_has_fp8_cache(problem->op) ? 1 : 2;
+}
+
 static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *problem, int stages) {
-    return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim) +
+    return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim,
+                                       cached_bytes(problem)) +
            (kernel->decode ? smf_attention_exchange_bytes(kernel->rows, kernel->order.block_keys)
                            : SMF_ATTENTION_CONTROL_BYTES);
 }
@@ -41,10 +47,12 @@ static int most_stages(const smf_attention_kernel *kernel, const smf_problem *pr
 static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
     int most = most_stages(kernel, problem);
     int stage_bytes = smf_attention_copies_async(problem) ? STAGE_BYTES : STAGE_BYTES / 2;
+    int copy_rows = smf_has_fp8_cache(problem->op) ? FP8_COPY_ROWS : COPY_ROWS;
     kernel->stages = (int)smf_min(most, 2);
     kernel->stage_keys = kernel->order.block_keys;
-    while (!kernel->decode && kernel->stage_keys > kernel->warps * COPY_ROWS &&
-           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim) > stage_bytes ||
+    while (!kernel->decode && kernel->stage_keys > kernel->warps * copy_rows &&
+           (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim, cached_bytes(problem)) >
+                stage_bytes ||
             staged_bytes(kernel, problem, kernel->stages) > budget))
         kernel->stage_keys /= 2;
     while (kernel->stages < most && staged_bytes(kernel, problem, kernel->stages + 1) <= budget)

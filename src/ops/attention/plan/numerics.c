@@ -67,8 +67,9 @@ smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_core
                     : smf_arena_printf(problem->arena, "s%dto%d", (int)smf_attention_segment_keys(&order, 0),
                                        (int)smf_attention_segment_keys(&order, INT32_MAX));
     smf_numerics numerics = {
-        .recipe = smf_arena_printf(problem->arena, "%s-b%d-%s-r2", tensor_cores ? "flash" : "plain",
-                                   order.block_keys, segments),
+        .recipe =
+            smf_arena_printf(problem->arena, "%s%s-b%d-%s-r2", tensor_cores ? "flash" : "plain",
+                             smf_has_fp8_cache(problem->op) ? "-fp8kv" : "", order.block_keys, segments),
         .depends_on_batch = unsegmented,
     };
     if (tensor_cores) {

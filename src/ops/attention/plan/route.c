@@ -39,8 +39,8 @@ const char *smf_attention_unit_name(smf_attention_unit unit) {
 /* Appends the part of a kernel's name that identifies the operation, such as "bf16_d128_g4_w4096". */
 static void append_op(smf_text *name, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
-    smf_text_append(name, "%s_d%d_g%d", smf_dtype_name(op->input_dtype), op->head_dim,
-                    smf_attention_group(problem));
+    smf_text_append(name, "%s%s_d%d_g%d", smf_dtype_name(op->input_dtype), smf_attention_cache_suffix(op),
+                    op->head_dim, smf_attention_group(problem));
     if (op->window > 0)
         smf_text_append(name, "_w%d", op->window);
     static const char *const caps[] = {[SMF_ATTENTION_NO_CAP] = "",
@@ -83,6 +83,11 @@ static smf_launch *start_launch(const route_plan *plan, smf_kernel kernel, smf_e
 #undef ARGUMENT
     smf_draft_arguments(plan->draft, "%s", plan->arguments);
     add_scales(plan->draft, op);
+    if (smf_has_fp8_cache(op)) {
+        smf_draft_define(plan->draft, "FP8_CACHE", 1);
+        smf_draft_arguments(plan->draft, "k_scale; v_scale; %d; %d", smf_attention_group(plan->problem),
+                            op->softcap != 0);
+    }
     smf_draft_arguments(plan->draft, "workspace");
     return launch;
 }
@@ -196,8 +201,8 @@ static void launch_fold(const route_plan *plan) {
     const smf_op_desc *op = plan->problem->op;
     bool is_aligned = plan->decode.unit != SMF_ATTENTION_PLAIN;
     smf_kernel kernel = {
-        .name = SMF_DRAFT_TEXT(plan->draft, "attention_fold_%s_d%d%s", smf_dtype_name(op->input_dtype),
-                               op->head_dim, is_aligned ? "" : "_plain"),
+        .name = SMF_DRAFT_TEXT(plan->draft, "attention_fold_%s%s_d%d%s", smf_dtype_name(op->input_dtype),
+                               smf_attention_cache_suffix(op), op->head_dim, is_aligned ? "" : "_plain"),
         .source = "attention/fold.cu",
         .threads = SMF_ATTENTION_FOLD_THREADS,
         .register_budget = FOLD_REGISTERS,

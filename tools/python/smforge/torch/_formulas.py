@@ -43,6 +43,15 @@ def visible(query_positions: Tensor, key_positions: Tensor, call: Arguments) -> 
     return sees & (keys > queries - call["window"]) if call["window"] else sees
 
 
+def _pages(call: Arguments, name: str, table: Tensor) -> Tensor:
+    """[sequences, keys, kv_heads, d] of a cache, in q's type."""
+    cache, scale = call[name], call[f"{name}_scale"]
+    values = cache[table.clamp(0, cache.shape[0] - 1)].flatten(1, 2)
+    if scale is not None:  # a stale NaN must not reach the scale's gradient
+        values = values.float().nan_to_num() * scale[:, None]
+    return values.to(call["q"].dtype)
+
+
 def _attention(call: Arguments) -> list[Tensor]:
     q, table = call["q"].reshape(-1, *call["q"].shape[-2:]), call["block_table"].long()
     starts, lengths = call["query_starts"].long()[:, None], call["kv_lengths"].long()[:, None]
@@ -50,7 +59,7 @@ def _attention(call: Arguments) -> list[Tensor]:
     is_query = rows < starts[1:]
     if call["max_kv_len"]:
         table = table[:, : -(-call["max_kv_len"] // call["k"].shape[1])]
-    k, v = (cache[table.clamp(0, cache.shape[0] - 1)].flatten(1, 2) for cache in (call["k"], call["v"]))
+    k, v = _pages(call, "k", table), _pages(call, "v", table)
     keys = torch.arange(k.shape[1], device=q.device)
     sees = visible(
         torch.where(is_query, lengths - (starts[1:] - rows), -1), torch.where(keys < lengths, keys, -1), call

@@ -10,6 +10,7 @@ from ._direct import is_unwatched, launch_directly
 from ._runner import Runner
 
 Device: TypeAlias = Runner | torch.device | str | None
+CacheScale: TypeAlias = Tensor | float | None
 
 _ops = torch.ops.smforge
 
@@ -25,6 +26,14 @@ def autocast(*tensors: Tensor | None) -> tuple[Tensor | None, ...]:
         return tensors
     dtype = torch.get_autocast_dtype(place.type)
     return tuple(x if x is None or x.element_size() == 1 else x.to(dtype) for x in tensors)
+
+
+def _by_head(scale: CacheScale, cache: Tensor) -> Tensor | None:
+    """Repeats a scale of the whole cache for each of its heads."""
+    heads = cache.shape[-2:-1]
+    if isinstance(scale, Tensor):
+        return scale.reshape(()).expand(heads) if scale.numel() == 1 else scale.flatten()
+    return None if scale is None else torch.full(heads, scale, dtype=torch.float32, device=cache.device)
 
 
 def gemm(
@@ -64,13 +73,19 @@ def attention(
     causal: bool = True,
     max_query_len: int | None = None,
     max_kv_len: int | None = None,
+    k_scale: CacheScale = None,
+    v_scale: CacheScale = None,
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
-    """Attention of q[..., heads, d] over caches of [pages, page_size, kv_heads, d]."""
+    """Attention of q[..., heads, d] over caches of [pages, page_size, kv_heads, d].
+
+    A cache in float8_e4m3fn holds value / scale, with one scale or one for each KV head; by default 1.
+    """
+    scales = _by_head(k_scale, k), _by_head(v_scale, v)
     tables, bounds = (block_table, query_starts, kv_lengths), (max_query_len, max_kv_len)
     return _ops.attention.default(
-        q, k, v, *tables, window, softcap, scale, causal, *bounds, out_dtype, device_name(device)
+        q, k, v, *tables, window, softcap, scale, causal, *bounds, out_dtype, device_name(device), *scales
     )
 
 
@@ -148,10 +163,22 @@ def activation(
 
 
 def cache_write(
-    k: Tensor, v: Tensor, slots: Tensor, k_cache: Tensor, v_cache: Tensor, *, device: Device = None
+    k: Tensor,
+    v: Tensor,
+    slots: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    *,
+    k_scale: CacheScale = None,
+    v_scale: CacheScale = None,
+    device: Device = None,
 ) -> None:
-    """Copies each token's key and value into its slot of the caches, in place."""
-    _ops.cache_write.default(k, v, slots, k_cache, v_cache, device_name(device))
+    """Copies each token's key and value into its slot of the caches, in place.
+
+    A cache in float8_e4m3fn gets value / scale, with one scale or one for each KV head; by default 1.
+    """
+    scales = _by_head(k_scale, k_cache), _by_head(v_scale, v_cache)
+    _ops.cache_write.default(k, v, slots, k_cache, v_cache, device_name(device), *scales)
 
 
 def quantize(

@@ -38,6 +38,10 @@ class Operand:
     skips_padding: bool
     may_drop_heads: bool
 
+    @property
+    def is_cache(self) -> bool:
+        return self.shape[0] == "pages"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Kind:

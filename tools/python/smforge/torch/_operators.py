@@ -20,6 +20,11 @@ def _options(kind: Kind) -> dict[str, str]:
     return {name: f"{schema_type}?" for name, schema_type in kind.options.items()} | {"device": "str?"}
 
 
+def _scales_last(parameters: dict[str, str]) -> dict[str, str]:
+    """A call on a 16-bit cache can then give all its arguments by position."""
+    return dict(sorted(parameters.items(), key=lambda item: item[0] in ("k_scale", "v_scale")))
+
+
 def _gradients(
     kind: Kind, call: Arguments, wanted: list[str], upstream: Sequence[Tensor]
 ) -> dict[str, Tensor | None]:
@@ -32,7 +37,8 @@ def _define_operators(kind: Kind) -> None:
     results = [operand for operand in kind.operands if operand.is_result]
     caches = [operand for operand in kind.operands if operand.is_written and operand.is_required]
     inputs = [operand for operand in kind.operands if not operand.is_written] + caches
-    parameters = {each.name: "Tensor" if each.is_required else "Tensor?" for each in inputs} | _options(kind)
+    parameters = {each.name: "Tensor" if each.is_required else "Tensor?" for each in inputs}
+    parameters = _scales_last(parameters | _options(kind))
 
     def run_on_copies(call: Arguments) -> list[Tensor]:
         copies = {cache.name: call[cache.name].clone() for cache in caches}
@@ -70,8 +76,10 @@ def _define_operators(kind: Kind) -> None:
 
     define_mutating(
         f"{kind.name}_into" if results else kind.name,
-        {operand.name: _mutable_type(kind, operand) for operand in kind.operands}
-        | {name: schema_type for name, schema_type in _options(kind).items() if name != "out_dtype"},
+        _scales_last(
+            {operand.name: _mutable_type(kind, operand) for operand in kind.operands}
+            | {name: schema_type for name, schema_type in _options(kind).items() if name != "out_dtype"}
+        ),
         partial(launch, kind),
         write_differentiably,
     )

@@ -31,9 +31,11 @@ class CallShape:
                 f"{kind.name}: no kernel takes {self.dtype}; convert {kind.operands[0].name} to "
                 "torch.float32, torch.float16 or torch.bfloat16"
             )
+        self._has_fp8_cache = False
         for operand in kind.operands:
             if (tensor := arguments.get(operand.name)) is not None:
                 self._read_axes(operand, tensor.shape)
+                self._has_fp8_cache |= operand.is_cache and tensor.dtype == torch.float8_e4m3fn
         self.leading: Shape = tuple(first.shape[: first.dim() - len(self.row_axes(kind.operands[0]))])
         if kind.name == "rotary":
             self.values["rotary_dim"] = 2 * arguments["cos"].shape[-1]
@@ -75,4 +77,6 @@ class CallShape:
         if (output := _FLOAT_NAMES.get(self._output_dtype())) is None:
             raise ArgumentError(f"{self.kind.name}: no kernel gives {self._output_dtype()}")
         fields = {key: value for key in self.kind.fields if (value := self.values.get(key)) is not None}
-        return json.dumps({"dtype": _FLOAT_NAMES[self.dtype], "output_dtype": output, self.kind.name: fields})
+        cache = {"weight_dtype": "fp8"} if self._has_fp8_cache else {}
+        types = {"dtype": _FLOAT_NAMES[self.dtype], **cache, "output_dtype": output}
+        return json.dumps({**types, self.kind.name: fields})

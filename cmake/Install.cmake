@@ -21,7 +21,7 @@ if(NOT CMAKE_CROSSCOMPILING)
 endif()
 
 set(runtime_dependencies xxhash zstd pthreadpool pthread ${CMAKE_DL_LIBS} m)
-set(builder_dependencies yaml json-c csv)
+set(builder_dependencies yaml json-c csv pcre2-8)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/smforge)
 configure_package_config_file(cmake/smforge-config.cmake.in package/smforge-config.cmake

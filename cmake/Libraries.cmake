@@ -42,7 +42,7 @@ smf_embed(smf_kernel_files "${PROJECT_SOURCE_DIR}/kernels" "*")
 smf_add_library(smforge-builder
   GLOBS config/*.c plan/*.c compile/*.c ops/*/plan.c ops/*/plan/*.c
   SOURCES "${PROJECT_BINARY_DIR}/smf_kernel_files.c"
-  LINK smforge-static smf::yaml smf::json-c smf::csv)
+  LINK smforge-static smf::yaml smf::json-c smf::csv smf::pcre2-8)
 target_link_libraries(smforge-builder-shared PUBLIC smforge-shared)
 target_link_options(smforge-builder-shared PRIVATE "LINKER:--exclude-libs,ALL")
 # The two pass handles to each other, so the builder needs a symbol that only its own release exports.

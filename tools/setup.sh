@@ -8,7 +8,7 @@ build_dir=${SMF_BUILD_DIR:-$root/build}
 pytest_dir=$root/.deps/pytest
 torch_env=$root/.deps/torch
 
-library_packages=(libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev libpthreadpool-dev libcsv-dev)
+library_packages=(libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev libpthreadpool-dev libcsv-dev libpcre2-dev)
 # NVIDIA's own wheels. cmake/Dependencies.cmake knows where they unpack.
 cuda_wheels=(nvidia-cuda-nvrtc==13.0.88 nvidia-cuda-runtime==13.0.96)
 # The oldest toolkit that compiles for every target in configs/llama-3-8b.yaml.

@@ -38,6 +38,8 @@ SMF_API smf_status smf_config_set_trust_model_type(smf_config *config, bool trus
 SMF_API smf_status smf_config_add_op(smf_config *config, const smf_op_desc *op, smf_error *error);
 
 SMF_API smf_status smf_config_set_dtype(smf_config *config, smf_dtype dtype, smf_error *error);
+/* The type of a model's KV cache: fp8, or attention's own. SMF_DTYPE_DEFAULT follows the checkpoint. */
+SMF_API smf_status smf_config_set_kv_cache_dtype(smf_config *config, smf_dtype dtype, smf_error *error);
 SMF_API smf_status smf_config_set_prefix_continuation_bit_exact(smf_config *config, bool bit_exact,
                                                                 smf_error *error);
 /* tokens.max and context; 0 leaves one as it is. */

@@ -14,6 +14,7 @@
 /* X(type, name): all that may differ between targets. */
 #define SMF_SETTINGS(X)                                                                                      \
     X(smf_dtype, dtype)                                                                                      \
+    X(smf_dtype, kv_cache_dtype)                                                                             \
     X(bool, bit_exact)                                                                                       \
     X(bool, keep_ptx)                                                                                        \
     X(int64_t, max_tokens)                                                                                   \

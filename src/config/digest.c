@@ -18,6 +18,9 @@ uint64_t smf_settings_digest(uint64_t digest, const smf_settings *settings) {
                settings->vocab_multiple.value, settings->min_driver.value,
                settings->timings_path.value != NULL, settings->typical_rows.value.count);
     digest = smf_text_digest(digest, text);
+    /* The default adds nothing, so that a profile without the key keeps the digest that engines record. */
+    if (settings->kv_cache_dtype.value != SMF_DTYPE_DEFAULT)
+        digest = smf_text_digest(digest, smf_dtype_name(settings->kv_cache_dtype.value));
     smf_selection_request_format(&settings->require.value, text, sizeof text);
     digest = smf_text_digest(digest, text);
     for (size_t i = 0; i < settings->typical_rows.value.count; i++) {

@@ -23,6 +23,14 @@ smf_status smf_config_set_dtype(smf_config *config, smf_dtype dtype, smf_error *
     return SMF_OK;
 }
 
+smf_status smf_config_set_kv_cache_dtype(smf_config *config, smf_dtype dtype, smf_error *error) {
+    SMF_REQUIRE_ARGUMENTS(config);
+    if (dtype != SMF_DTYPE_DEFAULT && smf_dtype_size(dtype) == 0)
+        return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "%d is not an smf_dtype", (int)dtype);
+    *GIVE(kv_cache_dtype) = dtype;
+    return SMF_OK;
+}
+
 smf_status smf_config_set_limits(smf_config *config, int64_t max_tokens, int64_t context, smf_error *error) {
     SMF_REQUIRE_ARGUMENTS(config);
     if (max_tokens != 0)

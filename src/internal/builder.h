@@ -1,8 +1,9 @@
 /* The internal interface, part 4: planning every variant for tuning, timing files, lists of targets and
- * devices, and reports as documents. */
+ * devices, the formats of a checkpoint's modules, and reports as documents. */
 #ifndef SMF_INTERNAL_BUILDER_H
 #define SMF_INTERNAL_BUILDER_H
 
+#include "config/model/quantisation/query.h"
 #include "config/targets.h"
 #include "device/survey.h"
 #include "plan/documents.h"

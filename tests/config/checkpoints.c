@@ -6,14 +6,6 @@
 
 static smf_error error;
 
-/* Writes JSON that has single quotes for double ones. */
-static void write_json(const char *name, const char *text) {
-    char *json = (char *)test_text("%s", text);
-    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    scratch_file(name, json);
-}
-
 #define SIZES                                                                                                \
     "'hidden_size': 1024, 'num_attention_heads': 16, 'num_key_value_heads': 4, 'head_dim': 64, "             \
     "'intermediate_size': 512, 'vocab_size': 256"
@@ -57,22 +49,30 @@ static void run(const char *command) {
 #define MODELOPT_FP8 "{'producer': {'name': 'modelopt'}, 'quantization': {'quant_algo': 'FP8'}}"
 
 Test(checkpoints, quantisation_is_found_in_files_beside_the_config) {
-    static const char *const cases[][3] = {
-        {"hf_quant_config.json", MODELOPT_FP8, "FP8 quantisation (hf_quant_config.json)"},
-        {"hf_quant_config.json", "\xEF\xBB\xBF{'quant_algo': 'NVFP4'}\r\n", "NVFP4 quantisation"},
-        {"hf_quant_config.json", "{'quantization': {'quant_algo': null, 'kv_cache_quant_algo': 'FP8'}}",
-         "an fp8 KV cache (kv_cache_quant_algo in hf_quant_config.json)"},
-        {"quantize_config.json", "{'bits': 4, 'desc_act': false}",
-         "gptq quantisation (quantize_config.json)"},
-        {"quant_config.json", "{'w_bit': 4, 'zero_point': true}", "awq quantisation (quant_config.json)"},
-        {"quantization_config.json", "{'quant_method': 'auto-round'}", "auto-round quantisation"},
-        {"quanto_qmap.json", "{'lm_head': {'weights': 'qint8'}}", "quanto quantisation"},
+    static const struct {
+        const char *file, *text;
+        smf_weight_format format;
+        const char *refusal;
+    } cases[] = {
+        {"hf_quant_config.json", MODELOPT_FP8, SMF_WEIGHTS_FP8, NULL},
+        {"hf_quant_config.json", "\xEF\xBB\xBF{'quant_algo': 'NVFP4'}\r\n", SMF_WEIGHTS_NVFP4, NULL},
+        {"quantize_config.json", "{'bits': 8, 'desc_act': false}", SMF_WEIGHTS_INT8, NULL},
+        {"quant_config.json", "{'w_bit': 4, 'zero_point': true}", SMF_WEIGHTS_INT4, NULL},
+        {"hf_quant_config.json", "{'quantization': {'quant_algo': null, 'kv_cache_quant_algo': 'INT8'}}",
+         .refusal = "not fp8 (kv_cache_quant_algo in hf_quant_config.json)"},
+        {"quantization_config.json", "{'quant_method': 'auto-round'}", .refusal = "auto-round quantisation"},
+        {"quanto_qmap.json", "{'lm_head': {'weights': 'qint8'}}", .refusal = "quanto quantisation"},
     };
     write_config("llama", BF16);
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
-        write_json(cases[i][0], cases[i][1]);
-        assert_barred("", cases[i][2]);
-        run(test_text("rm %s", cases[i][0]));
+        write_json(cases[i].file, cases[i].text);
+        if (cases[i].refusal)
+            assert_barred("", cases[i].refusal);
+        else
+            assert_clean("");
+        cr_assert_eq(find_op(planned("").targets, "qkv")->weight_format, cases[i].format, "%s",
+                     cases[i].text);
+        run(test_text("rm %s", cases[i].file));
     }
     assert_clean("");
 }
@@ -89,7 +89,7 @@ Test(checkpoints, an_empty_setting_hides_no_other_and_a_repeated_one_is_reported
     write_config("llama", BF16 "'quantization_config': {}, 'compression_config': {'quant_method': "
                                "'compressed-tensors', 'format': 'pack-quantized'}");
     write_json("hf_quant_config.json", MODELOPT_FP8);
-    assert_barred("", "compressed-tensors pack-quantized quantisation (compression_config)");
+    assert_barred("", "compressed-tensors quantisation (compression_config)");
     cr_assert_eq(planned("").unsupported.count, 1);
 }
 
@@ -99,7 +99,7 @@ static size_t unsupported_in(const char *model) {
 
 Test(checkpoints, the_files_beside_a_config_are_found_by_any_path_to_it) {
     write_config("llama", BF16);
-    write_json("side", MODELOPT_FP8);
+    write_json("side", "{'quantization': {'quant_algo': 'W4A8_AWQ'}}");
     run("mkdir blobs snapshot mine renamed && mv side config.json blobs && mv blobs/config.json blobs/1f && "
         "ln -s ../blobs/1f snapshot/config.json && ln -s ../blobs/side snapshot/hf_quant_config.json && "
         "ln -s ../snapshot/config.json mine/model.json && cp blobs/1f snapshot/unquantised.json && "

@@ -37,8 +37,6 @@ static const char *lacking_feature(const char *config) {
     static const char *const signs[][2] = {
         {"\"gpt_oss\"", "sinks"},
         {"\"alibi\": true", "ALiBi"},
-        {"\"quant_method\": \"awq\"", "awq"},
-        {"\"quant_method\": \"fp8\"", "fp8"},
     };
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
         if (strstr(config, signs[i][0]))

@@ -141,7 +141,7 @@ Test(models, what_no_kernel_computes_is_a_warning_and_bars_a_build) {
         {"mistral", "'is_causal': false", "window on both sides"},
         {"llama", "'quantization_config': {'quant_method': 'compressed-tensors'}", "compressed-tensors"},
         {"llama", "'quantization_config': {'load_in_4bit': true}", "bitsandbytes quantisation"},
-        {"gemma3", "'text_config': {'quantization_config': {'quant_method': 'awq'}}", "awq"},
+        {"gemma3", "'text_config': {'quantization_config': {'quant_method': 'hqq'}}", "hqq"},
         {"llama", "'quantization_config': {'quant_method': 'gptq'}", "gptq quantisation"},
         {"llama", "'quantization': {'bits': 4}", "their own quantisation"},
         {"gpt2", "'scale_attn_by_inverse_layer_idx': true", "scale in each layer"},

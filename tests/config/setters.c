@@ -86,6 +86,7 @@ Test(setters, give_what_the_profiles_keys_give) {
     smf_build_spec expected =
         finish(parsed("targets: [75, 90]\n" LLAMA
                       "tokens: {max: 512, opt: [1, 256]}\ntensor_parallel: 2\nvocab_multiple: 7\nptx: false\n"
+                      "kv_cache_dtype: fp8\n"
                       "require: [fp16, Float64]\nexclude: ['*_s2', x]\nmin_driver: 570\ntimings: t.json\n"
                       "overrides: {Turing: {dtype: f16, ptx: true}}\n"));
     smf_config *config = NULL;
@@ -98,6 +99,7 @@ Test(setters, give_what_the_profiles_keys_give) {
     ASSERT_OK(smf_config_set_limits(config, 512, 0, &error));
     ASSERT_OK(smf_config_set_opt_tokens(config, (const int64_t[]){1, 256}, 2, &error));
     ASSERT_OK(smf_config_set_tensor_parallel(config, 2, &error));
+    ASSERT_OK(smf_config_set_kv_cache_dtype(config, SMF_DTYPE_FP8_E4M3, &error));
     ASSERT_OK(smf_config_set_vocab_multiple(config, 7, &error));
     ASSERT_OK(smf_config_set_ptx(config, false, &error));
     ASSERT_OK(smf_config_set_require(config, "fp16, Float64", &error));

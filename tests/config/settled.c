@@ -28,6 +28,13 @@ void assert_refused(const char *profile, const char *message_part) {
                  message_part);
 }
 
+void write_json(const char *name, const char *text) {
+    char *json = (char *)test_text("%s", text);
+    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
+        *quote = '"';
+    scratch_file(name, json);
+}
+
 const char *with_model(const char *json) {
     scratch_file("m.json", json);
     return "targets: 86\nmodel: m.json\n";

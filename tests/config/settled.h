@@ -16,6 +16,8 @@ smf_status settle_file(const char *path, smf_build_spec *spec, smf_error *error)
 /* These write the text to profile.yaml in the scratch folder. */
 smf_build_spec settled(const char *profile);
 void assert_refused(const char *profile, const char *message_part);
+/* Writes JSON that has single quotes for double ones. */
+void write_json(const char *name, const char *text);
 /* Writes the text to m.json there, and gives a profile for that model. */
 const char *with_model(const char *json);
 

@@ -60,6 +60,16 @@ Test(config, a_profile_with_anchors_merge_keys_and_overrides) {
                   "  sm_80: {<<: *common, dtype: f16}\n" ONE_NORM);
 }
 
+Test(config, a_model_with_lists_of_quantised_modules) {
+    scratch_file(
+        "config.json",
+        "{\"model_type\": \"opt\", \"hidden_size\": 64, \"num_attention_heads\": 1, \"ffn_dim\": 64,\n"
+        "\"vocab_size\": 64, \"num_hidden_layers\": 2}");
+    scratch_file("quantize_config.json", "{\"quant_method\": \"gptq\", \"bits\": 4, \"dynamic\": {\n"
+                                         "\"-:.*0.(fc1|x)\": {}, \".*k_proj\": {\"bits\": 8}}}");
+    sweep_profile("targets: cpu\nmodel: .\n");
+}
+
 Test(config, a_profile_in_utf_16) {
     scratch_file("plain.yaml", "targets: sm_80\n" ONE_NORM);
     cr_assert_eq(run_command("iconv -t UTF-16 plain.yaml >profile.yaml").status, 0);

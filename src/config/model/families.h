@@ -2,6 +2,7 @@
 #ifndef SMF_CONFIG_MODEL_FAMILIES_H
 #define SMF_CONFIG_MODEL_FAMILIES_H
 
+#include "config/limits.h"
 #include "config/model/reader.h"
 
 typedef enum smf_dimension {
@@ -80,6 +81,14 @@ typedef struct smf_family {
     void (*adjust)(smf_model_reader *in); /* what only this family does, or NULL */
 } smf_family;
 
+typedef struct smf_layer_set {
+    uint8_t bits[SMF_LIMIT_LAYERS / 8];
+} smf_layer_set;
+
+static inline bool smf_layer_set_has(const smf_layer_set *set, int64_t layer) {
+    return set->bits[layer / 8] >> layer % 8 & 1;
+}
+
 /* NULL if it is not in the table. */
 const smf_family *smf_family_find(const char *type);
 /* The family that a class of transformers belongs to, and its type; else NULL. */
@@ -90,6 +99,8 @@ bool smf_family_was_published_as(const char *type, const char *declared_type);
 void smf_family_refuse(smf_model_reader *in, const char *type, smf_location at);
 /* The dimension as the config gives it, else the family's default. */
 int64_t smf_model_dimension(smf_model_reader *in, const smf_family *family, smf_dimension which);
+/* Fills an empty set with the layers that have no experts, and counts them. */
+int64_t smf_model_find_dense_layers(smf_model_reader *in, int64_t layers, smf_layer_set *dense);
 /* Sets the model's window, and whether some layers do without it. */
 void smf_model_read_windows(smf_model_reader *in, const smf_family *family);
 /* Sets the model's rows, once its heads are known. */
@@ -114,7 +125,8 @@ const char *smf_wrapped_type(const char *outer_type);
 /* Records a mask that the multimodal model lays over its language model's, or that it may. */
 void smf_model_check_wrapper(smf_model_reader *in, const char *outer_type);
 
-/* quantisation.c. The path is NULL for a config in memory. */
-void smf_model_check_quantisation(smf_model_reader *in, const char *config_path);
+/* quantisation/layers.c. It sets the formats of the weights and the cache. The path is NULL for a config in
+ * memory. */
+void smf_model_read_formats(smf_model_reader *in, const smf_family *family, const char *config_path);
 
 #endif

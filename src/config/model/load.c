@@ -92,20 +92,26 @@ static void read_heads(smf_model_reader *in, const smf_family *family) {
                        model->heads, model->hidden);
 }
 
+static void add_layer(smf_layer_set *set, int64_t layer) {
+    set->bits[layer / 8] |= (uint8_t)(1 << layer % 8);
+}
+
 /* Every decoder_sparse_step-th layer has experts, unless mlp_only_layers lists it. */
-static int64_t count_expert_layers(smf_model_reader *in, int64_t layers) {
+int64_t smf_model_find_dense_layers(smf_model_reader *in, int64_t layers, smf_layer_set *dense) {
     int64_t step = smf_max(1, smf_model_integer(in, "decoder_sparse_step", 1, SMF_LIMIT_LAYERS, 1));
-    int64_t count = layers / step;
-    const smf_node *dense = smf_model_find(in, in->config, "mlp_only_layers");
-    uint8_t is_dense[SMF_LIMIT_LAYERS / 8] = {0};
-    for (size_t i = 0; dense && in->status == SMF_OK && i < smf_node_length(dense); i++) {
-        smf_node item = smf_node_item(dense, i);
+    const smf_node *listed = smf_model_find(in, in->config, "mlp_only_layers");
+    for (size_t i = 0; listed && in->status == SMF_OK && i < smf_node_length(listed); i++) {
+        smf_node item = smf_node_item(listed, i);
         int64_t layer = layers;
         in->status = smf_node_integer(&item, 0, INT32_MAX, &layer, in->error);
-        if (layer < layers && (layer + 1) % step == 0 && !(is_dense[layer / 8] >> layer % 8 & 1)) {
-            is_dense[layer / 8] |= (uint8_t)(1 << layer % 8);
-            count--;
-        }
+        if (layer < layers)
+            add_layer(dense, layer);
+    }
+    int64_t count = 0;
+    for (int64_t layer = 0; layer < layers; layer++) {
+        if ((layer + 1) % step != 0)
+            add_layer(dense, layer);
+        count += smf_layer_set_has(dense, layer);
     }
     return count;
 }
@@ -113,7 +119,7 @@ static int64_t count_expert_layers(smf_model_reader *in, int64_t layers) {
 /* For a family whose experts have a width of their own. Tells whether some layers are dense. */
 static bool read_sparse_layers(smf_model_reader *in, const smf_family *family) {
     int64_t layers = smf_max(1, smf_model_dimension(in, family, SMF_DIM_LAYERS));
-    int64_t expert_layers = count_expert_layers(in, layers);
+    int64_t expert_layers = layers - smf_model_find_dense_layers(in, layers, &(smf_layer_set){0});
     if (expert_layers == 0)
         in->model->experts = 0;
     else
@@ -266,7 +272,7 @@ static smf_status read_model(smf_model_reader *in, const char *path) {
         return in->status;
     smf_model_check_wrapper(in, outer_type);
     smf_model_check_classes(in, family);
-    smf_model_check_quantisation(in, path);
+    smf_model_read_formats(in, family, path);
     return in->status;
 }
 
@@ -280,25 +286,31 @@ static void explain_absence(const char *path, smf_error *error) {
         smf_error_append(error, "; smforge downloads nothing, so for a model on a hub, save its config.json");
 }
 
-smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model, smf_error *error) {
-    *model = (smf_model){0};
-    SMF_SCOPED_ARENA(scratch);
+smf_status smf_model_read_config(smf_source source, smf_arena *arena, smf_node *root, const char **file,
+                                 smf_error *error) {
     const char *path = source.name;
     struct stat info = {0};
     if (!source.bytes)
         SMF_TRY(smf_file_look(path, &info, error));
     if (S_ISDIR(info.st_mode))
         source.name =
-            smf_arena_printf(&scratch, "%s%sconfig.json", path, path[strlen(path) - 1] == '/' ? "" : "/");
-    smf_node root;
-    smf_status status = smf_arena_status(&scratch, error);
-    if (status == SMF_OK)
-        status = smf_json_read(source, "model config", &scratch, &root, error);
+            smf_arena_printf(arena, "%s%sconfig.json", path, path[strlen(path) - 1] == '/' ? "" : "/");
+    SMF_TRY(smf_arena_status(arena, error));
+    *file = source.bytes ? NULL : source.name;
+    smf_status status = smf_json_read(source, "model config", arena, root, error);
     if (status == SMF_ERROR_INPUT && !source.bytes && access(path, F_OK) != 0)
         explain_absence(path, error);
+    return status;
+}
+
+smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model, smf_error *error) {
+    *model = (smf_model){0};
+    SMF_SCOPED_ARENA(scratch);
+    smf_node root;
+    const char *file = NULL;
+    smf_status status = smf_model_read_config(source, &scratch, &root, &file, error);
     if (status == SMF_OK)
-        status = read_model(&(smf_model_reader){&root, &root, model, arena, &scratch, SMF_OK, error},
-                            source.bytes ? NULL : source.name);
+        status = read_model(&(smf_model_reader){&root, &root, model, arena, &scratch, SMF_OK, error}, file);
     if (scratch.failed)
         status = SMF_FAIL_MEMORY(error);
     return status == SMF_OK ? smf_arena_status(arena, error) : status;

@@ -3,6 +3,7 @@
 #define SMF_CONFIG_MODEL_MODEL_H
 
 #include "config/document/document.h"
+#include "config/model/quantisation/format.h"
 
 #include <smforge/op.h>
 
@@ -28,6 +29,7 @@ typedef struct smf_model_rows {
 /* What a profile can say to settle a doubt. */
 typedef enum smf_model_answer {
     SMF_ANSWER_DTYPE,
+    SMF_ANSWER_CACHE_DTYPE,
     SMF_ANSWER_TEXT_ONLY,
     SMF_ANSWER_TRUST_MODEL_TYPE,
     SMF_ANSWER_COUNT
@@ -59,22 +61,31 @@ typedef struct smf_model {
     int64_t vocabulary, embedding_width;
     smf_model_rows rows;
 
+    smf_format_uses formats[SMF_GEMM_COUNT];
+    bool is_quantised; /* some GEMM's weights are */
+    bool has_fp8_cache;
+
     smf_strings unsupported; /* what it needs and no kernel computes, each with the cure */
     smf_strings warnings;
     smf_model_doubts unless[SMF_ANSWER_COUNT]; /* more of both, until the profile gives that answer */
 } smf_model;
 
-enum {
-    SMF_MODEL_MAX_OPS = 32
-};
+/* It grows by SMF_APPEND. */
+typedef struct smf_op_list {
+    smf_op_desc *items;
+    size_t count;
+} smf_op_list;
 
+/* Parses a config.json, or the one in a folder. *file is its path, or NULL for bytes in memory. */
+smf_status smf_model_read_config(smf_source source, smf_arena *arena, smf_node *root, const char **file,
+                                 smf_error *error);
 /* The source is a config.json or its folder; quantisers' files beside it are read too. The model's texts live
  * in the arena. */
 smf_status smf_model_load(smf_source source, smf_arena *arena, smf_model *model, smf_error *error);
 /* The operations of one of so many ranks, with default types, and without those that fp8 adds. The
  * vocabulary is padded to the multiple before it is split. */
-smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_multiple,
-                         smf_op_desc ops[SMF_MODEL_MAX_OPS], size_t *count, smf_error *error);
+smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_multiple, smf_arena *arena,
+                         smf_op_list *ops, smf_error *error);
 /* Models give this operation only since after the first release, so a profile's own may have its name. */
 bool smf_model_op_gives_way(const char *name);
 

@@ -1,38 +1,48 @@
 /* A model's operations on one rank. As in Megatron, the first GEMM of a pair splits n and the second k. */
 #include "base/arithmetic.h"
-#include "config/model/model.h"
+#include "config/model/gemms.h"
 #include "target/spelling.h"
 
 #include <inttypes.h>
 
+/* It keeps the first failure, so that one check follows all additions. */
 typedef struct op_list {
-    smf_op_desc *items;
-    size_t count;
+    const smf_model *model;
+    int64_t ranks;
+    smf_arena *arena;
+    smf_op_list *list;
+    smf_status status;
+    smf_error *error;
 } op_list;
 
 static void add(op_list *ops, const char *name, smf_op_kind kind, smf_op_desc desc) {
     desc.struct_size = sizeof desc;
     desc.name = name;
     desc.kind = kind;
-    ops->items[ops->count++] = desc;
+    SMF_APPEND(ops->arena, ops->list->items, ops->list->count, desc);
 }
 
-static void add_gemm(op_list *ops, const char *name, int64_t n, int64_t k) {
-    add(ops, name, SMF_OP_GEMM, (smf_op_desc){.n = n, .k = k});
+static void add_gemms(op_list *ops, smf_gemm_shape shape, smf_format_uses uses, smf_format_uses more) {
+    if (ops->status == SMF_OK)
+        ops->status = smf_model_add_gemms(ops->model, &shape, uses, more, ops->arena, ops->list, ops->error);
 }
 
-/* A rank's share of the columns, which keep the bits that they have in the whole GEMM. */
-static void add_columns(op_list *ops, const char *name, int64_t n, int64_t whole_n, int64_t k) {
-    add(ops, name, SMF_OP_GEMM, (smf_op_desc){.n = n, .whole_n = whole_n, .k = k});
+static void add_gemm(op_list *ops, smf_model_gemm which, smf_gemm_shape shape) {
+    add_gemms(ops, shape, ops->model->formats[which], (smf_format_uses){0});
 }
 
-static void add_mlp(op_list *ops, const smf_model *shard, int64_t ranks, const char *up, const char *down,
-                    int64_t width) {
+/* formats and more each point to the first GEMM's, which the second's follow. A rank's share of the columns
+ * keeps the bits that they have in the whole GEMM. */
+static void add_mlp(op_list *ops, const char *up, const char *down, int64_t width,
+                    const smf_format_uses *formats, const smf_format_uses *more) {
     if (width == 0)
         return;
-    int64_t n = shard->is_gated ? 2 * width : width;
-    add_columns(ops, up, n, n * ranks, shard->hidden);
-    add_gemm(ops, down, shard->hidden, width);
+    int64_t n = ops->model->is_gated ? 2 * width : width, hidden = ops->model->hidden;
+    add_gemms(
+        ops,
+        (smf_gemm_shape){up, n, hidden, .whole_n = n * ops->ranks, .parts = {{"gate", width}, {"up", width}}},
+        formats[0], more[0]);
+    add_gemms(ops, (smf_gemm_shape){down, hidden, width, .k_shares = ops->ranks}, formats[1], more[1]);
 }
 
 static int64_t qkv_width(const smf_model *model) {
@@ -120,39 +130,53 @@ static smf_status split(smf_model *shard, int64_t ranks, smf_error *error) {
     return SMF_OK;
 }
 
-smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_multiple,
-                         smf_op_desc ops[SMF_MODEL_MAX_OPS], size_t *count, smf_error *error) {
+/* A shared expert is a dense MLP, and has its names where they are free or mean the same shapes. */
+static void add_mlps(op_list *ops, smf_model *shard) {
+    static const smf_format_uses none[2];
+    const smf_format_uses *formats = shard->formats, *shared = &formats[SMF_GEMM_SHARED_UP];
+    add_mlp(ops, "mlp_up", "mlp_down", shard->mlp_width, &formats[SMF_GEMM_MLP_UP],
+            shard->shared_expert_width == shard->mlp_width ? shared : none);
+    if (shard->experts > 0)
+        add_gemm(ops, SMF_GEMM_ROUTER, (smf_gemm_shape){"router", shard->experts, .k = shard->hidden});
+    add_mlp(ops, "expert_up", "expert_down", shard->expert_width, &formats[SMF_GEMM_EXPERT_UP], none);
+    if (shard->mlp_width == 0) {
+        shard->mlp_width = shard->shared_expert_width;
+        add_mlp(ops, "mlp_up", "mlp_down", shard->mlp_width, shared, none);
+    }
+    if (shard->shared_expert_width == shard->mlp_width)
+        shard->shared_expert_width = 0;
+    add_mlp(ops, "shared_expert_up", "shared_expert_down", shard->shared_expert_width, shared, none);
+}
+
+smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_multiple, smf_arena *arena,
+                         smf_op_list *ops, smf_error *error) {
     smf_model shard = *model;
     shard.vocabulary = smf_ceil_div(shard.vocabulary, vocab_multiple) * vocab_multiple;
     SMF_TRY(split(&shard, ranks, error));
-    op_list list = {ops, 0};
-    add_columns(&list, "qkv", qkv_width(&shard), qkv_width(model), shard.hidden);
+    op_list list = {model, ranks, arena, ops, SMF_OK, error};
+    int64_t queries = shard.heads * shard.head_dim, keys = shard.kv_heads * shard.head_dim;
+    add_gemm(&list, SMF_GEMM_QKV,
+             (smf_gemm_shape){"qkv", qkv_width(&shard), shard.hidden, .whole_n = qkv_width(model),
+                              .parts = {{"q", queries}, {"k", keys}, {"v", keys}}});
     add_attention(&list, &shard, "attention", shard.has_full_attention ? 0 : shard.window);
     if (shard.has_full_attention && shard.window > 0)
         add_attention(&list, &shard, "attention_sliding", shard.window);
-    add_gemm(&list, "attn_out", shard.hidden, shard.heads * shard.head_dim);
-    add_mlp(&list, &shard, ranks, "mlp_up", "mlp_down", shard.mlp_width);
-    if (shard.experts > 0)
-        add_gemm(&list, "router", shard.experts, shard.hidden);
-    add_mlp(&list, &shard, ranks, "expert_up", "expert_down", shard.expert_width);
-    /* A shared expert is a dense MLP, and has its names where they are free. */
-    if (shard.mlp_width == 0) {
-        shard.mlp_width = shard.shared_expert_width;
-        add_mlp(&list, &shard, ranks, "mlp_up", "mlp_down", shard.mlp_width);
-    }
-    if (shard.shared_expert_width == shard.mlp_width)
-        shard.shared_expert_width = 0;
-    add_mlp(&list, &shard, ranks, "shared_expert_up", "shared_expert_down", shard.shared_expert_width);
+    add_gemm(&list, SMF_GEMM_ATTN_OUT,
+             (smf_gemm_shape){"attn_out", shard.hidden, queries, .k_shares = ranks});
+    add_mlps(&list, &shard);
     /* Padding depends on the ranks, so it does not count towards whole_n. */
     if (shard.vocabulary > 0)
-        add_columns(&list, "lm_head", shard.vocabulary, model->vocabulary, shard.embedding_width);
+        add_gemm(&list, SMF_GEMM_LM_HEAD,
+                 (smf_gemm_shape){"lm_head", shard.vocabulary, shard.embedding_width,
+                                  .whole_n = model->vocabulary});
     if (shard.embedding_width != shard.hidden) {
-        add_gemm(&list, "project_in", shard.hidden, shard.embedding_width);
-        add_gemm(&list, "project_out", shard.embedding_width, shard.hidden);
+        add_gemm(&list, SMF_GEMM_PROJECT_IN,
+                 (smf_gemm_shape){"project_in", shard.hidden, .k = shard.embedding_width});
+        add_gemm(&list, SMF_GEMM_PROJECT_OUT,
+                 (smf_gemm_shape){"project_out", shard.embedding_width, .k = shard.hidden});
     }
     add_row_ops(&list, model, &shard);
-    *count = list.count;
-    return SMF_OK;
+    return list.status == SMF_OK ? smf_arena_status(arena, error) : list.status;
 }
 
 bool smf_model_op_gives_way(const char *name) {

@@ -10,6 +10,12 @@ static smf_status read_dtype(const smf_profile_reader *in, const smf_node *value
     return smf_read_dtype(in, value, GIVE(dtype));
 }
 
+static smf_status read_kv_cache_dtype(const smf_profile_reader *in, const smf_node *value) {
+    smf_dtype *dtype = GIVE(kv_cache_dtype);
+    *dtype = SMF_DTYPE_DEFAULT;
+    return value->text && strcmp(value->text, "auto") == 0 ? SMF_OK : smf_read_dtype(in, value, dtype);
+}
+
 static smf_status read_bit_exact(const smf_profile_reader *in, const smf_node *value) {
     return smf_node_bool(value, GIVE(bit_exact), in->error);
 }
@@ -119,6 +125,7 @@ static smf_status read_timings(const smf_profile_reader *in, const smf_node *val
 
 const smf_key smf_setting_keys[] = {
     {"dtype", read_dtype, "precision torch_dtype data_type"},
+    {"kv_cache_dtype", read_kv_cache_dtype, "kv_dtype cache_dtype kv_cache"},
     {"prefix_continuation_bit_exact", read_bit_exact, "bit_exact deterministic batch_invariant"},
     {"tokens", read_tokens, "max_tokens max_num_tokens max_num_batched_tokens batch_size"},
     {"context", read_context, "context_length max_context max_seq_len max_model_len"},

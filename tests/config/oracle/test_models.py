@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 import transformers
 from observe import observe
 
@@ -62,6 +63,29 @@ def test_a_config_that_leaves_out_every_default(model_type, tmp_path):
     assert_agrees(config, tmp_path)
 
 
+@pytest.mark.parametrize("model_type", [name for name in known_types() if not name.endswith("_text")])
+def test_a_list_of_transformers_own_modules_reaches_every_gemm(model_type, tmp_path):
+    """Experts and routers are left out, since transformers renames them as it loads a checkpoint."""
+    config = transformers.AutoConfig.for_model(model_type)
+    text = config.get_text_config()
+    if model_type == "ministral":
+        text.head_dim = 128
+    maker = transformers.AutoModelForCausalLM if text is config else transformers.AutoModelForImageTextToText
+    with torch.device("meta"):
+        names = [name for name, _ in maker.from_config(config).named_modules() if name]
+    scheme = {
+        "quant_method": "compressed-tensors",
+        "config_groups": {"all": {"targets": names, "weights": {}}},
+    }
+    result = plan(
+        json.loads(config.to_json_string(use_diff=False)) | {"quantization_config": scheme}, tmp_path
+    )
+    assert result.returncode == 0, result.stderr
+    gemms = [op for op in json.loads(result.stdout)["cpu"]["ops"] if op["kind"] == "gemm"]
+    dense = {op["name"] for op in gemms if op["weight_format"] != "int8"}
+    assert gemms and dense <= {"router", "expert_up", "expert_down"}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_a_sibling_or_an_altered_config(name, tmp_path):
     assert_agrees(CASES[name], tmp_path)
@@ -83,14 +107,13 @@ def test_a_served_checkpoint_is_planned_rightly_or_refused(model: dict[str, str]
     folder = NEEDS.parent / model["name"]
     command = [SMFORGE, "plan", "--model", folder, "--target", "cpu", "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    lacks_kernels = bool(set(model["needs"].split(",")) - {"", "config", "moe"})
-    is_quantised = bool(set(model["weights"].split(",")) - {"f32", "f16", "bf16"})
+    lacks_kernels = bool(set(model["needs"].split(",")) - {"", "config", "moe", "act_order"})
     if result.returncode != 0:
         assert model["today"] == "refused" and model["needs"] not in ("", "config")
         assert "is not supported" in result.stdout + result.stderr
         return
     report = json.loads(result.stdout)
-    assert bool(report["unsupported"]) == (lacks_kernels or is_quantised)
+    assert bool(report["unsupported"]) == lacks_kernels
     assert report["cpu"]["warnings"] == report["unsupported"]
     assert_agrees(json.loads((folder / "config.json").read_text()), tmp_path)
 

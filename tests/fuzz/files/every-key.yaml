@@ -12,6 +12,7 @@ targets:
 model: models/llama-3-8b.json
 <<: *shared
 context: 0x400
+kv_cache_dtype: auto
 tensor_parallel: 2
 prefix_continuation_bit_exact: no
 require: tensor_cores

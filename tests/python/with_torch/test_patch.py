@@ -235,6 +235,8 @@ def test_a_subclass_of_a_known_layer_keeps_its_own_arithmetic():
         ("llama", {"hidden_act": "mish"}, r"mlp\.act_fn: MishActivation"),
         ("falcon", {"alibi": True}, "ALiBi.*; run this model without smforge$"),
         ("mpt", {"attn_config": {"alibi": False}}, r"blocks\.0\.attn: MptAttention"),
+        ("llama", {"quantization_config": {"quant_method": "awq"}}, "checkpoint's awq weights"),
+        ("llama", {"quantization_config": {"quant_method": "hqq"}}, "hqq.*; run this model without smforge$"),
         ("mamba", {}, "state-space"),
     ],
 )

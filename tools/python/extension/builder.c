@@ -14,7 +14,7 @@ typedef struct document {
 
 typedef struct request {
     document profile, model;
-    const char *targets, *dtype, *min_driver;
+    const char *targets, *dtype, *kv_cache_dtype, *min_driver;
     long long max_tokens, context, tensor_parallel;
     int bit_exact;        /* -1 leaves it to the profile */
     const char *metadata; /* keys and values in turn, each ended by a zero byte */
@@ -89,6 +89,12 @@ static smf_status configure(const request *asked, smf_config **config, smf_error
         SMF_TRY(smf_dtype_parse(asked->dtype, &dtype, error));
         SMF_TRY(smf_config_set_dtype(*config, dtype, error));
     }
+    if (asked->kv_cache_dtype) {
+        smf_dtype dtype = SMF_DTYPE_DEFAULT;
+        if (strcmp(asked->kv_cache_dtype, "auto") != 0)
+            SMF_TRY(smf_dtype_parse(asked->kv_cache_dtype, &dtype, error));
+        SMF_TRY(smf_config_set_kv_cache_dtype(*config, dtype, error));
+    }
     if (asked->bit_exact >= 0)
         SMF_TRY(smf_config_set_prefix_continuation_bit_exact(*config, asked->bit_exact, error));
     return smf_config_set_limits(*config, asked->max_tokens, asked->context, error);
@@ -108,10 +114,11 @@ static smf_status build_engine(const request *asked, smf_engine **engine, smf_er
 }
 
 static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords) {
-    static char *names[] = {"profile_path", "profile_text", "model_path", "model_text",   "targets",
-                            "dtype",        "min_driver",   "max_tokens", "context",      "tensor_parallel",
-                            "bit_exact",    "jobs",         "nvrtc",      "cache_folder", "no_cache",
-                            "on_progress",  "on_warning",   "on_note",    "metadata",     NULL};
+    static char *names[] = {
+        "profile_path", "profile_text",   "model_path", "model_text",      "targets",    "dtype",
+        "min_driver",   "max_tokens",     "context",    "tensor_parallel", "bit_exact",  "jobs",
+        "nvrtc",        "cache_folder",   "no_cache",   "on_progress",     "on_warning", "on_note",
+        "metadata",     "kv_cache_dtype", NULL};
     PyObject *nvrtc = NULL, *cache = NULL;
     int no_cache = 0;
     request asked = {.options = {.struct_size = sizeof asked.options,
@@ -120,12 +127,12 @@ static PyObject *build(PyObject *Py_UNUSED(module), PyObject *args, PyObject *ke
                                  .on_note = report_note}};
     document *profile = &asked.profile, *model = &asked.model;
     if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOOOy#:build", names, py_optional_path, &profile->path,
+            args, keywords, "O&z#O&z#zzzLLLiiO&O&pOOOy#z:build", names, py_optional_path, &profile->path,
             &profile->text, &profile->size, py_optional_path, &model->path, &model->text, &model->size,
             &asked.targets, &asked.dtype, &asked.min_driver, &asked.max_tokens, &asked.context,
             &asked.tensor_parallel, &asked.bit_exact, &asked.options.jobs, py_optional_path, &nvrtc,
             py_optional_path, &cache, &no_cache, &asked.on_progress, &asked.on_warning, &asked.on_note,
-            &asked.metadata, &asked.metadata_bytes))
+            &asked.metadata, &asked.metadata_bytes, &asked.kv_cache_dtype))
         return NULL;
     asked.options.nvrtc_path = py_path(nvrtc);
     asked.options.cache_folder = py_path(cache);

@@ -36,7 +36,7 @@ PyObject *py_wrap_engine(smf_engine *engine);
 int py_unwrap_engine(PyObject *capsule, void *engine);
 
 extern PyMethodDef py_engine_functions[], py_builder_functions[], py_convert_functions[],
-    py_device_functions[], py_fleet_functions[], py_table_functions[];
+    py_device_functions[], py_fleet_functions[], py_format_functions[], py_table_functions[];
 PyObject *py_context_type(void);
 
 #endif

@@ -39,7 +39,8 @@ const char *py_path(PyObject *bytes) {
 
 static int fill(PyObject *module) {
     PyMethodDef *const tables[] = {py_engine_functions, py_builder_functions, py_convert_functions,
-                                   py_device_functions, py_fleet_functions,   py_table_functions};
+                                   py_device_functions, py_fleet_functions,   py_format_functions,
+                                   py_table_functions};
     for (size_t i = 0; i < SMF_COUNT_OF(tables); i++)
         if (PyModule_AddFunctions(module, tables[i]) < 0)
             return -1;

@@ -1,6 +1,6 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from os import PathLike
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from ._tensors import Tensor
 
@@ -18,6 +18,7 @@ def build(
     model_text: str | None,
     targets: str | None,
     dtype: str | None,
+    kv_cache_dtype: str | None,
     min_driver: str | None,
     max_tokens: int,
     context: int,
@@ -32,6 +33,11 @@ def build(
     metadata: bytes,
     on_note: Callable[[bytes], object],
 ) -> object: ...
+
+# config is the path of a config.json or its folder, or its JSON as bytes. A module is its name and its
+# class's. The result has formats (for each module, None or the keys of a profile's gemm), method (None if the
+# weights are not quantised), checkpoint_format (GPTQ's, or None) and fp8_cache.
+def module_formats(config: _Path | bytes, modules: Iterable[tuple[str, str]], /) -> dict[str, Any]: ...
 def tables_json() -> str: ...
 def probe_json() -> str: ...
 def open_engine(path: _Path, /) -> object: ...

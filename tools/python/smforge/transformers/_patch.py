@@ -13,6 +13,7 @@ import torch
 import transformers
 from torch import nn
 
+from .. import _native
 from .._build import build
 from .._engine import Engine, StrPath
 from .._errors import ArgumentError, EngineWarning, InputError, UnsupportedError
@@ -24,7 +25,7 @@ from . import _attention
 from ._inputs import prepare_inputs
 from ._modules import CURE, Mark, is_plain, serve, trust_or_watch
 
-_ADVICE_FOR_PROFILES = re.compile(r";[^;]* under ops: instead of naming the model")
+_ADVICE_FOR_PROFILES = re.compile(r";[^;]* (under ops:( instead of naming the model|$)|with kv_cache_dtype:)")
 
 
 def _outermost(model: object) -> transformers.PreTrainedModel:
@@ -45,6 +46,13 @@ def _check_family(config: transformers.PreTrainedConfig) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EngineWarning)
         try:
+            checkpoint = _native.module_formats(json.dumps(described).encode(), [])
+            if checkpoint["method"] or checkpoint["fp8_cache"]:
+                what = f"{checkpoint['method']} weights" if checkpoint["method"] else "fp8 KV cache"
+                raise UnsupportedError(
+                    f"smforge.transformers does not load this checkpoint's {what} yet; use the model "
+                    "without quantisation"
+                )
             build({"text_only": True, "trust_model_type": True}, model=described, targets="cpu", dtype="f32")
         except (InputError, UnsupportedError) as error:
             raise type(error)(

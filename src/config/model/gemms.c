@@ -1,0 +1,108 @@
+#include "config/model/gemms.h"
+
+#include "base/text.h"
+#include "config/limits.h"
+#include "formats/weights.h"
+
+#include <inttypes.h>
+
+static bool is_commonest(const smf_format_uses *uses, const smf_format_use *use) {
+    for (const smf_format_use *other = uses->items; other < uses->items + uses->count; other++) {
+        bool wins_tie = (other->format.weights != 0) != (use->format.weights != 0)
+                            ? other->format.weights != 0
+                            : other < use;
+        if (other->slice == use->slice && (other->count == use->count ? wins_tie : other->count > use->count))
+            return false;
+    }
+    return true;
+}
+
+/* Whether another operation would also end in the name of this one's weight_format. */
+static bool has_namesake(const smf_format_uses *uses, const smf_format_use *use) {
+    for (const smf_format_use *other = uses->items; other < uses->items + uses->count; other++)
+        if (other != use && other->slice == use->slice && other->format.weights == use->format.weights)
+            return true;
+    return false;
+}
+
+/* Dense weights go by the checkpoint's type, not by dtype:, so that every target has the same names. */
+static const char *name_of(const smf_model *model, const smf_gemm_shape *shape, const smf_format_uses *uses,
+                           const smf_format_use *use, smf_arena *arena) {
+    static const char *const activations[] = {"", "_static", "_token", "_block", "_ue8m0"};
+    smf_module_format format = use->format;
+    char buffer[SMF_LIMIT_NAME_BYTES + 1];
+    smf_text name = smf_text_over(buffer, sizeof buffer);
+    smf_text_append(&name, "%s", shape->name);
+    if (use->slice)
+        smf_text_append(&name, "_%s", shape->parts[use->slice - 1].name);
+    if (is_commonest(uses, use))
+        return smf_arena_strdup(arena, buffer);
+    smf_text_append(&name, "_%s",
+                    format.weights                   ? smf_weight_format_names[format.weights]
+                    : model->dtype == SMF_DTYPE_BF16 ? "bf16"
+                    : model->dtype == SMF_DTYPE_F32  ? "f32"
+                                                     : "f16");
+    if (has_namesake(uses, use)) {
+        if (format.group_size)
+            smf_text_append(&name, "_g%d", format.group_size);
+        smf_text_append(&name, "%s%s%s", format.zero_points ? "_zp" : "", format.act_order ? "_ordered" : "",
+                        activations[format.activations]);
+    }
+    return smf_arena_strdup(arena, buffer);
+}
+
+static smf_status check_split(const smf_gemm_shape *shape, const smf_op_desc *op, smf_error *error) {
+    if (shape->k_shares > 1 && op->act_order)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "tensor_parallel: %" PRId64 " splits the k of %s, whose groups act-order (desc_act "
+                        "or actorder) scatters over all of k; use one rank, or a checkpoint without it",
+                        shape->k_shares, op->name);
+    if (shape->k_shares > 1 && op->group_size > 0 && op->k % op->group_size != 0)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "tensor_parallel: %" PRId64 " leaves %s a k of %" PRId64 ", which splits a group of "
+                        "%d %s weights that share a scale; choose a number that leaves a multiple of %d",
+                        shape->k_shares, op->name, op->k, op->group_size,
+                        smf_weight_format_names[op->weight_format], op->group_size);
+    return SMF_OK;
+}
+
+static void merge(smf_format_uses *all, smf_format_uses more) {
+    for (const smf_format_use *use = more.items; use && use < more.items + more.count; use++) {
+        size_t i = 0;
+        while (i < all->count &&
+               !(all->items[i].slice == use->slice && smf_same_format(all->items[i].format, use->format)))
+            i++;
+        if (i == all->count)
+            all->items[all->count++] = *use;
+        else
+            all->items[i].count += use->count;
+    }
+}
+
+smf_status smf_model_add_gemms(const smf_model *model, const smf_gemm_shape *shape, smf_format_uses uses,
+                               smf_format_uses more, smf_arena *arena, smf_op_list *ops, smf_error *error) {
+    smf_format_use room[2 * SMF_LIMIT_GEMM_FORMATS] = {0};
+    smf_format_uses all = {room, 0};
+    merge(&all, uses);
+    merge(&all, more);
+    all.count += all.count == 0; /* the zeroed first item is a whole dense GEMM */
+    for (const smf_format_use *use = room; use < room + all.count; use++) {
+        smf_op_desc op = {
+            .struct_size = sizeof op,
+            .name = name_of(model, shape, &all, use, arena),
+            .kind = SMF_OP_GEMM,
+            .n = use->slice ? shape->parts[use->slice - 1].n : shape->n,
+            .k = shape->k,
+            .whole_n = shape->whole_n,
+            .weight_format = use->format.weights,
+            .group_size = use->format.group_size,
+            .activation_scales = use->format.activations,
+            .zero_points = use->format.zero_points,
+            .act_order = use->format.act_order,
+        };
+        SMF_TRY(smf_arena_status(arena, error));
+        SMF_TRY(check_split(shape, &op, error));
+        SMF_APPEND(arena, ops->items, ops->count, op);
+    }
+    return SMF_OK;
+}

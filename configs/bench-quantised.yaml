@@ -1,4 +1,4 @@
-# Quantised operations beside dense ones of the same shape, for `smforge bench`. The GEMM is Llama 3 8B's mlp_up.
+# Quantised operations beside dense ones of the same shape, for `smforge bench`: Llama 3 8B's mlp_up and attention.
 targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_120]
 dtype: bf16
 tokens: {max: 2048, opt: [1, 16, 2048]}
@@ -14,3 +14,5 @@ ops:
   - {name: fp8, gemm: {n: 28672, k: 4096, weight_format: fp8, activation_scales: token}}
   - {name: fp8_block, gemm: {n: 28672, k: 4096, weight_format: fp8_block, activation_scales: block}}
   - {name: mxfp8, gemm: {n: 28672, k: 4096, weight_format: mxfp8}}
+  - {name: cache, attention: {heads: 32, kv_heads: 8, head_dim: 128}}
+  - {name: fp8_cache, weight_dtype: fp8, attention: {heads: 32, kv_heads: 8, head_dim: 128}}

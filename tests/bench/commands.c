@@ -56,6 +56,17 @@ Test(commands, an_engine_for_the_cpu_alone_is_measured_there) {
     assert_output("smforge bench e.engine --check-only --no-peers --json", 0, "\"on\": \"cpu\"");
 }
 
+Test(slow_commands, quantised_weights_are_timed_against_dense_ones_of_their_shape) {
+    scratch_file("p.yaml", "targets: cpu\ntokens: {max: 1}\nops:\n- {name: other, gemm: {n: 64, k: 128}}\n"
+                           "- {name: packed, gemm: {n: 64, k: 256, weight_format: mxfp4}}\n"
+                           "- {name: twin, gemm: {n: 64, k: 256}}\n");
+    json_object *report = json_tokener_parse(
+        run_command("smforge build p.yaml -o e --quiet && smforge bench e --no-peers --json").out);
+    cr_assert_null(json_at(report, "/cases/0/speedup_over_dense"));
+    cr_assert_gt(json_object_get_double(json_at(report, "/cases/1/speedup_over_dense")), 0);
+    json_object_put(report);
+}
+
 Test(commands, having_nothing_to_measure_is_an_error) {
     scratch_file("k.cu", "extern \"C\" __global__ void own() {}\n");
     scratch_file("own.yaml", "targets: rtx-3090\nkernels: [{name: own, source: k.cu}]\n");

@@ -196,7 +196,9 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
             SMF_TRY(enter_sizes(current, race, item, &sizes, "parts apart", error));
         }
         return SMF_OK;
-    default: return enter_peer(current, &current->pytorch_peer, race, error);
+    default: /* PyTorch has no attention on an fp8 cache. */
+        return bench_is_quantised(item->desc) ? SMF_OK
+                                              : enter_peer(current, &current->pytorch_peer, race, error);
     }
 }
 

@@ -68,6 +68,6 @@ def pack(
             described[-1].append((*entry, address or shape.ctypes.data))
     like: Any = next((tensor for layer in layers for tensor in layer.values()), None)
     size, torch = context._packed_bytes(op), torch_of(like)
-    data = torch.empty(size, dtype=torch.uint8, device="cpu") if torch else np.empty(size, np.uint8)
+    data: Any = torch.empty(size, dtype=torch.uint8, device="cpu") if torch else np.empty(size, np.uint8)
     layout = context._pack(op, described, checkpoint_format, _on_host("data", data)[1], size)
     return Packed(data.to(like.device) if torch else data, layout)

@@ -1,6 +1,7 @@
 """Each convention on disk multiplies as the weights that it means, and a damaged layer is refused by name."""
 
 import re
+import zlib
 from functools import partial
 
 import checkpoints as write
@@ -125,6 +126,31 @@ def test_the_packed_bytes_depend_on_nothing_but_the_tensors(quantised, host):
         first = pack(host, convention).data.tobytes()
         np.full(1 << 18, 0x5A, np.uint8)
         assert pack(quantised.bind("cpu", cpu_threads=1), convention).data.tobytes() == first, convention
+
+
+@pytest.mark.parametrize(
+    ("device", "op", "stored"),
+    [
+        ("host", "int4_zeros", (0xB8F33D9E006D2, 0x1EE4FF52)),
+        ("host", "fp8_block", (0x9CAA70397F614, 0xE7B3901D)),
+        ("card", "int4_zeros", (0x58011559A299, 0x704700BE)),
+        ("card", "int8_zeros", (0xC1DB335C4D497, 0x56320DC0)),
+        ("card", "fp8_block", (0xD1FC3E1ECCEB7, 0x5FB8F221)),
+    ],
+)
+def test_a_stored_layout_number_keeps_its_meaning(request, device, op, stored):
+    """Users keep packed weights beside their engines, so other bytes need another packing."""
+    count, groups = np.arange(N * K).reshape(N, K), -(-K // GEMMS[op].get("group_size", 128))
+    layer = {
+        "weight": (count**2 % 13 - 6).astype(np.int8),
+        "weight_scale": np.float32(count[:, :groups] % 7 + 1),
+    }
+    if op == "fp8_block":
+        layer = {"weight": np.uint8(count**2 % 127), "weight_scale": layer["weight_scale"][:3]}
+    else:
+        layer["weight_zero_point"] = np.int8(count[:, :groups] % 5)
+    packed = request.getfixturevalue(device).pack(op, layer)
+    assert (packed.layout, zlib.crc32(packed.data)) == stored
 
 
 def test_fused_layers_take_the_largest_input_scale(card):

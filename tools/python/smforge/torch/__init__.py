@@ -4,10 +4,12 @@ y = smforge.torch.gemm(x, weight, bias)
 logprobs = smforge.torch.log_softmax(logits)
 """
 
-from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, quantize, rotary
+from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, pack, quantize, rotary
+from ._packed import PackedWeight
 from ._runner import Runner
 
 __all__ = [
+    "PackedWeight",
     "Runner",
     "activation",
     "attention",
@@ -15,8 +17,9 @@ __all__ = [
     "gemm",
     "log_softmax",
     "norm",
+    "pack",
     "quantize",
     "rotary",
 ]
 
-Runner.__module__ = __name__
+PackedWeight.__module__ = Runner.__module__ = __name__

@@ -1,12 +1,15 @@
 """The operators with keywords, and with PyTorch's habits such as autocast."""
 
+from collections.abc import Mapping
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
+from .._errors import ArgumentError
 from . import _operators  # noqa: F401, since importing it defines the operators
 from ._direct import is_unwatched, launch_directly
+from ._packed import PackedWeight, pack_for, packed_gemm, packed_operation
 from ._runner import Runner
 
 Device: TypeAlias = Runner | torch.device | str | None
@@ -36,9 +39,41 @@ def _by_head(scale: CacheScale, cache: Tensor) -> Tensor | None:
     return None if scale is None else torch.full(heads, scale, dtype=torch.float32, device=cache.device)
 
 
+def pack(
+    *layers: Mapping[str, Tensor],
+    n: int,
+    k: int,
+    dtype: torch.dtype,
+    weight_format: str,
+    group_size: int | None = None,
+    zero_points: bool = False,
+    act_order: bool = False,
+    activation_scales: str = "none",
+    whole_n: int | None = None,
+    checkpoint_format: str | None = None,
+    device: Device = None,
+) -> PackedWeight:
+    """Packs quantised weights of [n, k] for x of that dtype. Each fused layer maps names to its tensors.
+
+    device is by default that of the first tensor. A CUDA device also takes tensors from the host.
+    """
+    name = device_name(device)
+    first = next((x for layer in layers if isinstance(layer, Mapping) for x in layer.values()), None)
+    own = first.device if isinstance(first, Tensor) and not first.is_meta else torch.device("cpu")
+    memory = torch.device(name.split()[0]) if name and name.startswith("cuda") else own
+    keys = {
+        "weight_format": weight_format,
+        "group_size": group_size,
+        "zero_points": zero_points,
+        "act_order": act_order,
+        "activation_scales": activation_scales,
+    }
+    return pack_for(packed_operation(n, k, whole_n, dtype, keys), layers, checkpoint_format, memory, name)
+
+
 def gemm(
     x: Tensor,
-    w: Tensor,
+    w: Tensor | PackedWeight,
     bias: Tensor | None = None,
     *,
     x_scale: Tensor | None = None,
@@ -49,6 +84,10 @@ def gemm(
 ) -> Tensor:
     """x[..., k] @ w[n, k].T + bias, as torch.nn.functional.linear. For a weight of [k, n], pass weight.T."""
     name = device_name(device)
+    if isinstance(w, PackedWeight):
+        if x_scale is not None or w_scale is not None or whole_n is not None:
+            raise ArgumentError("gemm: packed weights have their own scales and whole_n; give those to pack")
+        return packed_gemm(x, w, bias, out_dtype, name)
     if x_scale is None and w_scale is None and out_dtype is None and is_unwatched(x, w, bias):
         key = ("gemm", x.device, name, x.dtype, w.shape, whole_n)
         y = launch_directly(

@@ -33,6 +33,13 @@ def dry_run() -> Iterator[Needs]:
         _needs.reset(token)
 
 
+def is_only_noted(memory: torch.device, operation: str) -> bool:
+    """Records a call, if this is a dry run."""
+    if (needs := _needs.get()) is not None:
+        needs[memory, operation] = None
+    return needs is not None
+
+
 @dataclass(frozen=True, slots=True)
 class _Call:
     """What follows from the shapes and types of a call's arguments."""
@@ -148,8 +155,7 @@ def launch(kind: Kind, arguments: Arguments) -> list[Tensor]:
             _calls.clear()
         call = _calls[key] = _describe(kind, arguments)
     first = arguments[kind.operands[0].name]
-    if (needs := _needs.get()) is not None:
-        needs[first.device, call.operation] = None
+    if is_only_noted(first.device, call.operation):
         created = [each for each in call.tensors if arguments.get(each[0].name) is None]
         return [first.new_zeros(shape, dtype=dtype) for _, shape, _, dtype in created]
 

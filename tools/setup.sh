@@ -131,6 +131,24 @@ need_torch() {
     printf '%s' "$wanted" >"$torch_env/installed"
 }
 
+# The packages that write the tests' quantised checkpoints. compressed-tensors comes with vLLM. These would
+# bring other releases of PyTorch, so they get a folder and no dependencies. AutoGPTQ has no wheel for a newer
+# Python, and only its Python code is used.
+need_quantisers() {
+    local folder=$root/.deps/quantisers packers=(autoawq==0.2.7 auto-gptq==0.7.1)
+    local modelopt=(nvidia-modelopt==0.49.0 nvidia-ml-py==13.620.70 omegaconf==2.4.0 pulp==3.3.2 scipy==1.18.1)
+    local pip=("$torch_env/bin/python" -m pip install --no-compile --no-deps --only-binary :all:)
+    local wanted="${packers[*]} ${modelopt[*]}"
+    [[ -f $folder/installed && $(<"$folder/installed") == "$wanted" ]] && return
+    say "installing with pip into $folder: $wanted"
+    rm -rf "$folder"
+    {
+        quietly "${pip[@]}" --target "$folder" "${modelopt[@]}" &&
+            quietly "${pip[@]}" --target "$folder" --python-version 3.11 "${packers[@]}"
+    } || fail "pip could not install $wanted; see its message above"
+    printf '%s' "$wanted" >"$folder/installed"
+}
+
 need_venv() {
     python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
     quietly python3 -m venv --clear "$1"

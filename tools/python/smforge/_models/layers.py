@@ -11,6 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ..torch import Runner, activation, gemm, norm
 from .changes import Changes, forward_function
+from .packed import PackedLinear
 
 # A serving stack fuses these, and a column's bits follow the fused width.
 _FUSED_GROUPS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
@@ -29,9 +30,13 @@ NormFields = tuple[str, float, bool]  # type, epsilon, weight_plus_one
 _norms_by_class: dict[object, NormFields | None] = {}
 
 
+def fused_group(name: str) -> tuple[str, ...]:
+    return next((group for group in _FUSED_GROUPS if name in group), ())
+
+
 def fused_width(name: str, siblings: Mapping[str, Any], size: str = "out_features") -> int | None:
     """The whole_n of the linear layer of that name, or None if it is fused with no other."""
-    group = next((group for group in _FUSED_GROUPS if name in group), ())
+    group = fused_group(name)
     widths = [getattr(siblings.get(member), size, 0) for member in group]
     return sum(widths) if group and all(widths) else None
 
@@ -106,10 +111,17 @@ def _norm_fields(module: nn.Module, function: Any) -> NormFields | None:
     return _norms_by_class[key]
 
 
+def is_linear(module: nn.Module) -> bool:
+    function = forward_function(module)
+    return function is nn.Linear.forward or getattr(function, "__qualname__", "") == "FalconLinear.forward"
+
+
 def serve_layer(module: nn.Module, runner: Runner, whole_n: int | None, changes: Changes) -> bool:
     """Gives False if the module is no layer that is known here."""
     function = forward_function(module)
-    if function is nn.Linear.forward or getattr(function, "__qualname__", "") == "FalconLinear.forward":
+    if function is PackedLinear.forward:
+        changes.set(module, "runner", runner)
+    elif is_linear(module):
         changes.set_forward(module, _linear, module, runner, whole_n)
     elif function is Conv1D.forward:
         changes.set_forward(module, _conv1d, module, runner)

@@ -5,7 +5,8 @@ model = smforge.transformers.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruc
 """
 
 from .._models.audit import Coverage
-from ._patch import from_pretrained, patch
+from ._load import from_pretrained
+from ._patch import patch
 
 __all__ = ["Coverage", "from_pretrained", "patch"]
 

@@ -18,11 +18,13 @@ from ..torch._kinds import KINDS
 from ..torch._launch import launch
 from ..torch._library import define
 from ..torch._shapes import Arguments
+from ._fp8 import decoded, encoded, scales_of
 from ._layout import OWN_MASK, PackedRows, PaddedRows, is_layout, is_packed, padded_layout
 
 NAME = "smforge"
 
 _OPTIONS = {"window": "int?", "softcap": "float?", "scale": "float?", "causal": "bool?", "device": "str?"}
+_SCALES = {"k_scale": "Tensor?", "v_scale": "Tensor?"}  # given for an fp8 cache
 _PACKED_PAGE_TOKENS = 512
 _BACKWARD_QUERIES = 1024
 _UNSERVED_KEYWORDS = {"s_aux": "attention sinks", "position_bias": "a position bias"}
@@ -64,7 +66,9 @@ def _overlapping_pages(x: Tensor) -> Tensor:
 def _launch(
     call: Arguments, q: Tensor, k: Tensor, v: Tensor, table: Tensor, rows: PaddedRows | PackedRows
 ) -> Tensor:
-    tensors = {"q": q, "k": k, "v": v, "block_table": table}
+    if call["k_scale"] is not None:
+        k, v = k.view(torch.float8_e4m3fn), v.view(torch.float8_e4m3fn)
+    tensors = {"q": q, "k": k, "v": v, "block_table": table} | {name: call[name] for name in _SCALES}
     lengths = {
         "query_starts": rows.query_starts,
         "kv_lengths": rows.kv_lengths,
@@ -74,6 +78,8 @@ def _launch(
 
 
 def _attend(call: Arguments) -> list[Tensor]:
+    if call["k_scale"] is not None:
+        call = {**call, "k": encoded(call["k"], call["k_scale"]), "v": encoded(call["v"], call["v_scale"])}
     q = call["q"].transpose(1, 2)
     batch, tokens = q.shape[:2]
     if is_packed(call["layout"]):
@@ -125,6 +131,8 @@ def _fake_attend(call: Arguments) -> list[Tensor]:
 
 def _formula(queries: slice, call: Arguments) -> list[Tensor]:
     q, k, v = call["q"], call["k"], call["v"]
+    if call["k_scale"] is not None:
+        k, v = decoded(k, call["k_scale"], q.dtype), decoded(v, call["v_scale"], q.dtype)
     if is_packed(call["layout"]):
         sequences = PackedRows.read(call["layout"], q.shape[0]).sequences
         indices = torch.arange(q.shape[2], device=q.device)[None]
@@ -156,7 +164,7 @@ def _gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -
 # From q, k and v of [batch, heads, tokens, d] to [batch, tokens, heads, d].
 _batch_attention = define(
     "batch_attention",
-    dict.fromkeys(("q", "k", "v", "layout"), "Tensor") | _OPTIONS,
+    dict.fromkeys(("q", "k", "v", "layout"), "Tensor") | _OPTIONS | _SCALES,
     _attend,
     _fake_attend,
     _gradients,
@@ -193,11 +201,12 @@ def _attention(
         raise UnsupportedError(f"{mark.name}: {OWN_MASK}")
     causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     options = (sliding_window, softcap, scaling, causal, mark.runner.name)
-    if is_unwatched(query, key, value) and query.shape[2] == 1:
+    scales = scales_of(module)
+    if scales[0] is None and is_unwatched(query, key, value) and query.shape[2] == 1:
         out = _decode_directly(query, key, value, attention_mask, options)
         if out is not None:
             return out, None
-    return _batch_attention(*autocast(query, key, value), attention_mask, *options), None
+    return _batch_attention(*autocast(query, key, value), attention_mask, *options, *scales), None
 
 
 def _is_plain(sees: Callable[..., Tensor], batch: int, queries: Tensor, window: int | None) -> Tensor:

@@ -19,11 +19,13 @@ from .._engine import Engine, StrPath
 from .._errors import ArgumentError, EngineWarning, InputError, UnsupportedError
 from .._models.audit import Coverage, auditing
 from .._models.changes import Changes, own_forward
+from .._models.packed import PackedLinear
 from .._models.unfused import call_unfused
 from ..torch import Runner
 from . import _attention
 from ._inputs import prepare_inputs
 from ._modules import CURE, Mark, is_plain, serve, trust_or_watch
+from ._quantiser import Quantiser
 
 _ADVICE_FOR_PROFILES = re.compile(r";[^;]* (under ops:( instead of naming the model|$)|with kv_cache_dtype:)")
 
@@ -40,19 +42,12 @@ def _outermost(model: object) -> transformers.PreTrainedModel:
     return model
 
 
-def _check_family(config: transformers.PreTrainedConfig) -> None:
+def check_family(config: transformers.PreTrainedConfig) -> None:
     """Refuses what smforge.build does. The dry run, not the config, says what the classes compute."""
     described = json.loads(config.to_json_string(use_diff=False)) | {"architectures": None, "auto_map": None}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", EngineWarning)
         try:
-            checkpoint = _native.module_formats(json.dumps(described).encode(), [])
-            if checkpoint["method"] or checkpoint["fp8_cache"]:
-                what = f"{checkpoint['method']} weights" if checkpoint["method"] else "fp8 KV cache"
-                raise UnsupportedError(
-                    f"smforge.transformers does not load this checkpoint's {what} yet; use the model "
-                    "without quantisation"
-                )
             build({"text_only": True, "trust_model_type": True}, model=described, targets="cpu", dtype="f32")
         except (InputError, UnsupportedError) as error:
             raise type(error)(
@@ -60,7 +55,26 @@ def _check_family(config: transformers.PreTrainedConfig) -> None:
             ) from None
 
 
-def _find_decoder(model: transformers.PreTrainedModel) -> transformers.PreTrainedModel:
+def _refuse_foreign_quantisation(model: transformers.PreTrainedModel) -> None:
+    """Another loader's modules run its own kernels, or hold the codes without their scales."""
+    if isinstance(getattr(model, "hf_quantizer", None), Quantiser):
+        return
+    stored = _native.module_formats(model.config.to_json_string(use_diff=False).encode(), [])
+    if stored["method"] or stored["fp8_cache"]:
+        what = f"{stored['method']} weights" if stored["method"] else "fp8 KV cache"
+        raise UnsupportedError(
+            f"smforge serves this checkpoint's {what} only if it loads the model itself; use "
+            "smforge.transformers.from_pretrained"
+        )
+
+
+def _check_packing(model: nn.Module) -> None:
+    layers = {(m.layout, m.weight.device): m for m in model.modules() if isinstance(m, PackedLinear)}
+    for layer in layers.values():
+        layer.check_device()
+
+
+def find_decoder(model: transformers.PreTrainedModel) -> transformers.PreTrainedModel:
     """The innermost model that holds the tokens' embedding."""
     embedding = model.get_input_embeddings()
     models = [each for each in model.modules() if isinstance(each, transformers.PreTrainedModel)]
@@ -123,8 +137,9 @@ def patch(
     served, this raises an error that names it and leaves the model as it was, unless allow_missed is set.
     """
     outermost = _outermost(model)
-    _check_family(outermost.config)
-    decoder = _find_decoder(outermost)
+    check_family(outermost.config)
+    _refuse_foreign_quantisation(outermost)
+    decoder = find_decoder(outermost)
     is_repeated = "_smforge" in vars(decoder) and (device, engine, cpu_threads) == (None, None, None)
     runner = decoder._smforge.runner if is_repeated else Runner(device, engine, cpu_threads)
     allow_missed |= is_repeated and decoder._smforge.allows_misses
@@ -147,6 +162,7 @@ def patch(
             audit.refuse_misses(CURE)
         for memory, operations in audit.needs.items():
             runner.prepare(memory, operations, of_model=True)
+        _check_packing(model)
         for module in others:
             trust_or_watch(
                 module, module in audit.reached or (module in models and module not in towers), changes
@@ -159,27 +175,3 @@ def patch(
     _align(model)
     model.smforge_coverage = coverage = audit.coverage()
     return coverage
-
-
-def from_pretrained(
-    name_or_folder: StrPath,
-    device: object = None,
-    dtype: torch.dtype | str = "auto",
-    *,
-    engine: Engine | StrPath | None = None,
-    cpu_threads: int | None = None,
-    allow_missed: bool = False,
-    **options: Any,
-) -> transformers.PreTrainedModel:
-    """Loads a language model onto the device, and patches it. Other options go to transformers' loader."""
-    config = options.get("config") or transformers.AutoConfig.from_pretrained(name_or_folder, **options)
-    _check_family(config)  # before any weight is downloaded
-    is_causal_lm = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or getattr(
-        config, "auto_map", None
-    )
-    loader = transformers.AutoModelForCausalLM if is_causal_lm else transformers.AutoModelForImageTextToText
-    model = loader.from_pretrained(name_or_folder, dtype=dtype, **options)
-    if str(device).startswith("cuda"):
-        model.to(str(device))
-    patch(model, device, engine=engine, cpu_threads=cpu_threads, allow_missed=allow_missed)
-    return model

@@ -67,6 +67,12 @@ def answer(job):
     if "reload" in job:
         llm.collective_rpc("reload_weights", kwargs={"weights_path": job["reload"]})
         result["reloaded"] = ways_to_serve(llm, job["prompt"], job["steps"])
+    if "refused reload" in job:
+        try:
+            llm.collective_rpc("reload_weights", kwargs={"weights_path": job["refused reload"]})
+        except Exception as refusal:
+            result["reload's refusal"] = str(refusal)
+        result["after the refusal"] = ways_to_serve(llm, job["prompt"], job["steps"])
     llm.llm_engine.engine_core.shutdown()
     return result
 

@@ -1,20 +1,16 @@
 """The plug-in inside real vLLM, beside the patched transformers model."""
 
-import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import huggingface_hub
 import pytest
 import torch
-from models import SMOLLM2, make, tokens
+from models import SMOLLM2, make
+from serving import COMPILED, PROMPT, assert_equals_the_trainer, environment, run_vllm, trainers_logprobs
 
-import smforge.torch
-from smforge.transformers import from_pretrained
+import smforge.transformers
 
-PROMPT = tokens(80).tolist()
 IN_VLLMS_OWN_CODE = ["qwen3", "mistral", "gemma2", "gemma3_text", "granite", "glm4", "gpt2"]
 FAMILIES = ["llama", "qwen2", "phi3", "olmo2", "cohere2", "opt", "falcon", "ministral3", *IN_VLLMS_OWN_CODE]
 LLAMA_3 = {
@@ -32,57 +28,11 @@ LONGROPE = DYNAMIC | {
     "long_factor": [1.0 + index for index in range(16)],
     "original_max_position_embeddings": 64,
 }
-COMPILED = {
-    "enforce_eager": False,
-    "compilation_config": {"mode": 3, "backend": "inductor", "compile_sizes": []},
-}
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("vllm")
-
-
-def environment(folder, **variables):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("SMFORGE_VLLM")}
-    return inherited | {
-        "SMFORGE_VLLM": "1",
-        "VLLM_TEST_PLATFORM": "1",
-        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-        # With these, vLLM stays on the loopback interface and out of the home folder.
-        "VLLM_HOST_IP": "127.0.0.1",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "VLLM_NO_USAGE_STATS": "1",
-        "HF_HUB_OFFLINE": "1",
-        "VLLM_CACHE_ROOT": str(folder / "cache"),
-        "VLLM_CONFIG_ROOT": str(folder / "config"),
-        **variables,
-    }
-
-
-def run_vllm(folder, jobs, **variables):
-    (folder / "jobs.json").write_text(json.dumps(jobs))
-    command = [
-        sys.executable,
-        Path(__file__).with_name("rollouts.py"),
-        folder / "jobs.json",
-        folder / "results.json",
-    ]
-    process = subprocess.run(
-        command,
-        env=environment(folder, **variables),
-        text=True,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        timeout=900,
-        check=False,
-    )
-    print(process.stdout)
-    assert process.returncode == 0
-    return {
-        name: result | jobs[name] | {"log": process.stdout}
-        for name, result in json.loads((folder / "results.json").read_text()).items()
-    }
 
 
 def job(folder, family, dtype=torch.bfloat16, reloads=False, options=None, **changes):
@@ -107,24 +57,6 @@ def job(folder, family, dtype=torch.bfloat16, reloads=False, options=None, **cha
 def smollm2_job():
     place = huggingface_hub.snapshot_download(SMOLLM2, allow_patterns=["config.json", "model.safetensors"])
     return {"model": place, "prompt": PROMPT, "steps": 16}
-
-
-@torch.no_grad()
-def trainers_logprobs(place, steps, device):
-    model = from_pretrained(place, device)
-    answer = [token for token, _ in steps]
-    logits = model(torch.tensor([PROMPT + answer[:-1]]), logits_to_keep=len(answer)).logits[0]
-    logprobs = smforge.torch.log_softmax(logits, device)
-    return [[token, row[token].item()] for token, row in zip(answer, logprobs, strict=True)]
-
-
-def assert_equals_the_trainer(result, device=None):
-    assert "refusal" not in result, result["refusal"]
-    for stage, place in (("first", result["model"]), ("reloaded", result.get("reload"))):
-        if place:
-            expected = trainers_logprobs(place, result[stage]["alone"], device)
-            assert result[stage] == dict.fromkeys(result[stage], expected)
-    assert result["first"] != result.get("reloaded")
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,9 @@
 from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from vllm.distributed import get_tensor_model_parallel_rank, get_tensor_model_parallel_world_size
+from vllm.model_executor.models.utils import extract_layer_index
 from vllm.v1.attention.backend import (
     AttentionBackend,
     AttentionCGSupport,
@@ -14,11 +16,15 @@ from vllm.v1.attention.backend import (
 )
 
 from .._errors import UnsupportedError
+from .._models.checkpoint import Checkpoint
 from ..torch import Runner, attention, cache_write
+
+_FP8_CACHES = ("fp8", "fp8_e4m3")
 
 
 class Backend(AttentionBackend):
     supported_dtypes: ClassVar[list[torch.dtype]] = [torch.float32, torch.float16, torch.bfloat16]
+    supported_kv_cache_dtypes: ClassVar[list[str]] = ["auto", "float16", "bfloat16", *_FP8_CACHES]
 
     @staticmethod
     def get_name() -> str:
@@ -91,12 +97,32 @@ class Impl(AttentionImpl):
         }
         self.unserved = [feature for feature, value in wanted.items() if value is not None]
 
-    def rehearse(self, like: Tensor) -> None:
+    def load_scales(self, layer: nn.Module, checkpoint: Checkpoint | None, total_kv_heads: int) -> None:
+        """An fp8 cache gets those of this rank's heads, in a buffer, which outlives vLLM's sleep."""
+        if self.kv_cache_dtype not in _FP8_CACHES:
+            return
+        scales = torch.ones(2, self.num_kv_heads, dtype=torch.float32)
+        if checkpoint:
+            first = (
+                get_tensor_model_parallel_rank() * total_kv_heads // get_tensor_model_parallel_world_size()
+            )
+            stored = checkpoint.cache_scales(extract_layer_index(layer.layer_name), total_kv_heads)
+            scales.copy_(stored[:, first : first + self.num_kv_heads])
+        layer.register_buffer("smforge_cache_scales", scales, persistent=False)
+
+    def _scales(self, layer: Any) -> dict[str, Any]:
+        if self.kv_cache_dtype not in _FP8_CACHES:
+            return {}
+        return dict(zip(("k_scale", "v_scale"), layer.smforge_cache_scales, strict=True))
+
+    def rehearse(self, layer: nn.Module, like: Tensor) -> None:
         """Makes the calls of a step. In a dry run, vLLM has no cache yet and gives forward no batch."""
         q, k = (like.new_zeros(1, heads, self.head_size) for heads in (self.num_heads, self.num_kv_heads))
         table = like.new_zeros(2, dtype=torch.int32)
-        cache_write(k, k, table[:1], k[None], k[None], device=self.runner)
-        attention(q, k[None], k[None], table[None], table, table[:1], **self._options, device=self.runner)
+        scales = self._scales(layer)
+        page = k[None].to(torch.float8_e4m3fn) if scales else k[None]
+        cache_write(k, k, table[:1], page, page, **scales, device=self.runner)
+        attention(q, page, page, table[None], table, table[:1], **self._options, **scales, device=self.runner)
 
     def forward(
         self,
@@ -113,8 +139,12 @@ class Impl(AttentionImpl):
         if (batch := attn_metadata) is None:  # vLLM is measuring its memory
             return output
         rows = batch.num_actual_tokens
+        if scales := self._scales(layer):  # vLLM holds an fp8 cache as bytes
+            kv_cache = kv_cache.view(torch.float8_e4m3fn)
         keys, values = kv_cache.transpose(1, 2).chunk(2, -1)
-        cache_write(key[:rows], value[:rows], batch.slot_mapping[:rows], keys, values, device=self.runner)
+        cache_write(
+            key[:rows], value[:rows], batch.slot_mapping[:rows], keys, values, **scales, device=self.runner
+        )
         tables = (
             batch.block_table_tensor[: batch.num_reqs],
             batch.query_start_loc[: batch.num_reqs + 1],
@@ -129,6 +159,7 @@ class Impl(AttentionImpl):
             None,
             output[:rows],
             **self._options,
+            **scales,
             max_query_len=min(batch.max_query_len, rows),
             device=self.runner.name,
         )

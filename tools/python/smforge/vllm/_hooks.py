@@ -1,7 +1,7 @@
 """Where the plug-in enters vLLM. A hook that is missed shows no error, so each is checked first."""
 
 import importlib
-from functools import cache, reduce, wraps
+from functools import cache, partial, reduce, wraps
 from typing import Any
 
 import vllm
@@ -13,6 +13,8 @@ SUPPORTED_RELEASE = "0.36"
 _LOADER = "vllm.model_executor.model_loader.base_loader"
 _HOOKS = {
     _LOADER: "BaseModelLoader.create_model BaseModelLoader.load_model",
+    "vllm.config": "ModelConfig._verify_quantization VllmConfig._get_quantization_config",
+    "vllm.model_executor.model_loader.default_loader": "DefaultModelLoader._prepare_weights",
     "vllm.model_executor.model_loader.reload": "record_metadata_for_reloading",
     "vllm.model_executor.custom_op": "CustomOp.dispatch_forward",
     "vllm.model_executor.layers.linear": "UnquantizedLinearMethod.apply RowParallelLinear.forward",
@@ -49,10 +51,9 @@ def install() -> None:
     # Only a worker loads a model, so the other processes never import the rest.
     @wraps(create_model)
     def create_served_model(self: object, vllm_config: Any, model_config: Any, prefix: str = "") -> Any:
-        from ._model import configure, reshard
+        from ._model import create
 
-        configure(vllm_config)
-        return reshard(create_model(self, vllm_config, model_config, prefix))
+        return create(self, vllm_config, partial(create_model, self, vllm_config, model_config, prefix))
 
     @wraps(load_model)
     def load_served_model(self: object, vllm_config: Any, model_config: Any, prefix: str = "") -> Any:
@@ -62,6 +63,9 @@ def install() -> None:
 
     loader.create_model, loader.load_model = create_served_model, load_served_model
     _refuse_other_loaders(find("vllm.model_executor.model_loader", "_LOAD_FORMAT_TO_MODEL_LOADER"), loader)
+    # vLLM would refuse a format that it has no kernel for on this device, and requantise fused layers.
+    find("vllm.config", "ModelConfig")._verify_quantization = lambda _self: None
+    find("vllm.config", "VllmConfig")._get_quantization_config = staticmethod(lambda *_: None)
 
 
 def _refuse_other_loaders(loaders: dict[str, Any], base: Any) -> None:

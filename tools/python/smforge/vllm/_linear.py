@@ -1,10 +1,11 @@
 """vLLM's linear layers, with the same bits for any number of ranks."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from vllm.distributed import tensor_model_parallel_all_gather
 from vllm.model_executor.layers.linear import (
@@ -13,10 +14,11 @@ from vllm.model_executor.layers.linear import (
     RowParallelLinear,
     UnquantizedLinearMethod,
 )
-from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead, UnquantizedEmbeddingMethod
 from vllm.model_executor.utils import set_weight_attrs
 
 from .._errors import UnsupportedError
+from .._models.layers import fused_width
 from ..torch import Runner, gemm
 
 
@@ -47,15 +49,38 @@ class HeadMethod(_PlainWeights, UnquantizedEmbeddingMethod):
         return functional.pad(logits, (0, padding)) if padding and layer.tp_size > 1 else logits
 
 
-def unsharded_width(layer: LinearBase) -> int:
+def _unsharded_width(layer: LinearBase) -> int:
     if isinstance(layer, QKVParallelLinear):  # its output_size counts the KV heads that several ranks repeat
         keys_and_values = layer.total_num_kv_heads * (layer.head_size + layer.v_head_size)
         return int(layer.total_num_heads * layer.head_size + keys_and_values)
     return int(layer.output_size)
 
 
+def whole_widths(model: nn.Module) -> dict[nn.Module, int]:
+    """The whole_n of each linear layer, and of the head."""
+    widths = {}
+    for parent in model.modules():
+        for name, layer in parent.named_children():
+            if isinstance(layer, LinearBase):
+                widths[layer] = fused_width(name, parent._modules, "output_size") or _unsharded_width(layer)
+            elif isinstance(layer, ParallelLMHead):
+                widths[layer] = layer.org_vocab_size
+    return widths
+
+
 def _load_own_rows(rank: int, param: Tensor, loaded_weight: Tensor) -> None:
     param.data.copy_(loaded_weight.narrow(0, rank * param.shape[0], param.shape[0]))
+
+
+def own_rows_loader(layer: RowParallelLinear) -> Callable[[Tensor, Tensor], None]:
+    if layer.output_size % layer.tp_size:
+        raise UnsupportedError(
+            f"{layer.prefix}: its {layer.output_size} outputs cannot be divided among {layer.tp_size} ranks; "
+            "choose a tensor_parallel_size that divides them"
+        )
+    loader = partial(_load_own_rows, layer.tp_rank)
+    vars(loader)["__name__"] = _load_own_rows.__name__  # vLLM's reloading reads it
+    return loader
 
 
 def _gathering_forward(layer: RowParallelLinear, input_: Tensor) -> Any:
@@ -69,16 +94,14 @@ def _gathering_forward(layer: RowParallelLinear, input_: Tensor) -> Any:
     return (y, layer.bias if layer.skip_bias_add else None) if layer.return_bias else y
 
 
+def gather_around(layer: RowParallelLinear) -> None:
+    layer.forward = partial(_gathering_forward, layer)
+
+
 def shard_by_columns(layer: RowParallelLinear) -> None:
     """Gives each rank whole dot products for some outputs, since a sum across ranks changes the bits."""
-    if layer.output_size % layer.tp_size:
-        raise UnsupportedError(
-            f"{layer.prefix}: its {layer.output_size} outputs cannot be divided among {layer.tp_size} ranks; "
-            "choose a tensor_parallel_size that divides them"
-        )
+    loader = own_rows_loader(layer)
     rows = layer.weight.new_empty(layer.output_size // layer.tp_size, layer.input_size)
-    layer.weight = torch.nn.Parameter(rows, requires_grad=False)
-    loader = partial(_load_own_rows, layer.tp_rank)
-    vars(loader)["__name__"] = _load_own_rows.__name__  # vLLM's reloading reads it
+    layer.weight = nn.Parameter(rows, requires_grad=False)
     set_weight_attrs(layer.weight, {"weight_loader": loader, "output_dim": 0})
-    layer.forward = partial(_gathering_forward, layer)
+    gather_around(layer)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -23,10 +23,11 @@ from .. import __version__
 from .._errors import UnsupportedError
 from .._models.audit import Audit, auditing
 from .._models.changes import Changes, own_forward
-from .._models.layers import fused_width, serve_layer
+from .._models.checkpoint import Checkpoint, is_quantised
+from .._models.layers import serve_layer
 from .._models.unfused import call_unfused
 from ..torch import Runner, log_softmax
-from . import _attention, _linear, _logprobs, _rotary, _rows, _settings
+from . import _attention, _linear, _logprobs, _quantised, _rotary, _rows, _settings
 
 _log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
 # vLLM's own code for these adds, scales or masks otherwise than transformers' does.
@@ -34,13 +35,17 @@ _ROUND_OTHERWISE = ("cohere", "cohere2", "falcon", "ministral3", "opt")
 _CURE = "serve a dense model without them, or unset SMFORGE_VLLM"
 
 
-def _unserved_options(config: Any) -> Iterator[str]:
+def _unserved_options(config: Any, checkpoint: Checkpoint | None) -> Iterator[str]:
     """Each with its cure."""
     model, parallel, attention = config.model_config, config.parallel_config, config.attention_config
     if config.lora_config:
         yield "vLLM's LoRA layers (--enable-lora); merge the adapter into the weights"
-    if config.quant_config:
-        yield f"weights quantised by {model.quantization}; load the unquantised model"
+    if model.quantization_config or (model.quantization and not (checkpoint and checkpoint.method)):
+        yield "weights that vLLM quantises at load; leave out --quantization and load a quantised checkpoint"
+    if checkpoint is None and is_quantised(model.hf_config.to_json_string(use_diff=False).encode()):
+        yield "quantisation that the checkpoint's config.json does not describe; put its settings there"
+    if (cache := config.cache_config.cache_dtype) not in _attention.Backend.supported_kv_cache_dtypes:
+        yield f"a cache in {cache}; set kv_cache_dtype to auto or fp8"
     if config.speculative_config:
         yield "speculative decoding; leave out --speculative-config"
     if parallel.decode_context_parallel_size * parallel.prefill_context_parallel_size > 1:
@@ -60,12 +65,15 @@ def _runner() -> Runner:
     return Runner(_settings.device())
 
 
-def configure(config: Any) -> None:
+def _configure(config: Any, checkpoint: Checkpoint | None) -> None:
     """Before the model is built."""
-    if unserved := next(_unserved_options(config), None):
+    if unserved := next(_unserved_options(config, checkpoint), None):
         raise UnsupportedError(f"smforge cannot serve {unserved}, or unset SMFORGE_VLLM")
     if config.model_config.hf_config.model_type in _ROUND_OTHERWISE:
         config.model_config.model_impl = "transformers"
+    config.model_config.quantization = None
+    if checkpoint and checkpoint.has_fp8_cache and config.cache_config.cache_dtype == "auto":
+        config.cache_config.cache_dtype = "fp8"
     register_backend(AttentionBackendEnum.CUSTOM, f"{_attention.__name__}.Backend")
     config.attention_config.backend = AttentionBackendEnum.CUSTOM
     # This is part of the key of vLLM's compile cache, which must not give back a stock model's graph.
@@ -73,24 +81,41 @@ def configure(config: Any) -> None:
     config.additional_config = {**config.additional_config, "smforge": identity}
 
 
-def reshard(model: nn.Module) -> nn.Module:
+def _reshard(model: nn.Module) -> None:
     """Before the weights are loaded, since it decides how they are laid out."""
-    runner = _runner()
-    for parent in list(model.modules()):
-        for name, layer in parent.named_children():
-            method = type(getattr(layer, "quant_method", None))
-            if isinstance(layer, LinearBase) and method is UnquantizedLinearMethod:
-                whole_n = fused_width(name, parent._modules, "output_size") or _linear.unsharded_width(layer)
-                layer.quant_method = _linear.LinearMethod(runner, whole_n)
-                if (
-                    isinstance(layer, RowParallelLinear)
-                    and layer.tp_size > 1
-                    and not _settings.keeps_all_reduce()
-                ):
-                    _linear.shard_by_columns(layer)
-            elif method is UnquantizedEmbeddingMethod:
-                layer.quant_method = _linear.HeadMethod(runner)
+    runner, widths = _runner(), _linear.whole_widths(model)
+    for layer in model.modules():
+        method = type(getattr(layer, "quant_method", None))
+        if isinstance(layer, LinearBase) and method is UnquantizedLinearMethod:
+            layer.quant_method = _linear.LinearMethod(runner, widths[layer])
+            if (
+                isinstance(layer, RowParallelLinear)
+                and layer.tp_size > 1
+                and not _settings.keeps_all_reduce()
+            ):
+                _linear.shard_by_columns(layer)
+        elif method is UnquantizedEmbeddingMethod:
+            layer.quant_method = _linear.HeadMethod(runner)
     record_metadata_for_reloading(model)
+
+
+def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -> nn.Module:
+    """Builds the model with its quantised weights. vLLM then loads the dense ones."""
+    checkpoint = _quantised.open_checkpoint(loader, config.model_config)
+    _configure(config, checkpoint)
+    if checkpoint is None:
+        model = create_model()
+    else:
+        with _quantised.weights_deferred() as deferred:
+            model = create_model()
+        packed = _quantised.load_packed(model, checkpoint, _runner(), config.model_config.dtype)
+        for layer, allocate in deferred.items():
+            if layer not in packed:
+                allocate()
+    for layer in model.modules():
+        if isinstance(layer, Attention) and isinstance(layer.impl, _attention.Impl):
+            layer.impl.load_scales(layer, checkpoint, config.model_config.get_total_num_kv_heads())
+    _reshard(model)
     return model
 
 
@@ -123,7 +148,7 @@ def _dry_run(model: nn.Module, config: Any, memory: torch.device, layers: list[A
         if group.is_last_rank:
             model.compute_logits(hidden)
         for layer in layers:
-            layer.impl.rehearse(like)
+            layer.impl.rehearse(layer, like)
     return audit
 
 
@@ -131,7 +156,10 @@ def serve(model: nn.Module, config: Any) -> nn.Module:
     """After the weights are loaded, and before vLLM compiles the model or captures its graphs."""
     runner, memory, changes = _runner(), next(model.parameters()).device, Changes()
     served, unknown = {}, {}
+    slices = {each for layer in model.modules() for each in getattr(layer, "slices", nn.Module()).modules()}
     for name, module in model.named_modules():
+        if module in slices:  # their layer runs them
+            continue
         if _serve_module(module, runner, config, changes):
             served[name] = module
         elif isinstance(module, CustomOp | AttentionLayerBase):

@@ -10,8 +10,8 @@ import peft
 import pytest
 import torch
 import transformers
-from models import SMOLLM2, assert_same_bits, in_chunks, make, packed, padded, tokens
-from quantisers import DEQUANTISED, LARGE, SMALL, changed_copy, stored_tensors, written
+from models import FAMILIES, SMOLLM2, assert_same_bits, in_chunks, make, packed, padded, tokens
+from quantisers import DEQUANTISED, LARGE, SMALL, changed_copy, fp8, stored_tensors, written
 
 import smforge
 from smforge.transformers import from_pretrained, patch
@@ -108,6 +108,21 @@ def test_fused_layers_share_their_largest_input_scale(folder: Path) -> None:
     x = torch.randn(2, 128, dtype=torch.bfloat16)
     apart = torch.cat([model.get_submodule(name)(x) for name in names], 1)
     assert_same_bits(apart, smforge.torch.gemm(x, fused, device="sim:h100"))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@torch.no_grad()
+def test_every_family_loads_quantised(tmp_path: Path, family: str) -> None:
+    expected, source = make(family), make(family)
+    for name, layer in list(source.named_modules()):
+        if isinstance(layer, transformers.Conv1D):  # quantisers store it as a linear layer
+            source.set_submodule(name, linear := torch.nn.Linear(layer.nx, layer.nf))
+            linear.weight.data, linear.bias = layer.weight.T, layer.bias
+    for name, weight in fp8(source, tmp_path, weight_block_size=None).items():
+        layer = expected.get_submodule(name)
+        layer.weight.copy_(weight.T if isinstance(layer, transformers.Conv1D) else weight)
+    logits = from_pretrained(tmp_path)(input_ids=IDS[None]).logits
+    assert relative_error(logits, expected(input_ids=IDS[None]).logits) < 1e-5
 
 
 @pytest.mark.parametrize("family", ["gemma2", "gpt2", "gpt_bigcode", "gpt_neox", "falcon", "falcon+grouped"])

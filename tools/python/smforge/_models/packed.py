@@ -15,7 +15,8 @@ class PackedLinear(nn.Linear):
     def __init__(self, in_features: int, out_features: int, bias: nn.Parameter | None = None) -> None:
         nn.Module.__init__(self)
         self.in_features, self.out_features = in_features, out_features
-        self.register_parameter("weight", None)
+        # This is no parameter, so that no loader fills it. Some models still initialise it.
+        self.weight = torch.empty(out_features, in_features, device="meta")
         self.register_parameter("bias", bias)
 
     def hold(self, packed: PackedWeight, runner: Runner) -> None:
@@ -36,7 +37,7 @@ class PackedLinear(nn.Linear):
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        if self.weight is not None:
+        if "weight" in self._parameters:
             destination[f"{prefix}weight_layout"] = torch.tensor(self.layout)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *others: Any) -> None:

@@ -144,6 +144,7 @@ typedef struct smf_op_desc {
     smf_packing packing; /* the builder chooses it for each target */
     bool zero_points;    /* int4 or int8 weights are asymmetric */
     bool act_order;      /* g_idx scatters each group along k */
+    bool gptq_v2;        /* the checkpoint's qzeros hold each zero point itself, and not less 1 */
 } smf_op_desc;
 
 #endif

@@ -26,9 +26,8 @@ typedef struct smf_pack_args {
      * own scales. */
     const smf_checkpoint_layer *layers;
     size_t layer_count;
-    const char
-        *checkpoint_format; /* as a GPTQ config gives it: "gptq", which NULL also means, or "gptq_v2" */
-    void *packed;           /* host memory, aligned to 16 bytes */
+    const char *checkpoint_format; /* "gptq" or "gptq_v2"; NULL goes by the operation's gptq_v2 */
+    void *packed;                  /* host memory, aligned to 16 bytes */
     size_t packed_bytes;
 } smf_pack_args;
 

@@ -141,6 +141,7 @@ static smf_status settle_ops(const settler *in, const smf_settings *settings, sm
     if (!config->has_model && settings->kv_cache_dtype.value != SMF_DTYPE_DEFAULT)
         smf_strings_add(&target->warnings, in->arena,
                         "kv_cache_dtype has no effect without a model; under ops:, give weight_dtype");
+    smf_strings_add_all(&target->notes, in->arena, &of_model.notes);
     target->ops = smf_arena_alloc(in->arena, of_model.count + config->op_count, sizeof *target->ops);
     if (!target->ops)
         return SMF_FAIL_MEMORY(in->error);

@@ -24,7 +24,7 @@ typedef struct smf_target_spec {
     int32_t min_driver;       /* 0, or a CUDA version: 12080 is 12.8 */
     const char *timings_path; /* or NULL */
     smf_strings warnings;
-    smf_strings notes; /* what was assumed about the card */
+    smf_strings notes; /* what was assumed about the card, and which layers an operation serves */
 } smf_target_spec;
 
 typedef struct smf_build_spec {

@@ -32,8 +32,8 @@ typedef struct smf_cpu_op {
     /* One of these two is set. Tokens run on the pool's threads, in any order. */
     smf_status (*run)(smf_cpu *cpu, const smf_op_desc *op, const void *args, smf_error *error);
     void (*run_token)(const smf_cpu_job *job, int64_t token);
-    const char *packed_recipe;    /* the recipe with a weight_format */
-    const char *fp8_cache_recipe; /* of a kind that has a cache */
+    const char *const *packed_recipes; /* by weight_format */
+    const char *fp8_cache_recipe;      /* of a kind that has a cache */
 } smf_cpu_op;
 
 #define SMF_DECLARE_CPU_OP(kind, name) extern const smf_cpu_op smf_##name##_cpu;

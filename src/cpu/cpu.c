@@ -20,7 +20,7 @@ static const smf_cpu_op *const ops[SMF_OP_KIND_END] = {SMF_KIND_LIST(ROW)};
 const char *smf_cpu_recipe(const smf_op_desc *op) {
     if (smf_has_fp8_cache(op))
         return ops[op->kind]->fp8_cache_recipe;
-    return op->weight_format ? ops[op->kind]->packed_recipe : ops[op->kind]->recipe;
+    return op->weight_format ? ops[op->kind]->packed_recipes[op->weight_format] : ops[op->kind]->recipe;
 }
 
 smf_status smf_cpu_check_indices(const smf_op_desc *op, const void *args, smf_error *error) {

@@ -174,7 +174,7 @@ typedef struct smf_target_plan {
 
     /* Set by the planner, and not stored. */
     bool is_optional;  /* the build leaves it out if no NVRTC knows it */
-    smf_strings notes; /* what was assumed about the card */
+    smf_strings notes; /* what was assumed about the card, and which layers an operation serves */
     smf_card_rates rates;
 
     /* Set by the build. */

@@ -52,17 +52,34 @@ static smf_status pack_layers(smf_cpu *cpu, const smf_layer *layers, size_t coun
     return SMF_OK;
 }
 
+static smf_status check_apart(const smf_checkpoint_layer *layer, const void *packed, int64_t bytes,
+                              smf_error *error) {
+    for (const smf_checkpoint_tensor *tensor = layer->tensors; tensor < layer->tensors + layer->count;
+         tensor++) {
+        uintptr_t to_packed = (uintptr_t)packed - (uintptr_t)tensor->data;
+        if (to_packed < (uintptr_t)smf_tensor_bytes(tensor) || -to_packed < (uintptr_t)bytes)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT, "packed overlaps %s; give it memory of its own",
+                            tensor->name);
+    }
+    return SMF_OK;
+}
+
 static smf_status read_layers(const smf_op_desc *op, const smf_pack_args *args, smf_layer *layers,
                               smf_error *error) {
-    const char *format = args->checkpoint_format ? args->checkpoint_format : "gptq";
+    const char *format = args->checkpoint_format ? args->checkpoint_format : op->gptq_v2 ? "gptq_v2" : "gptq";
     if (strcmp(format, "gptq") != 0 && strcmp(format, "gptq_v2") != 0)
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "checkpoint_format is '%s'; use gptq or gptq_v2",
                         format);
+    if (op->gptq_v2 && strcmp(format, "gptq_v2") != 0)
+        return SMF_FAIL(error, SMF_ERROR_INPUT,
+                        "checkpoint_format is gptq, and the operation was built for gptq_v2; leave it out, "
+                        "or build from this checkpoint's config");
     bool has_block_scales = op->packing == SMF_PACKING_ROWS && op->group_size;
     int64_t rows = 0;
     for (size_t i = 0; i < args->layer_count; i++) {
         layers[i] = (smf_layer){op, smf_packed_layout_of(op), .first_row = rows};
         SMF_TRY(smf_layer_read(&layers[i], &args->layers[i], strcmp(format, "gptq_v2") == 0, error));
+        SMF_TRY(check_apart(&args->layers[i], args->packed, layers[i].layout.bytes, error));
         if (has_block_scales && rows % SMF_PACKED_BLOCK_ROWS != 0)
             return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
                             "%s would start at column %" PRId64

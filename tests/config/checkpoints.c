@@ -59,7 +59,8 @@ Test(checkpoints, quantisation_is_found_in_files_beside_the_config) {
         {"quantize_config.json", "{'bits': 8, 'desc_act': false}", SMF_WEIGHTS_INT8, NULL},
         {"quant_config.json", "{'w_bit': 4, 'zero_point': true}", SMF_WEIGHTS_INT4, NULL},
         {"hf_quant_config.json", "{'quantization': {'quant_algo': null, 'kv_cache_quant_algo': 'INT8'}}",
-         .refusal = "not fp8 (kv_cache_quant_algo in hf_quant_config.json)"},
+         .refusal =
+             "not fp8 with stored scales by tensor or head (kv_cache_quant_algo in hf_quant_config.json)"},
         {"quantization_config.json", "{'quant_method': 'auto-round'}", .refusal = "auto-round quantisation"},
         {"quanto_qmap.json", "{'lm_head': {'weights': 'qint8'}}", .refusal = "quanto quantisation"},
     };

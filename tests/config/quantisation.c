@@ -44,9 +44,9 @@ static const char *format_text(const smf_op_desc *op) {
     static const char *const activations[] = {"", " static", " token", " block", " ue8m0"};
     if (!op->weight_format)
         return "-";
-    return test_text("%s/%d%s%s%s", smf_weight_format_names[op->weight_format], op->group_size,
+    return test_text("%s/%d%s%s%s%s", smf_weight_format_names[op->weight_format], op->group_size,
                      op->zero_points ? " zeros" : "", op->act_order ? " ordered" : "",
-                     activations[op->activation_scales]);
+                     op->gptq_v2 ? " v2" : "", activations[op->activation_scales]);
 }
 
 /* The GEMMs' names in order, with a * after each quantised one. */
@@ -70,6 +70,8 @@ Test(quantisation, each_scheme_gives_its_format) {
         {AWQ ", 'version': 'GEMM'", "int4/128 zeros"},
         {AWQ ", 'zero_point': false, 'group_size': 64", "int4/64"},
         {GPTQ ", 'desc_act': true, 'sym': false", "int4/128 zeros ordered"},
+        {GPTQ ", 'desc_act': true, 'static_groups': true", "int4/128"},
+        {GPTQ ", 'checkpoint_format': 'gptq_v2', 'sym': false", "int4/128 zeros v2"},
         {"'quant_method': 'gptq', 'bits': 8, 'desc_act': true, 'group_size': -1", "int8/0"},
         {"'quant_algo': 'FP8'", "fp8/0 static"},
         {"'quant_algo': 'FP8_PER_CHANNEL_PER_TOKEN'", "fp8/0 token"},
@@ -123,6 +125,8 @@ Test(quantisation, each_list_has_its_own_rules) {
         {A_LLAMA, NVFP4_BUT("'model.layers.0.mlp.gate', '*.mlp'"), ALL},
         {A_LLAMA, NVFP4_BUT("'*.[0].mlp.d?wn*'"), ONE_DENSE_DOWN},
         {A_LLAMA, NVFP4_BUT("'mlp.down'"), NO_DOWN},
+        {A_LLAMA, "'quant_algo': 'FP8', 'exclude_modules': ['x']", ALL},
+        {A_LLAMA ", 'tie_word_embeddings': false", "'quant_algo': 'FP8', 'exclude_modules': ['x']", ALL "*"},
         {A_LLAMA, GPTQ ", 'lm_head': true", ALL "*"},
         {A_LLAMA, GPTQ ", 'dynamic': {'+:.*s.0.mlp.down': {'bits': 8}, '-:.*down': {}}",
          "qkv* attn_out* mlp_up* mlp_down_int8* mlp_down lm_head"},
@@ -189,6 +193,16 @@ Test(quantisation, a_name_wins_over_an_expression_and_that_over_a_class) {
     cr_assert_eq(find_op(target, "qkv")->weight_format, SMF_WEIGHTS_INT8);
 }
 
+Test(quantisation, notes_say_which_layers_an_operation_serves) {
+    smf_build_spec spec = planned(A_LLAMA, INT8_BUT("'re:.*s.[034].mlp.down', 're:.*s.11.self_attn.k'"), "");
+    const char *notes = joined(&spec.targets->notes);
+    ASSERT_CONTAINS(notes, "mlp_down_bf16 serves layers 0, 3-4");
+    ASSERT_CONTAINS(notes, "mlp_down serves layers 1-2, 5-11");
+    ASSERT_CONTAINS(notes, "qkv serves layers 0-10");
+    ASSERT_CONTAINS(notes, "qkv_v serves layer 11");
+    cr_assert_null(strstr(notes, "attn_out"));
+}
+
 Test(quantisation, slices_keep_the_fused_width_on_every_rank) {
     const smf_target_spec *target =
         planned(A_LLAMA, INT8_BUT("'model.layers.5.self_attn.k_proj'"), "tensor_parallel: 2").targets;
@@ -198,11 +212,16 @@ Test(quantisation, slices_keep_the_fused_width_on_every_rank) {
     cr_assert_eq(find_op(target, "qkv_k")->whole_n, 1536);
 }
 
-Test(quantisation, ranks_split_k_only_between_groups) {
+Test(quantisation, ranks_split_only_between_groups_and_blocks) {
     cr_assert_eq(find_op(planned(A_LLAMA, AWQ, "tensor_parallel: 2").targets, "mlp_down")->k, 384);
     assert_refused(profile_of(A_LLAMA, AWQ, "tensor_parallel: 4"), "leaves mlp_down a k of 192");
     assert_refused(profile_of(A_LLAMA, FP8 ", 'weight_block_size': [128, 128]", "tensor_parallel: 4"),
-                   "a group of 128 fp8_block");
+                   "leaves qkv 64 rows of a layer, which splits a block of 128");
+    cr_assert_eq(
+        find_op(planned(A_LLAMA, FP8 ", 'weight_block_size': [128, 128]", "tensor_parallel: 2").targets,
+                "qkv")
+            ->n,
+        768);
     assert_refused(profile_of(A_LLAMA, GPTQ ", 'desc_act': true", "tensor_parallel: 2"),
                    "splits the k of attn_out, whose groups act-order");
 }
@@ -236,6 +255,11 @@ Test(quantisation, the_cache_is_fp8_if_the_checkpoint_or_the_profile_asks) {
     cr_assert_eq(cache_of("'quant_algo': null, 'kv_cache_quant_algo': 'FP8'", "kv_cache_dtype: auto"),
                  SMF_DTYPE_FP8_E4M3);
     cr_assert_eq(cache_of("", "kv_cache_dtype: fp8"), SMF_DTYPE_FP8_E4M3);
+    cr_assert_eq(cache_of(FP8 ", 'kv_cache_scheme': 'static'", ""), SMF_DTYPE_FP8_E4M3);
+    const char *by_token =
+        COMPRESSED ", 'kv_cache_scheme': {" FLOAT ", 'strategy': 'token', 'dynamic': true}";
+    smf_build_spec spec = settled(profile_of(A_LLAMA, by_token, ""));
+    ASSERT_CONTAINS(joined(&spec.unsupported), "stored scales by tensor or head (kv_cache_scheme");
 }
 
 Test(quantisation, what_no_kernel_reads_bars_a_build_by_its_key) {

@@ -78,7 +78,7 @@ Test(packed, a_wrong_call_of_the_packer_is_refused) {
     static const int8_t codes[16][32];
     smf_checkpoint_tensor tensors[] = {{"weight", "I8", (int64_t[]){16, 32}, 2, codes},
                                        {"weight_scale", "F32", .data = &(float){1}}};
-    _Alignas(16) char packed[1024];
+    _Alignas(16) char packed[2048];
     const smf_pack_args valid = {sizeof valid,           &(smf_checkpoint_layer){tensors, 2}, 1, NULL, packed,
                                  smf_op_packed_bytes(op)};
     smf_error error;
@@ -92,6 +92,8 @@ Test(packed, a_wrong_call_of_the_packer_is_refused) {
     cr_assert_eq(layout, 0, "a failure leaves a layout that a call would accept");
     args = valid, args.packed = packed + 8;
     ASSERT_FAILS(smf_pack(op, &args, &layout, &error), SMF_ERROR_ARGUMENT, "aligned to 16");
+    tensors[0].data = packed + valid.packed_bytes - 1;
+    ASSERT_FAILS(smf_pack(op, &valid, &layout, &error), SMF_ERROR_ARGUMENT, "packed overlaps weight");
     args = valid, args.layers = NULL;
     ASSERT_FAILS(smf_pack(op, &args, &layout, &error), SMF_ERROR_ARGUMENT, "0 layers");
     ASSERT_FAILS(smf_pack(op, &valid, NULL, &error), SMF_ERROR_ARGUMENT, "a place for the layout");

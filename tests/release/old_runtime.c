@@ -162,6 +162,7 @@ static void try_field(const smf_kind *kind, const smf_field *field) {
                                          [SMF_FIELD_NEGATED_FLAG] = "false"};
     /* These fields are valid only beside others. */
     static const char *const combinations[][2] = {{"group_size", "32, weight_format: int4"},
+                                                  {"gptq_v2", "true, weight_format: int4"},
                                                   {"zero_points", "true, weight_format: int4"},
                                                   {"act_order", "true, weight_format: int4, group_size: 16"},
                                                   {"activation_scales", "token, weight_format: fp8"}};

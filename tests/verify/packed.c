@@ -20,6 +20,7 @@ Test(slow_packed, every_variant_of_each_format_on_some_target) {
     assert_verified("int8|w8a8", "--every-variant --target sm_75");
     assert_verified("gptq|mxfp4", "--every-variant --target sm_86");
     assert_verified("awq|fp8_block", "--every-variant --target sm_90");
+    assert_verified("fp8_block", "--every-variant --target sm_100");
     assert_verified("fp8|nvfp4|mxfp8", "--every-variant --target sm_120");
 }
 

@@ -5,6 +5,11 @@
 #include "formats/weights.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+enum {
+    RANGE_BYTES = 24 /* of a range of layers as text */
+};
 
 static bool is_commonest(const smf_format_uses *uses, const smf_format_use *use) {
     for (const smf_format_use *other = uses->items; other < uses->items + uses->count; other++) {
@@ -51,6 +56,22 @@ static const char *name_of(const smf_model *model, const smf_gemm_shape *shape, 
     return smf_arena_strdup(arena, buffer);
 }
 
+/* A rank's share of a block's rows would take a row of scales that fits its shape, and belongs to others. */
+static smf_status check_blocks(const smf_gemm_shape *shape, const smf_format_use *use, const smf_op_desc *op,
+                               smf_error *error) {
+    if (op->weight_format != SMF_WEIGHTS_FP8_BLOCK || shape->whole_n <= shape->n)
+        return SMF_OK;
+    for (int i = 0; i < SMF_MOST_FUSED; i++) {
+        int64_t rows = use->slice || !shape->parts->name ? op->n : shape->parts[i].n;
+        if (rows % op->group_size != 0)
+            return SMF_FAIL(error, SMF_ERROR_INPUT,
+                            "tensor_parallel leaves %s %" PRId64 " rows of a layer, which splits a block of "
+                            "%d that share a scale; choose a number that leaves a multiple of %d",
+                            op->name, rows, op->group_size, op->group_size);
+    }
+    return SMF_OK;
+}
+
 static smf_status check_split(const smf_gemm_shape *shape, const smf_op_desc *op, smf_error *error) {
     if (shape->k_shares > 1 && op->act_order)
         return SMF_FAIL(error, SMF_ERROR_INPUT,
@@ -66,16 +87,42 @@ static smf_status check_split(const smf_gemm_shape *shape, const smf_op_desc *op
     return SMF_OK;
 }
 
+static bool is_same_use(const smf_format_use *a, const smf_format_use *b) {
+    return a->slice == b->slice && smf_same_format(a->format, b->format);
+}
+
 static void merge(smf_format_uses *all, smf_format_uses more) {
     for (const smf_format_use *use = more.items; use && use < more.items + more.count; use++) {
         size_t i = 0;
-        while (i < all->count &&
-               !(all->items[i].slice == use->slice && smf_same_format(all->items[i].format, use->format)))
+        while (i < all->count && !is_same_use(&all->items[i], use))
             i++;
         if (i == all->count)
             all->items[all->count++] = *use;
         else
             all->items[i].count += use->count;
+    }
+}
+
+static void append_layers(smf_text *text, const smf_format_use *use) {
+    for (const smf_layer_range *range = use->layers; range < use->layers + use->range_count; range++) {
+        smf_text_append(text, "%s%" PRId64, range > use->layers ? ", " : "", range->first);
+        if (range->last > range->first)
+            smf_text_append(text, "-%" PRId64, range->last);
+    }
+}
+
+static void note_layers(const char *op, const smf_format_use *served, smf_format_uses uses, smf_arena *arena,
+                        smf_strings *notes) {
+    for (const smf_format_use *use = uses.items; use && use < uses.items + uses.count; use++) {
+        if (!is_same_use(use, served))
+            continue;
+        size_t size = use->range_count * RANGE_BYTES + 1;
+        char *buffer = smf_arena_alloc(arena, size, 1);
+        if (!buffer)
+            return;
+        smf_text layers = smf_text_over(buffer, size);
+        append_layers(&layers, use);
+        smf_strings_add(notes, arena, "%s serves layer%s %s", op, strpbrk(buffer, ",-") ? "s" : "", buffer);
     }
 }
 
@@ -99,10 +146,16 @@ smf_status smf_model_add_gemms(const smf_model *model, const smf_gemm_shape *sha
             .activation_scales = use->format.activations,
             .zero_points = use->format.zero_points,
             .act_order = use->format.act_order,
+            .gptq_v2 = model->is_gptq_v2 && use->format.weights,
         };
         SMF_TRY(smf_arena_status(arena, error));
+        SMF_TRY(check_blocks(shape, use, &op, error));
         SMF_TRY(check_split(shape, &op, error));
         SMF_APPEND(arena, ops->items, ops->count, op);
+        if (all.count > 1) {
+            note_layers(op.name, use, uses, arena, &ops->notes);
+            note_layers(op.name, use, more, arena, &ops->notes);
+        }
     }
     return SMF_OK;
 }

@@ -63,6 +63,7 @@ typedef struct smf_model {
 
     smf_format_uses formats[SMF_GEMM_COUNT];
     bool is_quantised; /* some GEMM's weights are */
+    bool is_gptq_v2;
     bool has_fp8_cache;
 
     smf_strings unsupported; /* what it needs and no kernel computes, each with the cure */
@@ -74,6 +75,7 @@ typedef struct smf_model {
 typedef struct smf_op_list {
     smf_op_desc *items;
     size_t count;
+    smf_strings notes; /* which layers an operation serves, where they differ */
 } smf_op_list;
 
 /* Parses a config.json, or the one in a folder. *file is its path, or NULL for bytes in memory. */

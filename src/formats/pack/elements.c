@@ -43,6 +43,5 @@ unsigned smf_stored_code(const smf_stored_codes *stored, int bits, int64_t row, 
     case SMF_STACKED_ROWS: outer = row / per_word, bit = column * 32 + row % per_word * bits; break;
     }
     unsigned code = ((const uint8_t *)stored->tensor->data)[outer * stored->pitch + bit / 8] >> bit % 8;
-    bool flips_sign = stored->is_signed == (bits == 4); /* packed int4 is unsigned, and int8 signed */
-    return (code ^ (unsigned)flips_sign << (bits - 1)) & ((1U << bits) - 1);
+    return (code ^ (unsigned)stored->flips_top_bit << (bits - 1)) & ((1U << bits) - 1);
 }

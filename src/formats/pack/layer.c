@@ -17,6 +17,7 @@ typedef enum role {
     GLOBAL_SCALE,
     G_IDX,
     INPUT_SCALE,
+    INPUT_ZERO,
     IGNORED,
     ROLE_COUNT
 } role;
@@ -28,7 +29,8 @@ static const char *const role_names[ROLE_COUNT] = {
     [GLOBAL_SCALE] = "weight_global_scale weight_scale_2",
     [G_IDX] = "g_idx weight_g_idx",
     [INPUT_SCALE] = "input_scale activation_scale",
-    [IGNORED] = "bias weight_shape input_global_scale input_zero_point output_scale q_scale k_scale v_scale",
+    [INPUT_ZERO] = "input_zero_point",
+    [IGNORED] = "bias weight_shape input_global_scale input_scale_ub output_scale q_scale k_scale v_scale",
 };
 
 /* NumPy holds bf16 in U16. */
@@ -66,6 +68,18 @@ static int64_t count_of(const smf_checkpoint_tensor *tensor) {
         if (tensor->shape[axis] < 1 || !smf_checked_mul(count, tensor->shape[axis], &count))
             return -1;
     return count;
+}
+
+int64_t smf_tensor_bytes(const smf_checkpoint_tensor *tensor) {
+    static const int sizes[] = {[SMF_ELEMENT_F32] = 4,  [SMF_ELEMENT_F16] = 2,  [SMF_ELEMENT_BF16] = 2,
+                                [SMF_ELEMENT_E4M3] = 1, [SMF_ELEMENT_E8M0] = 1, [SMF_ELEMENT_I8] = 1,
+                                [SMF_ELEMENT_U8] = 1,   [SMF_ELEMENT_I32] = 4,  [SMF_ELEMENT_I64] = 8};
+    int64_t bytes = 0;
+    for (smf_element element = SMF_ELEMENT_F32; element <= SMF_ELEMENT_I64; element++)
+        if (has_type(tensor, element) &&
+            smf_checked_mul(smf_max(count_of(tensor), 0), sizes[element], &bytes))
+            return bytes;
+    return 0;
 }
 
 /* Axes of size 1 do not count, and the axes after the first may be split further. */
@@ -106,6 +120,27 @@ static smf_status refuse_absence(const smf_layer *layer, const char *name, const
                     (int)(last_part(layer->weights.tensor) - weight), weight, name, why);
 }
 
+static bool have_one_module(const smf_checkpoint_tensor *a, const smf_checkpoint_tensor *b) {
+    size_t length = (size_t)(last_part(a) - a->name), other = (size_t)(last_part(b) - b->name);
+    return length == 0 || other == 0 || (length == other && strncmp(a->name, b->name, length) == 0);
+}
+
+static smf_status check_one_module(const smf_checkpoint_tensor *found[ROLE_COUNT], smf_error *error) {
+    for (role its = SCALES; its < IGNORED; its++)
+        if (found[its] && !have_one_module(found[its], found[WEIGHT]))
+            return SMF_BAD_TENSOR(error, found[its],
+                                  "and %s belong to different modules; give each layer's tensors apart",
+                                  found[WEIGHT]->name);
+    return SMF_OK;
+}
+
+static bool has_only_bytes_of(const smf_checkpoint_tensor *tensor, uint8_t value) {
+    for (int64_t i = smf_tensor_bytes(tensor); i-- > 0;)
+        if (((const uint8_t *)tensor->data)[i] != value)
+            return false;
+    return true;
+}
+
 static smf_status sort_tensors(const smf_checkpoint_layer *given,
                                const smf_checkpoint_tensor *found[ROLE_COUNT], smf_error *error) {
     for (size_t i = 0; i < given->count; i++) {
@@ -127,13 +162,18 @@ static smf_status sort_tensors(const smf_checkpoint_layer *given,
         found[its] = tensor;
     }
     if (found[WEIGHT])
-        return SMF_OK;
+        return check_one_module(found, error);
     return SMF_FAIL(error, SMF_ERROR_INPUT, "the layer%s%s has no weight, weight_packed or qweight; add it",
                     given->count ? " of " : "", given->count ? given->tensors[0].name : "");
 }
 
 static int64_t words_for(const smf_layer *layer, int64_t count) {
     return smf_ceil_div(count * layer->layout.bits, 32);
+}
+
+/* Checkpoints hold signed integers in bytes, and add the midpoint to those in words. */
+static bool flips_top_bit(const smf_layer *layer, const smf_checkpoint_tensor *tensor) {
+    return has_type(tensor, SMF_ELEMENT_I32) ? layer->layout.bits == 8 : layer->layout.bits == 4;
 }
 
 /* AWQ packs along n, and GPTQ along k. */
@@ -159,6 +199,7 @@ static smf_status read_weights(smf_layer *layer, smf_error *error) {
                           has_type(tensor, codes == SMF_CODES_E4M3 ? SMF_ELEMENT_E4M3 : SMF_ELEMENT_I8);
     if (!fits)
         return refuse_type(layer, tensor, error);
+    layer->weights.flips_top_bit = is_integer && flips_top_bit(layer, tensor);
     if (is_words && is_named(tensor, "qweight"))
         return read_qweight(layer, error);
     int64_t k = layer->op->k;
@@ -169,7 +210,6 @@ static smf_status read_weights(smf_layer *layer, smf_error *error) {
     layer->rows = tensor->rank > 1 ? smf_min(smf_max(tensor->shape[0], 1), layer->op->n) : 1;
     layer->weights.arrangement = is_spread ? SMF_ONE_A_BYTE : SMF_ALONG_ROWS;
     layer->weights.pitch = is_words ? 4 * columns : columns;
-    layer->weights.is_signed = is_integer ? !is_words : codes == SMF_CODES_E4M3; /* floats stay as they are */
     return expect_shape(layer, tensor, layer->rows, columns, error);
 }
 
@@ -222,7 +262,7 @@ static smf_status read_zeros(smf_layer *layer, const smf_checkpoint_tensor *tens
                                     "the weights are asymmetric", error)
                    : SMF_OK;
     smf_stored_codes *zeros = &layer->zeros;
-    *zeros = (smf_stored_codes){tensor, SMF_ONE_A_BYTE, layer->groups, .is_signed = true};
+    *zeros = (smf_stored_codes){tensor, SMF_ONE_A_BYTE, layer->groups, flips_top_bit(layer, tensor)};
     if (has_type(tensor, SMF_ELEMENT_I8) || has_type(tensor, SMF_ELEMENT_E4M3)) {
         zeros->pitch = layer->op->group_size == 0 && count_of(tensor) == 1 ? 0 : layer->groups;
         return zeros->pitch ? expect_shape(layer, tensor, layer->rows, layer->groups, error) : SMF_OK;
@@ -231,11 +271,13 @@ static smf_status read_zeros(smf_layer *layer, const smf_checkpoint_tensor *tens
         return refuse_type(layer, tensor, error);
     int64_t words = words_for(layer, layer->rows);
     if (!is_transposed(layer)) {
-        *zeros = (smf_stored_codes){tensor, SMF_STACKED_ROWS, .pitch = 4 * layer->groups};
+        zeros->arrangement = SMF_STACKED_ROWS;
+        zeros->pitch = 4 * layer->groups;
         return expect_shape(layer, tensor, words, layer->groups, error);
     }
     bool is_awq = layer->weights.arrangement == SMF_AWQ_WORDS;
-    *zeros = (smf_stored_codes){tensor, is_awq ? SMF_AWQ_WORDS : SMF_WORDS_OF_N, .pitch = 4 * words};
+    zeros->arrangement = is_awq ? SMF_AWQ_WORDS : SMF_WORDS_OF_N;
+    zeros->pitch = 4 * words;
     layer->zero_offset = !is_awq && !is_gptq_v2;
     return expect_shape(layer, tensor, layer->groups, words, error);
 }
@@ -282,7 +324,14 @@ smf_status smf_layer_read(smf_layer *layer, const smf_checkpoint_layer *given, b
     SMF_TRY(read_scales(layer, found[SCALES], error));
     SMF_TRY(read_zeros(layer, found[ZEROS], is_gptq_v2, error));
     SMF_TRY(read_scalars(layer, found[GLOBAL_SCALE], found[INPUT_SCALE], error));
-    layer->g_idx = found[G_IDX];
+    if (op->activation_scales == SMF_ACTIVATIONS_STATIC && found[INPUT_ZERO] &&
+        !has_only_bytes_of(found[INPUT_ZERO], 0))
+        return SMF_BAD_TENSOR(error, found[INPUT_ZERO],
+                              "is not 0, and static scales are symmetric; build %s without activation_scales",
+                              op->name);
+    /* Without act-order, some quantisers leave a g_idx that is empty or holds only -1. */
+    bool is_unused = found[G_IDX] && !op->act_order && has_only_bytes_of(found[G_IDX], UINT8_MAX);
+    layer->g_idx = is_unused ? NULL : found[G_IDX];
     if (!layer->g_idx)
         return op->act_order ? refuse_absence(layer, "g_idx", "the weights are in act-order", error) : SMF_OK;
     if (!has_type(layer->g_idx, SMF_ELEMENT_I32) && !has_type(layer->g_idx, SMF_ELEMENT_I64))

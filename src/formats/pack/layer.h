@@ -36,8 +36,9 @@ typedef enum smf_arrangement {
 typedef struct smf_stored_codes {
     const smf_checkpoint_tensor *tensor; /* NULL if the layer has none */
     smf_arrangement arrangement;
-    int64_t pitch;  /* the bytes from one index of its outer axis to the next */
-    bool is_signed; /* otherwise integers are stored with the midpoint added */
+    int64_t pitch;      /* the bytes from one index of its outer axis to the next */
+    bool flips_top_bit; /* packed int4 has the midpoint added and packed int8 is signed, and this is the other
+                         */
 } smf_stored_codes;
 
 typedef struct smf_stored_scales {
@@ -65,6 +66,8 @@ typedef struct smf_layer {
 /* Finds what each tensor is and checks its type and shape. op, layout and first_row must be set. */
 smf_status smf_layer_read(smf_layer *layer, const smf_checkpoint_layer *given, bool is_gptq_v2,
                           smf_error *error);
+/* 0 for a type or a shape that no layer's tensor has. */
+int64_t smf_tensor_bytes(const smf_checkpoint_tensor *tensor);
 /* Checks g_idx, and sorts the columns by group. order has room for k, or is NULL without act_order. */
 smf_status smf_layer_order(const smf_layer *layer, int32_t *order, smf_error *error);
 

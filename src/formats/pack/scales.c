@@ -36,6 +36,42 @@ static float normalise(float *groups, int64_t count, uint32_t largest) {
     return smf_f32_from_bits(exponent << 23);
 }
 
+/* The stored zero point as the packed layout holds it. GPTQ's first format can hold a zero of 0 only as all
+ * ones, so the sum wraps. */
+static unsigned zero_of(const smf_layer *layer, int64_t row, int64_t group) {
+    int bits = layer->layout.bits;
+    return (smf_stored_code(&layer->zeros, bits, row, group) + (unsigned)layer->zero_offset) &
+           ((1U << bits) - 1);
+}
+
+static unsigned symmetric_zero(const smf_layer *layer) {
+    return layer->layout.codes == SMF_CODES_INT4 ? SMF_INT4_MIDPOINT : 0;
+}
+
+static bool holds_only_zeros(const smf_layer *layer, int64_t row, int64_t group) {
+    int bits = layer->layout.bits;
+    unsigned zero = layer->layout.has_zeros ? zero_of(layer, row, group) : symmetric_zero(layer);
+    unsigned sign = smf_codes_are_integers(layer->layout.codes) ? 0 : 1U << (bits - 1);
+    int64_t first = group * layer->op->group_size, end = smf_min(first + layer->op->group_size, layer->op->k);
+    for (int64_t i = first; i < end; i++)
+        if ((smf_stored_code(&layer->weights, bits, row, layer->order ? layer->order[i] : i) & ~sign) != zero)
+            return false;
+    return true;
+}
+
+/* Quantisers give a group of zeros any scale, often 1. If that were the row's largest, the others would lose
+ * their bits in f16. Returns the largest that remains. */
+static uint32_t clear_idle_scales(const smf_layer *layer, int64_t row, float *groups, uint32_t largest) {
+    int64_t top = 0;
+    while ((smf_f32_bits(groups[top]) & INT32_MAX) != largest)
+        top++;
+    if (!holds_only_zeros(layer, row, top))
+        return largest;
+    for (int64_t group = 0; group < layer->groups; group++)
+        groups[group] = holds_only_zeros(layer, row, group) ? 0 : groups[group];
+    return largest_bits(groups, layer->groups);
+}
+
 static smf_status read_row(const smf_layer *layer, int64_t row, row_scales *to, smf_error *error) {
     const smf_stored_scales *stored = &layer->scales;
     smf_widen_elements(stored->element, stored->tensor->data, row / stored->rows_per_scale * stored->row_step,
@@ -46,7 +82,7 @@ static smf_status read_row(const smf_layer *layer, int64_t row, row_scales *to, 
         channel = to->groups[0];
         to->groups[0] = 1;
     } else if (layer->op->packing != SMF_PACKING_ROWS) {
-        channel = normalise(to->groups, layer->groups, largest);
+        channel = normalise(to->groups, layer->groups, clear_idle_scales(layer, row, to->groups, largest));
     }
     to->channel =
         layer->divides_by_global_scale ? channel / layer->global_scale : channel * layer->global_scale;
@@ -108,12 +144,9 @@ static smf_status pack_zeros(const smf_layer *layer, int64_t row, char *packed, 
     int64_t packed_row = layer->first_row + row, count = layout->has_zeros ? repeats(layer) : 0, record = 0;
     char *to = records_of(layer, packed, packed_row) + layout->record_bytes - SMF_PACKED_BLOCK_ROWS +
                packed_row % SMF_PACKED_BLOCK_ROWS;
-    unsigned mask = (1U << layout->bits) - 1, symmetric = layout->bits == 4 ? SMF_INT4_MIDPOINT : 0;
     for (int64_t group = 0; group < layer->groups; group++) {
-        /* GPTQ's first format can hold a zero of 0 only as all ones, so the sum wraps. */
-        unsigned zero =
-            (smf_stored_code(&layer->zeros, layout->bits, row, group) + (unsigned)layer->zero_offset) & mask;
-        if (!layout->has_zeros && zero != symmetric)
+        unsigned zero = zero_of(layer, row, group);
+        if (!layout->has_zeros && zero != symmetric_zero(layer))
             return SMF_BAD_TENSOR(error, layer->zeros.tensor,
                                   "is not symmetric in row %" PRId64 ", and %s has no "
                                   "zero_points; check the config's sym and checkpoint_format",

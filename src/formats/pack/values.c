@@ -105,37 +105,42 @@ static void join_nibbles(const uint8_t *restrict from, int64_t bytes, uint8_t *r
         to[i] = (uint8_t)((from[2 * i] & 0xF) | from[2 * i + 1] << 4);
 }
 
-/* Writes one row's codes in the order of k, with zeros after them. `spare` has room for four rows. */
-static void copy_row(const smf_layer *layer, const uint8_t *source, uint8_t *spare, uint8_t *to) {
+/* A task's room for one row in each of its forms. */
+typedef struct row_room {
+    uint32_t *words;            /* before they are interleaved with other rows' */
+    uint8_t *spread, *gathered; /* 4-bit codes in a byte each */
+} row_room;
+
+/* Writes one row's codes in the order of k, with zeros after them. */
+static void copy_row(const smf_layer *layer, const uint8_t *source, const row_room *room, uint8_t *to) {
     const smf_stored_codes *stored = &layer->weights;
     int64_t k = layer->op->k, bytes = smf_ceil_div(k * layer->layout.bits, 8);
+    uint8_t flip = (uint8_t)(stored->flips_top_bit << (layer->layout.bits - 1));
     memset(to + bytes, 0, (size_t)(layer->layout.row_bytes - bytes));
     if (layer->layout.bits == 8) {
-        gather_codes(source, layer->order, k, stored->is_signed ? 0 : 0x80, to);
+        gather_codes(source, layer->order, k, flip, to);
     } else if (stored->arrangement == SMF_ALONG_ROWS && !layer->order) {
         memcpy(to, source, (size_t)bytes);
     } else {
-        uint8_t *spread = spare + 2 * bytes;
         if (stored->arrangement == SMF_ALONG_ROWS) {
-            spread_nibbles(source, bytes, spread);
-            source = spread;
+            spread_nibbles(source, bytes, room->spread);
+            source = room->spread;
         }
-        spare[2 * bytes - 1] = 0;
-        gather_codes(source, layer->order, k, stored->is_signed ? SMF_INT4_MIDPOINT : 0, spare);
-        join_nibbles(spare, bytes, to);
+        room->gathered[2 * bytes - 1] = 0;
+        gather_codes(source, layer->order, k, flip, room->gathered);
+        join_nibbles(room->gathered, bytes, to);
     }
 }
 
-/* `spare` has room for five rows. The first holds a row whose words are not next to each other. */
 static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t count, char *packed,
-                               uint32_t *spare, smf_error *error) {
+                               const row_room *room, smf_error *error) {
     const smf_stored_codes *stored = &layer->weights;
     bool is_interleaved = word_step(layer) > 1;
     for (int64_t row = first; row < first + count; row++) {
         const uint8_t *source = (const uint8_t *)stored->tensor->data + row * stored->pitch;
         uint32_t *words = packed_row(layer, packed, row);
-        uint8_t *to = (uint8_t *)(is_interleaved ? spare : words);
-        copy_row(layer, source, (uint8_t *)spare + layer->layout.row_bytes, to);
+        uint8_t *to = (uint8_t *)(is_interleaved ? room->words : words);
+        copy_row(layer, source, room, to);
         bool is_nan = layer->layout.codes == SMF_CODES_E4M3 && holds_nan(to, layer->op->k);
         if (is_nan || (stored->arrangement == SMF_ONE_A_BYTE && holds_wide_value(source, layer->op->k)))
             return SMF_BAD_TENSOR(error, stored->tensor,
@@ -145,7 +150,7 @@ static smf_status pack_by_rows(const smf_layer *layer, int64_t first, int64_t co
         if (layer->op->packing == SMF_PACKING_FRAGMENTS)
             arrange_row(layer, to);
         for (int64_t i = 0, end = is_interleaved ? layer->layout.row_bytes / 4 : 0; i < end; i++)
-            words[i * SMF_PACKED_BLOCK_ROWS] = spare[i];
+            words[i * SMF_PACKED_BLOCK_ROWS] = room->words[i];
     }
     return SMF_OK;
 }
@@ -221,9 +226,13 @@ smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, 
         pack_by_columns(layer, first, count, packed);
         return SMF_OK;
     }
-    uint32_t *spare = malloc(5 * (size_t)layer->layout.row_bytes);
-    smf_status status =
-        spare ? pack_by_rows(layer, first, count, packed, spare, error) : SMF_FAIL_MEMORY(error);
-    free(spare);
+    size_t bytes = (size_t)layer->layout.row_bytes;
+    row_room room = {malloc(bytes), malloc(2 * bytes), malloc(2 * bytes)};
+    smf_status status = room.words && room.spread && room.gathered
+                            ? pack_by_rows(layer, first, count, packed, &room, error)
+                            : SMF_FAIL_MEMORY(error);
+    free(room.words);
+    free(room.spread);
+    free(room.gathered);
     return status;
 }

@@ -251,4 +251,11 @@ static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments
     return atomic_load(&pass.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
 }
 
-const smf_cpu_op smf_gemm_cpu = {"lanes16-r1", .packed_recipe = "group-chains-r1", .run = run};
+#define PACKED(format) format "-group-chains-r1"
+static const char *const packed_recipes[] = {
+    [SMF_WEIGHTS_FP8] = PACKED("fp8"),     [SMF_WEIGHTS_FP8_BLOCK] = PACKED("fp8_block"),
+    [SMF_WEIGHTS_INT8] = PACKED("int8"),   [SMF_WEIGHTS_INT4] = PACKED("int4"),
+    [SMF_WEIGHTS_NVFP4] = PACKED("nvfp4"), [SMF_WEIGHTS_MXFP4] = PACKED("mxfp4"),
+    [SMF_WEIGHTS_MXFP8] = PACKED("mxfp8")};
+
+const smf_cpu_op smf_gemm_cpu = {"lanes16-r1", .packed_recipes = packed_recipes, .run = run};

@@ -42,6 +42,8 @@ static const smf_field fields[] = {
      .mistaken_names = "activation_scheme input_activations",
      .meaning = "How x is quantised on a target that multiplies the weights' 8-bit type"},
     {SMF_DESC(packing), 31, SMF_FIELD_CHOICE, .choices = packings, .is_derived = true},
+    {SMF_DESC(gptq_v2), 32, SMF_FIELD_FLAG, .mistaken_names = "checkpoint_format",
+     .meaning = "The checkpoint_format is gptq_v2, whose qzeros hold each zero point itself"},
     {.member.name = NULL},
 };
 
@@ -53,9 +55,9 @@ static smf_status check_groups(const smf_op_desc *op, const smf_weight_traits *t
     if (op->group_size % SMF_PACKED_LEAST_GROUP != 0)
         return SMF_BROKEN_RULE(error, "group_size is %d; give a multiple of %d, or 0 for one scale a channel",
                                op->group_size, SMF_PACKED_LEAST_GROUP);
-    if ((op->zero_points || op->act_order) && !smf_codes_are_integers(traits->codes))
-        return SMF_BROKEN_RULE(error, "%s has no zero_points or act_order; those are for int4 and int8",
-                               name);
+    if ((op->zero_points || op->act_order || op->gptq_v2) && !smf_codes_are_integers(traits->codes))
+        return SMF_BROKEN_RULE(
+            error, "%s has no zero_points, act_order or gptq_v2; those are for int4 and int8", name);
     if (op->act_order && op->group_size == 0)
         return SMF_BROKEN_RULE(error, "act_order scatters groups, so give their group_size");
     return SMF_OK;
@@ -64,10 +66,11 @@ static smf_status check_groups(const smf_op_desc *op, const smf_weight_traits *t
 static smf_status check(const smf_op_desc *op, smf_error *error) {
     const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
     if (!op->weight_format)
-        return op->group_size || op->zero_points || op->act_order || op->activation_scales || op->packing
-                   ? SMF_BROKEN_RULE(error,
-                                     "group_size, zero_points, act_order and activation_scales describe "
-                                     "quantised weights; give a weight_format, and a 16-bit or f32 dtype")
+        return op->group_size || op->zero_points || op->act_order || op->gptq_v2 || op->activation_scales ||
+                       op->packing
+                   ? SMF_BROKEN_RULE(
+                         error, "group_size, zero_points, act_order, gptq_v2 and activation_scales describe "
+                                "quantised weights; give a weight_format, and a 16-bit or f32 dtype")
                    : SMF_OK;
     const char *name = smf_weight_format_names[op->weight_format];
     if (op->activation_scales && !(traits->activation_scales >> op->activation_scales & 1))

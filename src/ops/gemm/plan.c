@@ -6,6 +6,7 @@
 #define ANY .inputs = SMF_GEMM_ANY_INPUT
 #define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
 #define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
+#define ONLY_BLOCKS .inputs = SMF_GEMM_FP8_BLOCK_INPUT
 #define PACKED .inputs = SMF_GEMM_PACKED_INPUT, .swap = true
 #define SWAP .swap = true
 #define PAIRED .paired = true
@@ -49,6 +50,7 @@ static const smf_variant variants[] = {
     WHOLE(      ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_FP8),
     WHOLE(      ASYNC,    128, 256,  64,  4, 2, 4, 255, ONLY_16),
     WHOLE(      ASYNC,    128, 256, 128,  3, 2, 4, 255, ONLY_16),
+    REPLAY(     ASYNC,     32,  64, 128,  4, 2, 2, 255, ONLY_BLOCKS),
     REPLAY(     ASYNC,     64,  64, 128,  3, 2, 2, 255, ANY),
     REPLAY(     ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_16),
 
@@ -92,6 +94,8 @@ static const smf_variant variants[] = {
 
 static bool applies(const smf_variant *variant, const smf_op_desc *op) {
     const smf_gemm_tile *tile = &((const smf_gemm_shape *)variant->shape)->tile;
+    if (tile->inputs == SMF_GEMM_FP8_BLOCK_INPUT)
+        return op->packing == SMF_PACKING_ROWS && op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
     return tile->kernel == SMF_GEMM_PLAIN ||
            (tile->inputs == SMF_GEMM_PACKED_INPUT) == (op->packing == SMF_PACKING_FRAGMENTS);
 }

@@ -25,6 +25,7 @@ def int8(group, **more):
 GEMMS = {
     "int4": int4(32),
     "int4_zeros": int4(128, zero_points=True),
+    "v2": int4(128, zero_points=True, gptq_v2=True),
     "int4_by_channel": int4(0, zero_points=True),
     "int4_long_groups": int4(208, zero_points=True),
     "act_order": int4(32, zero_points=True, act_order=True),
@@ -40,6 +41,7 @@ CONVENTIONS = {
     "awq-long-groups": ("int4_long_groups", partial(write.awq, group=208)),
     "gptq": ("int4_zeros", partial(write.gptq, group=128)),
     "gptq_v2": ("int4_zeros", partial(write.gptq, group=128, version=2)),
+    "gptq_v2-by-default": ("v2", partial(write.gptq, group=128, version=2)),
     "gptq-symmetric": ("int4", partial(write.gptq, group=32, symmetric=True)),
     "gptq-by-channel": ("int4_by_channel", partial(write.gptq, group=0)),
     "gptq-act-order": ("act_order", partial(write.gptq, group=32, order_seed=1)),
@@ -160,6 +162,22 @@ def test_fused_layers_take_the_largest_input_scale(card):
     assert np.allclose(card.gemm(op, x, packed)[:, : ROWS[0]], x @ first.weights.T, atol=0.5, rtol=2e-3)
 
 
+def test_the_scale_of_a_group_of_zeros_costs_the_others_nothing(card):
+    x, (tensors, weights) = signs(4), write.mxfp8(np.random.default_rng(2), N, K)
+    tensors["weight_scale"] -= 20
+    tensors["weight"][:, 64:96], tensors["weight_scale"][:, 2], weights[:, 64:96] = 0x80, 127, 0
+    y = card.gemm("mxfp8", x, card.pack("mxfp8", tensors), out_dtype="f32")
+    assert np.allclose(y * 2**20, x @ weights.T, atol=1e-4)
+
+
+def test_what_changes_nothing_is_accepted(host):
+    (op, (first, second)), packed = layers_of("words"), pack(host, "words")
+    for more in [{"bias": None}, {"weight_g_idx": np.full(K, -1)}, {"g_idx": np.zeros(0, np.int32)}]:
+        assert (host.pack(op, more | first.tensors, second.tensors).data == packed.data).all()
+    stored = smforge.Packed(packed.data, np.array(packed.layout))
+    assert (host.gemm(op, signs(1), stored) == host.gemm(op, signs(1), packed)).all()
+
+
 def test_weights_packed_for_anything_else_are_refused(host, card):
     x, packed = signs(1), pack(host, "awq")
     for context, op, w in [
@@ -224,6 +242,7 @@ def holding(name, value):
         ("nvfp4", holding("weight_scale", 127), "k_proj.weight_scale holds nan"),
         ("nvfp4", holding("weight_global_scale", 0), "k_proj.weight_global_scale is 0"),
         ("fp8", changed("input_scale", lambda s: s * np.nan), "k_proj.input_scale is nan"),
+        ("fp8", changed("input_zero_point", lambda _: np.int8(3)), "k_proj.input_zero_point is not 0"),
         ("fp8", holding("weight", 255), "k_proj.weight holds a NaN in row 39"),
         ("bytes-4-bits", holding("weight", 8), "k_proj.weight holds a value past 4 bits"),
         ("gptq-act-order", holding("g_idx", 13), "k_proj.g_idx holds 13 at 415, and the groups are 0 to 12"),
@@ -256,6 +275,13 @@ def test_a_wrong_call_is_refused(host, card):
         (lambda: host.pack(op), "0 layers"),
         (lambda: host.pack(op, named("q", first) | named("k", second)), "give each layer's tensors apart"),
         (lambda: host.pack(op, first.tensors, checkpoint_format="marlin"), "checkpoint_format is 'marlin'"),
+        (lambda: host.pack("v2", first.tensors, checkpoint_format="gptq"), "built for gptq_v2"),
+        (
+            lambda: host.pack(
+                op, {"q.qweight": first.tensors["qweight"], "k.scales": first.tensors["scales"]}
+            ),
+            "different modules",
+        ),
         (lambda: host.pack("dense", first.tensors), "no quantised weights"),
         (lambda: card.pack("fp8_block", short, long), "an operation of its own"),
     ]:

@@ -99,14 +99,16 @@ static void refuse_missing(launch *made, const char *condition) {
 static void open_weights(launch *made, const smf_operand *operand, int parameter) {
     PyObject **value = &made->call.values[parameter];
     bool is_packed =
-        PyTuple_Check(*value) && PyTuple_Size(*value) == 2 && PyLong_Check(PyTuple_GetItem(*value, 1));
+        PyTuple_Check(*value) && PyTuple_Size(*value) == 2 && PyIndex_Check(PyTuple_GetItem(*value, 1));
     if (is_packed != (operand->format == SMF_FORMAT_PACKED)) {
         py_refuse(&made->call,
                   is_packed ? "its weights are not quantised; give a tensor, or build it with a weight_format"
                             : "its weights are quantised; give what context.pack returns as w");
     } else if (is_packed) {
-        set_member(made, &made->kind->packed_layout,
-                   &(uint64_t){PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(*value, 1))});
+        uint64_t layout = PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(*value, 1));
+        if (layout == UINT64_MAX)
+            PyErr_Clear(); /* a tensor that is no integer, which is then refused as no layout */
+        set_member(made, &made->kind->packed_layout, &layout);
         *value = PyTuple_GetItem(*value, 0);
         /* The layout is checked before the size, since it says more about what is wrong. */
         smf_error problem;

@@ -40,7 +40,7 @@ def _on_host(name: str, tensor: object) -> tuple[Any, int]:
     if torch_of(held):
         if held.is_meta:
             raise ArgumentError(f"{name} is on the meta device; load its values first")
-        held = held.detach().cpu().contiguous()
+        held = held.detach().cpu().resolve_neg().contiguous()
         return held, held.data_ptr()
     if not isinstance(held, np.ndarray | np.generic):
         raise TypeError(f"{name} must be a tensor of NumPy or PyTorch, not {type(held).__name__}")
@@ -60,13 +60,15 @@ def pack(
             )
         described.append([])
         for name, tensor in layer.items():
+            if tensor is None:  # as a module gives a bias that it lacks
+                continue
             held, address = _on_host(name, tensor)
             shape, dtype = np.array(held.shape, np.int64), dtype_text(held.dtype)
             kept += (held, shape)
             # An empty tensor may have no address. It is refused for its shape.
             entry = (name, _SAFETENSORS_TYPES.get(dtype, dtype), shape.ctypes.data, len(shape))
             described[-1].append((*entry, address or shape.ctypes.data))
-    like: Any = next((tensor for layer in layers for tensor in layer.values()), None)
+    like: Any = next((tensor for layer in layers for tensor in layer.values() if tensor is not None), None)
     size, torch = context._packed_bytes(op), torch_of(like)
     data: Any = torch.empty(size, dtype=torch.uint8, device="cpu") if torch else np.empty(size, np.uint8)
     layout = context._pack(op, described, checkpoint_format, _on_host("data", data)[1], size)

@@ -22,6 +22,14 @@ enum {
     STORED_AS_MXFP8
 };
 
+static const char orders[] = "false, weight, static, group, dynamic, true";
+enum {
+    ORDER_NONE,
+    ORDER_BY_WEIGHT,
+    ORDER_STATIC,
+    ORDER_BY_GROUP /* from here on, the checkpoint has a weight_g_idx */
+};
+
 static void add_entry(smf_scheme *scheme, const char *key, smf_pattern entry, smf_patterns *names,
                       smf_patterns *classes) {
     bool is_regex = strncmp(entry.text, "re:", 3) == 0;
@@ -80,8 +88,7 @@ static smf_module_format read_weights(smf_scheme *scheme, const smf_node *weight
     else if (!smf_setting(scheme, weights, "group_size"))
         smf_scheme_refuse(scheme, "groups on line %d, but no group_size", weights->at.line);
     bool is_symmetric = smf_setting_bool(scheme, weights, "symmetric", true);
-    bool is_scattered =
-        smf_setting_choice(scheme, weights, "actorder", "false, weight, static, group, dynamic, true", 0) > 2;
+    bool is_scattered = smf_setting_choice(scheme, weights, "actorder", orders, ORDER_NONE) >= ORDER_BY_GROUP;
 
     smf_module_format format = {.weights = bits == 4 ? SMF_WEIGHTS_INT4 : SMF_WEIGHTS_INT8};
     if (is_float(scheme, weights)) {
@@ -93,7 +100,7 @@ static smf_module_format read_weights(smf_scheme *scheme, const smf_node *weight
                               weights->at.line);
     } else if (strategy == BY_BLOCK) {
         smf_scheme_refuse_value(scheme, smf_setting(scheme, weights, "strategy"), "blocks of fp8 only");
-    } else if (bits == 4 && storage > STORED_IN_WORDS) {
+    } else if (bits == 4 && storage != STORED_UNSAID && storage != STORED_IN_WORDS) {
         smf_scheme_refuse(scheme, "4-bit integers on line %d, whose format is not pack-quantized",
                           weights->at.line);
     }

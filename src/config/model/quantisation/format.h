@@ -37,11 +37,17 @@ enum {
     SMF_MOST_FUSED = 3 /* q, k and v */
 };
 
+typedef struct smf_layer_range {
+    int64_t first, last;
+} smf_layer_range;
+
 /* A format, and the number of layers or experts that have it. */
 typedef struct smf_format_use {
     smf_module_format format;
     int slice; /* 0 for the whole GEMM; else, from 1, which of its fused modules, since they differ */
     int64_t count;
+    smf_layer_range *layers; /* ascending */
+    size_t range_count;
 } smf_format_use;
 
 /* The distinct formats of one GEMM, in the order of the layers. An empty list means dense weights. */

@@ -47,6 +47,8 @@ static smf_module_format read_gptq_format(smf_scheme *scheme, const smf_node *ma
     format.group_size = smf_setting_group(scheme, map, "group_size", format.group_size);
     format.zero_points = !smf_setting_bool(scheme, map, "sym", !format.zero_points);
     format.act_order = smf_setting_bool(scheme, map, "desc_act", format.act_order);
+    /* Static groups are fixed before the columns are sorted, so they stay in order. */
+    format.act_order &= !smf_setting_bool(scheme, map, "static_groups", false);
     smf_setting_choice(scheme, map, "pack_dtype", "int32", 0);
     static const char *const additions[] = {"adapter", "rotation", "is_marlin_format"};
     for (size_t i = 0; i < sizeof additions / sizeof *additions; i++)

@@ -77,23 +77,35 @@ typedef struct walk {
     smf_model_reader *in;
     smf_scheme *scheme;
     const module_row *row;
+    int64_t index;  /* of the layer */
     char layer[64]; /* the prefix of the modules' names, which is empty outside the layers */
 } walk;
+
+static void add_layer(const walk *at, smf_format_use *use) {
+    use->count++;
+    if (use->range_count > 0 && use->layers[use->range_count - 1].last + 1 >= at->index)
+        use->layers[use->range_count - 1].last = at->index;
+    else
+        SMF_APPEND(at->in->arena, use->layers, use->range_count, (smf_layer_range){at->index, at->index});
+}
 
 static void count_use(const walk *at, smf_model_gemm gemm, smf_module_format format, int slice) {
     smf_format_uses *uses = &at->in->model->formats[gemm];
     at->in->model->is_quantised |= format.weights != SMF_WEIGHTS_DENSE;
     for (size_t i = 0; i < uses->count; i++) {
         if (uses->items[i].slice == slice && smf_same_format(uses->items[i].format, format)) {
-            uses->items[i].count++;
+            add_layer(at, &uses->items[i]);
             return;
         }
     }
-    if (uses->count == SMF_LIMIT_GEMM_FORMATS)
+    if (uses->count == SMF_LIMIT_GEMM_FORMATS) {
         smf_scheme_refuse(at->scheme, "more than the limit of %d formats for one operation",
                           SMF_LIMIT_GEMM_FORMATS);
-    else
-        SMF_APPEND(at->in->arena, uses->items, uses->count, (smf_format_use){format, slice, 1});
+        return;
+    }
+    smf_format_use use = {format, .slice = slice};
+    add_layer(at, &use);
+    SMF_APPEND(at->in->arena, uses->items, uses->count, use);
 }
 
 static void visit(const walk *at, smf_model_gemm gemm, int64_t expert) {
@@ -150,6 +162,7 @@ static void visit_model(walk *at, const smf_family *family) {
     if (model->experts > 0 && family->keys[SMF_DIM_EXPERT_WIDTH])
         smf_model_find_dense_layers(at->in, layers, &dense);
     for (int64_t layer = 0; layer < layers && at->in->status == SMF_OK; layer++) {
+        at->index = layer;
         smf_format(at->layer, sizeof at->layer, "%s.%" PRId64 ".", OF_ROW(at->row, layers), layer);
         visit_layer(at, model->experts > 0 && !smf_layer_set_has(&dense, layer));
     }
@@ -160,9 +173,10 @@ void smf_model_read_formats(smf_model_reader *in, const smf_family *family, cons
     smf_scheme scheme;
     smf_scheme_read(in, config_path, &scheme);
     model->has_fp8_cache = scheme.has_fp8_cache;
+    model->is_gptq_v2 = scheme.checkpoint_format && strcmp(scheme.checkpoint_format, "gptq_v2") == 0;
     if (in->status != SMF_OK || !scheme.method || scheme.is_refused)
         return;
-    visit_model(&(walk){in, &scheme, row_of(family, model->type), ""}, family);
+    visit_model(&(walk){in, &scheme, row_of(family, model->type), 0, ""}, family);
     /* A scheme may be for a vision tower alone, but more likely its names are not the ones known here. */
     bool has_targets = scheme.named.count > 0 || scheme.usual[SMF_ROLE_EXPERT].weights;
     if (!model->is_quantised && has_targets)

@@ -74,9 +74,10 @@ void smf_scheme_read_modelopt(smf_scheme *scheme) {
     smf_module_format format = read_algorithm(scheme, scheme->settings);
     smf_scheme_use(scheme, format);
     scheme->usual[SMF_ROLE_OUTSIDE] = format;
-    /* A list names every linear layer that was left alone. Releases that wrote none left the head alone. */
+    /* A list names every linear layer that was left alone. Releases that wrote none left the head alone.
+     * transformers leaves tie_word_embeddings out of a config only where it is true. */
     bool is_tied = smf_setting_bool(scheme, in->config, "tie_word_embeddings",
-                                    smf_setting_bool(scheme, in->root, "tie_word_embeddings", false));
+                                    smf_setting_bool(scheme, in->root, "tie_word_embeddings", true));
     if (smf_is_set(excluded) && !is_tied)
         scheme->usual[SMF_ROLE_HEAD] = format;
 }

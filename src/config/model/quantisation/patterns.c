@@ -140,10 +140,10 @@ static bool matches(const search *in, const smf_pattern *pattern, const char *en
 static bool applies_to(smf_matcher *matcher, const smf_pattern *pattern, const smf_spelling *spelling) {
     if (pattern->only_nesting && (spelling->nesting && spelling->nesting != pattern->only_nesting))
         return false;
-    if (!spelling->password)
+    if (!spelling->required_word)
         return true;
     return !pattern->only_nesting && smf_matcher_spend(matcher, (int64_t)strlen(pattern->text)) &&
-           strstr(pattern->text, spelling->password);
+           strstr(pattern->text, spelling->required_word);
 }
 
 static bool outranks(const search *in, const smf_pattern *pattern) {

@@ -55,7 +55,7 @@ static bool leaves_weights_alone(smf_model_reader *in, const smf_node *settings)
     return four && eight && !smf_is_set(four) && !smf_is_set(eight);
 }
 
-static const char *method_of(smf_scheme *scheme, const smf_node *settings) {
+static const char *method_of(smf_scheme *scheme, const smf_node *settings, const char *place) {
     smf_model_reader *in = scheme->matcher.in;
     const char *named =
         settings->text ? settings->text : smf_setting_text(scheme, settings, "quant_method", "");
@@ -69,7 +69,9 @@ static const char *method_of(smf_scheme *scheme, const smf_node *settings) {
         return "bitsandbytes";
     if (smf_model_find(in, settings, "w_bit zero_point"))
         return "awq";
-    return smf_model_find(in, settings, "desc_act damp_percent") ? "gptq" : "their own";
+    bool is_autogptq_file =
+        strcmp(place, "quantize_config.json") == 0 && smf_model_find(in, settings, "bits");
+    return is_autogptq_file || smf_model_find(in, settings, "desc_act damp_percent") ? "gptq" : "their own";
 }
 
 /* ModelOpt may name itself in the config, and keep the rest in its own file. */
@@ -86,15 +88,20 @@ typedef struct findings {
     bool cache;
 } findings;
 
+/* AutoFP8 writes "static". */
 static void read_cache(smf_scheme *scheme, const smf_node *cache, const char *place) {
     if (cache->text)
-        scheme->has_fp8_cache = smf_same_name(cache->text, "fp8");
+        scheme->has_fp8_cache = smf_same_name(cache->text, "fp8") || smf_same_name(cache->text, "static");
     else if (smf_setting_is_map(scheme, cache))
-        scheme->has_fp8_cache = strcmp(smf_setting_text(scheme, cache, "type", "int"), "float") == 0 &&
-                                smf_setting_integer(scheme, cache, "num_bits", 8) == 8;
+        scheme->has_fp8_cache =
+            strcmp(smf_setting_text(scheme, cache, "type", "int"), "float") == 0 &&
+            smf_setting_integer(scheme, cache, "num_bits", 8) == 8 &&
+            !smf_is_set(smf_setting(scheme, cache, "dynamic")) &&
+            smf_lists_word("tensor attn_head", smf_setting_text(scheme, cache, "strategy", "tensor"));
     if (!scheme->has_fp8_cache)
         smf_model_doubt(scheme->matcher.in, SMF_ANSWER_CACHE_DTYPE, true,
-                        "the model asks for a quantised KV cache that is not fp8 (%s in %s), which no kernel "
+                        "the model asks for a quantised KV cache that is not fp8 with stored scales by "
+                        "tensor or head (%s in %s), which no kernel "
                         "reads; choose another with kv_cache_dtype:",
                         cache->key, place);
 }
@@ -108,7 +115,7 @@ static void judge(smf_model_reader *in, const smf_node *settings, const char *pl
     if (!settings || !smf_is_set(settings))
         return;
     if ((!scheme->method || defers_to_a_file(scheme)) && !leaves_weights_alone(in, settings)) {
-        scheme->method = usual_method ? usual_method : method_of(scheme, settings);
+        scheme->method = usual_method ? usual_method : method_of(scheme, settings, place);
         scheme->settings = settings;
         scheme->place = smf_arena_strdup(in->scratch, place);
     }

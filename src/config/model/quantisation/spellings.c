@@ -42,10 +42,10 @@ static bool has_index(const char *name) {
 
 /* Adds the prefix, so many bytes of the name, and the ending. */
 static void add(smf_module_names *names, smf_nesting nesting, const char *prefix, const char *name,
-                size_t length, const char *ending, const char *password) {
+                size_t length, const char *ending, const char *required_word) {
     smf_spelling *spelling = &names->items[names->count++];
     spelling->nesting = nesting;
-    spelling->password = password;
+    spelling->required_word = required_word;
     smf_format(spelling->text, sizeof spelling->text, "%s%.*s%s", prefix, (int)length, name, ending);
 }
 

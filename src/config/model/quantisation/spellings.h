@@ -21,7 +21,7 @@ typedef struct smf_spelling {
     smf_nesting nesting;
     /* NULL, or a word that an entry must contain to count. Without it, an entry for v_proj would also take
      * q_proj by its fused name, qkv_proj. */
-    const char *password;
+    const char *required_word;
 } smf_spelling;
 
 typedef enum smf_module_role {

@@ -26,14 +26,18 @@ static const char *objection_to_types(const smf_gemm_tile *tile, const smf_probl
 }
 
 /* sm_90 and the sm_100 family emulate fp8 mma.sync in f16. */
-static const char *objection_to_fp8(const smf_gemm_tile *tile, const smf_problem *problem) {
+static const char *objection_to_fp8(const smf_gemm_shape *shape, const smf_problem *problem) {
+    const smf_gemm_tile *tile = &shape->tile;
     const smf_architecture *architecture = problem->architecture;
     if (!smf_gemm_is_fp8(problem) || tile->kernel == SMF_GEMM_PLAIN || tile->kernel == SMF_GEMM_WGMMA)
         return NULL;
     if (architecture->features & SMF_FEATURE_WGMMA)
         return smf_arena_printf(problem->arena, "fp8 mma.sync is emulated on %s, where wgmma is native",
                                 architecture->name);
-    if ((architecture->features & SMF_FEATURE_TCGEN05) && tile->inputs == SMF_GEMM_FP8_INPUT)
+    bool is_crowded = tile->inputs == SMF_GEMM_FP8_INPUT ||
+                      (shape->walk == SMF_GEMM_REPLAY && smf_gemm_has_block_scales(problem) &&
+                       tile->inputs != SMF_GEMM_FP8_BLOCK_INPUT);
+    if ((architecture->features & SMF_FEATURE_TCGEN05) && is_crowded)
         return smf_arena_printf(
             problem->arena, "fp8 mma.sync is emulated on %s, which takes more registers than the tile leaves",
             architecture->name);
@@ -60,7 +64,7 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
     if (shape->tile.kernel == SMF_GEMM_BUFFERED && (problem->architecture->features & SMF_FEATURE_CP_ASYNC))
         return "is for targets without cp.async";
     const char *reason = objection_to_types(&shape->tile, problem);
-    reason = reason ? reason : objection_to_fp8(&shape->tile, problem);
+    reason = reason ? reason : objection_to_fp8(shape, problem);
     return reason ? reason : objection_to_walk(shape, problem);
 }
 

@@ -18,6 +18,7 @@ typedef enum smf_gemm_inputs {
     SMF_GEMM_ANY_INPUT,
     SMF_GEMM_16_BIT_INPUT, /* or int8, which also needs only one set of accumulators */
     SMF_GEMM_FP8_INPUT,
+    SMF_GEMM_FP8_BLOCK_INPUT,
     SMF_GEMM_PACKED_INPUT, /* weights that the kernel unpacks */
 } smf_gemm_inputs;
 

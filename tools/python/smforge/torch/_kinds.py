@@ -21,7 +21,7 @@ _SCHEMA_TYPES = {"integer": "int", "real": "float", "flag": "bool", "choice": "s
 # No axis is named after this field, but the width of the tables gives it.
 _IMPLIED_FIELDS = {"rotary_dim"}
 # These describe packed weights, which have an operator of their own.
-_IMPLIED_FIELDS |= {"weight_format", "group_size", "zero_points", "act_order", "activation_scales"}
+_IMPLIED_FIELDS |= {"weight_format", "group_size", "zero_points", "act_order", "gptq_v2", "activation_scales"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -137,9 +137,10 @@ class Context(_native.Context):
         )
 
     def pack(self, op: str, *layers: Mapping[str, object], checkpoint_format: str | None = None) -> Packed:
-        """Packs a GEMM's quantised weights. Each layer that it fuses maps a checkpoint's names to its tensors.
+        """Packs a GEMM's quantised weights. Each fused layer maps a checkpoint's names to its tensors.
 
-        checkpoint_format is a GPTQ config's. The data is of the first tensor's library, and on its device.
+        checkpoint_format is a GPTQ config's, for an operation that does not know it. The data is of the
+        first tensor's library, and on its device.
         """
         return pack(self, op, layers, checkpoint_format)
 

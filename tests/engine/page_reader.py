@@ -152,9 +152,11 @@ def meaning(field: str, number: int) -> str:
 def compare_op(op: Record, shown: Record, kernels: list[Record]) -> None:
     assert shown["kind"] == meaning("kind", op["kind"])
     assert shown["dtype"] == meaning("input_dtype", op["input_dtype"])
+    own_groups = {"fp8_block": 128, "nvfp4": 16, "mxfp4": 32, "mxfp8": 32}
+    defaults = {"whole_n": op.get("n"), "group_size": own_groups.get(shown.get("weight_format"), 0)}
     for key in shown.keys() & {field.name for field in RECORDS["op"].values()}:
         if not isinstance(shown[key], (str, list, type(None))) or key == "name":
-            assert shown[key] == op.get(key, op["n"] if key == "whole_n" else 0), (op["name"], key)
+            assert shown[key] == op.get(key, defaults.get(key, 0)), (op["name"], key)
     for route, shown_route in zip(op["routes"], shown["routes"], strict=True):
         assert shown_route["rows"] == [route["min_rows"], route["max_rows"]]
         assert (shown_route["variant"], shown_route["tensor_cores"]) == (route["variant"], "mma" in route)

@@ -1,6 +1,5 @@
 #include "plan/calls.h"
 
-#include "formats/weights.h"
 #include "harness/call.h"
 
 #include <inttypes.h>
@@ -68,8 +67,6 @@ static smf_status make(maker *made, const smf_op *op, int64_t rows, smf_error *e
     HARNESS_EACH(tensor, &made->call)
         if (tensor->is_present && !(is_in_place && tensor->operand->presence == SMF_IN_PLACE_BY_DEFAULT))
             place(made, tensor, launch.out_dtype);
-    if (made->call.desc.weight_format)
-        made->call.args.as_gemm.packed_layout = smf_packed_layout_id(&made->call.desc);
     SMF_TRY(reserve(made, op, &launch, error));
     return harness_call_launch(op, &made->call.args, &launch, error);
 }

@@ -1,4 +1,4 @@
-"""Times PyTorch's fastest attention backend, or its int4 GEMM, for `smforge bench`, which carries a copy of this script.
+"""Times PyTorch's fastest attention backend, or its int4 GEMM. `smforge bench` carries a copy of this script.
 
 usage: python3 pytorch_peer.py [GPU ordinal]
 

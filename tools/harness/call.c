@@ -96,6 +96,8 @@ smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error 
     smf_program_run(&shapes.program, slots);
     for (size_t i = 0; i < shapes.count; i++)
         measure(call, &call->tensors[i], &shapes.operands[i], slots);
+    if (call->desc.weight_format)
+        call->args.as_gemm.packed_layout = smf_packed_layout_id(&call->desc);
     return SMF_OK;
 }
 

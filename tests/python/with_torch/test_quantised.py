@@ -203,8 +203,9 @@ def test_copies_keep_the_bits_and_other_layouts_are_refused(folder: Path, tmp_pa
         patch(model, "sim:h100")
     with pytest.raises(smforge.ArgumentError, match="q_proj.weight was not packed for this layer"):
         model.load_state_dict(from_pretrained(folder / "ct-w8a8").state_dict())
-    with pytest.raises(ValueError, match="not serializable"):
-        model.save_pretrained(tmp_path)
+    for whole_or_inner in (model, model.model):
+        with pytest.raises(ValueError, match="not serializable"):
+            whole_or_inner.save_pretrained(tmp_path)
     with pytest.raises(smforge.ArgumentError, match="packed for torch.bfloat16"):
         model.to(torch.float32)(IDS[None])
 
@@ -229,6 +230,8 @@ def test_patch_refuses_transformers_own_quantised_modules(folder: Path) -> None:
         ("awq", "model.layers.0.mlp.act_fn.scales", torch.ones(256)),
         ("modelopt-nvfp4", f"{K_PROJ}.pre_quant_scale", torch.ones(128)),
         ("modelopt-fp8", f"{K_PROJ}.k_scale", torch.tensor(0.0)),
+        ("modelopt-fp8", "model.layers.1.self_attn.v_proj.v_scale", None),
+        ("awq", "model.layers.1.input_layernorm.weight", None),
     ],
 )
 def test_a_bad_tensor_is_named(folder: Path, tmp_path: Path, name: str, tensor: str, value: Any) -> None:
@@ -236,6 +239,54 @@ def test_a_bad_tensor_is_named(folder: Path, tmp_path: Path, name: str, tensor: 
     with pytest.raises(smforge.Error) as refusal:
         from_pretrained(damaged)
     assert (tensor if value is not None else tensor.replace("activation", "input")) in str(refusal.value)
+
+
+def test_a_missing_layer_or_missing_settings_are_refused(folder: Path, tmp_path: Path) -> None:
+    layer = dict.fromkeys(name for name in stored_tensors(folder / "awq") if name.startswith(K_PROJ))
+    with pytest.raises(smforge.InputError, match=f"{K_PROJ}.* is missing"):
+        from_pretrained(changed_copy(folder / "awq", tmp_path / "no layer", layer))
+    place = changed_copy(folder / "gptq", tmp_path / "no settings", {})
+    with pytest.raises(smforge.UnsupportedError, match="gptq weights.*from_pretrained"):
+        patch(transformers.AutoModelForCausalLM.from_pretrained(place))
+    (place / "quantize_config.json").rename(tmp_path / "settings")
+    with pytest.raises(smforge.InputError, match="qweight is a quantiser's, and no settings"):
+        from_pretrained(place)
+    (tmp_path / "settings").rename(place / "quantize_config.json")
+    (place / "model.safetensors").write_bytes((place / "model.safetensors").read_bytes()[:-9])
+    with pytest.raises(smforge.InputError, match="model.safetensors is damaged"):
+        from_pretrained(place)
+
+
+@torch.no_grad()
+def test_the_caches_scales_are_the_decoders_own_and_travel_with_its_state(
+    folder: Path, tmp_path: Path
+) -> None:
+    place = folder / "modelopt-fp8"
+    model, report = from_pretrained(place, quantization_config=None, output_loading_info=True)
+    assert not report["unexpected_keys"]
+    logits = model(IDS[None]).logits
+    scales = {name: x for name, x in stored_tensors(place).items() if name.endswith(("k_scale", "v_scale"))}
+    renamed = dict.fromkeys(scales) | {name[:-7] + "output_scale": x for name, x in scales.items()}
+    draft = {"mtp.layers.0.self_attn.k_proj.k_scale": torch.tensor(64.0)}
+    assert_same_bits(
+        from_pretrained(changed_copy(place, tmp_path / "a", renamed | draft))(IDS[None]).logits, logits
+    )
+    other = from_pretrained(changed_copy(place, tmp_path / "b", dict.fromkeys(scales)))
+    assert not torch.equal(other(IDS[None]).logits, logits)
+    other.load_state_dict(model.state_dict())
+    assert_same_bits(other(IDS[None]).logits, logits)
+
+
+@torch.no_grad()
+def test_a_classifier_keeps_its_class_and_its_head(folder: Path, tmp_path: Path) -> None:
+    score = torch.randn(2, 128)
+    place = changed_copy(folder / "awq", tmp_path / "reward", {"lm_head.weight": None, "score.weight": score})
+    config = json.loads((place / "config.json").read_text())
+    config["architectures"] = [config["architectures"][0].replace("CausalLM", "SequenceClassification")]
+    (place / "config.json").write_text(json.dumps(config))
+    hidden = from_pretrained(folder / "awq", dtype=torch.float32).model(IDS[None]).last_hidden_state
+    logits = from_pretrained(place, dtype=torch.float32)(IDS[None]).logits
+    assert relative_error(logits, hidden[:, -1] @ score.T) < 1e-5
 
 
 def test_a_bad_setting_is_named(folder: Path, tmp_path: Path) -> None:

@@ -21,6 +21,7 @@ ONE_RANK = [
 ]
 TWO_RANKS = ["awq", "ct-fp8-channel", "ct-fp8-block", "ct-mixed"]
 SCALES = "model.layers.1.self_attn.k_proj.scales"
+DOWN_PROJ = [f"model.layers.1.mlp.down_proj.{last}" for last in ("qweight", "qzeros", "scales")]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +43,7 @@ def one_rank(folder: Path, tmp_path_factory: pytest.TempPathFactory) -> Any:
         "16-bit cache": job(folder / "ct-fp8-static", kv_cache_dtype="bfloat16"),
         "compiled": job(folder / "ct-mixed", kv_cache_dtype="fp8", **COMPILED),
         "no scales": job(changed_copy(folder / "awq", scratch / "no scales", {SCALES: None})),
+        "no layer": job(changed_copy(folder / "awq", scratch / "no layer", dict.fromkeys(DOWN_PROJ))),
         "at load": job(dense, quantization="fp8"),
         "e5m2": job(folder / "awq", kv_cache_dtype="fp8_e5m2"),
     }
@@ -60,7 +62,13 @@ def test_kv_cache_dtype_overrides_the_checkpoint(one_rank: Any, name: str) -> No
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("no scales", SCALES), ("at load", "--quantization"), ("e5m2", "kv_cache_dtype")]
+    ("name", "cause"),
+    [
+        ("no scales", SCALES),
+        ("no layer", "layers.1.mlp.down_proj"),
+        ("at load", "--quantization"),
+        ("e5m2", "kv_cache_dtype"),
+    ],
 )
 def test_it_refuses_to_start(one_rank: Any, name: str, cause: str) -> None:
     assert cause in one_rank[name]["refusal"]

@@ -65,4 +65,19 @@ static PyObject *module_formats(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-PyMethodDef py_format_functions[] = {{"module_formats", module_formats, METH_VARARGS, NULL}, {0}};
+static PyObject *quantisation_files(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    Py_ssize_t count = 0;
+    while (smf_quantisation_file_at((size_t)count))
+        count++;
+    PyObject *names = PyTuple_New(count);
+    for (Py_ssize_t i = 0; names && i < count; i++) {
+        PyObject *name = PyUnicode_FromString(smf_quantisation_file_at((size_t)i));
+        if (!name || PyTuple_SetItem(names, i, name) != 0)
+            Py_CLEAR(names);
+    }
+    return names;
+}
+
+PyMethodDef py_format_functions[] = {{"module_formats", module_formats, METH_VARARGS, NULL},
+                                     {"quantisation_files", quantisation_files, METH_NOARGS, NULL},
+                                     {0}};

@@ -21,5 +21,7 @@ typedef struct smf_checkpoint_facts {
  * SMF_ERROR_UNSUPPORTED. */
 smf_status smf_query_module_formats(smf_source source, smf_module_query *modules, size_t count,
                                     smf_checkpoint_facts *facts, smf_error *error);
+/* The files beside a config that may hold its settings, and NULL past the last. */
+const char *smf_quantisation_file_at(size_t index);
 
 #endif

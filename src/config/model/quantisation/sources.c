@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "config/model/families.h"
+#include "config/model/quantisation/query.h"
 #include "config/model/quantisation/scheme.h"
 #include "target/spelling.h"
 
@@ -37,6 +38,10 @@ static const struct {
     {"compressed-tensors", smf_scheme_read_compressed},
     {"modelopt", smf_scheme_read_modelopt},
 };
+
+const char *smf_quantisation_file_at(size_t index) {
+    return index < SMF_COUNT_OF(side_files) ? side_files[index].name : NULL;
+}
 
 static const char *text_under(smf_model_reader *in, const smf_node *settings, const char *keys) {
     const smf_node *node = smf_model_find(in, settings, keys);

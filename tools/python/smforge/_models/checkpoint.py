@@ -1,12 +1,14 @@
 """A quantised checkpoint's tensors, read one module at a time. The library reads its config."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from .. import _native
@@ -17,12 +19,14 @@ from .layers import fused_group
 Format = dict[str, Any]  # the keys of a profile's gemm that describe its weights
 
 # The library looks for these beside config.json, so they must be downloaded with it.
-SIDE_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json")
+SIDE_FILES = _native.quantisation_files()
 
 _DENSE_TYPES = ("F64", "F32", "F16", "BF16")
 _ONLY_IF_QUANTISED = ("qweight", "qzeros", "scales", "weight_packed", "weight_scale", "weight_scale_inv")
 _INPUT_SCALES = ("input_scale", "activation_scale")
-_ATTENTION_SCALE = re.compile(r"\.(\d+)\.(?:.+\.)?(q|k|v|kv|prob)_(scale|zero_point)$")
+_IN_A_LAYER = re.compile(r"(.*?)\.\d+\.")
+# AutoFP8 stores the cache's scales as those of its projections' outputs.
+_ATTENTION_SCALE = re.compile(r"\.\d+\.(?:.+\.)?(q|k|v|kv|prob)_(?:proj\.output_)?(scale|zero_point)$")
 _TOWER = re.compile("vision|visual|audio")
 
 
@@ -30,6 +34,18 @@ def is_quantised(config: StrPath | bytes) -> bool:
     """Of the weights or the cache. A scheme that no kernel reads is refused."""
     facts = _native.module_formats(config, [])
     return bool(facts["method"] or facts["fp8_cache"])
+
+
+def is_a_quantisers(tensor_name: str) -> bool:
+    return tensor_name.rpartition(".")[2] in _ONLY_IF_QUANTISED
+
+
+def _open(file: str) -> Any:
+    """The file is not mapped, since its pages would then stay in memory beside the packed weights."""
+    try:
+        return safe_open(file, "pt", backend="pread")
+    except SafetensorError as error:
+        raise InputError(f"{file} is damaged ({error}); fetch it again") from None
 
 
 def _is_usable_scale(scale: Tensor) -> bool:
@@ -51,7 +67,7 @@ class Checkpoint:
                 raise UnsupportedError(
                     f"{Path(file).name}: quantised weights are read only from safetensors; convert it"
                 )
-            with safe_open(file, "pt", backend="pread") as opened:
+            with _open(file) as opened:
                 for name in opened.offset_keys():
                     header, (module, _, last) = opened.get_slice(name), name.rpartition(".")
                     self._files[name], self._shapes[name] = file, header.get_shape()
@@ -59,9 +75,7 @@ class Checkpoint:
                         self.attention_scales.append(name)
                     elif last != "bias":
                         self._names.setdefault(module, []).append(name)
-                    if last in _ONLY_IF_QUANTISED or (
-                        last == "weight" and header.get_dtype() not in _DENSE_TYPES
-                    ):
+                    if is_a_quantisers(name) or (last == "weight" and header.get_dtype() not in _DENSE_TYPES):
                         stored_quantised[module] = name
 
         # Lists of modules often omit one that stays dense, so the tensors say which are quantised.
@@ -81,8 +95,7 @@ class Checkpoint:
         return self._names[module]
 
     def read(self, name: str) -> Tensor:
-        """The file is not mapped, since its pages would then stay in memory beside the packed weights."""
-        with torch.device("cpu"), safe_open(self._files[name], "pt", backend="pread") as opened:
+        with torch.device("cpu"), _open(self._files[name]) as opened:
             tensor: Tensor = opened.get_tensor(name)
         return tensor
 
@@ -116,12 +129,20 @@ class Checkpoint:
     def _input_scale(self, module: str) -> str | None:
         return next((name for last in _INPUT_SCALES if (name := f"{module}.{last}") in self._files), None)
 
+    @cached_property
+    def _decoder_layers(self) -> str:
+        """The name of their list. A draft head has a shorter one."""
+        found = (_IN_A_LAYER.match(name) for name in self._files if not _TOWER.search(name))
+        return next((name for name, _ in Counter(each[1] for each in found if each).most_common(1)), "")
+
     def cache_scales(self, layer: int, kv_heads: int) -> Tensor:
         """f32 [2, kv_heads]: the scales of that layer's keys and values in an fp8 cache, or 1."""
         scales = torch.ones(2, kv_heads, dtype=torch.float32, device="cpu")
-        for name in self.attention_scales:
-            index, tensors, role = _ATTENTION_SCALE.findall(name)[0]
-            if int(index) != layer or tensors not in ("k", "v", "kv") or _TOWER.search(name):
+        sources: dict[str, str] = {}
+        own = [name for name in self.attention_scales if name.startswith(f"{self._decoder_layers}.{layer}.")]
+        for name in sorted(own, key=lambda name: "output_" not in name):  # k_scale and v_scale win
+            tensors, role = _ATTENTION_SCALE.findall(name)[0]
+            if tensors not in ("k", "v", "kv"):
                 continue
             stored = self.read(name).float().flatten()
             if role == "zero_point":
@@ -134,4 +155,9 @@ class Checkpoint:
                 )
             else:
                 scales[["kv".index(letter) for letter in tensors]] = stored
+                sources |= dict.fromkeys(tensors, name)
+        if len(sources) == 1:
+            ((letter, name),) = sources.items()
+            missing = name.replace(f".{letter}_", ".v_" if letter == "k" else ".k_")
+            raise InputError(f"{missing} is missing; fetch the checkpoint again, or use a 16-bit cache")
         return scales

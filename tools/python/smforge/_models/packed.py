@@ -21,7 +21,7 @@ class PackedLinear(nn.Linear):
 
     def hold(self, packed: PackedWeight, runner: Runner) -> None:
         self.weight = nn.Parameter(packed.data, requires_grad=False)
-        self.layout, self.operation, self.input_dtype = packed[1:]
+        self.layout, self.operation, self.input_dtype = packed.layout, packed.operation, packed.dtype
         self.runner = runner
 
     def packed(self) -> PackedWeight:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .._errors import ArgumentError
+from .._errors import ArgumentError, Error
 from ._direct import is_unwatched
 from ._kinds import DTYPES
 from ._launch import is_only_noted
@@ -18,7 +18,7 @@ from ._shapes import Arguments
 
 _TYPE_NAMES = {DTYPES[name]: name for name in ("f32", "f16", "bf16")}
 _ROW_BLOCK, _SCALE_BYTES = 16, 4  # of the packed layout, which starts with a scale for each row
-_EXACT_CODE = 16  # fp8 and int8 both hold it, and its neighbours are further off than a 16-bit rounding
+_EXACT_CODE = 16  # this many static scales quantise to 16 in fp8 and int8, even once rounded to 16 bits
 _BACKWARD_COLUMNS = 1024
 
 
@@ -61,7 +61,11 @@ def pack_for(
 ) -> PackedWeight:
     memory = torch.empty(0, device=memory).device  # cuda becomes cuda:N
     bound = runner_named(device).find(memory, operation)
-    data, layout = bound.context.pack(bound.name, *layers, checkpoint_format=checkpoint_format)
+    try:
+        data, layout = bound.context.pack(bound.name, *layers, checkpoint_format=checkpoint_format)
+    except Error as error:  # the operation's name is none that the user gave
+        message = str(error).removeprefix(f"{bound.name}: ").replace(bound.name, "the operation")
+        raise type(error)(message) from None
     return PackedWeight(
         torch.as_tensor(data, device=memory), layout, operation, DTYPES[json.loads(operation)["dtype"]]
     )

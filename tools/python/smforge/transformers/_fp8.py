@@ -90,5 +90,5 @@ def use_fp8_cache(decoder: PreTrainedModel, checkpoint: Checkpoint | None) -> No
             scales = checkpoint.cache_scales(module.layer_idx, heads) if checkpoint else torch.ones(2, heads)
             # As integers, they stay in f32 through model.to(dtype).
             bits = scales.float().view(torch.int32).to(place)
-            module.register_buffer("smforge_cache_scales", bits, persistent=False)
+            module.register_buffer("smforge_cache_scales", bits, persistent=checkpoint is not None)
             module.register_forward_pre_hook(_wrap_cache, with_kwargs=True)

@@ -7,8 +7,8 @@ import transformers
 from transformers.utils import CONFIG_NAME, cached_file
 
 from .._engine import Engine, StrPath
-from .._errors import ArgumentError
-from .._models.checkpoint import SIDE_FILES, is_quantised
+from .._errors import ArgumentError, InputError
+from .._models.checkpoint import SIDE_FILES, is_a_quantisers, is_quantised
 from .._tensors import dtype_text
 from ..torch import Runner
 from ..torch._kinds import DTYPES
@@ -29,7 +29,7 @@ _HUB_OPTIONS = (
 
 def _quantised_config(name_or_folder: StrPath, options: dict[str, Any]) -> str | None:
     """The path of config.json, if it or a file beside it quantises the weights or the cache."""
-    if "quantization_config" in options or "gguf_file" in options:  # these ask for transformers' own loading
+    if options.get("quantization_config") or options.get("gguf_file"):  # transformers then loads it itself
         return None
     hub = {key: options[key] for key in _HUB_OPTIONS if key in options}
     config_file, *_ = [
@@ -37,6 +37,25 @@ def _quantised_config(name_or_folder: StrPath, options: dict[str, Any]) -> str |
         for name in (CONFIG_NAME, *SIDE_FILES)
     ]
     return config_file if config_file and is_quantised(config_file) else None
+
+
+def _loader_for(config: transformers.PreTrainedConfig) -> Any:
+    """The class that saved the checkpoint, such as a classifier; else a language model."""
+    if getattr(config, "auto_map", None):
+        return transformers.AutoModelForCausalLM
+    saver = getattr(transformers, next(iter(config.architectures or ()), ""), None)
+    if getattr(saver, "config_class", None) is type(config):
+        return saver
+    is_causal_lm = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return transformers.AutoModelForCausalLM if is_causal_lm else transformers.AutoModelForImageTextToText
+
+
+def _refuse_unread_scales(report: dict[str, Any]) -> None:
+    if unread := sorted(filter(is_a_quantisers, report["unexpected_keys"])):
+        raise InputError(
+            f"{unread[0]} is a quantiser's, and no settings say how to read it; fetch the checkpoint again, "
+            "with its quantization_config or the file beside its config"
+        )
 
 
 def _wants_fp8(kv_cache_dtype: object, dtype: torch.dtype, by_default: bool) -> bool:
@@ -60,34 +79,37 @@ def from_pretrained(
     allow_missed: bool = False,
     **options: Any,
 ) -> transformers.PreTrainedModel:
-    """Loads a language model onto the device, and patches it. Other options go to transformers' loader.
+    """Loads a model onto the device, and patches it. Other options go to transformers' loader.
 
     Quantised weights stay so, packed for this device and dtype. The cache is by default the checkpoint's.
     """
+    wants_report = options.pop("output_loading_info", False)
+    if options.get("quantization_config") is None:  # None would replace the checkpoint's own
+        options.pop("quantization_config", None)
     given = options.get("config")
     config = given or transformers.AutoConfig.from_pretrained(name_or_folder, **options)
     check_family(config)  # before any weight is downloaded
-    is_causal_lm = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING or getattr(
-        config, "auto_map", None
-    )
-    loader = transformers.AutoModelForCausalLM if is_causal_lm else transformers.AutoModelForImageTextToText
+    loader = _loader_for(config)
     place = str(device) if str(device).startswith("cuda") else "cpu"
     checkpoint = None
     if config_file := _quantised_config(name_or_folder, options):
-        # The config has taken the options that name its attributes.
+        # A config that was read here has taken the options that name its attributes.
         others = {
-            key: value for key, value in options.items() if key != "config" and not hasattr(config, key)
+            key: x for key, x in options.items() if key != "config" and (given or not hasattr(config, key))
         }
         runner, memory = Runner(device, engine, cpu_threads), torch.empty(0, device=place).device
-        model = load_packed(
+        model, report = load_packed(
             loader, name_or_folder, config, config_file, runner, memory, others | {"dtype": dtype}
         )
         checkpoint = model.hf_quantizer.checkpoint
     else:
-        model = loader.from_pretrained(name_or_folder, dtype=dtype, **options)
+        model, report = loader.from_pretrained(
+            name_or_folder, dtype=dtype, output_loading_info=True, **options
+        )
+        _refuse_unread_scales(report)
     if place != "cpu":
         model.to(place)
     if _wants_fp8(kv_cache_dtype, model.dtype, checkpoint is not None and checkpoint.has_fp8_cache):
         use_fp8_cache(find_decoder(model), checkpoint)
     patch(model, device, engine=engine, cpu_threads=cpu_threads, allow_missed=allow_missed)
-    return model
+    return (model, report) if wants_report else model

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
@@ -60,6 +61,12 @@ def _refuse_foreign_quantisation(model: transformers.PreTrainedModel) -> None:
     if isinstance(getattr(model, "hf_quantizer", None), Quantiser):
         return
     stored = _native.module_formats(model.config.to_json_string(use_diff=False).encode(), [])
+    config_file = Path(model.name_or_path, "config.json")
+    if not stored["method"] and model.name_or_path and config_file.is_file():
+        # transformers reads no settings from beside the config, and takes the codes for weights.
+        beside = _native.module_formats(config_file, [])
+        if beside["method"] and not _native.module_formats(config_file.read_bytes(), [])["method"]:
+            stored = beside
     if stored["method"] or stored["fp8_cache"]:
         what = f"{stored['method']} weights" if stored["method"] else "fp8 KV cache"
         raise UnsupportedError(

@@ -1,6 +1,7 @@
 """Loads a quantised checkpoint. transformers reads its dense tensors, and this packs the others."""
 
 import copy
+import logging
 import re
 from typing import Any
 
@@ -13,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 from transformers.quantizers import HfQuantizer, register_quantization_config, register_quantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from .._errors import UnsupportedError
+from .._errors import InputError, UnsupportedError
 from .._models.checkpoint import Checkpoint
 from .._models.layers import fused_width, is_linear
 from .._models.packed import PackedLinear
@@ -21,6 +22,7 @@ from ..torch import Runner
 from ..torch._packed import pack_for, packed_operation
 
 _METHOD = "smforge"
+_log = logging.getLogger("smforge")
 
 
 @register_quantization_config(_METHOD)
@@ -44,6 +46,8 @@ class Quantiser(HfQuantizer):
     checkpoint: Checkpoint
 
     def is_serializable(self) -> bool:
+        """transformers' refusal sends the user to the log for the reason."""
+        _log.warning("smforge's packed weights cannot be saved, but an adapter can; keep their checkpoint")
         return False
 
     def _process_model_before_weight_loading(self, model: PreTrainedModel, **context: Any) -> None:
@@ -75,7 +79,7 @@ class Quantiser(HfQuantizer):
             )
             model.set_submodule(name, PackedLinear(*sizes, modules[name].bias))
             taken |= {f"{name}.{each.rpartition('.')[2]}" for each in checkpoint.names(stored)}
-            taken |= {renamed(each) for each in checkpoint.names(stored)}
+            taken |= {*checkpoint.names(stored), *map(renamed, checkpoint.names(stored))}
             if model.all_tied_weights_keys.pop(f"{name}.weight", None):  # the head has weights of its own
                 model.config.tie_word_embeddings = False
         ignored = set(model._keys_to_ignore_on_load_unexpected or ())
@@ -97,15 +101,24 @@ def load_packed(
     runner: Runner,
     memory: torch.device,
     options: dict[str, Any],
-) -> PreTrainedModel:
+) -> tuple[PreTrainedModel, dict[str, Any]]:
+    """Also gives transformers' report on the tensors."""
     if options.get("device_map") is not None:
         raise UnsupportedError("quantised weights are packed for one device; pass device, not device_map")
     settings, config = getattr(config, "quantization_config", None), copy.deepcopy(config)
     config.quantization_config = Request(config_file).to_dict()
-    model = loader.from_pretrained(name_or_folder, config=config, **options)
+    model, report = loader.from_pretrained(name_or_folder, config=config, output_loading_info=True, **options)
+    if missing := report["missing_keys"]:
+        raise InputError(
+            f"{min(missing)} is missing, and {type(model).__name__} would get random values for it; fetch the "
+            "checkpoint again, and check that the config is its own"
+        )
     if settings is None:
         del model.config.quantization_config
     else:
         model.config.quantization_config = settings
     model.hf_quantizer.pack(model, runner, memory)
-    return model
+    for inner in model.modules():
+        if isinstance(inner, PreTrainedModel):  # so that it too refuses to be saved
+            inner.hf_quantizer = model.hf_quantizer
+    return model, report

@@ -1,4 +1,4 @@
-"""Gives vLLM's layers packed weights. vLLM builds a dense model, so it converts and refuses nothing."""
+"""Gives vLLM's layers packed weights. vLLM is told to build a dense model, so its own quantisers never run."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from vllm.model_executor.layers.linear import RowParallelLinear, UnquantizedLinearMethod
+from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear, UnquantizedLinearMethod
 from vllm.model_executor.layers.quantization.base_config import QuantizeMethodBase
-from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead
+from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead, VocabParallelEmbedding
 from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.transformers_utils.repo_utils import get_hf_file_to_dict, try_get_local_file
 
@@ -168,6 +168,23 @@ def _refuse_reloads() -> None:
     worker.reload_weights = reload_dense_weights
 
 
+@contextmanager
+def _refusing_missing_tensors(model: nn.Module) -> Iterator[None]:
+    """vLLM does not check these layers, and would serve whatever their memory held."""
+    expected = {
+        f"{name}.{own}": parameter
+        for name, layer in model.named_modules()
+        if isinstance(layer, LinearBase | VocabParallelEmbedding)
+        for own, parameter in layer.named_parameters(recurse=False)
+    }
+    for parameter in expected.values():
+        parameter.data.fill_(torch.nan)
+    yield
+    for name, parameter in expected.items():
+        if parameter.numel() and parameter.data.max().isnan():
+            raise InputError(f"the checkpoint lacks {name}, or a part of it; fetch the checkpoint again")
+
+
 def load_packed(
     model: nn.Module, checkpoint: Checkpoint, runner: Runner, dtype: torch.dtype
 ) -> set[nn.Module]:
@@ -178,12 +195,15 @@ def load_packed(
         if layer in routes:
             _pack_layer(layer, routes[layer], whole_n, checkpoint, runner, dtype)
     taken = {name for module in modules for name in checkpoint.names(module)} | {*checkpoint.attention_scales}
-    load_weights = model.load_weights
+    load_weights, has_loaded = model.load_weights, False
 
     def load_the_others(weights: Iterable[tuple[str, Tensor]]) -> Any:
-        if hasattr(model, "smforge_coverage"):
+        nonlocal has_loaded
+        if has_loaded:
             raise UnsupportedError(_NO_RELOAD)
-        return load_weights((name, tensor) for name, tensor in weights if name not in taken)
+        has_loaded = True
+        with _refusing_missing_tensors(model):
+            return load_weights((name, tensor) for name, tensor in weights if name not in taken)
 
     model.load_weights, model.smforge_is_quantised = load_the_others, True
     _refuse_reloads()

@@ -142,17 +142,17 @@ typedef struct made_layer {
     smf_checkpoint_tensor tensors[MOST_TENSORS];
     int64_t shapes[MOST_TENSORS][2];
     size_t count;
-    bool is_out_of_memory;
+    smf_arena memory;
 } made_layer;
 
 /* Returns the tensor's memory, with eight bytes to spare, or NULL. */
 static void *add_tensor(made_layer *layer, const char *name, const char *type, int64_t rows, int64_t columns,
                         int64_t element_bytes) {
-    void *data = malloc((size_t)(rows * columns * element_bytes) + sizeof(uint64_t));
+    void *data =
+        smf_arena_alloc(&layer->memory, (size_t)(rows * columns * element_bytes) + sizeof(uint64_t), 1);
     int64_t *shape = layer->shapes[layer->count];
     shape[0] = rows, shape[1] = columns;
     layer->tensors[layer->count++] = (smf_checkpoint_tensor){name, type, shape, 2, data};
-    layer->is_out_of_memory |= !data;
     return data;
 }
 
@@ -207,12 +207,11 @@ smf_status harness_weights_upload(const harness_weights *weights, const smf_cont
         layers[args.layer_count++] = (smf_checkpoint_layer){made[i].tensors, made[i].count};
     }
     args.packed = malloc(args.packed_bytes);
-    smf_status status = !args.packed || made[0].is_out_of_memory || made[1].is_out_of_memory
+    smf_status status = !args.packed || made[0].memory.failed || made[1].memory.failed
                             ? SMF_FAIL_MEMORY(error)
                             : smf_pack(op, &args, layout, error);
     for (int i = 0; i < LAYERS; i++)
-        for (size_t j = 0; j < made[i].count; j++)
-            free((void *)made[i].tensors[j].data);
+        smf_arena_release(&made[i].memory);
     if (status == SMF_OK)
         status = smf_memory_upload(context, memory, args.packed, args.packed_bytes, error);
     free(args.packed);

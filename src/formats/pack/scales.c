@@ -100,7 +100,8 @@ static char *records_of(const smf_layer *layer, char *packed, int64_t packed_row
 
 /* How many records in a row hold one of the checkpoint's groups. */
 static int64_t repeats(const smf_layer *layer) {
-    return layer->op->group_size ? layer->op->group_size / layer->layout.group : layer->layout.groups;
+    int64_t size = layer->op->group_size, stored = layer->layout.group;
+    return size && stored ? size / stored : layer->layout.groups;
 }
 
 static void write_scales(const smf_layer *layer, int64_t row, const row_scales *scales, char *packed) {

@@ -110,8 +110,8 @@ def load_packed(
     model, report = loader.from_pretrained(name_or_folder, config=config, output_loading_info=True, **options)
     if missing := report["missing_keys"]:
         raise InputError(
-            f"{min(missing)} is missing, and {type(model).__name__} would get random values for it; fetch the "
-            "checkpoint again, and check that the config is its own"
+            f"{min(missing)} is missing, and {type(model).__name__} would get random values for it; fetch "
+            "the checkpoint again, and check that the config is its own"
         )
     if settings is None:
         del model.config.quantization_config

@@ -1,4 +1,4 @@
-"""Gives vLLM's layers packed weights. vLLM is told to build a dense model, so its own quantisers never run."""
+"""Gives vLLM's layers packed weights. vLLM builds a dense model, so its own quantisers never run."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager

@@ -189,7 +189,12 @@ def test_every_kind_has_operators_a_function_a_gradient_and_a_case():
         with Calls() as calls:
             call(*inputs(), device=None)
         called |= {operator.overloadpacket.__name__ for operator, _ in calls.seen}
-    assert set(KINDS) == set(FORMULAS) == set(st.__all__) - {"Runner"} == called - {"norm_into"}
+    assert (
+        set(KINDS)
+        == set(FORMULAS)
+        == set(st.__all__) - {"Runner", "pack", "PackedWeight"}
+        == called - {"norm_into"}
+    )
 
 
 @every_case

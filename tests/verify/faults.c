@@ -81,7 +81,7 @@ Test(slow_faults, gemm_in_fp8) {
         {"one scale for all tokens", "gemm_fold_*", "gemm/epilogue.cuh",
          "p\\.x_scale\\[min\\(place\\(i\\)\\.x", "p.x_scale[min(0", "exact_integers", WRONG_VALUE},
         {"a scale contracted with the bias", "gemm_fold_*", "gemm/epilogue.cuh",
-         "if \\(kFp8 && p\\.w_scale != nullptr\\)",
+         "if \\(kScalesColumns && p\\.w_scale != nullptr\\)",
          "if (p.bias != nullptr) { _Pragma(\"unroll\") for (int i = 0; i < Count; ++i) { const int column = "
          "min(place(i).y, p.n - 1);"
          "sums[i] = __fmaf_rn(sums[i], p.w_scale[column], to_float(p.bias[column])); } return; } if (true)",

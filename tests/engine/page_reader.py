@@ -153,7 +153,7 @@ def compare_op(op: Record, shown: Record, kernels: list[Record]) -> None:
     assert shown["kind"] == meaning("kind", op["kind"])
     assert shown["dtype"] == meaning("input_dtype", op["input_dtype"])
     own_groups = {"fp8_block": 128, "nvfp4": 16, "mxfp4": 32, "mxfp8": 32}
-    defaults = {"whole_n": op.get("n"), "group_size": own_groups.get(shown.get("weight_format"), 0)}
+    defaults = {"whole_n": op.get("n"), "group_size": own_groups.get(shown.get("weight_format", ""), 0)}
     for key in shown.keys() & {field.name for field in RECORDS["op"].values()}:
         if not isinstance(shown[key], (str, list, type(None))) or key == "name":
             assert shown[key] == op.get(key, defaults.get(key, 0)), (op["name"], key)

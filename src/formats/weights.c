@@ -27,6 +27,7 @@ enum {
 
 #define NAME(format, name, ...) [format] = (name),
 const char *const smf_weight_format_names[] = {[SMF_WEIGHTS_DENSE] = "dense", FORMATS(NAME) NULL};
+const char *const smf_activation_scales_names[] = {"none", "static", "token", "block", "block_ue8m0", NULL};
 
 const smf_weight_traits *smf_weight_traits_of(smf_weight_format format) {
 #define TRAITS(format, name, ...) [format] = {__VA_ARGS__},

@@ -28,6 +28,8 @@ typedef struct smf_weight_traits {
 
 /* By smf_weight_format, up to a NULL. */
 extern const char *const smf_weight_format_names[];
+/* By smf_activation_scales, up to a NULL. */
+extern const char *const smf_activation_scales_names[];
 /* All zeros for dense weights, or for an unknown format. */
 const smf_weight_traits *smf_weight_traits_of(smf_weight_format format);
 /* Whether 8-bit tensor cores can take the operation's weights without unpacking them. */

@@ -213,10 +213,6 @@ static smf_status read_weights(smf_layer *layer, smf_error *error) {
     return expect_shape(layer, tensor, layer->rows, columns, error);
 }
 
-static bool is_transposed(const smf_layer *layer) {
-    return layer->weights.arrangement == SMF_AWQ_WORDS || layer->weights.arrangement == SMF_WORDS_OF_K;
-}
-
 static smf_status float_element(const smf_layer *layer, const smf_checkpoint_tensor *tensor, smf_element last,
                                 smf_element *element, smf_error *error) {
     for (*element = SMF_ELEMENT_F32; *element <= last; ++*element)
@@ -229,7 +225,7 @@ static smf_status read_scales(smf_layer *layer, const smf_checkpoint_tensor *ten
     smf_weight_format format = layer->op->weight_format;
     if (!tensor)
         return refuse_absence(layer,
-                              is_transposed(layer)              ? "scales"
+                              smf_layer_is_transposed(layer)    ? "scales"
                               : format == SMF_WEIGHTS_FP8_BLOCK ? "weight_scale_inv"
                                                                 : "weight_scale",
                               "quantised weights mean nothing without their scales", error);
@@ -243,7 +239,7 @@ static smf_status read_scales(smf_layer *layer, const smf_checkpoint_tensor *ten
         scales->rows_per_scale = layer->rows;
         return SMF_OK;
     }
-    if (is_transposed(layer)) {
+    if (smf_layer_is_transposed(layer)) {
         scales->row_step = 1;
         scales->group_step = layer->rows;
         return expect_shape(layer, tensor, layer->groups, layer->rows, error);
@@ -258,7 +254,7 @@ static smf_status read_zeros(smf_layer *layer, const smf_checkpoint_tensor *tens
                              smf_error *error) {
     if (!tensor)
         return layer->op->zero_points
-                   ? refuse_absence(layer, is_transposed(layer) ? "qzeros" : "weight_zero_point",
+                   ? refuse_absence(layer, smf_layer_is_transposed(layer) ? "qzeros" : "weight_zero_point",
                                     "the weights are asymmetric", error)
                    : SMF_OK;
     smf_stored_codes *zeros = &layer->zeros;
@@ -270,7 +266,7 @@ static smf_status read_zeros(smf_layer *layer, const smf_checkpoint_tensor *tens
     if (!has_type(tensor, SMF_ELEMENT_I32))
         return refuse_type(layer, tensor, error);
     int64_t words = words_for(layer, layer->rows);
-    if (!is_transposed(layer)) {
+    if (!smf_layer_is_transposed(layer)) {
         zeros->arrangement = SMF_STACKED_ROWS;
         zeros->pitch = 4 * layer->groups;
         return expect_shape(layer, tensor, words, layer->groups, error);

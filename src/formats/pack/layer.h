@@ -62,6 +62,11 @@ typedef struct smf_layer {
     const int32_t *order; /* with act_order: the column that each packed one comes from */
 } smf_layer;
 
+/* AWQ and GPTQ store their tensors with n as the last axis. */
+static inline bool smf_layer_is_transposed(const smf_layer *layer) {
+    return layer->weights.arrangement == SMF_AWQ_WORDS || layer->weights.arrangement == SMF_WORDS_OF_K;
+}
+
 /* layer.c */
 /* Finds what each tensor is and checks its type and shape. op, layout and first_row must be set. */
 smf_status smf_layer_read(smf_layer *layer, const smf_checkpoint_layer *given, bool is_gptq_v2,

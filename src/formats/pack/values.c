@@ -222,7 +222,7 @@ static void pack_by_columns(const smf_layer *layer, int64_t first, int64_t count
 
 smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, smf_error *error) {
     int64_t count = smf_min(SMF_PACK_TASK_ROWS, layer->rows - first);
-    if (layer->weights.arrangement == SMF_AWQ_WORDS || layer->weights.arrangement == SMF_WORDS_OF_K) {
+    if (smf_layer_is_transposed(layer)) {
         pack_by_columns(layer, first, count, packed);
         return SMF_OK;
     }

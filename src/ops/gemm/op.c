@@ -16,7 +16,6 @@ static double own_group_size(const smf_op_desc *op) {
 }
 
 static const char *const scale_layouts[] = {"none", "token_channel", NULL};
-static const char *const activation_scales[] = {"none", "static", "token", "block", "block_ue8m0", NULL};
 static const char *const packings[] = {"none", "fragments-r1", "rows-r1", "columns-r1", NULL};
 
 static const smf_field fields[] = {
@@ -38,8 +37,8 @@ static const smf_field fields[] = {
      .meaning = "The int4 or int8 weights are asymmetric"},
     {SMF_DESC(act_order), 29, SMF_FIELD_FLAG, .mistaken_names = "desc_act actorder",
      .meaning = "The checkpoint's g_idx scatters each group along k"},
-    {SMF_DESC(activation_scales), 30, SMF_FIELD_CHOICE, .choices = activation_scales, .is_timed = true,
-     .mistaken_names = "activation_scheme input_activations",
+    {SMF_DESC(activation_scales), 30, SMF_FIELD_CHOICE, .choices = smf_activation_scales_names,
+     .is_timed = true, .mistaken_names = "activation_scheme input_activations",
      .meaning = "How x is quantised on a target that multiplies the weights' 8-bit type"},
     {SMF_DESC(packing), 31, SMF_FIELD_CHOICE, .choices = packings, .is_derived = true},
     {SMF_DESC(gptq_v2), 32, SMF_FIELD_FLAG, .mistaken_names = "checkpoint_format",
@@ -78,7 +77,7 @@ static smf_status check(const smf_op_desc *op, smf_error *error) {
             error,
             "%s takes no activation_scales: %s; static and token are for fp8 and int8, and "
             "block and block_ue8m0 for fp8_block",
-            name, activation_scales[op->activation_scales]);
+            name, smf_activation_scales_names[op->activation_scales]);
     bool is_settled = op->packing != SMF_PACKING_NONE;
     if (is_settled && (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype))
         return SMF_BROKEN_RULE(error,

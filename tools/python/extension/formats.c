@@ -6,13 +6,13 @@
 
 /* The keys of a profile's gemm, or None for dense weights. */
 static PyObject *gemm_keys(smf_module_format format) {
-    static const char *const activations[] = {"none", "static", "token", "block", "block_ue8m0"};
     if (!format.weights)
         return Py_BuildValue("");
-    return Py_BuildValue(
-        "{s:s,s:i,s:O,s:O,s:s}", "weight_format", smf_weight_format_names[format.weights], "group_size",
-        (int)format.group_size, "zero_points", format.zero_points ? Py_True : Py_False, "act_order",
-        format.act_order ? Py_True : Py_False, "activation_scales", activations[format.activations]);
+    return Py_BuildValue("{s:s,s:i,s:O,s:O,s:s}", "weight_format", smf_weight_format_names[format.weights],
+                         "group_size", (int)format.group_size, "zero_points",
+                         format.zero_points ? Py_True : Py_False, "act_order",
+                         format.act_order ? Py_True : Py_False, "activation_scales",
+                         smf_activation_scales_names[format.activations]);
 }
 
 /* The queries borrow their texts from the tuple, which no other thread can change. */

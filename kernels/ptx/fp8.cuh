@@ -72,8 +72,8 @@ SMF_DEVICE uint2 widen_e4m3(u32 word) {
         : "r"(Interleaved ? pick_bytes(word, 0, 0x3120) : word));
     return is_same<T, f16> ? pairs : uint2{f16_pair_to_bf16(pairs.x), f16_pair_to_bf16(pairs.y)};
 #else
-    return {widen_pair_in_software < T, 0,         Interleaved ? 2 : 1 > (word), widen_pair_in_software < T,
-            Interleaved ? 1 : 2,        3 > (word)};
+    constexpr u32 second = Interleaved ? 2 : 1, third = Interleaved ? 1 : 2;
+    return {widen_pair_in_software<T, 0, second>(word), widen_pair_in_software<T, third, 3>(word)};
 #endif
 }
 

@@ -56,8 +56,38 @@ typedef enum smf_activation_function {
     SMF_ACTIVATION_RELU = 3,
 } smf_activation_function;
 
-/* "silu", "gelu", "gelu_tanh" or "relu". */
+/* As in a profile, such as "silu" or "gelu_tanh". */
 SMF_API const char *smf_activation_function_name(smf_activation_function function);
+
+/* Where a norm multiplies by the SiLU of its gate. */
+typedef enum smf_norm_gate {
+    SMF_GATE_NONE = 0,
+    SMF_GATE_AFTER = 1,  /* norm(x) * silu(z), as in a gated delta net */
+    SMF_GATE_BEFORE = 2, /* norm(x * silu(z)), as in Mamba 2 */
+} smf_norm_gate;
+
+/* How a router's logits become the weights of the experts that it chooses. */
+typedef enum smf_scoring {
+    SMF_SCORING_SOFTMAX = 0, /* over all experts */
+    SMF_SCORING_SIGMOID = 1,
+    SMF_SCORING_SQRT_SOFTPLUS = 2,
+    SMF_SCORING_TOP_SOFTMAX = 3,  /* chooses by the logits, and takes the softmax of those alone */
+    SMF_SCORING_TOP_SIGMOID = 4,  /* chooses by the logits, and takes their sigmoid */
+    SMF_SCORING_SPARSE_MIXER = 5, /* Phi-3.5-MoE's, without its noise */
+} smf_scoring;
+
+/* Which row of x, and which matrix, a grouped GEMM takes for each of a token's choices. */
+typedef enum smf_grouping {
+    SMF_GROUPING_BY_TOKEN = 0,  /* the token's one row, and the chosen expert */
+    SMF_GROUPING_BY_CHOICE = 1, /* the choice's own row, and the chosen expert */
+    SMF_GROUPING_BY_HEAD = 2,   /* row j and matrix j: every token takes them all, so there are no indices */
+} smf_grouping;
+
+/* How a token updates a recurrent layer's state. */
+typedef enum smf_recurrence_rule {
+    SMF_RULE_GATED_DELTA = 0,
+    SMF_RULE_MAMBA2 = 1,
+} smf_recurrence_rule;
 
 typedef enum smf_scale_layout {
     SMF_SCALES_NONE = 0,
@@ -145,6 +175,35 @@ typedef struct smf_op_desc {
     bool zero_points;    /* int4 or int8 weights are asymmetric */
     bool act_order;      /* g_idx scatters each group along k */
     bool gptq_v2;        /* the checkpoint's qzeros hold each zero point itself, and not less 1 */
+
+    /* Attention's other forms */
+    bool sinks;    /* each head has a stored logit that joins its softmax */
+    bool spans;    /* a call may give spans of tokens that see each other */
+    int32_t chunk; /* a token sees only its own run of this many positions; 0 for all */
+
+    /* Routing, grouped GEMM and combining. The indexer and latent attention count keys in top_k. */
+    int32_t experts;
+    int32_t top_k;
+    smf_grouping grouping;
+    smf_scoring scoring;
+    int32_t groups, top_groups; /* experts are chosen within the best groups; default: 1 of 1 */
+    bool normalize;             /* the weights of the chosen are divided by their sum */
+
+    /* Activation: x is at most this, and up within plus or minus this; 0 for no limit */
+    double limit;
+
+    /* Norm */
+    smf_norm_gate gate;
+
+    /* Convolution: the tokens that one output sees, its own included */
+    int32_t taps;
+
+    /* Recurrence and latent attention: the values in a head of the output, where head_dim is a key's */
+    int32_t value_dim;
+
+    /* Recurrence */
+    smf_recurrence_rule rule;
+    double step_min, step_max; /* Mamba 2 clamps its time step to these; 0 for no bound */
 } smf_op_desc;
 
 #endif

@@ -140,7 +140,7 @@ typedef struct smf_op_desc {
     int32_t heads;
     int32_t kv_heads; /* default: heads */
     int32_t head_dim;
-    int32_t window; /* a token sees this many positions, its own included; 0 for all */
+    int32_t window; /* a token sees the positions that are nearer than this; 0 for all */
     double scale;   /* default: 1 / sqrt(head_dim) */
     double softcap; /* scores become softcap * tanh(score / softcap); 0 for none */
     bool non_causal;

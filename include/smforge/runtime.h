@@ -104,8 +104,8 @@ typedef struct smf_gemm_args {
 SMF_API smf_status smf_gemm(const smf_op *op, const smf_gemm_args *args, smf_error *error);
 
 /* Attention for a ragged batch over a paged KV cache that already holds the new tokens.
- * A bad start, length or page is an error at once on the CPU. On a GPU that sequence's rows of out and lse
- * become NaN, the others keep their bits, and smf_context_synchronize reports it. */
+ * A bad start, length, page or span is an error at once on the CPU. On a GPU that sequence's rows of out and
+ * lse become NaN, the others keep their bits, and smf_context_synchronize reports it. */
 typedef struct smf_attention_args {
     size_t struct_size;
     int64_t tokens; /* rows of q; those from query_starts[sequences] on are padding, and stay as they are */
@@ -138,6 +138,11 @@ typedef struct smf_attention_args {
     smf_dtype input_dtype, weight_dtype; /* of q, and of k and v */
     /* [kv_heads], positive and finite, or NULL for 1. Only for an fp8 cache, which holds value / scale. */
     const float *k_scale, *v_scale;
+    /* [heads], for an operation with sinks: a logit that joins each softmax unscaled, and has no value. */
+    const float *sink_logits;
+    /* [tokens] or NULL, for an operation with spans. A token of a span gives the position after the span's
+     * last, which is at most its sequence's length, and sees up to there. Any other token gives 0. */
+    const int32_t *span_ends;
 } smf_attention_args;
 
 SMF_API smf_status smf_attention(const smf_op *op, const smf_attention_args *args, smf_error *error);

@@ -43,9 +43,13 @@ SMF_DEVICE bool rows_are_claimed(const Call &call, int begin, int end, int excep
     });
 }
 
-// Pages before the first new token's window are never read, so a server may have freed them.
+// Pages before the first new token's window or chunk are never read, so a server may have freed them.
 SMF_DEVICE bool has_bad_page(const Call &call, int sequence, const BatchEntry &entry) {
-    const int first_key = call.window > 0 ? max(entry.keys - entry.tokens() + 1 - call.window, 0) : 0;
+    const int past = entry.keys - entry.tokens();
+    int first_key = call.window > 0 ? max(past + 1 - call.window, 0) : 0;
+    if constexpr (kChunkKeys > 0) {
+        first_key = max(first_key, chunk_start(past));
+    }
     const int *row = call.block_table + sequence * call.table_stride;
     int bad_page = 0; // 0 is in every cache
     const bool found =
@@ -60,6 +64,24 @@ SMF_DEVICE bool has_bad_page(const Call &call, int sequence, const BatchEntry &e
     return found;
 }
 
+// A span holds its own token, ends within the sequence, and is given alike by the rest of its tokens.
+SMF_DEVICE bool has_bad_span([[maybe_unused]] const Call &call, [[maybe_unused]] const BatchEntry &entry) {
+#ifdef SPANS
+    return call.span_ends != nullptr && any_index(entry.first_token, entry.end_token, [&](int token) {
+               const int next_position = entry.keys - (entry.end_token - token) + 1,
+                         end = call.span_ends[token];
+               const bool bad = end != 0 && (end < next_position || end > entry.keys ||
+                                             (end > next_position && call.span_ends[token + 1] != end));
+               if (bad) {
+                   report_index(call.index_report, SMF_INDEX_SPAN, token, end);
+               }
+               return bad;
+           });
+#else
+    return false;
+#endif
+}
+
 // For an entry that has rows.
 SMF_DEVICE bool is_bad(const Call &call, int sequence, const BatchEntry &entry, bool ordered) {
     const smf_index_fault fault = entry.length_fault(call);
@@ -70,7 +92,7 @@ SMF_DEVICE bool is_bad(const Call &call, int sequence, const BatchEntry &entry, 
         }
         return true;
     }
-    return has_bad_page(call, sequence, entry) ||
+    return has_bad_page(call, sequence, entry) || has_bad_span(call, entry) ||
            (!ordered && rows_are_claimed(call, entry.first_token, entry.end_token, sequence));
 }
 

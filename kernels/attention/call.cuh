@@ -1,6 +1,7 @@
 // The operation that a kernel is compiled for, and the arguments of one call.
 //
 //   ELEMENT   f32, f16 or bf16        HEAD_DIM        FP8_CACHE   defined if the cache is fp8
+//   SINKS, SPANS, CHUNK_KEYS   each defined only if the operation has that form
 #pragma once
 
 #include "attention/layout.h"
@@ -13,6 +14,16 @@ namespace smf {
 using Element = ELEMENT;
 using Cached = CachedAs<Element>;
 constexpr int kHeadDim = HEAD_DIM;
+#ifdef CHUNK_KEYS
+constexpr int kChunkKeys = CHUNK_KEYS;
+#else
+constexpr int kChunkKeys = 0;
+#endif
+
+// The first position of the chunk that holds this one; 0 without chunks.
+SMF_DEVICE int chunk_start(int position) {
+    return u32(position) / u32(max(kChunkKeys, 1)) * kChunkKeys;
+}
 
 template <class T>
 SMF_DEVICE T &shared_at(int offset) {
@@ -41,8 +52,19 @@ struct alignas(SMF_ATTENTION_SPLIT_BYTES) Split {
 #else
 #define SMF_CACHE_ARGUMENTS(X)
 #endif
+#ifdef SINKS
+#define SMF_SINK_ARGUMENTS(X) X(const float *, sink_logits)
+#else
+#define SMF_SINK_ARGUMENTS(X)
+#endif
+#ifdef SPANS
+#define SMF_SPAN_ARGUMENTS(X) X(const int *, span_ends)
+#else
+#define SMF_SPAN_ARGUMENTS(X)
+#endif
 #define SMF_ARGUMENTS(X)                                                                                     \
-    SMF_ATTENTION_CALL_ARGUMENTS(X) SMF_ATTENTION_DERIVED_ARGUMENTS(X) SMF_CACHE_ARGUMENTS(X)
+    SMF_ATTENTION_CALL_ARGUMENTS(X)                                                                          \
+    SMF_ATTENTION_DERIVED_ARGUMENTS(X) SMF_CACHE_ARGUMENTS(X) SMF_SINK_ARGUMENTS(X) SMF_SPAN_ARGUMENTS(X)
 #define SMF_CALL_PARAMETERS SMF_ARGUMENTS(SMF_PARAMETER) u8 *workspace
 #define SMF_CALL_VALUES SMF_ARGUMENTS(SMF_VALUE) workspace
 

@@ -71,13 +71,15 @@ SMF_DEVICE void fold_split(const Call &call, const Split &split) {
         float output[kColumns] = {};
         const Call &own = call.for_head(head);
         const RowState total = fold_pieces(own, split, token, head, column, output);
+        const Normaliser normaliser = {own, total, head};
+        const float factor = call.output_factor(head, normaliser.inverse_sum());
 #pragma unroll
         for (float &value : output) {
-            value = normalised(value, call.output_factor(head, total.inverse_sum()));
+            value = normalised(value, factor);
         }
         store_columns(call, call.out_offset(entry.first_token + token, head), column, output);
         if (column == 0) {
-            call.store_lse(entry.first_token + token, head, total.log_sum_exp(own));
+            call.store_lse(entry.first_token + token, head, normaliser.log_sum_exp());
         }
     }
 }

@@ -53,14 +53,14 @@ SMF_DEVICE void prepare(float (&scores)[Tiles][4], const Call &call, const Tile 
     transform(scores, [&](float score, int, int) { return soft_capped<kSoftcap>(call, score); });
     if (tile.needs_mask(first_row, first_row + kFragmentRows - 1, block)) {
         const auto seen_by = [&](int half) {
-            const Range keys = tile.keys_seen(own_row(first_row, half), own_row(first_row, half));
+            const Range keys = tile.keys_of_row(call, own_row(first_row, half));
             const int own_key = block * kBlockKeys + skipped + own_column();
             return Range{keys.begin - own_key, keys.end - own_key};
         };
         const Range seen[2] = {seen_by(0), seen_by(1)};
         transform(scores, [&](float score, int half, int key) {
-            return key < seen[half].end && (kWindow == 0 || key >= seen[half].begin) ? score
-                                                                                     : minus_infinity();
+            return key < seen[half].end && (!kMasksEarlierKeys || key >= seen[half].begin) ? score
+                                                                                           : minus_infinity();
         });
     }
 }

@@ -53,7 +53,8 @@
     X(float, cap_scale)     /* 2 log2(e) scale / softcap */                                                  \
     X(float, cap_limit)     /* softcap / scale */
 
-/* ...then these if the cache is fp8, and last the workspace. */
+/* ...then these if the cache is fp8, then sink_logits and span_ends where the operation has them, and last
+ * the workspace. */
 #define SMF_ATTENTION_FP8_ARGUMENTS(X)                                                                       \
     X(const float *, k_scale)                                                                                \
     X(const float *, v_scale)                                                                                \

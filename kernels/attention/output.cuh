@@ -69,8 +69,8 @@ struct Placement {
             const int row = own_row(first_row, half);
             const int token = tile.sequence.first_token + tile.token(row);
             const i64 offset = call.out_offset(token, tile.head(row));
-            const auto value = [&, inverse =
-                                       call.output_factor(tile.first_head, total.rows[half].inverse_sum())](
+            const Normaliser normaliser = {call, total.rows[half], tile.head(row)};
+            const auto value = [&, inverse = call.output_factor(tile.first_head, normaliser.inverse_sum())](
                                    int j, int i) { return normalised(output[j][2 * half + i], inverse); };
             if (!call.out_f32) {
                 store_rounded<Tiles>(static_cast<Element *>(call.out) + offset, tile.has_row(row), value);
@@ -78,7 +78,7 @@ struct Placement {
                 store_floats<Tiles>(static_cast<float *>(call.out) + offset, value);
             }
             if (tile.has_row(row) && stores_statistics()) {
-                call.store_lse(token, tile.head(row), total.rows[half].log_sum_exp(call));
+                call.store_lse(token, tile.head(row), normaliser.log_sum_exp());
             }
         }
     }

@@ -101,17 +101,16 @@ class WarpRows {
                 continue;
             }
             const i64 row = call.out_offset(token_of(r), tile.head(row_of(r)));
+            const Normaliser normaliser = {call, total_state[r], tile.head(row_of(r))};
+            const float factor = call.output_factor(tile.first_head, normaliser.inverse_sum());
 #pragma unroll
             for (int reg = 0; reg < kRegisters; ++reg) {
                 if (column_of(reg) < kHeadDim) {
-                    call.store_out(
-                        row + column_of(reg),
-                        normalised(total[r][reg],
-                                   call.output_factor(tile.first_head, total_state[r].inverse_sum())));
+                    call.store_out(row + column_of(reg), normalised(total[r][reg], factor));
                 }
             }
             if (lane_index() == 0) {
-                call.store_lse(token_of(r), tile.head(row_of(r)), total_state[r].log_sum_exp(call));
+                call.store_lse(token_of(r), tile.head(row_of(r)), normaliser.log_sum_exp());
             }
         }
     }
@@ -165,7 +164,7 @@ class WarpRows {
     // One softmax step of one row. Returns the weight of this lane's key.
     SMF_DEVICE float weigh(int r, int key, float score) {
         score = soft_capped<kSoftcap>(call, score);
-        score = tile.keys_seen(row_of(r), row_of(r)).has(key) ? score : minus_infinity();
+        score = tile.keys_of_row(call, row_of(r)).has(key) ? score : minus_infinity();
         const float factor = state[r].follow(call, max_over<kWarpSize>(score));
 #pragma unroll
         for (float &value : output[r]) {

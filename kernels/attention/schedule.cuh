@@ -45,6 +45,7 @@ class PrefillSchedule {
                 tile.sequence = sequence_of_lane(own, lane);
                 tile.first_head = place % head_sets * kPackedHeads;
                 tile.first_row = place / head_sets * kTileRows;
+                tile.find_spans(call);
                 tile.blocks = blocks_of(tile.keys());
                 return true;
             }
@@ -174,6 +175,7 @@ SMF_DEVICE void for_each_decode_tile(const Call &call, Visit visit) {
     int slot;
     for (DecodeSchedule schedule(call); schedule.next(call, tile, slot);) {
         do {
+            tile.find_spans(call);
             visit(tile, slot);
             tile.first_row += kTileRows;
         } while (tile.has_row(0));

@@ -101,6 +101,48 @@ struct Fold {
     }
 };
 
+// What divides a row's output, once its last segment is folded. A sink joins here and nowhere else, as one
+// more key whose value is zero.
+struct Normaliser {
+    const Call &call;
+    const RowState &total;
+    int head;
+
+#ifdef SINKS
+    SMF_DEVICE float inverse_sum() const {
+        const float inverse = reciprocal_approx(sum());
+        return lead() > 0.0f ? __fmul_rn(inverse, ratio()) : inverse;
+    }
+
+    SMF_DEVICE float log_sum_exp() const {
+        return lead() > 0.0f ? __fmaf_rn(log2_approx(sum()), kLn2, call.sink_logits[head])
+                             : RowState{total.reference, sum()}.log_sum_exp(call);
+    }
+
+    // The powers of two by which the sink is ahead of the row's reference.
+    SMF_DEVICE float lead() const {
+        return __fmaf_rn(-total.reference, call.score_scale, __fmul_rn(call.sink_logits[head], 1 / kLn2));
+    }
+
+    SMF_DEVICE float ratio() const {
+        return exp2_approx(-fabsf(lead()));
+    }
+
+    // Relative to the larger of the two, so that it cannot overflow.
+    SMF_DEVICE float sum() const {
+        return lead() > 0.0f ? __fmaf_rn(total.sum, ratio(), 1.0f) : __fadd_rn(total.sum, ratio());
+    }
+#else
+    SMF_DEVICE float inverse_sum() const {
+        return total.inverse_sum();
+    }
+
+    SMF_DEVICE float log_sum_exp() const {
+        return total.log_sum_exp(call);
+    }
+#endif
+};
+
 SMF_DEVICE float normalised(float output, float inverse_sum) {
     return __fmaf_rn(output, inverse_sum, 0.0f);
 }

@@ -13,6 +13,7 @@ namespace smf {
 constexpr int kGroup = GROUP;
 constexpr bool kCausal = CAUSAL;
 constexpr int kWindow = WINDOW;
+constexpr bool kMasksEarlierKeys = kWindow > 0 || kChunkKeys > 0;
 constexpr int kSoftcap = SOFTCAP;
 constexpr int kPackedHeads = PACKED_HEADS;
 constexpr int kTileRows = TILE_ROWS;
@@ -65,11 +66,23 @@ struct Sequence {
     int tokens;      // new ones, which are the last of the keys
     int keys;
 
-    // The keys that any of the new tokens from `first` to `last` sees.
+    // The keys that any of the new tokens from `first` to `last` sees, spans aside. Neither bound ever falls
+    // from one token to the next.
     SMF_DEVICE Range keys_seen(int first, int last) const {
         const int past = keys - tokens;
-        return {kWindow > 0 ? max(past + first + 1 - kWindow, 0) : 0,
-                kCausal ? min(past + last + 1, keys) : keys};
+        Range seen = {kWindow > 0 ? max(past + first + 1 - kWindow, 0) : 0,
+                      kCausal ? min(past + last + 1, keys) : keys};
+        if constexpr (kChunkKeys > 0) {
+            seen.begin = max(seen.begin, chunk_start(past + first));
+        }
+        if constexpr (!kCausal && kWindow > 0) {
+            seen.end = past + last + min(kWindow, tokens - last);
+        }
+        if constexpr (!kCausal && kChunkKeys > 0) {
+            const int start = chunk_start(past + last);
+            seen.end = start + min(kChunkKeys, seen.end - start);
+        }
+        return seen;
     }
 
     // Outside these the cache may hold anything.
@@ -78,8 +91,14 @@ struct Sequence {
     }
 };
 
+#ifdef SPANS
+constexpr int kTileAlignment = 8; // or three tiles would outgrow the wgmma kernel's control block
+#else
+constexpr int kTileAlignment = 16;
+#endif
+
 // The rows of a sequence and a set of packed heads run through the heads first, then through the tokens.
-struct alignas(16) Tile {
+struct alignas(kTileAlignment) Tile {
     Sequence sequence;
     int first_head;
     int first_row;
@@ -105,13 +124,51 @@ struct alignas(16) Tile {
         return sequence.keys_seen(token(first), token(last));
     }
 
-    SMF_DEVICE Range keys() const {
-        return keys_seen(0, kTileRows - 1);
+#ifdef SPANS
+    // The audit refuses a span that ends after a later token's, so the first row sees least and the last
+    // most.
+    int span_ends[2];
+
+    // 0 outside any span. Even a bad span stays within its sequence.
+    SMF_DEVICE int span_end(const Call &call, int row) const {
+        const int own = sequence.first_token + min(token(row), sequence.tokens - 1);
+        return call.span_ends == nullptr ? 0 : min(call.span_ends[own], sequence.keys);
     }
 
-    // Whether any of the rows from `first` to `last` misses any key of a block.
+    // Follows each change of the rows.
+    SMF_DEVICE void find_spans(const Call &call) {
+        span_ends[0] = span_end(call, 0);
+        span_ends[1] = span_end(call, kTileRows - 1);
+    }
+
+    // Extends keys through the span of the first or the last row.
+    SMF_DEVICE Range through_span(const Range &keys, bool of_last_row) const {
+        return {keys.begin, max(keys.end, span_ends[of_last_row])};
+    }
+
+    SMF_DEVICE Range keys_of_row(const Call &call, int row) const {
+        const Range keys = keys_seen(row, row);
+        return {keys.begin, max(keys.end, span_end(call, row))};
+    }
+#else
+    SMF_DEVICE void find_spans(const Call &) {}
+
+    SMF_DEVICE Range through_span(const Range &keys, bool) const {
+        return keys;
+    }
+
+    SMF_DEVICE Range keys_of_row(const Call &, int row) const {
+        return keys_seen(row, row);
+    }
+#endif
+
+    SMF_DEVICE Range keys() const {
+        return through_span(keys_seen(0, kTileRows - 1), true);
+    }
+
+    // Whether any of the rows from `first` to `last` may miss a key of a block.
     SMF_DEVICE bool needs_mask(int first, int last, int block) const {
-        const Range common = keys_seen(last, first);
+        const Range common = through_span(keys_seen(last, first), false);
         return block * kBlockKeys < common.begin || (block + 1) * kBlockKeys > common.end;
     }
 };

@@ -137,10 +137,6 @@ smf_status smf_config_add_op_at(smf_config *config, const smf_op_desc *op, smf_l
                                 smf_error *error) {
     smf_status failure = at.file ? SMF_ERROR_INPUT : SMF_ERROR_ARGUMENT;
     SMF_TRY(smf_op_check(op, failure, error));
-    if (op->non_causal && op->window > 0)
-        return SMF_FAIL(error, failure,
-                        "%s: no kernel has a window on both sides yet; drop the window, or make it causal",
-                        op->name);
     if (op->whole_n > 0 && op->whole_n < op->n)
         return SMF_FAIL(error, failure,
                         "%s: whole_n (%lld) is below n (%lld); give the width of the fused, unsharded weight "

@@ -37,6 +37,8 @@ void smf_timings_shape(const smf_op_desc *op, char buffer[SMF_TIMINGS_SHAPE_SIZE
     smf_text_append(&text, "%s %s %s %s", smf_op_kind_name(op->kind), smf_dtype_name(op->input_dtype),
                     smf_dtype_name(op->weight_dtype), smf_dtype_name(op->output_dtype));
     for (const smf_field *field = smf_kind_of(op->kind)->fields; field->member.name; field++) {
+        if (field->is_timed_if_set && smf_field_get(field, op) == 0)
+            continue;
         if (field->is_timed && field->type == SMF_FIELD_INTEGER)
             smf_text_append(&text, " %s=%.0f", field->member.name, smf_field_get(field, op));
         else if (field->is_timed && field->choices && smf_field_get(field, op) != 0)

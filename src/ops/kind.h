@@ -59,6 +59,7 @@ typedef struct smf_field {
     const char *meaning;        /* for the profile's JSON Schema; NULL if the key says it all */
     bool is_derived;            /* no profile gives it, since it follows from the types */
     bool is_timed;              /* it is part of the shape that timing files are keyed by */
+    bool is_timed_if_set;       /* but an integer of 0 is left out of that shape */
     bool is_advisory; /* only the planner reads it, so a runtime that does not know it may ignore it */
 } smf_field;
 

@@ -71,6 +71,11 @@ static void explain(const smf_op *op, uint64_t word, smf_error *error) {
         EXPLAIN(SMF_INDEX_QUERY_START,
                 "query_starts[%d] was %d, so the rows in doubt are NaN; it must rise within 0 to tokens",
                 index, value);
+        EXPLAIN(SMF_INDEX_SPAN,
+                "span_ends[%d] was %d, so that sequence's rows are NaN; give 0, or for all of a span's "
+                "tokens the "
+                "position after its last, which is at most kv_lengths",
+                index, value);
     default:
         smf_explain_call(op, error, "in an earlier call, entry %d of a table had the bad value %d", index,
                          value);

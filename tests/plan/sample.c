@@ -71,8 +71,13 @@ static const char *draw_attention(dice *random, const sample_bounds *bounds) {
     ADD(text, number("kv_heads", kv_heads));
     ADD(text, number("head_dim", draw_head_dim(random, bounds)));
     bool is_causal = !one_in(random, 5);
-    if (is_causal && one_in(random, 2))
+    if (one_in(random, 2))
         ADD(text, number("window", roll_size(random, one_in(random, 6) ? INT32_MAX : bounds->context)));
+    if (one_in(random, 5))
+        ADD(text, number("chunk", roll_size(random, one_in(random, 6) ? INT32_MAX : bounds->context)));
+    else if (is_causal)
+        ADD(text, flag("spans", one_in(random, 4)));
+    ADD(text, flag("sinks", one_in(random, 4)));
     if (one_in(random, 3))
         ADD(text, word("softcap", ROLL_ITEM(random, reals)));
     if (one_in(random, 6))

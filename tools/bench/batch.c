@@ -15,7 +15,7 @@ static int64_t count_group(bench_work *work, const bench_group *group) {
     const smf_op_desc *op = &work->call.desc;
     int64_t past = group->kv_len - group->query_len, token_values = (int64_t)op->heads * op->head_dim;
     for (int64_t position = past; position < group->kv_len; position++) {
-        int64_t first = oracle_first_key(op, position), end = op->non_causal ? group->kv_len : position + 1;
+        int64_t first = oracle_first_key(op, position), end = oracle_end_key(op, position, group->kv_len);
         work->flops += 4.0 * (double)(group->sequences * (end - first) * token_values);
     }
     int64_t cached =

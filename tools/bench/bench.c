@@ -162,7 +162,8 @@ static bool is_dense_twin(const smf_op_plan *quantised, const smf_op_plan *other
     const smf_op_desc *a = &quantised->desc, *b = &other->desc;
 #define SAME(member) (a->member == b->member)
     return !bench_is_quantised(b) && SAME(kind) && SAME(input_dtype) && SAME(n) && SAME(k) && SAME(heads) &&
-           SAME(kv_heads) && SAME(head_dim) && SAME(window) && SAME(softcap) && SAME(non_causal);
+           SAME(kv_heads) && SAME(head_dim) && SAME(window) && SAME(softcap) && SAME(non_causal) &&
+           SAME(chunk) && SAME(sinks) && SAME(spans);
 #undef SAME
 }
 

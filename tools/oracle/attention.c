@@ -15,6 +15,7 @@
 enum {
     DEVIATIONS = 5,
     SMALL_CAP = 256,
+    CHOSEN_SPAN = 7, /* the tokens of each span in the simplest batch, and those between two */
 };
 
 /* The root mean square of the values in V that the bound on f16 underflow assumes. */
@@ -126,6 +127,19 @@ static oracle_value attend(const head_job *job, oracle_run run, oracle_value *ou
     return (oracle_value){row.lse, row.score_error + weight_sum_error + (fabs(row.lse) + 8) * 0x1p-21};
 }
 
+/* A sink takes its share of the weights from a softmax with that lse. Returns the lse with the sink. */
+static oracle_value join_sink(double logit, oracle_value lse, oracle_value *out, int64_t count) {
+    double joined = fmax(lse.value, logit) + log1p(exp(-fabs(lse.value - logit)));
+    double share = exp(lse.value - joined);
+    double error = lse.bound + (isinf(logit) ? 0 : (fabs(logit) + 8) * 0x1p-22);
+    for (oracle_value *value = out; count > 0; count--, value++) {
+        double bound = value->bound + (fabs(value->value) + value->bound) * expm1(fmin(error, 64));
+        /* A share below f32's normal range may become 0. */
+        *value = (oracle_value){value->value * share, bound * share + (fabs(value->value) + 1) * 0x1p-116};
+    }
+    return (oracle_value){joined, error + fabs(joined) * 0x1p-23};
+}
+
 static int64_t sequence_of(const oracle_call *call, int64_t row) {
     int64_t low = 0, high = *harness_size(call->call, "sequences");
     while (high - low > 1) {
@@ -154,7 +168,9 @@ static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *e
     head_job job = {call, op, .first_key = oracle_first_key(op, position),
                     .k_scale = oracle_cache_scale(call, "k_scale", kv_head),
                     .v_scale = oracle_cache_scale(call, "v_scale", kv_head)};
-    job.keys = (op->non_causal ? length : position + 1) - job.first_key;
+    bool has_spans = harness_tensor_of(call->call, "span_ends")->is_present;
+    int64_t span_end = has_spans ? oracle_index(call, "span_ends", run.row, 0) : 0;
+    job.keys = smf_max(oracle_end_key(op, position, length), span_end) - job.first_key;
     job.places = malloc((size_t)job.keys * (sizeof *job.places + sizeof *job.weights));
     if (!job.places)
         return SMF_FAIL_MEMORY(error);
@@ -162,6 +178,10 @@ static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *e
     find_places(&job, sequence, kv_head);
     oracle_value lse = attend(&job, run, expected);
     free(job.places);
+    float buffer[ORACLE_RUN];
+    const float *sink = oracle_read(call, "sink_logits", (oracle_run){run.part, 0, 0, 1}, buffer);
+    if (sink)
+        lse = join_sink(*sink, lse, expected, run.count);
     oracle_has_summary(call, run);
     call->summary.values[0] = lse.value;
     call->summary.values[1] = lse.bound;
@@ -192,7 +212,12 @@ static int64_t choose_index(const harness_call *call, const harness_tensor *tens
     (void)token;
     if (tensor == harness_tensor_of(call, "query_starts"))
         return row == 0 ? 0 : call->shape.rows;
-    return tensor == harness_tensor_of(call, "kv_lengths") ? *harness_size(call, "max_kv_len") : column;
+    int64_t length = *harness_size(call, "max_kv_len");
+    if (tensor == harness_tensor_of(call, "span_ends")) {
+        int64_t run = (length - call->shape.rows + row) / CHOSEN_SPAN;
+        return run % 2 ? smf_min((run + 1) * CHOSEN_SPAN, length) : 0;
+    }
+    return tensor == harness_tensor_of(call, "kv_lengths") ? length : column;
 }
 
 const oracle oracle_attention = {expect, choose_sizes, .choose_index = choose_index};

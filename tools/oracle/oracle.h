@@ -78,7 +78,15 @@ static inline const oracle *oracle_of(smf_op_kind kind) {
 
 /* Returns the first position that attention lets a token at this position see. */
 static inline int64_t oracle_first_key(const smf_op_desc *op, int64_t position) {
-    return op->window ? smf_max(0, position + 1 - op->window) : 0;
+    int64_t behind = op->chunk ? position % op->chunk : position;
+    return position - (op->window ? smf_min(behind, op->window - 1) : behind);
+}
+
+/* Returns the position after the last that it sees, spans aside, in a sequence of that length. */
+static inline int64_t oracle_end_key(const smf_op_desc *op, int64_t position, int64_t length) {
+    int64_t ahead = op->non_causal ? length - 1 - position : 0;
+    ahead = op->window ? smf_min(ahead, op->window - 1) : ahead;
+    return position + 1 + (op->chunk ? smf_min(ahead, op->chunk - 1 - position % op->chunk) : ahead);
 }
 
 /* Reads a run of the named operand. Returns NULL if the call leaves that operand out. */

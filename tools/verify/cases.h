@@ -31,7 +31,7 @@ typedef struct verify_attention_case {
     int64_t page_size;
     int64_t tokens, max_query_len, max_kv_len; /* each at least what the spans need */
     int64_t probe_step; /* if not 0, only a span's last token and each probe_step-th position are judged */
-    bool without_lse;
+    bool without_lse;   /* and without the other optional operands */
 } verify_attention_case;
 
 /* Row i holds the same token as row first_token + i of any other call. */

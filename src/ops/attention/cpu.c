@@ -42,12 +42,40 @@ static span visible_positions(const smf_op_desc *op, const smf_attention_args *a
                               int64_t token) {
     int64_t length = args->kv_lengths[sequence];
     int64_t through_own = length - (args->query_starts[sequence + 1] - token) + 1;
-    return (span){.first = op->window ? smf_max(0, through_own - op->window) : 0,
-                  .end = op->non_causal ? length : through_own};
+    span seen = {0, op->non_causal ? length : through_own};
+    if (op->window)
+        seen = (span){smf_max(0, through_own - op->window), smf_min(seen.end, through_own - 1 + op->window)};
+    if (op->chunk) {
+        int64_t start = (through_own - 1) / op->chunk * op->chunk;
+        seen = (span){smf_max(seen.first, start), smf_min(seen.end, start + op->chunk)};
+    }
+    if (op->spans && args->span_ends)
+        seen.end = smf_max(seen.end, args->span_ends[token]);
+    return seen;
 }
 
 static span query_positions(const attention_job *job, const query_tile *tile, int64_t query) {
     return visible_positions(job->op, job->args, tile->sequence, (tile->first + query) / job->group);
+}
+
+/* For a sequence whose length is valid. */
+static smf_status check_spans(const smf_attention_args *args, int64_t sequence, smf_error *error) {
+    int64_t end = args->query_starts[sequence + 1], length = args->kv_lengths[sequence];
+    for (int64_t token = args->query_starts[sequence]; token < end; token++) {
+        int64_t position = length - (end - token), span_end = args->span_ends[token];
+        if (span_end != 0 && (span_end <= position || span_end > length))
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "span_ends[%" PRId64 "] is %" PRId64
+                            ", but must be 0, or above its position (%" PRId64
+                            ") and at most kv_lengths (%" PRId64 "); give a span's tokens in one call",
+                            token, span_end, position, length);
+        if (span_end > position + 1 && args->span_ends[token + 1] != span_end)
+            return SMF_FAIL(error, SMF_ERROR_ARGUMENT,
+                            "span_ends[%" PRId64 "] is %" PRId64
+                            ", but the next token of that span gives %" PRId32,
+                            token, span_end, args->span_ends[token + 1]);
+    }
+    return SMF_OK;
 }
 
 static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args *args, int64_t sequence,
@@ -74,7 +102,7 @@ static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args
                         "kv_lengths is %" PRId64 ", past max_kv_len (%" PRId64 ") or block_table's %" PRId64
                         " pages of %" PRId64,
                         length, args->max_kv_len, args->table_stride, args->page_size);
-    /* Pages before the window are never read, so a server may have freed them. */
+    /* Pages before the window or the chunk are never read, so a server may have freed them. */
     int64_t first = visible_positions(op, args, sequence, start).first;
     for (int64_t entry = first / args->page_size; entry * args->page_size < length; entry++) {
         int32_t page = args->block_table[sequence * args->table_stride + entry];
@@ -84,7 +112,7 @@ static smf_status check_sequence(const smf_op_desc *op, const smf_attention_args
                             " pages",
                             entry, page, args->pages);
     }
-    return SMF_OK;
+    return op->spans && args->span_ends ? check_spans(args, sequence, error) : SMF_OK;
 }
 
 static smf_status check_batch(const smf_op_desc *op, const void *arguments, smf_error *error) {
@@ -145,8 +173,33 @@ static double natural_log(double value) {
     return 2 * ratio * series + exponent * M_LN2;
 }
 
-static void store_query(const attention_job *job, const smf_cpu_query *query, int64_t token, int64_t head) {
+/* Likewise by its series, for an exponent of at most 0. */
+static float decay(double exponent) {
+    if (!(exponent > -128))
+        return isnan(exponent) ? NAN : 0;
+    double halvings = floor(-exponent / M_LN2), rest = exponent + halvings * M_LN2, series = 1;
+    for (int power = 12; power > 0; power--)
+        series = series * rest / power + 1;
+    return (float)ldexp(series, -(int)halvings);
+}
+
+/* A sink is one more key, whose value is zero. */
+static void join_sink(const attention_job *job, smf_cpu_query *query, float logit) {
+    if (logit > query->max) {
+        float rescale = decay((double)query->max - logit);
+        for (int64_t i = 0; i < job->op->head_dim; i++)
+            query->out[i] *= rescale;
+        query->sum = query->sum * rescale + 1;
+        query->max = logit;
+    } else {
+        query->sum += decay((double)logit - query->max);
+    }
+}
+
+static void store_query(const attention_job *job, smf_cpu_query *query, int64_t token, int64_t head) {
     const smf_attention_args *args = job->args;
+    if (job->op->sinks)
+        join_sink(job, query, args->sink_logits[head]);
     float scale = cache_scale(args->v_scale, head / job->group);
     for (int64_t i = 0; i < job->op->head_dim; i++)
         query->out[i] = query->out[i] / query->sum * scale;

@@ -23,7 +23,7 @@ static const smf_field fields[] = {
      .mistaken_names = "head_size d"},
     {SMF_DESC(window), 12, SMF_FIELD_INTEGER, 0, INT32_MAX, .is_timed = true,
      .mistaken_names = "sliding_window window_size",
-     .meaning = "The positions that a token sees, its own included; 0 for all"},
+     .meaning = "A token sees the positions that are nearer than this; 0 for all"},
     {SMF_DESC(softcap), 14, SMF_FIELD_REAL, .is_timed = true,
      .mistaken_names = "attn_logit_softcapping logits_soft_cap",
      .meaning = "Scores become softcap * tanh(score / softcap); 0 for no cap"},
@@ -31,13 +31,25 @@ static const smf_field fields[] = {
      .mistaken_names = "softmax_scale sm_scale"},
     {SMF_DESC(non_causal), 15, SMF_FIELD_NEGATED_FLAG, .key = "causal", .is_timed = true,
      .mistaken_names = "is_causal non_causal"},
+    {SMF_DESC(chunk), 47, SMF_FIELD_INTEGER, 0, INT32_MAX, .is_timed = true, .is_timed_if_set = true,
+     .mistaken_names = "attention_chunk_size chunk_size",
+     .meaning = "A token sees only its own run of this many positions; 0 for all"},
+    {SMF_DESC(sinks), 48, SMF_FIELD_FLAG, .mistaken_names = "s_aux attention_sinks",
+     .meaning = "Each head has a logit that joins its softmax and has no value"},
+    {SMF_DESC(spans), 49, SMF_FIELD_FLAG, .is_timed = true, .mistaken_names = "prefix_lm",
+     .meaning = "A call may give spans of tokens that see each other"},
     {.member.name = NULL},
 };
 
 static smf_status check(const smf_op_desc *op, smf_error *error) {
-    if (op->heads % op->kv_heads == 0)
-        return SMF_OK;
-    return SMF_BROKEN_RULE(error, "heads (%d) must be a multiple of kv_heads (%d)", op->heads, op->kv_heads);
+    if (op->heads % op->kv_heads != 0)
+        return SMF_BROKEN_RULE(error, "heads (%d) must be a multiple of kv_heads (%d)", op->heads,
+                               op->kv_heads);
+    if (op->spans && op->non_causal)
+        return SMF_BROKEN_RULE(error, "spans extend a causal mask; drop them, or make it causal");
+    if (op->spans && op->chunk)
+        return SMF_BROKEN_RULE(error, "no kernel has spans within chunks; drop one of the two");
+    return SMF_OK;
 }
 
 static const smf_size sizes[] = {
@@ -82,6 +94,21 @@ static const smf_operand operands[] = {
     {ARG(kv_lengths), SMF_READ, SMF_FORMAT_INT32, {"sequences"}, .alignment = SMF_ELEMENT_ALIGNED},
     SMF_CACHE_SCALE(ARG(k_scale)),
     SMF_CACHE_SCALE(ARG(v_scale)),
+    {ARG(sink_logits),
+     SMF_READ,
+     SMF_DTYPE_F32,
+     {"heads"},
+     .alignment = SMF_ELEMENT_ALIGNED,
+     .only_if = "sinks",
+     .refusal = "it has no sinks; leave out sink_logits, or build it with sinks: true"},
+    {ARG(span_ends),
+     SMF_READ,
+     SMF_FORMAT_INT32,
+     {"tokens"},
+     .alignment = SMF_ELEMENT_ALIGNED,
+     .presence = SMF_OPTIONAL,
+     .only_if = "spans",
+     .refusal = "it has no spans; leave out span_ends, or build it with spans: true"},
     {ARG(out),
      SMF_WRITTEN,
      SMF_RESULT_TYPE,

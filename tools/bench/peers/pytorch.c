@@ -121,6 +121,8 @@ static smf_status describe_attention(const bench_work *work, char request[LINE_S
     const smf_op_desc *op = &work->call.desc;
     const bench_group *group = &work->sizes.groups[0];
     bool is_masked = group->query_len > 1 && !op->non_causal;
+    if (op->sinks || (op->spans && is_masked) || (op->chunk && op->chunk < group->kv_len))
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED, "its fused kernels take no sinks, spans or chunks");
     if (op->softcap != 0 || (op->window && op->window < group->kv_len) ||
         (is_masked && group->query_len != group->kv_len))
         return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,

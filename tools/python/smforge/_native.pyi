@@ -87,6 +87,8 @@ class Context:
         max_kv_len: int | None = None,
         k_scale: Tensor | None = None,
         v_scale: Tensor | None = None,
+        sink_logits: Tensor | None = None,
+        span_ends: Tensor | None = None,
         lse: Tensor | None = None,
         out_dtype: object = None,
         out: _T | None = None,

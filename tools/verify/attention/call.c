@@ -10,6 +10,8 @@ enum {
     LISTED_SPANS = 6,
     MOST_HEADS = 16,   /* with more heads, or in a real shape, only a sample is judged */
     SAMPLED_HEADS = 4, /* besides the first and the last */
+    SPANS_PERIOD = 320,
+    PREFIX = 200, /* the span with which sequence 1 starts */
 };
 
 /* A query token, and how long its sequence is in this call. */
@@ -42,6 +44,28 @@ static verify_token token_of(const verify_trial *trial, int64_t row) {
     return (verify_token){span->sequence, span->first + row, span->first + span->count};
 }
 
+/* Returns the token's entry of span_ends. Spans touch, end on and just past the edges of blocks, outgrow a
+ * tile, and cross the edges of segments. One that the call cuts short ends with its sequence. */
+static int64_t span_end(const verify_trial *trial, verify_token token) {
+    static const int64_t spans[][2] = {{3, 9}, {9, 17}, {30, 31}, {60, 65}, {100, 128}, {128, 270}};
+    if (!harness_tensor_of(&trial->call, "span_ends")->is_present)
+        return 0;
+    if (token.sequence == 1)
+        return token.position < PREFIX ? smf_min(PREFIX, token.length) : 0;
+    int64_t within = token.position % SPANS_PERIOD;
+    for (size_t i = 0; i < SMF_COUNT_OF(spans); i++)
+        if (within >= spans[i][0] && within < spans[i][1])
+            return smf_min(token.position - within + spans[i][1], token.length);
+    return 0;
+}
+
+/* Most sinks take a fair share of the weights. One takes nearly all, and one none. */
+static verify_window read_sink(const harness_tensor *sinks, int64_t head, verify_buffer *buffer) {
+    static const float logits[] = {2.5F, -1, 6.3F, 40, 0, -INFINITY, 4.1F, -30, 1.2F};
+    buffer->values[0] = logits[head % (int64_t)SMF_COUNT_OF(logits)];
+    return verify_buffer_round(buffer, sinks->format, 1);
+}
+
 static verify_window read_query(const verify_trial *trial, const harness_tensor *q, oracle_run run,
                                 verify_buffer *buffer) {
     if (run.row >= trial->live_rows)
@@ -57,6 +81,8 @@ static verify_window read_query(const verify_trial *trial, const harness_tensor 
 /* Reads one whole head. Padding tokens, and cache slots that hold no token, have no values. */
 static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
                                  verify_buffer *buffer) {
+    if (tensor == harness_tensor_of(&trial->call, "sink_logits"))
+        return read_sink(tensor, run.row, buffer);
     if (verify_is_cache_scale(trial, tensor))
         return verify_cache_scale(trial, tensor, run.row, 1, buffer);
     if (tensor->is_per_token)
@@ -72,6 +98,8 @@ static int64_t read_index(const verify_trial *trial, const harness_tensor *tenso
                           int64_t column) {
     const verify_cache *cache = trial->kind_state;
     const verify_span *spans = trial->item->attention.spans;
+    if (tensor == harness_tensor_of(&trial->call, "span_ends")) /* a padding token's may be anything */
+        return row < trial->live_rows ? span_end(trial, token_of(trial, row)) : INT32_MAX;
     if (tensor->rank == 2)
         return cache->block_table[row * cache->columns + column];
     return tensor == harness_tensor_of(&trial->call, "query_starts") ? cache->query_starts[row]
@@ -109,7 +137,8 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
 
 static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     verify_token token = token_of(trial, row);
-    int64_t last_key = trial->shape->desc.non_causal ? token.length : token.position + 1;
+    int64_t last_key =
+        smf_max(oracle_end_key(&trial->shape->desc, token.position, token.length), span_end(trial, token));
     int64_t step = trial->item->attention.probe_step;
     *key = harness_hash(harness_hash((uint64_t)token.sequence, (uint64_t)token.position), (uint64_t)last_key);
     *key ^= harness_tensor_of(&trial->call, "k_scale")->is_present;

@@ -308,6 +308,11 @@ static void gather_sizes(planner *plan) {
     }
     int64_t block = plan->positions.at[0], tile = verify_sizes_last(&plan->rows);
     plan->prompt = smf_min(2 * smf_max(block, tile) + 5, plan->longest_query);
+    /* Add the ends of two chunks, and a place where a tile has several tokens on each side of the first. */
+    const int64_t chunk = op->desc.chunk,
+                  chunk_edges[] = {chunk, chunk + plan->rows.at[0] / 2 + 1, 2 * chunk};
+    for (size_t i = 0; chunk && i < SMF_COUNT_OF(chunk_edges); i++)
+        verify_sizes_add(&plan->positions, chunk_edges[i], INT32_MAX);
     if (op->desc.window == 0)
         return;
     /* Add where the window starts to slide, and where it leaves the first block and the last segment. */

@@ -46,6 +46,11 @@ static inline int smf_attention_group(const smf_problem *problem) {
     return problem->op->heads / problem->op->kv_heads;
 }
 
+/* The most positions that a token sees up to its own, or 0 for all. */
+static inline int smf_attention_reach(const smf_op_desc *op) {
+    return op->chunk && (!op->window || op->chunk < op->window) ? op->chunk : op->window;
+}
+
 /* What marks an fp8 cache in the names of variants and kernels. */
 static inline const char *smf_attention_cache_suffix(const smf_op_desc *op) {
     return smf_has_fp8_cache(op) ? "_fp8kv" : "";

@@ -43,7 +43,9 @@ static double score_clocks(const smf_attention_kernel *kernel, const smf_problem
 }
 
 static double keys_seen(const smf_op_desc *op, double length) {
-    return op->window > 0 ? fmin(length, op->window) : length;
+    if (op->window > 0)
+        length = fmin(length, op->non_causal ? 2.0 * op->window : op->window);
+    return op->chunk > 0 ? fmin(length, op->chunk) : length;
 }
 
 /* Returns the cost of a tile at this position in keys: those that it reads, plus its overheads. */

@@ -27,7 +27,8 @@ static int block_keys(const smf_problem *problem, bool tensor_cores) {
 }
 
 static bool suits_window(const smf_op_desc *op, int64_t segment_keys) {
-    return op->window == 0 || segment_keys * SEGMENTS_IN_A_WINDOW <= op->window;
+    int reach = smf_attention_reach(op);
+    return reach == 0 || segment_keys * SEGMENTS_IN_A_WINDOW <= reach;
 }
 
 smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented) {

@@ -36,6 +36,14 @@ const char *smf_attention_unit_name(smf_attention_unit unit) {
     return names[unit];
 }
 
+/* Names the forms that all three launches are compiled for. */
+static const char *forms_suffix(const route_plan *plan) {
+    const smf_op_desc *op = plan->problem->op;
+    return SMF_DRAFT_TEXT(plan->draft, "%s%s%s",
+                          op->chunk ? SMF_DRAFT_TEXT(plan->draft, "_c%d", op->chunk) : "",
+                          op->sinks ? "_sinks" : "", op->spans ? "_spans" : "");
+}
+
 /* Appends the part of a kernel's name that identifies the operation, such as "bf16_d128_g4_w4096". */
 static void append_op(smf_text *name, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
@@ -53,9 +61,9 @@ static const char *kernel_name(const route_plan *plan, const smf_attention_kerne
     char op[NAME_BYTES];
     smf_text text = smf_text_over(op, sizeof op);
     append_op(&text, plan->problem);
-    return SMF_DRAFT_TEXT(plan->draft, "attention_%s_%s_%s_%dx%d_w%d%s",
+    return SMF_DRAFT_TEXT(plan->draft, "attention_%s_%s_%s%s_%dx%d_w%d%s",
                           kernel->decode ? "decode" : "prefill", smf_attention_unit_name(kernel->unit), op,
-                          kernel->rows, kernel->order.block_keys, kernel->warps,
+                          forms_suffix(plan), kernel->rows, kernel->order.block_keys, kernel->warps,
                           kernel->order.segment_levels > 0 ? "" : "_unsegmented");
 }
 
@@ -68,6 +76,20 @@ static void add_scales(smf_draft *draft, const smf_op_desc *op) {
     };
     for (size_t i = 0; i < SMF_COUNT_OF(scales); i++)
         smf_draft_float_argument(draft, (float)fmin(scales[i], FLT_MAX));
+}
+
+/* An operation's kernels know nothing of the forms that it lacks. */
+static void add_forms(smf_draft *draft, const smf_op_desc *op) {
+    if (op->chunk)
+        smf_draft_define(draft, "CHUNK_KEYS", op->chunk);
+    if (op->sinks) {
+        smf_draft_define(draft, "SINKS", 1);
+        smf_draft_arguments(draft, "sink_logits");
+    }
+    if (op->spans) {
+        smf_draft_define(draft, "SPANS", 1);
+        smf_draft_arguments(draft, "span_ends");
+    }
 }
 
 /* Starts a launch with the defines and arguments that every attention kernel has. */
@@ -88,6 +110,7 @@ static smf_launch *start_launch(const route_plan *plan, smf_kernel kernel, smf_e
         smf_draft_arguments(plan->draft, "k_scale; v_scale; %d; %d", smf_attention_group(plan->problem),
                             op->softcap != 0);
     }
+    add_forms(plan->draft, op);
     smf_draft_arguments(plan->draft, "workspace");
     return launch;
 }
@@ -201,8 +224,9 @@ static void launch_fold(const route_plan *plan) {
     const smf_op_desc *op = plan->problem->op;
     bool is_aligned = plan->decode.unit != SMF_ATTENTION_PLAIN;
     smf_kernel kernel = {
-        .name = SMF_DRAFT_TEXT(plan->draft, "attention_fold_%s%s_d%d%s", smf_dtype_name(op->input_dtype),
-                               smf_attention_cache_suffix(op), op->head_dim, is_aligned ? "" : "_plain"),
+        .name = SMF_DRAFT_TEXT(plan->draft, "attention_fold_%s%s_d%d%s%s", smf_dtype_name(op->input_dtype),
+                               smf_attention_cache_suffix(op), op->head_dim, forms_suffix(plan),
+                               is_aligned ? "" : "_plain"),
         .source = "attention/fold.cu",
         .threads = SMF_ATTENTION_FOLD_THREADS,
         .register_budget = FOLD_REGISTERS,
@@ -239,13 +263,13 @@ static smf_expression most_pieces(const route_plan *plan) {
     if (order->segment_levels == 0)
         return SMF_DRAFT_TEXT(plan->draft, "(%s + min(sequences, %s))", plan->shares, plan->shares);
     int first = (int)smf_attention_segment_keys(order, 0);
-    int window = plan->problem->op->window;
+    int reach = smf_attention_reach(plan->problem->op);
     smf_expression segments = SMF_DRAFT_TEXT(plan->draft, "ceil_div(max_kv_len, %d)", first);
     for (int level = 1; level < order->segment_levels; level++)
         segments = SMF_DRAFT_TEXT(plan->draft, "min(%s, ceil_div(max_kv_len, %d) + %d)", segments,
                                   first << level, smf_attention_segment_bias(level));
-    if (window > 0)
-        segments = SMF_DRAFT_TEXT(plan->draft, "min(%s, %d)", segments, window / first + 3);
+    if (reach > 0)
+        segments = SMF_DRAFT_TEXT(plan->draft, "min(%s, %d)", segments, reach / first + 3);
     return SMF_DRAFT_TEXT(plan->draft, "min(sequences, %s) * %s", plan->shares, segments);
 }
 

@@ -25,22 +25,31 @@ def masked_attention(q: Tensor, k: Tensor, v: Tensor, sees: Tensor, call: Argume
     q = torch.where(is_query, q, 0)
     k, v = (torch.where(is_key, x, 0).repeat_interleave(group, 1) for x in (k, v))  # the rest may be NaN
     mask = sees[:, None] | ~is_query
-    if softcap := call["softcap"]:
+    softcap, sinks = call["softcap"], call.get("sink_logits")
+    if softcap or sinks is not None:
         scores = q.float() @ k.float().mT * (call["scale"] or q.shape[-1] ** -0.5)
-        scores = torch.tanh(scores / softcap) * softcap
-        out = scores.masked_fill(~mask, -torch.inf).softmax(-1).to(v.dtype) @ v
+        scores = (torch.tanh(scores / softcap) * softcap if softcap else scores).masked_fill(
+            ~mask, -torch.inf
+        )
+        if sinks is not None:
+            scores = torch.cat([scores, sinks.float()[:, None, None].expand(*scores.shape[:-1], 1)], -1)
+        out = scores.softmax(-1)[..., : k.shape[2]].to(v.dtype) @ v
     else:
         out = functional.scaled_dot_product_attention(q, k, v, mask, scale=call["scale"])
     return torch.where(is_query, out, 0)
 
 
-def visible(query_positions: Tensor, key_positions: Tensor, call: Arguments) -> Tensor:
+def visible(
+    query_positions: Tensor, key_positions: Tensor, call: Arguments, span_ends: Tensor | None = None
+) -> Tensor:
     """[batch, queries, keys], from positions that are negative for padding."""
     queries, keys = query_positions[:, :, None], key_positions[:, None, :]
     sees = (queries >= 0) & (keys >= 0)
     if call["causal"] is not False:
-        sees = sees & (keys <= queries)
-    return sees & (keys > queries - call["window"]) if call["window"] else sees
+        sees = sees & (keys <= (queries if span_ends is None else queries.maximum(span_ends[..., None] - 1)))
+    if chunk := call.get("chunk"):
+        sees = sees & (keys // chunk == queries // chunk)
+    return sees & ((keys - queries).abs() < call["window"]) if call["window"] else sees
 
 
 def _pages(call: Arguments, name: str, table: Tensor) -> Tensor:
@@ -61,10 +70,11 @@ def _attention(call: Arguments) -> list[Tensor]:
         table = table[:, : -(-call["max_kv_len"] // call["k"].shape[1])]
     k, v = _pages(call, "k", table), _pages(call, "v", table)
     keys = torch.arange(k.shape[1], device=q.device)
-    sees = visible(
-        torch.where(is_query, lengths - (starts[1:] - rows), -1), torch.where(keys < lengths, keys, -1), call
+    positions, rows = torch.where(is_query, lengths - (starts[1:] - rows), -1), torch.where(is_query, rows, 0)
+    ends = (
+        None if call["span_ends"] is None else call["span_ends"].expand(call["q"].shape[:-2]).flatten()[rows]
     )
-    rows = torch.where(is_query, rows, 0)
+    sees = visible(positions, torch.where(keys < lengths, keys, -1), call, ends)
     queries, k, v = (x.transpose(1, 2) for x in (q[rows], k, v))
     out = masked_attention(queries, k, v, sees, call).transpose(1, 2)
     return [torch.zeros_like(q).index_add(0, rows.flatten(), out.flatten(0, 1)).view(call["q"].shape)]

@@ -110,6 +110,9 @@ def attention(
     softcap: float | None = None,
     scale: float | None = None,
     causal: bool = True,
+    chunk: int | None = None,
+    sink_logits: Tensor | None = None,
+    span_ends: Tensor | None = None,
     max_query_len: int | None = None,
     max_kv_len: int | None = None,
     k_scale: CacheScale = None,
@@ -119,13 +122,13 @@ def attention(
 ) -> Tensor:
     """Attention of q[..., heads, d] over caches of [pages, page_size, kv_heads, d].
 
+    sink_logits[heads] join the softmax. A token sees up to the position in span_ends[...], unless that is 0.
     A cache in float8_e4m3fn holds value / scale, with one scale or one for each KV head; by default 1.
     """
     scales = _by_head(k_scale, k), _by_head(v_scale, v)
     tables, bounds = (block_table, query_starts, kv_lengths), (max_query_len, max_kv_len)
-    return _ops.attention.default(
-        q, k, v, *tables, window, softcap, scale, causal, *bounds, out_dtype, device_name(device), *scales
-    )
+    options = (window, softcap, scale, causal, *bounds, out_dtype, device_name(device))
+    return _ops.attention.default(q, k, v, *tables, *options, *scales, sink_logits, span_ends, chunk)
 
 
 def norm(

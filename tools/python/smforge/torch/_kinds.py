@@ -22,6 +22,9 @@ _SCHEMA_TYPES = {"integer": "int", "real": "float", "flag": "bool", "choice": "s
 _IMPLIED_FIELDS = {"rotary_dim"}
 # These describe packed weights, which have an operator of their own.
 _IMPLIED_FIELDS |= {"weight_format", "group_size", "zero_points", "act_order", "gptq_v2", "activation_scales"}
+# Each of these flags is set if the call gives that operand.
+FLAGGED_OPERANDS = {"sinks": "sink_logits", "spans": "span_ends"}
+_IMPLIED_FIELDS |= set(FLAGGED_OPERANDS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,5 +1,6 @@
 """Runs one call on PyTorch's tensors, whatever their leading axes, layout, index type and number of rows."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import ArgumentError
+from .._errors import ArgumentError, UnsupportedError
 from ._kinds import Kind, Operand
 from ._runner import BoundOperation, runner_named
 from ._shapes import Arguments, CallShape, Shape
@@ -114,6 +115,17 @@ def _rows(call: _Call, flat: dict[str, Any], start: int, count: int) -> dict[str
     return flat | rows
 
 
+def _by_sequences(
+    part: dict[str, Any], starts: Tensor, lengths: Tensor, most: int
+) -> Iterator[dict[str, Any]]:
+    for first in range(0, len(lengths), most):
+        yield part | {
+            "query_starts": starts[first : first + most + 1],
+            "kv_lengths": lengths[first : first + most],
+            "block_table": part["block_table"][first : first + most],
+        }
+
+
 def _attention_parts(call: _Call, flat: dict[str, Any], most: int) -> Iterator[dict[str, Any]]:
     """A sequence that crosses from one part into the next is prefilled in chunks, with the same bits."""
     starts, lengths = flat["query_starts"], flat["kv_lengths"]
@@ -126,19 +138,37 @@ def _attention_parts(call: _Call, flat: dict[str, Any], most: int) -> Iterator[d
         own_lengths = lengths - (starts - own_starts)[1:].clamp(min=0) if is_causal else lengths
         if "max_query_len" in part:
             part["max_query_len"] = min(part["max_query_len"], end - start)
-        for first in range(0, len(lengths), most):
-            yield part | {
-                "query_starts": own_starts[first : first + most + 1] - start,
-                "kv_lengths": own_lengths[first : first + most],
-                "block_table": flat["block_table"][first : first + most],
-            }
+        yield from _by_sequences(part, own_starts - start, own_lengths, most)
+
+
+def _whole_sequences(call: _Call, flat: dict[str, Any], most: int) -> Iterator[dict[str, Any]]:
+    """Parts overlap by the longest sequence, and each takes those that start before the next part does."""
+    starts, longest = flat["query_starts"], min(flat.get("max_query_len", call.rows), call.rows)
+    if longest > most:
+        raise UnsupportedError(
+            f"attention: a token sees some of those after it, so its sequence's new tokens must fit the engine's "
+            f"{most}; give a max_query_len within that, or raise tokens.max in the profile"
+        )
+    stride = most - longest + 1
+    for start in range(0, call.rows, stride):
+        part = _rows(call, flat, start, most)
+        edges = [torch.where(starts >= row, starts, starts[-1]).amin() for row in (start, start + stride)]
+        own_starts = (starts.clamp(*edges) - start) * (edges[0] < edges[1])
+        yield from _by_sequences(part, own_starts, flat["kv_lengths"], most)
+
+
+def _looks_ahead(call: _Call) -> bool:
+    """Does a token need both its own position and later keys? A chunk of its sequence has only one of them."""
+    fields = json.loads(call.operation)["attention"]
+    is_local = fields.get("window") or fields.get("chunk")
+    return bool(fields.get("spans") or (is_local and fields.get("causal") is False))
 
 
 def _run(kind: Kind, call: _Call, bound: BoundOperation, flat: dict[str, Any]) -> None:
     method: Callable[..., object] = getattr(bound.context, kind.name)
     most = bound.max_tokens
     if kind.name == "attention" and max(call.rows, len(flat["kv_lengths"])) > most:
-        for part in _attention_parts(call, flat, most):
+        for part in (_whole_sequences if _looks_ahead(call) else _attention_parts)(call, flat, most):
             method(bound.name, **part)
     elif call.rows > most:
         for start in range(0, call.rows, most):

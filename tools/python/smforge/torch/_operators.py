@@ -21,8 +21,9 @@ def _options(kind: Kind) -> dict[str, str]:
 
 
 def _scales_last(parameters: dict[str, str]) -> dict[str, str]:
-    """A call on a 16-bit cache can then give all its arguments by position."""
-    return dict(sorted(parameters.items(), key=lambda item: item[0] in ("k_scale", "v_scale")))
+    """A call on a 16-bit cache, without attention's other forms, can then give all its arguments by position."""
+    rare = ("k_scale", "v_scale", "sink_logits", "span_ends", "chunk")
+    return dict(sorted(parameters.items(), key=lambda item: item[0] in rare))
 
 
 def _gradients(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from .._errors import ArgumentError
-from ._kinds import DTYPES, Kind, Operand
+from ._kinds import DTYPES, FLAGGED_OPERANDS, Kind, Operand
 
 Arguments = Mapping[str, Any]
 Shape = tuple[int, ...]
@@ -24,6 +24,9 @@ class CallShape:
         self._out_dtype = arguments.get("out_dtype")
         self._bias_dtype = getattr(arguments.get("bias"), "dtype", None)
         self.values: dict[str, Any] = {name: arguments.get(name) for name in kind.options}
+        self.values |= {
+            flag: True for flag, name in FLAGGED_OPERANDS.items() if arguments.get(name) is not None
+        }
         first = arguments[kind.operands[0].name]
         self.dtype: torch.dtype = first.dtype
         if self.dtype not in _FLOAT_NAMES:

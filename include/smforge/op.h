@@ -31,7 +31,9 @@ SMF_API size_t smf_dtype_size(smf_dtype dtype);
     X(SMF_OP_ACTIVATION, 5, "activation")                                                                    \
     X(SMF_OP_CACHE_WRITE, 6, "cache_write")                                                                  \
     X(SMF_OP_QUANTIZE, 7, "quantize")                                                                        \
-    X(SMF_OP_LOG_SOFTMAX, 8, "log_softmax")
+    X(SMF_OP_LOG_SOFTMAX, 8, "log_softmax")                                                                  \
+    X(SMF_OP_ROUTING, 9, "routing")                                                                          \
+    X(SMF_OP_COMBINE, 10, "combine")
 
 typedef enum smf_op_kind {
 #define SMF_OP_KIND_ENUMERATOR(name, value, text) name = (value),
@@ -54,6 +56,9 @@ typedef enum smf_activation_function {
     SMF_ACTIVATION_GELU = 1, /* by erf */
     SMF_ACTIVATION_GELU_TANH = 2,
     SMF_ACTIVATION_RELU = 3,
+    SMF_ACTIVATION_RELU2 = 4, /* its square */
+    SMF_ACTIVATION_SIGMOID = 5,
+    SMF_ACTIVATION_SWIGLU_OAI = 6, /* gpt-oss's: x * sigmoid(1.702 x), times up + 1 */
 } smf_activation_function;
 
 /* As in a profile, such as "silu" or "gelu_tanh". */
@@ -75,6 +80,9 @@ typedef enum smf_scoring {
     SMF_SCORING_TOP_SIGMOID = 4,  /* chooses by the logits, and takes their sigmoid */
     SMF_SCORING_SPARSE_MIXER = 5, /* Phi-3.5-MoE's, without its noise */
 } smf_scoring;
+
+/* As in a profile, such as "softmax" or "top_sigmoid". */
+SMF_API const char *smf_scoring_name(smf_scoring scoring);
 
 /* Which row of x, and which matrix, a grouped GEMM takes for each of a token's choices. */
 typedef enum smf_grouping {
@@ -159,7 +167,7 @@ typedef struct smf_op_desc {
     int32_t rotary_dim; /* how many of a head's values turn, from its first; default: head_dim */
     bool interleaved;   /* pair i is values 2i and 2i + 1, not i and i + rotary_dim / 2 */
 
-    /* Activation */
+    /* Activation. With interleaved, the gate is a row's even values and up its odd ones. */
     smf_activation_function function;
     bool gated;
 
@@ -186,7 +194,7 @@ typedef struct smf_op_desc {
     int32_t top_k;
     smf_grouping grouping;
     smf_scoring scoring;
-    int32_t groups, top_groups; /* experts are chosen within the best groups; default: 1 of 1 */
+    int32_t groups, top_groups; /* experts are chosen within the best groups; default: all of 1 */
     bool normalize;             /* the weights of the chosen are divided by their sum */
 
     /* Activation: x is at most this, and up within plus or minus this; 0 for no limit */
@@ -204,6 +212,9 @@ typedef struct smf_op_desc {
     /* Recurrence */
     smf_recurrence_rule rule;
     double step_min, step_max; /* Mamba 2 clamps its time step to these; 0 for no bound */
+
+    /* Routing: a group is scored by its best expert, as in DeepSeek V2, and not by the sum of its two best */
+    bool groups_by_max;
 } smf_op_desc;
 
 #endif

@@ -58,7 +58,8 @@ typedef struct smf_rotary_args {
 
 SMF_API smf_status smf_rotary(const smf_op *op, const smf_rotary_args *args, smf_error *error);
 
-/* y = function(x), times up if the operation is gated. */
+/* y = function(x), times up if the operation is gated. An interleaved one finds up among x's values, and
+ * cannot work in place. */
 typedef struct smf_activation_args {
     size_t struct_size;
     int64_t tokens;

@@ -12,6 +12,7 @@
 #include <smforge/device.h>
 #include <smforge/diff.h>
 #include <smforge/engine.h>
+#include <smforge/experts.h>
 #include <smforge/fleet.h>
 #include <smforge/memory.h>
 #include <smforge/op.h>

@@ -41,19 +41,44 @@ SMF_DEVICE float damp(float x, float exponent) {
     return x < 0 ? 0.0f : x;
 }
 
+[[maybe_unused]] SMF_DEVICE float relu2(float x) {
+    return x < 0 ? 0.0f : __fmul_rn(x, x);
+}
+
+[[maybe_unused]] SMF_DEVICE float sigmoid(float x) {
+    return damp(1.0f, __fmul_rn(x, float(-kLog2E)));
+}
+
+[[maybe_unused]] SMF_DEVICE float swiglu_oai(float x) {
+    return damp(x, __fmul_rn(x, float(-kLog2E * SMF_SWIGLU_OAI_SLOPE)));
+}
+
+// The clamps let a NaN through, which fminf would not.
+SMF_DEVICE float activate(float gate, float up, bool is_gated, float limit) {
+    const float clamped = fabsf(up) > limit ? copysignf(limit, up) : up;
+    const float factor = ROWS_UP_PLUS_ONE ? __fadd_rn(clamped, 1.0f) : is_gated ? clamped : 1.0f;
+    return __fmul_rn(ROWS_FUNCTION(gate > limit ? limit : gate), factor);
+}
+
 } // namespace
 
-// `up` is null unless the operation is gated.
+// `up` is null unless the operation is gated by a second half. `limit` may be infinite.
 ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, const Element *x, const Element *up,
-                      i64 x_stride, void *y, i64 y_stride, u32 y_f32) {
+                      i64 x_stride, void *y, i64 y_stride, u32 y_f32, float limit) {
     const Team team(team_log2, tokens, row_chunks);
     team.share_chunks([&](u32 chunk) {
-        const i64 from = team.row * x_stride + chunk * kChunk;
-        const Chunk<Element> gates = load_chunk(x + from);
-        const Chunk<Element> ups = up ? load_chunk(up + from) : Chunk<Element>{};
-        const Values gate = widen(gates), factor = widen(ups);
+        const i64 from = team.row * x_stride + chunk * kChunk * (ROWS_INTERLEAVED ? 2 : 1);
+        const Element *rest = ROWS_INTERLEAVED ? x + kChunk : up;
+        const bool is_gated = ROWS_INTERLEAVED || up;
+        const Chunk<Element> firsts = load_chunk(x + from);
+        const Chunk<Element> seconds = is_gated ? load_chunk(rest + from) : Chunk<Element>{};
+        const Values both[] = {widen(firsts), widen(seconds)};
+        const auto input = [&](int i, int is_up) {
+            const int place = ROWS_INTERLEAVED ? 2 * i + is_up : is_up * kChunk + i;
+            return both[place / kChunk].at[place % kChunk];
+        };
         store_result<Element>(y, y_f32, team.row * y_stride + chunk * kChunk, values_of([&](int i) {
-                                  return __fmul_rn(ROWS_FUNCTION(gate.at[i]), up ? factor.at[i] : 1.0f);
+                                  return activate(input(i, 0), input(i, 1), is_gated, limit);
                               }));
     });
 }

@@ -15,6 +15,9 @@ enum {
 #define SMF_GELU_LINEAR 1.5957691216057308
 #define SMF_GELU_CUBIC 0.07135481627260025
 
+/* gpt-oss's gate is x * sigmoid(x * SLOPE). */
+#define SMF_SWIGLU_OAI_SLOPE 1.702
+
 /* The normal distribution's tail beyond |x| is exp(-x^2 / 2) * t * P(t), with t = 1 / (1 + STEP * |x|).
  * P, highest power first, is a least-squares fit for |x| up to 13.5, with a relative error under 2^-22. */
 #define SMF_NORMAL_TAIL_STEP 0.25F

@@ -37,7 +37,8 @@ smf_status smf_cpu_call(smf_cpu *cpu, const smf_op_desc *op, const void *args, s
     if (ops[op->kind]->run)
         return ops[op->kind]->run(cpu, op, args, error);
     int64_t tokens = *(const int64_t *)((const char *)args + smf_kind_of(op->kind)->sizes[0].member.offset);
-    double token_values = fmax((double)op->heads + op->kv_heads, 1) * ((double)op->width + op->head_dim);
+    double token_values = fmax((double)op->heads + op->kv_heads + op->top_k, 1) *
+                          ((double)op->width + op->head_dim + op->experts);
     smf_cpu_run(cpu, token_task, &(smf_cpu_job){cpu->kernels, op, args}, tokens, 1,
                 (double)tokens * token_values);
     return SMF_OK;

@@ -7,6 +7,7 @@
 #include "formats/formats.h"
 #include "ops/list.h"
 
+#include <smforge/experts.h>
 #include <smforge/rows.h>
 
 enum {

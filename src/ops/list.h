@@ -17,6 +17,8 @@
     X(SMF_OP_ACTIVATION, activation)                                                                         \
     X(SMF_OP_CACHE_WRITE, cache_write)                                                                       \
     X(SMF_OP_QUANTIZE, quantize)                                                                             \
-    X(SMF_OP_LOG_SOFTMAX, log_softmax)
+    X(SMF_OP_LOG_SOFTMAX, log_softmax)                                                                       \
+    X(SMF_OP_ROUTING, routing)                                                                               \
+    X(SMF_OP_COMBINE, combine)
 
 #endif

@@ -54,6 +54,8 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
         smf_text_append(text, "_fp8kv");
     if (kernel->flavour)
         smf_text_append(text, "_%s", kernel->flavour(op));
+    if (kernel->layout && kernel->layout(op))
+        smf_text_append(text, "_%s", kernel->layout(op));
 }
 
 static const char *objection(const smf_variant *variant, const smf_problem *problem) {
@@ -125,7 +127,7 @@ static double cost(const smf_variant *variant, const smf_problem *problem, const
     return accesses * SMF_ROWS_CHUNK_BYTES / smf_memory_rate(problem);
 }
 
-static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
+size_t smf_row_regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
     int64_t most = target->max_tokens;
     list[0] =
         (smf_regime){.min_rows = 1, .max_rows = most, .workloads = {{.rows = most}}, .workload_count = 1};
@@ -145,6 +147,6 @@ const smf_variant_table smf_row_variants = {
     .variants = variants,
     .variant_count = SMF_COUNT_OF(variants),
     .exact_numerics = exact_numerics,
-    .regimes = regimes,
+    .regimes = smf_row_regimes,
     .alignment = alignment,
 };

@@ -26,11 +26,15 @@ typedef struct smf_row_kernel {
     smf_row_work (*work)(const smf_op_desc *op, int64_t chunk, smf_arena *arena);
     /* Optional: what else sets the compiled code apart, as part of its name. */
     const char *(*flavour)(const smf_op_desc *op);
+    /* Optional: a further part of its name, or NULL for the usual layout of its input. */
+    const char *(*layout)(const smf_op_desc *op);
     /* The kernel's own defines, and its arguments after the three of its team. */
     void (*complete)(const smf_op_desc *op, int64_t chunk, smf_draft *draft);
 } smf_row_kernel;
 
 extern const smf_variant_table smf_row_variants;
+/* One regime for every row count. */
+size_t smf_row_regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]);
 
 /* The kernel arguments of a tensor with strides for its tokens and heads, and for its pages too. */
 #define SMF_STRIDED(tensor) #tensor "; " #tensor "_token_stride; " #tensor "_head_stride; "

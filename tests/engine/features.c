@@ -78,7 +78,7 @@ Test(features, names_that_no_table_gives_are_unknown) {
                                         "gem",
                                         "gemm.",
                                         "norm.window",
-                                        "activation.function.relu2",
+                                        "activation.function.mish",
                                         "gemm.dtype.fp4",
                                         "smf_launch.cluster",
                                         "function.log2"};

@@ -37,6 +37,8 @@ static void bind_to(smf_backend backend, bool check_pointers) {
             "- {name: activation, activation: {width: 64, function: silu}}\n"
             "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
             "- {name: quantize, quantize: {width: 64}}\n"
+            "- {name: routing, routing: {experts: 8, top_k: 2}}\n"
+            "- {name: combine, combine: {width: 64, top_k: 2}}\n"
             "- {name: log_softmax, log_softmax: {width: 64}}\n",
             read_text_file(profile)));
     smf_engine *engine = build_engine(profile);
@@ -90,6 +92,9 @@ LAUNCH(activation, .tokens = TOKENS, .x = in, .y = out)
 LAUNCH(cache_write, .tokens = TOKENS, .k = in, .v = in, .slots = on_device->slots, .k_cache = out,
        .v_cache = out + BYTES / 2, .pages = 1, .page_size = KEYS)
 LAUNCH(quantize, .tokens = TOKENS, .x = in, .y = out, .scale = (float *)(out + BYTES / 2))
+LAUNCH(routing, .tokens = TOKENS, .logits = in, .expert_ids = (int32_t *)out,
+       .weights = (float *)(out + BYTES / 2))
+LAUNCH(combine, .tokens = TOKENS, .x = in, .y = out)
 LAUNCH(log_softmax, .tokens = TOKENS, .x = in, .y = (float *)out)
 
 #define LAUNCH_OF(kind, name) name,

@@ -118,11 +118,42 @@ static const char *draw_rotary(dice *random, const sample_bounds *bounds) {
     return ADD(text, flag("interleaved", one_in(random, 2)));
 }
 
+static const char *draw_activation(dice *random, const sample_bounds *bounds) {
+    smf_activation_function function = (smf_activation_function)roll(random, 0, SMF_ACTIVATION_SWIGLU_OAI);
+    bool is_gated = one_in(random, 2) || function == SMF_ACTIVATION_SWIGLU_OAI;
+    const char *text = number("width", roll_multiple(random, 8, bounds->width));
+    ADD(text, word("function", smf_activation_function_name(function)));
+    if (one_in(random, 3))
+        ADD(text, number("limit", roll(random, 1, 10)));
+    ADD(text, flag("interleaved", is_gated && one_in(random, 2)));
+    return ADD(text, flag("gated", is_gated));
+}
+
+static const char *draw_routing(dice *random, const sample_bounds *bounds) {
+    (void)bounds;
+    smf_scoring scoring = (smf_scoring)roll(random, 0, SMF_SCORING_SPARSE_MIXER);
+    int64_t groups = scoring == SMF_SCORING_SPARSE_MIXER || one_in(random, 2) ? 1 : roll_size(random, 32);
+    int64_t group_size = roll_size(random, KIB / groups), top_groups = roll_size(random, groups);
+    const char *text = number("experts", groups * group_size);
+    ADD(text, number("top_k", roll_size(random, smf_min(top_groups * group_size, 32))));
+    ADD(text, word("scoring", smf_scoring_name(scoring)));
+    ADD(text, number("groups", groups));
+    ADD(text, number("top_groups", top_groups));
+    ADD(text, flag("groups_by_max", one_in(random, 3) || group_size == 1));
+    ADD(text, word(scoring == SMF_SCORING_SPARSE_MIXER ? "epsilon" : "scale", "0.3"));
+    return ADD(text, flag("normalize", one_in(random, 2)));
+}
+
+static const char *draw_combine(dice *random, const sample_bounds *bounds) {
+    const char *text = number("width", roll_multiple(random, 8, bounds->width));
+    return ADD(text, number("top_k", roll_size(random, 32)));
+}
+
 static const char *draw_ops(dice *random, const sample_bounds *bounds) {
     static const char *(*const shapes[SMF_OP_KIND_END])(dice *, const sample_bounds *) = {
-        [SMF_OP_GEMM] = draw_gemm,
-        [SMF_OP_ATTENTION] = draw_attention,
-        [SMF_OP_ROTARY] = draw_rotary,
+        [SMF_OP_GEMM] = draw_gemm,       [SMF_OP_ATTENTION] = draw_attention,
+        [SMF_OP_ROTARY] = draw_rotary,   [SMF_OP_ACTIVATION] = draw_activation,
+        [SMF_OP_ROUTING] = draw_routing, [SMF_OP_COMBINE] = draw_combine,
     };
     const char *text = "ops:\n";
     for (int64_t left = roll(random, 1, bounds->ops); left > 0; left--) {

@@ -14,7 +14,7 @@ static void activate_a_range(const smf_cpu_kernels *kernels, int function, float
 
 Test(cpu, every_instruction_set_activates_to_the_same_bits) {
     static float portable[COUNT], values[COUNT];
-    for (int function = 0; function <= SMF_ACTIVATION_RELU; function++) {
+    for (int function = 0; function <= SMF_ACTIVATION_SWIGLU_OAI; function++) {
         activate_a_range(&smf_cpu_portable, function, portable);
         for (size_t i = 0; smf_cpu_kernels_at(i); i++) {
             activate_a_range(smf_cpu_kernels_at(i), function, values);

@@ -76,6 +76,8 @@ Test(profiles, wrong_operations_are_refused_with_the_cure) {
         {"rotary: {heads: 2, head_dim: 8, rotary_dim: 10}", "rotary_dim is 10"},
         {"activation: {width: 8}", "activation needs 'function'"},
         {"activation: {width: 8, function: tanh}", "use one of silu, gelu, gelu_tanh, relu"},
+        {"activation: {width: 8, function: swiglu_oai}", "swiglu_oai needs an up to multiply"},
+        {"activation: {width: 8, function: silu, interleaved: true}", "set gated: true"},
         {"cache_write: {head_dim: 8}", "cache_write needs 'kv_heads'"},
         {"cache_write: {kv_heads: 1, head_dim: 8}, weight_dtype: f32",
          "leave out weight_dtype, or set it to fp8"},

@@ -155,6 +155,8 @@ Test(results, activations_keep_their_relative_accuracy_in_the_tails) {
         {"gelu_tanh",
          {-1.3364596e-28F, -0.0036373921F, -0.15428599F, 0, 0.34571401F, 2.9963626F, FLT_MAX, NAN}},
         {"relu", {0, 0, 0, 0, 0.5F, 3, FLT_MAX, NAN}},
+        {"relu2", {0, 0, 0, 0, 0.25F, 9, INFINITY, NAN}},
+        {"sigmoid", {0.00012339458F, 0.047425873F, 0.37754067F, 0.5F, 0.62245933F, 0.95257413F, 1, NAN}},
     };
     ON_EACH_BACKEND {
         for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
@@ -175,6 +177,19 @@ Test(results, the_gate_comes_first_and_may_be_overwritten) {
         args.x = args.y = on_device(F32, FLOATS(2, -2, -3, 5, 1, 4, 6, 7));
         ASSERT_OK(smf_activation(op, &args, &error));
         assert_values(F32, args.y, 0, FLOATS(-6, 0, -3, 5, 6, 28, 6, 7));
+    }
+}
+
+Test(results, interleaved_pairs_are_clamped_and_keep_a_nan) {
+    ON_EACH_BACKEND {
+        const smf_op *op = bind_op(
+            device, "activation: {width: 5, function: swiglu_oai, gated: true, limit: 7, interleaved: true}");
+        smf_activation_args args = {.struct_size = sizeof args, .tokens = 1};
+        args.x = args.y = on_device(F32, FLOATS(100, 100, 1, -100, -9, 0, NAN, 1, 1, NAN));
+        ASSERT_FAILS(smf_activation(op, &args, &error), SMF_ERROR_ARGUMENT, "an interleaved x");
+        args.y = device_memory(5 * sizeof(float));
+        ASSERT_OK(smf_activation(op, &args, &error));
+        assert_values(F32, args.y, 1e-5, FLOATS(55.999625F, -5.0747746F, -2.003178e-6F, NAN, NAN));
     }
 }
 

@@ -101,6 +101,8 @@ smf_status bench_clear_outputs(bench_rig *rig, const bench_work *work, smf_error
 }
 
 static double rounded(double value, const smf_number_format *format) {
+    if (format->encoding == SMF_ENCODING_INTEGER)
+        return round(value);
     float wide = (float)value, narrow = 0;
     format->from_f32(&narrow, &wide, 1);
     format->to_f32(&wide, &narrow, 1);
@@ -135,7 +137,8 @@ static void compare_row(const bench_work *work, const bench_sample *sample, cons
         squares += pow(error_of(row[sample->first_column + i], sample->expected[i], output->format), 2);
     smf_dtype multiplied =
         work->call.desc.packing == SMF_PACKING_ROWS ? SMF_DTYPE_FP8_E4M3 : work->call.desc.input_dtype;
-    double tolerance = fmax(tolerances[multiplied], tolerances[output->format->number]);
+    double tolerance =
+        harness_holds_indices(output) ? 0 : fmax(tolerances[multiplied], tolerances[output->format->number]);
     if (sqrt(squares) > tolerance * sample->size)
         smf_error_set(wrong, SMF_ERROR_UNSUPPORTED,
                       "row %" PRId64 " has a relative error of %.2g from column %" PRId64
@@ -154,7 +157,7 @@ static smf_status check_sample(bench_rig *rig, const bench_work *work, const ben
         return SMF_FAIL_MEMORY(error);
     const char *on_device = bench_memory_of(work, output)->memory + (size_t)sample->row * row_bytes;
     SMF_TRY(smf_memory_download(rig->context, row + length, on_device, row_bytes, error));
-    output->format->to_f32(row, row + length, length);
+    harness_widen(output, row, row + length, length);
     compare_row(work, sample, row, wrong);
     return SMF_OK;
 }

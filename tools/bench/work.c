@@ -87,7 +87,7 @@ static smf_status create_tensor(bench_rig *rig, bench_work *work, const harness_
     int format = tensor->format->number, copies = is_streamed(work, tensor) ? work->copies : 1;
     if (harness_is_packed(tensor))
         return create_packed(rig, work, tensor, error);
-    if (harness_holds_indices(tensor) &&
+    if (harness_reads_indices(tensor) &&
         !(work->indices[index] = calloc((size_t)harness_span(tensor), sizeof(int64_t))))
         return SMF_FAIL_MEMORY(error);
     if (bench_is_output(tensor) || harness_holds_indices(tensor))

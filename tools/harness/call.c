@@ -123,6 +123,19 @@ int64_t harness_span(const harness_tensor *tensor) {
            tensor->width;
 }
 
+void harness_widen(const harness_tensor *tensor, float *to, const void *from, size_t count) {
+    if (!harness_holds_indices(tensor)) {
+        tensor->format->to_f32(to, from, count);
+        return;
+    }
+    assert(tensor->format->number == SMF_FORMAT_INT32);
+    for (size_t i = 0; i < count; i++) {
+        int32_t index = 0;
+        memcpy(&index, (const char *)from + i * sizeof index, sizeof index);
+        to[i] = (float)index;
+    }
+}
+
 void harness_store_index(const harness_tensor *tensor, void *memory, int64_t i, int64_t value) {
     if (tensor->format->number == SMF_FORMAT_INT64)
         memcpy((char *)memory + (size_t)i * sizeof value, &value, sizeof value);

@@ -60,10 +60,16 @@ static inline bool harness_holds_indices(const harness_tensor *tensor) {
     return tensor->format->encoding == SMF_ENCODING_INTEGER;
 }
 
+static inline bool harness_reads_indices(const harness_tensor *tensor) {
+    return tensor->is_present && tensor->operand->role != SMF_WRITTEN && harness_holds_indices(tensor);
+}
+
 static inline bool harness_is_packed(const harness_tensor *tensor) {
     return tensor->format->encoding == SMF_ENCODING_OPAQUE;
 }
 
+/* Converts values of a tensor in host memory to f32, which holds the indices that kernels give exactly. */
+void harness_widen(const harness_tensor *tensor, float *to, const void *from, size_t count);
 /* Writes element i of a tensor of indices in host memory. */
 void harness_store_index(const harness_tensor *tensor, void *memory, int64_t i, int64_t value);
 

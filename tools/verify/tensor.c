@@ -25,8 +25,9 @@ smf_status verify_output_create(verify_output *output, const verify_rig *rig, co
     *output = (verify_output){.rig = rig, .tensor = tensor, .offset = offset};
     if (!tensor)
         return SMF_OK;
-    output->element_bytes = smf_dtype_size(
-        tensor->operand->format == SMF_RESULT_TYPE ? out_dtype : (smf_dtype)tensor->format->number);
+    output->element_bytes = tensor->operand->format == SMF_RESULT_TYPE
+                                ? smf_dtype_size(out_dtype)
+                                : (size_t)smf_bytes_of(tensor->format, 1);
     output->bytes = first_element(output) + (size_t)tensor->rows * row_bytes(output) + GUARD_BYTES;
     output->copy = malloc((size_t)smf_min((int64_t)output->bytes, VERIFY_TRANSFER_BYTES));
     if (!output->copy)
@@ -76,6 +77,8 @@ static void widen(const verify_output *output, uint32_t *bits, const unsigned ch
     size_t size = output->element_bytes;
     if (size == sizeof *bits) {
         memcpy(bits, bytes, count * sizeof *bits);
+        for (size_t i = 0; harness_holds_indices(output->tensor) && i < count; i++)
+            bits[i] = bits[i] == VERIFY_UNWRITTEN ? bits[i] : smf_f32_bits((float)(int32_t)bits[i]);
         return;
     }
     for (size_t i = 0; i < count; i++) {

@@ -28,6 +28,9 @@ INLINE floats activated(smf_activation_function function, floats x) {
     case SMF_ACTIVATION_GELU_TANH:
         return x * sigmoid(x * fused(x * x, splat((float)SMF_GELU_CUBIC), splat((float)SMF_GELU_LINEAR)));
     case SMF_ACTIVATION_RELU: return choose(x < 0.F, splat(0), x);
+    case SMF_ACTIVATION_RELU2: return choose(x < 0.F, splat(0), x * x);
+    case SMF_ACTIVATION_SIGMOID: return sigmoid(x);
+    case SMF_ACTIVATION_SWIGLU_OAI: return x * sigmoid(x * (float)SMF_SWIGLU_OAI_SLOPE);
     default: return x * sigmoid(x);
     }
 }

@@ -1,21 +1,8 @@
 /* Three passes over a row: its maximum, the sum of its exponentials, and the result. */
+#include "cpu/exponential.h"
 #include "cpu/rows.h"
 
-#include "formats/floats.h"
-
 #include <math.h>
-
-/* Computes e^x as 2^n * e^r, for x <= 0 or NaN. With no branch and no fused multiply-add, it vectorises and
- * gives the same bits on every processor. It is exactly 1 at 0, and 0 in place of a subnormal. */
-static float exponential(float x) {
-    const float rounder = 0x1.8p23F + 127; /* leaves n, biased as an exponent, in the low bits */
-    float rounded = x * (float)M_LOG2E + rounder, n = rounded - rounder;
-    float r = x - n * 0x1.62e4p-1F - n * 0x1.7f7d1cp-20F;
-    float tail = 1.F / 24 + r * (1.F / 120 + r * (1.F / 720 + r * (1.F / 5040)));
-    float value = (1 + (r + r * r * (0.5F + r * (1.F / 6 + r * tail)))) *
-                  smf_f32_from_bits(smf_f32_bits(rounded) << 23);
-    return smf_f32_from_bits(smf_f32_bits(value) & ((uint32_t)(x < -87.F) - 1));
-}
 
 /* Reads a run, and fills its last lanes with -inf, which changes neither a maximum nor a sum. */
 static int64_t read_lanes(const smf_cpu_job *work, view x, int64_t first, float values[RUN]) {
@@ -45,7 +32,7 @@ static double sum_of_exponentials(const smf_cpu_job *work, view x, float largest
     for (int64_t first = 0; first < work->op->width; first += RUN) {
         int64_t count = read_lanes(work, x, first, values);
         for (int64_t i = 0; i < count; i++)
-            values[i] = exponential(values[i] - largest);
+            values[i] = smf_cpu_exponential(values[i] - largest);
         for (int64_t i = 0; i < count; i += SMF_CPU_LANES)
             for (int lane = 0; lane < SMF_CPU_LANES; lane++)
                 lanes[lane] += values[i + lane];

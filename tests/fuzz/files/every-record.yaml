@@ -17,6 +17,8 @@ ops:
   - {name: activation, activation: {width: 40, function: gelu_tanh, gated: true}}
   - {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}
   - {name: quantize, quantize: {width: 128}}
+  - {name: routing, routing: {experts: 12, top_k: 3, scoring: sigmoid, groups: 4, top_groups: 2, normalize: true, scale: 2.5}}
+  - {name: combine, combine: {width: 24, top_k: 3}}
   - {name: logprobs, log_softmax: {width: 100}}
 kernels:
   - name: argmax

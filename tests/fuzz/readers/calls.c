@@ -33,7 +33,7 @@ static void *memory_for(call *c, const harness_call *made, const harness_tensor 
     void *memory = count > MAX_CPU_ELEMENTS
                        ? NULL
                        : smf_arena_alloc(&c->memory, (size_t)smf_bytes_of(tensor->format, count), 1);
-    for (int64_t i = 0; memory && harness_holds_indices(tensor) && i < count; i++)
+    for (int64_t i = 0; memory && harness_reads_indices(tensor) && i < count; i++)
         harness_store_index(
             tensor, memory, i,
             oracle_of(c->desc->kind)

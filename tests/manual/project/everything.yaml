@@ -8,7 +8,8 @@ ops:
   - {name: attend, attention: {heads: 2, kv_heads: 1, head_dim: 64}}
   - {name: norm, norm: {width: 64, epsilon: 1e-6}}
   - {name: turn, rotary: {heads: 2, kv_heads: 1, head_dim: 64}}
-  - {name: act, activation: {width: 64, function: silu}}
+  - {name: act, activation: {width: 64, function: silu, limit: 7}}
+  - {name: route, routing: {experts: 8, top_k: 2}}
 kernels:
   - name: argmax
     source: kernels/argmax.cu

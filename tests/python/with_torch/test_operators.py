@@ -77,6 +77,15 @@ def quantised(x):
     return x / scale[..., None], scale
 
 
+def routed(logits, expert_scale):
+    weights, ids = logits.softmax(-1).topk(3)
+    return 2.5 * weights / weights.sum(-1, keepdim=True) * expert_scale[ids], ids.int()
+
+
+def combined(x, weights, ids, shared, gate):
+    return torch.einsum("...kw,...k->...w", x, weights * (ids >= 0)) + shared * gate.sigmoid()[..., None]
+
+
 def with_options(function, reference, inputs, /, **options):
     return (
         (lambda *x, device: function(*x, **options, device=device)),
@@ -143,6 +152,16 @@ CASES = {
         function="gelu_tanh",
         gated=True,
     ),
+    "activation of clamped pairs": with_options(
+        st.activation,
+        lambda x, **_: (
+            (gate := x[..., ::2].clamp(max=1)) * torch.sigmoid(1.702 * gate) * (x[..., 1::2].clamp(-1, 1) + 1)
+        ),
+        lambda: [random(2, 3, 2 * K)],
+        function="swiglu_oai",
+        limit=1.0,
+        interleaved=True,
+    ),
     "cache_write": (
         written_caches,
         stored,
@@ -156,6 +175,20 @@ CASES = {
     ),
     "quantize": with_options(
         st.quantize, lambda x, out_dtype: quantised(x), lambda: [random(2, 3, K)], out_dtype=torch.float32
+    ),
+    "routing": (
+        lambda logits, expert_scale, device: st.routing(
+            logits, top_k=3, normalize=True, scale=2.5, expert_scale=expert_scale, device=device
+        ),
+        routed,
+        lambda: [random(2, 3, 40), random(40)],
+    ),
+    "combine": (
+        lambda x, weights, ids, shared, gate, device: st.combine(
+            x, weights, expert_ids=ids, shared=shared, shared_gate=gate, device=device
+        ),
+        combined,
+        lambda: [random(5, 3, K), random(5, 3), torch.arange(15).view(5, 3) % 4 - 1, random(5, K), random(5)],
     ),
     "log_softmax": with_options(st.log_softmax, lambda x: x.log_softmax(-1), lambda: [random(2, 3, 301)]),
 }

@@ -162,6 +162,30 @@ class Context:
         out: _T | None = None,
         stream: object = None,
     ) -> _T: ...
+    def routing(
+        self,
+        op: str,
+        logits: _T,
+        *,
+        bias: Tensor | None = None,
+        expert_scale: Tensor | None = None,
+        weights: _T | None = None,
+        expert_ids: _T | None = None,
+        stream: object = None,
+    ) -> tuple[_T, _T]: ...
+    def combine(
+        self,
+        op: str,
+        x: _T,
+        weights: Tensor | None = None,
+        *,
+        expert_ids: Tensor | None = None,
+        shared: Tensor | None = None,
+        shared_gate: Tensor | None = None,
+        out_dtype: object = None,
+        out: _T | None = None,
+        stream: object = None,
+    ) -> _T: ...
     # End of the generated methods.
     def synchronize(self) -> None: ...
     def check_indices(self) -> None: ...

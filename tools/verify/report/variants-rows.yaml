@@ -14,6 +14,9 @@ ops:
   - {name: gelu, dtype: f32, activation: {width: 3072, function: gelu}}
   - {name: gelu_tanh, activation: {width: 3001, function: gelu_tanh, gated: true}}
   - {name: relu, dtype: f16, activation: {width: 63, function: relu}}
+  - {name: squared_relu, activation: {width: 1856, function: relu2}}
+  - {name: output_gate, dtype: f32, activation: {width: 256, function: sigmoid, gated: true, limit: 10}}
+  - {name: swiglu_oai, activation: {width: 2880, function: swiglu_oai, gated: true, limit: 7, interleaved: true}}
   - {name: cache_write, cache_write: {kv_heads: 3, head_dim: 64}}
   - {name: quantize, quantize: {width: 8968}}
   - {name: logprobs, log_softmax: {width: 262208}}

@@ -104,7 +104,8 @@ static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
     }
     *key = (uint64_t)token_of(trial, row);
     HARNESS_EACH(tensor, &trial->call)
-        *key = *key << 1 | tensor->is_present;
+        *key = *key << 2 | tensor->is_present |
+               (uint64_t)(harness_reads_indices(tensor) && is_padding(trial, row)) << 1;
     return !(trial->outputs[0]->operand->skips_padding && is_padding(trial, row));
 }
 

@@ -6,6 +6,7 @@ logprobs = smforge.torch.log_softmax(logits)
 
 from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, pack, quantize, rotary
 from ._packed import PackedWeight
+from ._routing import combine, routing
 from ._runner import Runner
 
 __all__ = [
@@ -14,12 +15,14 @@ __all__ = [
     "activation",
     "attention",
     "cache_write",
+    "combine",
     "gemm",
     "log_softmax",
     "norm",
     "pack",
     "quantize",
     "rotary",
+    "routing",
 ]
 
 PackedWeight.__module__ = Runner.__module__ = __name__

@@ -41,7 +41,7 @@ def is_unwatched(*tensors: Tensor | None) -> bool:
 
 def launch_directly(
     key: tuple[Any, ...], describe: Callable[[], Arguments], *tensors: Tensor | None, **keywords: object
-) -> Tensor | None:
+) -> Any:
     """None if the library cannot take the tensors as they are, so that the operator must.
 
     key starts with the kind and the tensors' device, and holds all else that the operation follows from.

@@ -10,11 +10,20 @@ from torch.nn import functional
 from ._shapes import Arguments
 
 _FP8_MAX = 448
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "silu": functional.silu,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "relu": functional.relu,
+    "relu2": lambda x: x.relu().square(),
+    "sigmoid": torch.sigmoid,
+    "swiglu_oai": lambda x: x * torch.sigmoid(1.702 * x),
+}
+_SCORES_OF_CHOSEN: dict[str, Callable[[Tensor], Tensor]] = {
+    "sigmoid": torch.sigmoid,
+    "sqrt_softplus": lambda x: functional.softplus(x).clamp(min=torch.finfo(x.dtype).tiny).sqrt(),
+    "top_softmax": lambda x: x.softmax(-1),
+    "top_sigmoid": torch.sigmoid,
 }
 
 
@@ -111,7 +120,11 @@ def _rotary(call: Arguments) -> list[Tensor]:
 def _activation(call: Arguments) -> list[Tensor]:
     x, up = call["x"], call["up"]
     if call["gated"] and up is None:
-        x, up = x.chunk(2, -1)
+        x, up = (x[..., 0::2], x[..., 1::2]) if call["interleaved"] else x.chunk(2, -1)
+    if limit := call["limit"]:
+        x, up = x.clamp(max=limit), None if up is None else up.clamp(-limit, limit)
+    if call["function"] == "swiglu_oai":
+        up = up.float() + 1
     y = _FUNCTIONS[call["function"]](x.float())
     return [y if up is None else y * up]
 
@@ -132,6 +145,42 @@ def _quantize(call: Arguments) -> list[Tensor]:
     return [x / scale[..., None], scale]
 
 
+def _mixed(logits: Tensor, chosen: Tensor, jitter: float) -> Tensor:
+    """Each choice's softmax among the logits that are close to its own, and not chosen before it."""
+    is_chosen = chosen[..., None] == torch.arange(logits.shape[-1], device=logits.device)
+    top, rest = logits.gather(-1, chosen)[..., None], logits[..., None, :]
+    is_far = (top - rest) / torch.maximum(rest.abs(), top) > 2 * jitter
+    is_out = is_far | (is_chosen.cumsum(-2) > is_chosen)
+    return torch.where(is_out, -torch.inf, rest).softmax(-1).gather(-1, chosen[..., None])[..., 0]
+
+
+def _routing(call: Arguments) -> list[Tensor]:
+    with torch.no_grad():  # PyTorch's own top k might settle a close call otherwise than forward did
+        _, expert_ids = torch.ops.smforge.routing.default(**call)
+    logits, chosen, scoring = call["logits"].float(), expert_ids.long(), call["scoring"] or "softmax"
+    if scoring == "sparse_mixer":
+        weights = _mixed(logits, chosen, call["epsilon"] or 0)
+    elif scoring == "softmax":
+        weights = logits.softmax(-1).gather(-1, chosen)
+    else:
+        weights = _SCORES_OF_CHOSEN[scoring](logits.gather(-1, chosen))
+    if call["normalize"]:
+        weights = weights / (weights.sum(-1, keepdim=True) + 1e-20)
+    if call["expert_scale"] is not None:
+        weights = weights * call["expert_scale"][chosen]
+    return [weights * (call["scale"] or 1), expert_ids]
+
+
+def _combine(call: Arguments) -> list[Tensor]:
+    x, shared = call["x"].float(), call["shared"]
+    if call["expert_ids"] is not None:
+        x = torch.where(call["expert_ids"][..., None] >= 0, x, 0)
+    y = (x if call["weights"] is None else x * call["weights"][..., None]).sum(-2)
+    if shared is not None and call["shared_gate"] is not None:
+        shared = shared * call["shared_gate"].float().sigmoid()[..., None]
+    return [y if shared is None else y + shared]
+
+
 FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
     "gemm": _scaled_gemm,
     "attention": _attention,
@@ -140,5 +189,7 @@ FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
     "activation": _activation,
     "cache_write": _cache_write,
     "quantize": _quantize,
+    "routing": _routing,
+    "combine": _combine,
     "log_softmax": lambda call: [call["x"].float().log_softmax(-1)],
 }

@@ -191,17 +191,24 @@ def activation(
     *,
     function: str,
     gated: bool = False,
+    limit: float | None = None,
+    interleaved: bool = False,
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
-    """function(x), times up if there is one. If gated without up, x holds the gate and then up."""
+    """function(x), times up if there is one. If gated without up, x holds the gate and then up.
+
+    If interleaved, x holds them in turn. A limit first cuts x off from above, and up from both sides.
+    """
     name = device_name(device)
+    fields = function, gated or interleaved or up is not None, limit, interleaved
     if up is None and out_dtype is None and is_unwatched(x):
-        key = ("activation", x.device, name, x.dtype, x.shape[-1:], function, gated)
-        y = launch_directly(key, lambda: {"x": x, "function": function, "gated": gated, "device": name}, x)
+        options = dict(zip(("function", "gated", "limit", "interleaved"), fields, strict=True))
+        key = ("activation", x.device, name, x.dtype, x.shape[-1:], fields)
+        y = launch_directly(key, lambda: {"x": x, **options, "device": name}, x)
         if y is not None:
             return y
-    return _ops.activation.default(x, up, function, gated or up is not None, out_dtype, name)
+    return _ops.activation.default(x, up, *fields, out_dtype, name)
 
 
 def cache_write(

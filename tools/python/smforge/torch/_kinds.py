@@ -77,7 +77,9 @@ def _kind(table: dict[str, Any]) -> Kind:
     parameters = table["parameters"]
     rows = parameters[0]["operand"]["shape"][0]
     operands = tuple(_operand(parameter, rows) for parameter in parameters if "operand" in parameter)
-    implied = {axis for operand in operands for axis in operand.shape} | _IMPLIED_FIELDS
+    implied = {
+        axis for operand in operands if not operand.is_result for axis in operand.shape
+    } | _IMPLIED_FIELDS
     options = {
         field["key"]: _SCHEMA_TYPES[field["type"]] for field in table["fields"] if field["key"] not in implied
     }

@@ -16,6 +16,7 @@ NUMPY_TYPES: dict[str, np.dtype[Any]] = {
     "bf16": np.dtype(np.uint16),
     "fp8": np.dtype(np.uint8),
     "uint8": np.dtype(np.uint8),
+    "int32": np.dtype(np.int32),
 }
 NUMPY_TYPES_BY_VALUE = (None, *NUMPY_TYPES.values())
 _TORCH_TYPES = {
@@ -24,6 +25,7 @@ _TORCH_TYPES = {
     "bf16": "bfloat16",
     "fp8": "float8_e4m3fn",
     "uint8": "uint8",
+    "int32": "int32",
 }
 
 _CUDA_DEVICE_TYPES = (2, 13)  # device and managed memory

@@ -110,14 +110,25 @@ SMF_ATTENTION_LAYOUT int smf_attention_totals_bytes(int rows, int head_dim) {
     return rows * (head_dim + 2) * 4;
 }
 
-/* The queries, then the stages. The wgmma kernel adds its totals. */
-SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim,
-                                                     int cached_bytes) {
-    return smf_attention_tile_bytes(rows, head_dim, 2) +
-           smf_attention_tile_bytes(stages * stage_keys, head_dim, cached_bytes);
+/* The output's columns that each warp of a team holds. */
+SMF_ATTENTION_LAYOUT int smf_attention_team_columns(int head_dim) {
+    return smf_attention_round_up(head_dim, SMF_ATTENTION_PANEL_COLUMNS) / SMF_ATTENTION_DECODE_WARPS;
 }
 
-/* The weights, sums and maxima that the warps of decode hand each other; after the stages. */
+/* The queries, then stages that each hold a slice of the head's columns. */
+SMF_ATTENTION_LAYOUT int smf_attention_sliced_bytes(int rows, int stage_keys, int stages, int head_dim,
+                                                    int stage_columns, int cached_bytes) {
+    return smf_attention_tile_bytes(rows, head_dim, 2) +
+           smf_attention_tile_bytes(stages * stage_keys, stage_columns, cached_bytes);
+}
+
+/* The same with stages of whole heads. The wgmma kernel adds its totals. */
+SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim,
+                                                     int cached_bytes) {
+    return smf_attention_sliced_bytes(rows, stage_keys, stages, head_dim, head_dim, cached_bytes);
+}
+
+/* The weights, sums and maxima that the warps of a team hand each other; after the stages. */
 SMF_ATTENTION_LAYOUT int smf_attention_exchange_bytes(int rows, int block_keys) {
     return rows * (block_keys * 2 + SMF_ATTENTION_DECODE_WARPS * 5 * 4);
 }

@@ -1,23 +1,17 @@
 // Prefill on mma.sync. A warp owns its rows for all keys, so no sum crosses warps.
 #include "attention/output.cuh"
+#include "attention/prefill.cuh"
 #include "attention/products.cuh"
-#include "attention/schedule.cuh"
 
 namespace smf {
 
 constexpr int kFragments = kTileRows / kWarps / kFragmentRows; // of each warp
 
-// What stays in shared memory to leave the registers to the accumulators.
-struct Control {
-    Tile tile;
-    PrefillSchedule schedule;
-    bool more;
-};
-static_assert(sizeof(Control) <= SMF_ATTENTION_CONTROL_BYTES, "the planner sizes this");
-
 // One warp's rows of a tile.
 class WarpRows {
   public:
+    static constexpr int kSharedBytes = KeyValueStream::kBytes;
+
     SMF_DEVICE WarpRows(const Call &call, const Tile &tile) : call(call), tile(tile), stream(call, tile) {}
 
     SMF_DEVICE void open_segment() {
@@ -75,30 +69,8 @@ class WarpRows {
     }
 };
 
-// The first warp finds the block's next tile.
-SMF_DEVICE bool advance(const Call &call, Control &control, bool first) {
-    __syncthreads(); // everyone is done with the tile before
-    if (warp_index() == 0) {
-        Control next = first ? Control{} : control;
-        next.more = next.schedule.next(call, next.tile);
-        __syncwarp();
-        if (lane_index() == 0) {
-            control = next;
-        }
-    }
-    __syncthreads();
-    return control.more;
-}
-
 extern "C" __global__ void __launch_bounds__(kWarps *kWarpSize, 1) SMF_ENTRY(SMF_CALL_PARAMETERS) {
-    const Call call = {SMF_CALL_VALUES};
-    Control &control = shared_at<Control>(KeyValueStream::kBytes);
-    begin_kernel();
-    for (bool more = advance(call, control, true); more; more = advance(call, control, false)) {
-        const Call &own = call.for_head(control.tile.first_head);
-        WarpRows rows(own, control.tile);
-        attend(rows, control.tile, kNoSlot);
-    }
+    prefill<WarpRows>({SMF_CALL_VALUES});
 }
 
 } // namespace smf

@@ -22,13 +22,14 @@ SMF_DEVICE void fold_into(const Call &call, Softmax &closed, float (&output)[Til
     }
 }
 
-// The total of whole rows. Prefill has no registers for it, so it lives in shared or global memory.
-struct Total {
-    float4 values[kHeadDim / 8][kWarpSize];
+// The total of a warp's columns. Prefill has no registers for it, so it lives in shared or global memory.
+template <int Columns>
+struct TotalOf {
+    float4 values[Columns / 8][kWarpSize];
     float4 rows[kWarpSize / kRowLanes];
 
     // Leaves the fold of the tile's segments so far in the arguments, and here too unless this is the last.
-    SMF_DEVICE void add(const Call &call, Softmax &closed, Accumulators<kHeadDim> &output, bool first,
+    SMF_DEVICE void add(const Call &call, Softmax &closed, Accumulators<Columns> &output, bool first,
                         bool last) {
         const u32 lane = thread_index_here() % kWarpSize;
         float4 &state = rows[lane / kRowLanes];
@@ -40,7 +41,7 @@ struct Total {
         }
         if (kFixedSegments && !last) {
 #pragma unroll
-            for (int j = 0; j < kHeadDim / 8; ++j) {
+            for (int j = 0; j < Columns / 8; ++j) {
                 values[j][lane] = {output[j][0], output[j][1], output[j][2], output[j][3]};
             }
             if (own_column() == 0) {
@@ -51,6 +52,7 @@ struct Total {
         }
     }
 };
+using Total = TotalOf<kHeadDim>;
 static_assert(sizeof(Total) == smf_attention_totals_bytes(kFragmentRows, kHeadDim), "the planner sizes this");
 
 // Where a warp's accumulators lie in the output: in runs of 16 columns, `Stride` apart from `first_column`

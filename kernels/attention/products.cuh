@@ -14,21 +14,30 @@ SMF_DEVICE int operand_lane() {
     return kStages == 1 ? int(thread_index_here() % kWarpSize) : lane_index();
 }
 
+// The head's columns in a slice. Only the last may have fewer than a stage holds.
+template <int Slice>
+constexpr int kSliceColumns = Slice + 1 < kSlices ? kStageColumns : kHeadDim - Slice *kStageColumns;
+
+// How many of a warp's accumulators a slice adds to, where its runs of 16 columns lie `Stride` apart.
+template <int Slice, int Tiles, int Stride>
+constexpr int kSliceTiles = kSlices == 1 ? Tiles : ceil_div(kSliceColumns<Slice>, Stride) * 2;
+
 #ifndef FP8_CACHE
 
 // Adds the scores of `Keys` keys, from row `first_key` of the stage on, to those from `first_tile` on.
-template <int Keys, int Fragments, int Tiles>
+template <int Keys, int Slice = 0, int Fragments, int Tiles>
 SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_tile, Queries queries,
                               int first_row, Stage keys, int first_key) {
     const int lane = operand_lane();
     const u32 own_query = queries.address(first_row + lane % 16, lane / 16);
     const u32 own_key = keys.address(first_key + lane % 8 + lane / 16 * 8, lane / 8 % 2);
 #pragma unroll
-    for (int chunk = 0; chunk < kHeadDim / kChunkColumns; chunk += 2) {
+    for (int chunk = 0; chunk < kSliceColumns<Slice> / kChunkColumns; chunk += 2) {
         u32 a[Fragments][4];
 #pragma unroll
         for (int f = 0; f < Fragments; ++f) {
-            ldmatrix_x4(a[f], Queries::moved(own_query, f * kFragmentRows, chunk));
+            ldmatrix_x4(a[f], Queries::moved(own_query, f * kFragmentRows,
+                                             Slice * kStageColumns / kChunkColumns + chunk));
         }
 #pragma unroll
         for (int key = 0; key < Keys; key += 16) {
@@ -45,7 +54,7 @@ SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_ti
 
 // Adds a stage's values, with the weights from `first_step` on, to runs of 16 columns that lie `Stride`
 // apart.
-template <int Stride, int Fragments, int Tiles>
+template <int Stride, int Slice = 0, int Fragments, int Tiles>
 SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
                                 const Weights<kBlockKeys> (&weights)[Fragments], int first_step, Stage values,
                                 int first_column) {
@@ -54,9 +63,10 @@ SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
 #pragma unroll
     for (int key = 0; key < kStageKeys; key += 16) {
 #pragma unroll
-        for (int j = 0; j < Tiles; j += 2) {
+        for (int own = 0; own < kSliceTiles<Slice, Tiles, Stride>; own += 2) {
+            const int j = Slice * kSliceTiles<0, Tiles, Stride> + own;
             u32 b[4];
-            ldmatrix_x4<true>(b, Stage::moved(own_value, key, j / 2 * Stride / kChunkColumns));
+            ldmatrix_x4<true>(b, Stage::moved(own_value, key, own / 2 * Stride / kChunkColumns));
 #pragma unroll
             for (int f = 0; f < Fragments; ++f) {
                 mma<Element>(output[f][j], weights[f][first_step + key / 16], b[0], b[1]);
@@ -69,10 +79,10 @@ SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
 #else
 
 // One ldmatrix brings 16 keys by 32 columns, which are two steps of k.
-template <int Keys, int Fragments, int Tiles>
+template <int Keys, int Slice = 0, int Fragments, int Tiles>
 SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_tile, Queries queries,
                               int first_row, Stage keys, int first_key) {
-    constexpr int kSteps = kHeadDim / 16;
+    constexpr int kSteps = kSliceColumns<Slice> / 16;
     const int lane = operand_lane();
     const u32 own_query = queries.address(first_row + lane % 16, lane / 16);
     const u32 own_key = keys.address(first_key + lane % 16, lane / 16);
@@ -88,7 +98,8 @@ SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_ti
             u32 a[Fragments][4];
 #pragma unroll
             for (int f = 0; f < Fragments; ++f) {
-                ldmatrix_x4(a[f], Queries::moved(own_query, f * kFragmentRows, 2 * step));
+                ldmatrix_x4(a[f], Queries::moved(own_query, f * kFragmentRows,
+                                                 Slice * kStageColumns / kChunkColumns + 2 * step));
             }
 #pragma unroll
             for (int j = 0; j < Keys / 8; ++j) {
@@ -104,7 +115,7 @@ SMF_DEVICE void multiply_keys(float (&scores)[Fragments][Tiles][4], int first_ti
 
 // One ldmatrix brings 32 keys by a run of 16 columns. It transposes pairs of bytes, so a word holds an even
 // and an odd column of two keys; the even columns go to a run's first tile, and the odd ones to its second.
-template <int Stride, int Fragments, int Tiles>
+template <int Stride, int Slice = 0, int Fragments, int Tiles>
 SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
                                 const Weights<kBlockKeys> (&weights)[Fragments], int first_step, Stage values,
                                 int first_column) {
@@ -113,9 +124,10 @@ SMF_DEVICE void multiply_values(float (&output)[Fragments][Tiles][4],
 #pragma unroll
     for (int key = 0; key < kStageKeys; key += kWarpSize) {
 #pragma unroll
-        for (int j = 0; j < Tiles; j += 2) {
+        for (int own = 0; own < kSliceTiles<Slice, Tiles, Stride>; own += 2) {
+            const int j = Slice * kSliceTiles<0, Tiles, Stride> + own;
             u32 codes[4];
-            ldmatrix_x4<true>(codes, Stage::moved(own_value, key, j / 2 * Stride / kChunkBytes));
+            ldmatrix_x4<true>(codes, Stage::moved(own_value, key, own / 2 * Stride / kChunkBytes));
 #pragma unroll
             for (int step = 0; step < 2; ++step) {
                 const uint2 low = widen_e4m3<Element, true>(codes[2 * step]);

@@ -1,6 +1,7 @@
 // Brings a tile's queries, and then its keys and values, from their pages into shared memory.
 //
 //   WARPS   STAGES   STAGE_KEYS   keys or values in one stage; divides BLOCK_KEYS
+//   STAGE_COLUMNS   defined if a stage holds only a slice of the head; a multiple of 128 bytes
 #pragma once
 
 #include "attention/tile.cuh"
@@ -13,13 +14,21 @@ constexpr int kWarps = WARPS;
 constexpr int kStages = STAGES;
 constexpr int kStageKeys = STAGE_KEYS;
 constexpr int kBlockParts = kBlockKeys / kStageKeys;
+#ifdef STAGE_COLUMNS
+constexpr int kStageColumns = STAGE_COLUMNS;
+#else
+constexpr int kStageColumns = kHeadDim;
+#endif
+constexpr int kSlices = ceil_div(kHeadDim, kStageColumns);
+static_assert(kBlockParts == 1 || kSlices == 1, "a block is staged by keys or by columns");
 constexpr int kChunkColumns = kChunkBytes / sizeof(Element);
 constexpr int kPanels = ceil_div(kHeadDim, SMF_ATTENTION_PANEL_COLUMNS);
 
-// `Rows` whole heads of T in shared memory, as panels whose rows are 128 bytes, or 64 where that saves room.
-template <int Rows, class T>
+// `Rows` heads or slices of T in shared memory, as panels whose rows are 128 bytes, or 64 where that saves
+// room.
+template <int Rows, class T, int Width = kHeadDim>
 struct HeadTile {
-    static constexpr int kBytes = smf_attention_tile_bytes(Rows, kHeadDim, sizeof(T));
+    static constexpr int kBytes = smf_attention_tile_bytes(Rows, Width, sizeof(T));
     static constexpr int kRowBytes = kBytes / Rows % 128 == 0 ? 128 : 64;
     static constexpr int kPanelBytes = Rows * kRowBytes;
     static constexpr int kPanelCount = kBytes / kPanelBytes;
@@ -44,14 +53,14 @@ struct HeadTile {
         return lane_index() % kPanelChunks;
     }
 
-    // Calls copy(panel, column) for those of this lane's chunks that lie within the head.
+    // Calls copy(panel, column) for those of this lane's chunks that lie within the width.
     template <class Copy>
     static SMF_DEVICE void for_own_chunks(Copy copy) {
         constexpr int kColumns = kRowBytes / sizeof(T);
 #pragma unroll
         for (int panel = 0; panel < kPanelCount; ++panel) {
             const int column = panel * kColumns + own_chunk() * (kColumns / kPanelChunks);
-            if ((panel + 1) * kColumns <= kHeadDim || column < kHeadDim) {
+            if ((panel + 1) * kColumns <= Width || column < Width) {
                 copy(panel, column);
             }
         }
@@ -59,7 +68,7 @@ struct HeadTile {
 };
 
 using Queries = HeadTile<kTileRows, Element>;
-using Stage = HeadTile<kStageKeys, Cached>;
+using Stage = HeadTile<kStageKeys, Cached, kStageColumns>;
 
 // ldmatrix gives a lane four neighbouring columns of fp8 keys. So that it gives it the same four of the
 // queries, each 16 columns of those are stored as their even pairs and then their odd ones.
@@ -92,7 +101,7 @@ SMF_DEVICE void load_queries(const Call &call, const Tile &tile, Queries queries
 class KeyValueStream {
   public:
     static constexpr int kBytes =
-        smf_attention_staging_bytes(kTileRows, kStageKeys, kStages, kHeadDim, sizeof(Cached));
+        smf_attention_sliced_bytes(kTileRows, kStageKeys, kStages, kHeadDim, kStageColumns, sizeof(Cached));
 
     // The queries arrive with the first stage.
     SMF_DEVICE KeyValueStream(const Call &call, const Tile &tile)
@@ -134,7 +143,7 @@ class KeyValueStream {
     }
 
   private:
-    static constexpr int kSteps = 2 * kBlockParts;
+    static constexpr int kSteps = 2 * kBlockParts * kSlices;
     static constexpr int kWarpRows = kStageKeys / kWarps;
     static constexpr int kCopyRows = Stage::kCopyRows;
     static constexpr int kCopies = kWarpRows / kCopyRows;
@@ -177,15 +186,19 @@ class KeyValueStream {
 
     SMF_DEVICE void request(Stage stage) {
         if (step < tile.blocks.end * kSteps) {
-            const bool values = step % kSteps >= kBlockParts;
-            const u64 own = call.has_page(pages[0])
-                                ? u64(call.cached(values, pages[0], own_key(step), tile.kv_head()))
-                                : 0;
+            const bool values = step % kSteps >= kSteps / 2;
+            const int first_column = step % kSlices * kStageColumns;
+            const u64 own =
+                call.has_page(pages[0])
+                    ? u64(call.cached(values, pages[0], own_key(step), tile.kv_head()) + first_column)
+                    : 0;
 #pragma unroll
             for (int copy = 0; copy < kCopies; ++copy) {
                 const auto *row = reinterpret_cast<const Cached *>(from_lane(own, copied_row(copy)));
-                Stage::for_own_chunks(
-                    [&](int panel, int column) { fetch(stage, copy, panel, row + column, row != nullptr); });
+                Stage::for_own_chunks([&](int panel, int column) {
+                    const bool in_head = kHeadDim % kStageColumns == 0 || first_column + column < kHeadDim;
+                    fetch(stage, copy, panel, row + column, row != nullptr && in_head);
+                });
             }
         }
         cp_async_commit();

@@ -132,6 +132,55 @@ Test(slow_counters, an_fp8_cache_whose_heads_fill_no_whole_line) {
     rig_close(&on);
 }
 
+/* Gemma 4's global layers. */
+Test(slow_counters, heads_of_512) {
+    static const char *const cases[][3] = {
+        {"h100", "", "bf16"}, {"t4", "", "f16"}, {"l4", FP8_CACHE, "bf16"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        rig on =
+            rig_open(cases[i][0], SM_COUNT, test_text("heads: 4, kv_heads: 1, head_dim: 512%s", cases[i][1]),
+                     test_text("dtype: %s", cases[i][2]), SMF_PLAN_BEST);
+        check_prefill(&on);
+        check_decode_reads_once(&on);
+        rig_close(&on);
+    }
+}
+
+typedef struct cost {
+    uint64_t instructions, products, key_bytes;
+} cost;
+
+static cost cost_of(const char *form, sequence only) {
+    rig on = rig_open("rtx-3090", SM_COUNT, test_text(LLAMA_HEADS "%s", form), "dtype: bf16", SMF_PLAN_BEST);
+    result got = run_batch(&on, &(batch){.sequences = {only}, .count = 1, .rounded = true});
+    const smf_sim_launch *launch = launch_named(&on, only.tokens > 1 ? "prefill" : "decode");
+    cr_expect_eq(launch->total.shared_bank_conflicts, 0, "%s", launch->kernel);
+    cost found = {launch->total.instructions, launch->total.mma_instructions,
+                  traffic_at(launch, got.k).read_bytes};
+    rig_close(&on);
+    return found;
+}
+
+Test(slow_counters, hidden_blocks_are_neither_read_nor_multiplied) {
+    cr_expect_eq(cost_of(", chunk: 256", (sequence){1, 1000}).key_bytes,
+                 (uint64_t)(1000 - 768) * KEY_VALUES * 2);
+    cr_expect_eq(cost_of(", chunk: 256", (sequence){512, 512}).products,
+                 2 * cost_of(", chunk: 256", (sequence){256, 256}).products);
+    /* Each tile sees three of the eight blocks, and those at the ends two. */
+    cr_expect_eq(cost_of(", window: 65, causal: false", (sequence){512, 512}).products * 64,
+                 cost_of(", causal: false", (sequence){512, 512}).products * (3 * 8 - 2));
+}
+
+Test(slow_counters, sinks_and_spans_cost_little) {
+    const sequence calls[] = {{64, 640}, {1, 640}};
+    for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {
+        cost plain = cost_of("", calls[i]), hooked = cost_of(", sinks: true, spans: true", calls[i]);
+        cr_expect(hooked.products == plain.products && hooked.key_bytes == plain.key_bytes);
+        cr_expect_leq(hooked.instructions, plain.instructions * 104 / 100, "%.3f",
+                      (double)hooked.instructions / (double)plain.instructions);
+    }
+}
+
 Test(counters, h100) {
     check_counters("h100", "bf16");
 }

@@ -76,7 +76,15 @@ Test(slow_results, more_heads_to_one_than_a_tile_holds) {
 Test(slow_results, the_widest_heads) {
     check_op("t4", "heads: 2, kv_heads: 1, head_dim: 256", "dtype: f16", 16, SMF_PLAN_BEST);
     check_op("h100", "heads: 2, kv_heads: 1, head_dim: 256, softcap: 50", "dtype: bf16", 100, SMF_PLAN_BEST);
+    check_op("l4", "heads: 1, kv_heads: 1, head_dim: 512", "dtype: f32", 16, SMF_PLAN_BEST);
+}
+
+Test(slow_results, heads_that_come_in_slices) {
     check_op("l4", "heads: 1, kv_heads: 1, head_dim: 512", "dtype: bf16", 16, SMF_PLAN_BEST);
+    check_op("t4", "heads: 3, kv_heads: 1, head_dim: 336, chunk: 700, sinks: true" FP8_CACHE, "dtype: f16", 5,
+             SMF_PLAN_BEST);
+    check_op("b200", "heads: 2, kv_heads: 1, head_dim: 272, window: 600, softcap: 8", "dtype: bf16", 7,
+             SMF_PLAN_BEST);
 }
 
 Test(slow_results, unsegmented_routes_are_right_and_differ) {

@@ -99,13 +99,15 @@ static void measure(inputs *in, const batch *work) {
     sizes->table_stride = smf_ceil_div(sizes->max_kv_len, sizes->page_size);
 }
 
-/* Fills one sequence, taking pages from the last down. Positions before the window are left unwritten. */
+/* Fills one sequence, taking pages from the last down. Positions before the window or chunk are left
+ * unwritten. */
 static void fill_sequence(inputs *in, const smf_op_desc *op, const sequence *one, int index,
                           int32_t *free_pages) {
     int64_t page_size = in->sizes.page_size;
     int64_t q_width = (int64_t)op->heads * op->head_dim, kv_width = (int64_t)op->kv_heads * op->head_dim;
     int past = one->keys - one->tokens;
-    for (int key = op->window ? (int)smf_max(past + 1 - op->window, 0) : 0; key < one->keys; key++) {
+    int first = op->chunk ? past - past % op->chunk : 0;
+    for (int key = op->window ? (int)smf_max(past + 1 - op->window, first) : first; key < one->keys; key++) {
         int32_t *page = &in->table[index * in->sizes.table_stride + key / page_size];
         *page = *page < 0 ? --*free_pages : *page;
         int64_t row = (*page * page_size + key % page_size) * kv_width;
@@ -139,6 +141,8 @@ static inputs make_inputs(const smf_op_desc *op, const batch *work) {
         in.k_scale = scales_from(1.1F, op->kv_heads);
         in.v_scale = scales_from(0.7F, op->kv_heads);
     }
+    in.sink_logits = op->sinks ? scales_from(9, op->heads) : NULL;
+    in.span_ends = op->spans ? take((size_t)in.sizes.tokens, sizeof *in.span_ends) : NULL;
     size_t entries = (size_t)(work->count * in.sizes.table_stride);
     in.table = memset(take(entries, sizeof *in.table), 0xFF, entries * sizeof *in.table);
     int32_t free_pages = (int32_t)in.sizes.pages;
@@ -197,6 +201,9 @@ static result run_on(const smf_context *context, const batch *work, size_t route
     args.v = place_as(&on, desc->weight_dtype, in.v, in.cache_count);
     args.k_scale = in.k_scale ? place_as(&on, SMF_DTYPE_F32, in.k_scale, (size_t)desc->kv_heads) : NULL;
     args.v_scale = in.v_scale ? place_as(&on, SMF_DTYPE_F32, in.v_scale, (size_t)desc->kv_heads) : NULL;
+    args.sink_logits =
+        in.sink_logits ? place_as(&on, SMF_DTYPE_F32, in.sink_logits, (size_t)desc->heads) : NULL;
+    args.span_ends = in.span_ends ? place(&on, in.span_ends, (size_t)args.tokens * sizeof(int32_t)) : NULL;
     /* Zeros, so that a NaN in the result is one that was written. */
     args.out = place_as(&on, args.out_dtype, take(in.q_count, sizeof(float)), in.q_count);
     args.lse = work->rounded ? NULL

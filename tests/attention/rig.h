@@ -32,6 +32,8 @@ typedef struct inputs {
     float *q, *k, *v;
     int32_t *table, starts[MAX_SEQUENCES + 1], lengths[MAX_SEQUENCES];
     float *k_scale, *v_scale; /* NULL unless the cache is fp8 */
+    float *sink_logits;       /* NULL unless it has sinks */
+    int32_t *span_ends;       /* zeros, or NULL unless it has spans */
     size_t q_count, cache_count;
     smf_attention_args sizes;
 } inputs;

@@ -11,7 +11,7 @@ static const smf_op_plan *op_of(const char *device, const char *op, const char *
 
 Test(variants, every_head_size_in_steps_of_16_gets_tensor_cores_and_one_arithmetic) {
     for (size_t i = 0; i < SMF_COUNT_OF(DEVICES); i++)
-        for (int head_dim = 16; head_dim <= 256; head_dim += 16)
+        for (int head_dim = 16; head_dim <= 512; head_dim += 16)
             for (int heads = 1; heads < 100; heads += 35) {
                 const char *op = test_text("heads: %d, kv_heads: 1, head_dim: %d", heads, head_dim);
                 const smf_target_plan *target =
@@ -23,7 +23,7 @@ Test(variants, every_head_size_in_steps_of_16_gets_tensor_cores_and_one_arithmet
 
 Test(variants, an_fp8_cache_gets_tensor_cores_too_and_shows_in_the_signature) {
     for (size_t i = 0; i < SMF_COUNT_OF(DEVICES); i++)
-        for (int head_dim = 16; head_dim <= 256; head_dim += 16) {
+        for (int head_dim = 16; head_dim <= 512; head_dim += 16) {
             const char *op = test_text("heads: 36, kv_heads: 1, head_dim: %d" FP8_CACHE, head_dim);
             const smf_plan *plan = plan_attention(DEVICES[i], op, "dtype: f16", SMF_PLAN_BEST);
             ASSERT_CONTAINS(plan->targets[0].ops[0].routes[0].numerics.recipe, "flash-fp8kv-");
@@ -63,7 +63,7 @@ Test(variants, segments_stay_well_below_a_window) {
 
 Test(variants, what_tensor_cores_cannot_take_is_plain) {
     ASSERT_CONTAINS(op_of("h100", "heads: 8, head_dim: 72", "dtype: f16")->routes[0].variant, "plain");
-    ASSERT_CONTAINS(op_of("h100", "heads: 8, head_dim: 320", "dtype: f16")->routes[0].variant, "plain");
+    ASSERT_CONTAINS(op_of("h100", "heads: 8, head_dim: 328", "dtype: f16")->routes[0].variant, "plain");
     ASSERT_CONTAINS(op_of("h100", "heads: 8, head_dim: 64", "dtype: f32")->routes[0].variant, "plain");
     ASSERT_CONTAINS(op_of("t4", "heads: 8, head_dim: 64", "dtype: bf16")->routes[0].variant, "plain");
 }

@@ -135,8 +135,8 @@ Test(faults, attention_on_mma_sync) {
          "__fmaf_rn\\(segment, segment_factor, __fmul_rn\\(total, total_factor\\)\\)",
          "__fmaf_rn(total, total_factor, __fmul_rn(segment, segment_factor))", "prefill_decode_bits",
          OTHER_BITS},
-        {"large scores that are not centred", "*_decode_*", "attention/decode.cu",
-         "softmax\\.centre\\([^;]*;", "", "accuracy", WRONG_VALUE},
+        {"large scores that are not centred", "*_decode_*", "attention/team.cuh",
+         "softmax\\[f\\]\\.centre\\([^;]*;", "", "accuracy", WRONG_VALUE},
         {"a dropped barrier", "*_decode_*", PTX, "(bar|barrier)(\\.cta)?\\.sync[^;]*;", "", "execution",
          "race"},
     };
@@ -163,6 +163,30 @@ Test(slow_faults, attention_with_a_window) {
          "accuracy", "^lse"},
     };
     EXPECT_CAUGHT("targets: sm_75\ndtype: f16\n" SMALL_ATTENTION(", window: 300, softcap: 20"),
+                  "attention_mma_*", faults);
+}
+
+Test(slow_faults, attention_with_sinks_and_spans) {
+    static const fault faults[] = {
+        {"the first head's sink for all", "*_fold_*", "attention/fold.cu", "own, total, head",
+         "own, total, 0", "accuracy", WRONG_VALUE},
+        {"an lse without a sink that leads", "*_decode_*", "attention/softmax.cuh",
+         "kLn2, call\\.sink_logits\\[head\\]", "kLn2, total.log_sum_exp(call)", "accuracy", "^lse"},
+        {"a tile that stops at its first row's span", "*_prefill_*", "attention/tile.cuh",
+         "span_end\\(call, kTileRows - 1\\)", "span_end(call, 0)", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_ATTENTION(", sinks: true, spans: true"),
+                  "attention_mma_*", faults);
+}
+
+Test(slow_faults, attention_with_chunks_and_a_window_on_both_sides) {
+    static const fault faults[] = {
+        {"a chunk that starts one late", "*_prefill_*", "attention/tile.cuh",
+         "chunk_start\\(past \\+ first\\)", "chunk_start(max(past + first - 1, 0))", "accuracy", WRONG_VALUE},
+        {"a window that sees one too far ahead", "*_prefill_*", "attention/tile.cuh", "min\\(kWindow, ",
+         "min(kWindow + 1, ", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_ATTENTION(", window: 40, chunk: 200, causal: false"),
                   "attention_mma_*", faults);
 }
 

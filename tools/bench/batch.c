@@ -5,9 +5,21 @@
 #include "oracle/oracle.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+enum {
+    IMAGE_TOKENS = 256
+};
 
 static double bytes_of(smf_dtype dtype, int64_t count) {
     return (double)smf_bytes_of(smf_number_format_of(dtype), count);
+}
+
+/* With spans, every other run of IMAGE_TOKENS in a prompt is an image. */
+static int64_t span_end(const smf_op_desc *op, const bench_group *group, int64_t position) {
+    int64_t run = position / IMAGE_TOKENS;
+    return op->spans && group->query_len > 1 && run % 2 ? smf_min((run + 1) * IMAGE_TOKENS, group->kv_len)
+                                                        : 0;
 }
 
 /* Adds the group's FLOPs and bytes to the work, and returns the number of pages that it needs. */
@@ -15,7 +27,8 @@ static int64_t count_group(bench_work *work, const bench_group *group) {
     const smf_op_desc *op = &work->call.desc;
     int64_t past = group->kv_len - group->query_len, token_values = (int64_t)op->heads * op->head_dim;
     for (int64_t position = past; position < group->kv_len; position++) {
-        int64_t first = oracle_first_key(op, position), end = oracle_end_key(op, position, group->kv_len);
+        int64_t first = oracle_first_key(op, position),
+                end = smf_max(oracle_end_key(op, position, group->kv_len), span_end(op, group, position));
         work->flops += 4.0 * (double)(group->sequences * (end - first) * token_values);
     }
     int64_t cached =
@@ -33,6 +46,14 @@ void bench_batch_count(bench_work *work) {
         *pages += count_group(work, &work->sizes.groups[i]);
 }
 
+uint32_t bench_batch_options(const bench_work *work) {
+    const smf_operand *operands = work->call.kind->operands;
+    uint32_t options = harness_usual_options(work->call.kind);
+    for (int i = 0; operands[i].pointer.name; i++)
+        options |= (uint32_t)(strcmp(operands[i].pointer.name, "span_ends") == 0) << i;
+    return options;
+}
+
 static int64_t *indices_of(const bench_work *work, const char *name) {
     return work->indices[harness_tensor_of(&work->call, name) - work->call.tensors];
 }
@@ -42,6 +63,7 @@ smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error) 
     int64_t *starts = indices_of(work, "query_starts"), *lengths = indices_of(work, "kv_lengths");
     int64_t *table = indices_of(work, "block_table"),
             columns = harness_tensor_of(&work->call, "block_table")->width;
+    int64_t *span_ends = indices_of(work, "span_ends");
     int64_t left = *harness_size(&work->call, "pages"),
             *free_pages = calloc((size_t)left, sizeof *free_pages);
     if (!free_pages)
@@ -52,6 +74,9 @@ smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error) 
          group++)
         for (int64_t sequence = 0; sequence < group->sequences; sequence++, starts++) {
             starts[1] = starts[0] + group->query_len;
+            for (int64_t position = group->kv_len - group->query_len; span_ends && position < group->kv_len;
+                 position++)
+                *span_ends++ = span_end(&work->call.desc, group, position);
             *lengths++ = group->kv_len;
             for (int64_t entry = 0; entry < columns; entry++, table++) {
                 *table = -1;

@@ -128,7 +128,8 @@ smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const benc
         bench_batch_count(work);
     else if (oracle_of(desc->kind)->choose_sizes)
         oracle_of(desc->kind)->choose_sizes(call, call->shape.rows);
-    SMF_TRY(harness_call_lay_out(call, harness_usual_options(call->kind), error));
+    SMF_TRY(harness_call_lay_out(
+        call, is_batch ? bench_batch_options(work) : harness_usual_options(call->kind), error));
     if (!is_batch)
         count_whole_tensors(work);
     work->copies = copies_to_defeat_cache(rig, work->bytes);

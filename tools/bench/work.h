@@ -81,6 +81,8 @@ smf_status bench_launch_op(bench_rig *rig, const void *state, const bench_work *
 
 /* Sets the flops and bytes of an attention call, and the pages of its cache. */
 void bench_batch_count(bench_work *work);
+/* Returns the optional operands of the call, as harness_call_lay_out takes them. */
+uint32_t bench_batch_options(const bench_work *work);
 /* Fills that call's tables of indices on the host. */
 smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error);
 

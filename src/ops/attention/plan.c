@@ -21,6 +21,10 @@ static bool is_tall(const smf_attention_shape *shape) {
     return shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
 }
 
+static bool has_teams(const smf_attention_shape *shape) {
+    return shape->unit == SMF_ATTENTION_MMA && shape->max_head_dim > SMF_ATTENTION_WARP_HEAD_DIM;
+}
+
 static int max_head_dim(const smf_attention_shape *shape, const smf_problem *problem) {
     return is_tall(shape) && !smf_attention_copies_async(problem) ? shape->max_head_dim / 2
                                                                   : shape->max_head_dim;
@@ -44,6 +48,9 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
     if (op->head_dim > max_head_dim(shape, problem))
         return smf_arena_printf(problem->arena, "registers hold heads of up to %d values, not %d",
                                 max_head_dim(shape, problem), op->head_dim);
+    if (has_teams(shape) && op->head_dim <= SMF_ATTENTION_WARP_HEAD_DIM)
+        return smf_arena_printf(problem->arena, "warps share their rows only for heads of over %d values",
+                                SMF_ATTENTION_WARP_HEAD_DIM);
     if (is_tall(shape) && block_keys > TALL_BLOCK_KEYS)
         return smf_arena_printf(problem->arena, "registers hold blocks of up to %d keys, not %d",
                                 TALL_BLOCK_KEYS, block_keys);
@@ -80,8 +87,8 @@ static const smf_variant_family WGMMA = FAMILY(true, SMF_FEATURE_WGMMA | SMF_FEA
 #define WITH_UNSEGMENTED(...) VARIANT(__VA_ARGS__, false), VARIANT(__VA_ARGS__, true)
 
 enum {
-    MMA_HEAD_DIM = 256,
-    PLAIN_HEAD_DIM = 512
+    MMA_HEAD_DIM = SMF_ATTENTION_WARP_HEAD_DIM,
+    WIDE_HEAD_DIM = 512
 };
 
 /* The columns are the compute unit, the rows of a prefill tile, its warps, and the largest head_dim. */
@@ -91,12 +98,13 @@ static const smf_variant VARIANTS[] = {
     WITH_UNSEGMENTED(MMA, 128, 4, 128),
     WITH_UNSEGMENTED(MMA, 128, 8, MMA_HEAD_DIM),
     WITH_UNSEGMENTED(MMA, 64, 4, MMA_HEAD_DIM),
-    VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, PLAIN_HEAD_DIM, false),
+    WITH_UNSEGMENTED(MMA, 64, 8, WIDE_HEAD_DIM),
+    WITH_UNSEGMENTED(MMA, 32, 4, WIDE_HEAD_DIM),
+    VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, WIDE_HEAD_DIM, false),
 };
 
 static smf_numerics exact_numerics(const smf_problem *problem) {
-    return smf_attention_numerics(problem, problem->tensor_cores && problem->op->head_dim <= MMA_HEAD_DIM,
-                                  false);
+    return smf_attention_numerics(problem, problem->tensor_cores, false);
 }
 
 /* Every route serves prefill and decode, so there is one ranking, on a short and a long call of each. */

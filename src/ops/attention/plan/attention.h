@@ -14,6 +14,11 @@ typedef enum smf_attention_unit {
     SMF_ATTENTION_WGMMA,
 } smf_attention_unit;
 
+enum {
+    /* A wider head's output outgrows one warp's registers, so teams of four warps share its rows. */
+    SMF_ATTENTION_WARP_HEAD_DIM = 256
+};
+
 /* A row of the variant table: the prefill kernel. The decode kernel follows from the problem. */
 typedef struct smf_attention_shape {
     smf_attention_unit unit;
@@ -37,7 +42,8 @@ typedef struct smf_attention_kernel {
     smf_attention_order order;
     int rows, packed_heads;
     int warps, threads;
-    int stage_keys, stages;
+    bool is_wide; /* its head is on tensor cores, and past SMF_ATTENTION_WARP_HEAD_DIM */
+    int stage_keys, stage_columns, stages;
     int shared_bytes, registers;
     int blocks_per_sm;
 } smf_attention_kernel;

@@ -32,12 +32,15 @@ static double score_clocks(const smf_attention_kernel *kernel, const smf_problem
         return fmax(at_peak / WGMMA_SHARE, SOFTMAX_CLOCKS + SOFTMAX_WARP_CLOCKS / kernel->warps);
     double multiplying =
         at_peak / (architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE);
-    /* Every warp reads each key and value from shared memory, and the block writes them once. */
-    double reading = flops * (kernel->warps + 1) / kernel->rows / SHARED_BYTES_PER_CLOCK;
+    /* Every warp or team reads each key and value from shared memory, and the block writes them once. */
+    int readers = kernel->is_wide ? kernel->warps / SMF_ATTENTION_DECODE_WARPS : kernel->warps;
+    double reading = flops * (readers + 1) / kernel->rows / SHARED_BYTES_PER_CLOCK;
     if (smf_has_fp8_cache(problem->op)) { /* half the bytes, but every warp widens them all */
         reading /= 2;
-        multiplying += flops / 2 * WIDENING_CLOCKS * kernel->warps / kernel->rows;
+        multiplying += flops / 2 * WIDENING_CLOCKS * readers / kernel->rows;
     }
+    if (kernel->is_wide) /* each warp of a team reads the queries for every block */
+        reading += flops / 2 * SMF_ATTENTION_DECODE_WARPS / kernel->order.block_keys / SHARED_BYTES_PER_CLOCK;
     double idle = fmax(1, sqrt((double)BUSY_WARPS / (kernel->warps * kernel->blocks_per_sm)));
     return hypot(multiplying, reading) * idle;
 }

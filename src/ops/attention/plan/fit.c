@@ -11,6 +11,7 @@ enum {
     MAX_REGISTERS = 255,
     REGISTER_STEP = 8,
     STAGE_BYTES = 16384,
+    LINE_BYTES = 128, /* the least of a head that a stage takes */
     HELD_STAGE_HEAD_DIM = 128,
     HELD_STAGE_REGISTERS = 48,
     PREFILL_STAGES = 3,
@@ -30,27 +31,39 @@ static int cached_bytes(const smf_problem *problem) {
 }
 
 static int staged_bytes(const smf_attention_kernel *kernel, const smf_problem *problem, int stages) {
-    return smf_attention_staging_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim,
-                                       cached_bytes(problem)) +
-           (kernel->decode ? smf_attention_exchange_bytes(kernel->rows, kernel->order.block_keys)
-                           : SMF_ATTENTION_CONTROL_BYTES);
+    bool has_teams = kernel->decode || kernel->is_wide;
+    return smf_attention_sliced_bytes(kernel->rows, kernel->stage_keys, stages, problem->op->head_dim,
+                                      kernel->stage_columns, cached_bytes(problem)) +
+           (has_teams ? smf_attention_exchange_bytes(kernel->rows, kernel->order.block_keys) : 0) +
+           (kernel->decode ? 0 : SMF_ATTENTION_CONTROL_BYTES);
 }
 
-/* Without cp.async the stage in flight waits in registers, and wide heads leave none for that. */
+/* Without cp.async the stage in flight waits in registers, and large whole heads leave none for that. */
 static int most_stages(const smf_attention_kernel *kernel, const smf_problem *problem) {
     if (smf_attention_copies_async(problem))
-        return kernel->decode ? DECODE_STAGES : PREFILL_STAGES;
-    return problem->op->head_dim <= HELD_STAGE_HEAD_DIM ? 2 : 1;
+        return kernel->decode || kernel->is_wide ? DECODE_STAGES : PREFILL_STAGES;
+    return kernel->is_wide || problem->op->head_dim <= HELD_STAGE_HEAD_DIM ? 2 : 1;
 }
 
-/* A decode stage holds a whole block of keys. Prefill stages are halved until they fit in shared memory. */
+/* Cuts a wide head into slices, which are halved until the least stages fit. */
+static void fit_slices(smf_attention_kernel *kernel, const smf_problem *problem, int stage_bytes,
+                       int budget) {
+    kernel->stage_columns = stage_bytes / kernel->stage_keys / cached_bytes(problem);
+    while (kernel->stage_columns * cached_bytes(problem) > LINE_BYTES &&
+           staged_bytes(kernel, problem, kernel->stages) > budget)
+        kernel->stage_columns /= 2;
+}
+
+/* A team's stage holds a whole block of keys. Other stages are halved until they fit in shared memory. */
 static bool fit_stages(smf_attention_kernel *kernel, const smf_problem *problem, int budget) {
     int most = most_stages(kernel, problem);
     int stage_bytes = smf_attention_copies_async(problem) ? STAGE_BYTES : STAGE_BYTES / 2;
     int copy_rows = smf_has_fp8_cache(problem->op) ? FP8_COPY_ROWS : COPY_ROWS;
     kernel->stages = (int)smf_min(most, 2);
     kernel->stage_keys = kernel->order.block_keys;
-    while (!kernel->decode && kernel->stage_keys > kernel->warps * copy_rows &&
+    if (kernel->is_wide)
+        fit_slices(kernel, problem, kernel->decode ? STAGE_BYTES : stage_bytes, budget);
+    while (!kernel->decode && !kernel->is_wide && kernel->stage_keys > kernel->warps * copy_rows &&
            (smf_attention_tile_bytes(kernel->stage_keys, problem->op->head_dim, cached_bytes(problem)) >
                 stage_bytes ||
             staged_bytes(kernel, problem, kernel->stages) > budget))
@@ -90,6 +103,8 @@ static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_prob
         .packed_heads = smf_attention_group(problem),
         .warps = shape->warps,
         .threads = shape->warps * WARP,
+        .is_wide = shape->unit == SMF_ATTENTION_MMA && problem->op->head_dim > SMF_ATTENTION_WARP_HEAD_DIM,
+        .stage_columns = problem->op->head_dim,
         .registers = MAX_REGISTERS,
     };
     switch (shape->unit) {
@@ -113,7 +128,7 @@ static int decode_rows(const smf_problem *problem) {
     int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
     int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;
     int spare = DECODE_ROW_REGISTERS - (smf_attention_copies_async(problem) ? 0 : HELD_STAGE_REGISTERS);
-    int most = spare / (scores + 2 * outputs + 16) * SMF_ATTENTION_FRAGMENT_ROWS;
+    int most = (int)smf_max(spare / (scores + 2 * outputs + 16), 1) * SMF_ATTENTION_FRAGMENT_ROWS;
     int group = smf_attention_group(problem);
     return (int)smf_round_up(smf_ceil_div(group, smf_ceil_div(group, most)), SMF_ATTENTION_FRAGMENT_ROWS);
 }

@@ -135,6 +135,7 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
         {"DECODE", kernel->decode, kernel->unit == SMF_ATTENTION_PLAIN},
         {"WARPS", kernel->warps, is_mma},
         {"STAGE_KEYS", kernel->stage_keys, is_mma},
+        {"STAGE_COLUMNS", kernel->stage_columns, kernel->is_wide},
         {"STAGES", kernel->stages, is_mma || is_wgmma},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(defines); i++)
@@ -143,8 +144,9 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
 }
 
 static const char *source_stem(const smf_attention_kernel *kernel) {
-    return kernel->decode && kernel->unit == SMF_ATTENTION_MMA ? "decode"
-                                                               : smf_attention_unit_name(kernel->unit);
+    if (kernel->decode && kernel->unit == SMF_ATTENTION_MMA)
+        return "decode";
+    return kernel->is_wide ? "wide" : smf_attention_unit_name(kernel->unit);
 }
 
 static smf_launch *launch_tiles(const route_plan *plan, const smf_attention_kernel *kernel,
@@ -273,13 +275,20 @@ static smf_expression most_pieces(const route_plan *plan) {
     return SMF_DRAFT_TEXT(plan->draft, "min(sequences, %s) * %s", plan->shares, segments);
 }
 
-static int totals_in_workspace(const route_plan *plan) {
-    const smf_attention_kernel *kernel = &plan->prefill;
-    bool needed = kernel->unit == SMF_ATTENTION_MMA && kernel->order.segment_levels > 0;
-    return needed ? smf_attention_totals_bytes(kernel->rows, plan->problem->op->head_dim) : 0;
+/* Returns the bytes for each CTA. Decode keeps its totals in registers, unless the head is wide. */
+static int totals_in_workspace(const route_plan *plan, const smf_attention_kernel *kernel) {
+    int head_dim = plan->problem->op->head_dim;
+    if (kernel->unit != SMF_ATTENTION_MMA || kernel->order.segment_levels == 0 ||
+        (kernel->decode && !kernel->is_wide))
+        return 0;
+    return kernel->is_wide
+               ? SMF_ATTENTION_DECODE_WARPS *
+                     smf_attention_totals_bytes(kernel->rows, smf_attention_team_columns(head_dim))
+               : smf_attention_totals_bytes(kernel->rows, head_dim);
 }
 
-/* The workspace holds the list of splits, then decode's partial results, then prefill's totals. */
+/* The workspace holds the list of splits, then decode's partial results, then the totals of prefill or
+ * decode. */
 static void plan_workspace(route_plan *plan) {
     smf_draft *draft = plan->draft;
     int limit = smf_attention_decode_limit(&plan->decode);
@@ -293,8 +302,12 @@ static void plan_workspace(route_plan *plan) {
     plan->arguments =
         SMF_DRAFT_TEXT(draft, "%s; %s; %" PRIu32 " / page_size; %s; %s * %d; %s; %d", partials, totals,
                        UINT32_MAX, slots, plan->decodes, limit, plan->fold_rows, plan->problem->op->window);
-    draft->route.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + (%s) * %s * %d", totals, plan->prefills,
-                                                  plan->prefill_blocks, totals_in_workspace(plan));
+    smf_expression bytes = SMF_DRAFT_TEXT(draft, "(%s) * %s * %d", plan->prefills, plan->prefill_blocks,
+                                          totals_in_workspace(plan, &plan->prefill));
+    int decode_bytes = totals_in_workspace(plan, &plan->decode);
+    if (decode_bytes > 0)
+        bytes = SMF_DRAFT_TEXT(draft, "max(%s, kv_heads * %s * %d)", bytes, plan->fold_rows, decode_bytes);
+    draft->route.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + %s", totals, bytes);
 }
 
 static void set_boundaries(const route_plan *plan) {

@@ -33,7 +33,8 @@ SMF_API size_t smf_dtype_size(smf_dtype dtype);
     X(SMF_OP_QUANTIZE, 7, "quantize")                                                                        \
     X(SMF_OP_LOG_SOFTMAX, 8, "log_softmax")                                                                  \
     X(SMF_OP_ROUTING, 9, "routing")                                                                          \
-    X(SMF_OP_COMBINE, 10, "combine")
+    X(SMF_OP_COMBINE, 10, "combine")                                                                         \
+    X(SMF_OP_GROUPED_GEMM, 11, "grouped_gemm")
 
 typedef enum smf_op_kind {
 #define SMF_OP_KIND_ENUMERATOR(name, value, text) name = (value),

@@ -31,8 +31,11 @@ typedef struct smf_pack_args {
     size_t packed_bytes;
 } smf_pack_args;
 
-/* The size of a GEMM's packed weights; 0 if they are not quantised. */
+/* The size of a GEMM's packed weights, with all of its experts; 0 if they are not quantised. */
 SMF_API size_t smf_op_packed_bytes(const smf_op *op);
+/* The size of what one call of smf_pack writes. A grouped GEMM's experts are packed one at a time, and lie
+ * this far apart. */
+SMF_API size_t smf_op_packed_matrix_bytes(const smf_op *op);
 /* Fills args->packed, on several threads, and sets *layout, which each call must pass with those bytes. They
  * can be copied to the device, or stored. An error names the tensor at fault. */
 SMF_API smf_status smf_pack(const smf_op *op, const smf_pack_args *args, uint64_t *layout, smf_error *error);

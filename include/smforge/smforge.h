@@ -14,6 +14,7 @@
 #include <smforge/engine.h>
 #include <smforge/experts.h>
 #include <smforge/fleet.h>
+#include <smforge/grouped.h>
 #include <smforge/memory.h>
 #include <smforge/op.h>
 #include <smforge/pack.h>

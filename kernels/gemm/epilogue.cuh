@@ -11,7 +11,7 @@ SMF_DEVICE void scale_and_bias(const Problem &p, float (&sums)[Count], Place pla
     if (kScalesRows && p.x_scale != nullptr) {
 #pragma unroll
         for (int i = 0; i < Count; ++i) {
-            sums[i] = __fmul_rn(sums[i], p.x_scale[min(place(i).x, p.m - 1)]);
+            sums[i] = __fmul_rn(sums[i], p.x_scale[p.scale_row(min(place(i).x, p.m - 1))]);
         }
     }
     if (kScalesColumns && p.w_scale != nullptr) {
@@ -35,7 +35,7 @@ SMF_DEVICE bool writes_floats(const Problem &p) {
 // The address of a Run of values in a y that holds T.
 template <class Run, class T = Run>
 SMF_DEVICE Run *output_at(const Problem &p, int2 at) {
-    return reinterpret_cast<Run *>(static_cast<T *>(p.y) + at.x * p.y_stride + at.y);
+    return reinterpret_cast<Run *>(static_cast<T *>(p.y) + p.y_offset(at.x) + at.y);
 }
 
 template <class T, int Count, class Place>

@@ -12,14 +12,6 @@
 #define STORES DirectStores()
 #endif
 
-#if GEMM_UNPACKS && GEMM_GROUP
-#define RECORDS_PARAMETER , const __grid_constant__ TensorMap records
-#define RECORDS records
-#else
-#define RECORDS_PARAMETER
-#define RECORDS w
-#endif
-
 using namespace smf;
 
 constexpr int kProducerWarps = SMF_GEMM_PRODUCER_WARPS(kWgmma, kMathWarps);
@@ -27,25 +19,21 @@ constexpr bool kMovesRegisters = kProducerWarps == 4;
 constexpr int kProducerRegisters = 40;
 constexpr int kMathRegisters = 232;
 
-// Visits this block's part of every piece of work that falls to its cluster.
-//
-// TMA takes several times longer over a row outside the tensor than over one inside. So a tile that would
-// stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
-// eight columns, which keeps stores aligned, or by whole blocks of rows that share scales.
+// Visits this block's part of every piece of work that falls to its cluster. The last tiles move back along m
+// as they do along n.
 template <class Visit>
 static SMF_DEVICE void for_each_tile(const Problem &p, Visit visit) {
     const Schedule<kTileM * kClusterSize, kTileN, !kReplay> schedule(p);
     for (u32 index = blockIdx.x / kClusterSize; index < schedule.count(); index += gridDim.x / kClusterSize) {
         Work work = schedule[index];
         work.m0 = min(work.m0 + cluster_rank() * kTileM, max(p.m - kTileM, 0));
-        constexpr int step = kUnpacks || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
-        work.n0 = min(work.n0, max(p.n - kTileN + step - 1, 0) & -step);
+        work.n0 = column_within(work.n0, p.n);
         visit(work);
     }
 }
 
 static SMF_DEVICE void produce(const Problem &p, TmaProducer producer) {
-    tma_prefetch_map(producer.w);
+    tma_prefetch_map(producer.w.values);
     tma_prefetch_map(producer.x);
     wait_for_earlier_kernels();
     for_each_tile(p, [&](const Work &work) { producer.load(work); });
@@ -67,8 +55,7 @@ static SMF_DEVICE void consume(const Problem &p, WarpPlace warp, Stores stores) 
 
 extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
                                                      GEMM_BLOCKS_PER_SM)
-    SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x,
-              const __grid_constant__ TensorMap w RECORDS_PARAMETER OUTPUT_PARAMETER) {
+    SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x, GEMM_MAP_PARAMETERS OUTPUT_PARAMETER) {
     const Problem p = GEMM_PROBLEM;
     const int warp = warp_index();
     if (threadIdx.x == 0) {
@@ -85,7 +72,7 @@ extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarp
             registers_shrink<kProducerRegisters>();
         }
         if (warp == kMathWarps && elect_one()) {
-            produce(p, TmaProducer{x, w, RECORDS, min(m, kTileM)});
+            produce(p, TmaProducer{x, GEMM_MAPS, min(m, kTileM)});
         }
         __syncwarp();
         let_later_kernels_start();

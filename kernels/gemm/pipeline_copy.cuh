@@ -1,41 +1,27 @@
 // A pipeline that the math warps fill themselves: with cp.async, or on sm_75 through registers.
 #pragma once
 
+#include "gemm/row_share.cuh"
 #include "gemm/schedule.cuh"
-#include "gemm/tiling.cuh"
 
 namespace smf {
 
 constexpr int kThreads = kMathWarps * kWarpSize;
 
-// One thread's share of copying `Rows` rows of an operand whose values have `Bits` bits: the same 16 bytes of
-// k in every kRowStep-th row.
+// One thread's share of copying consecutive rows of an operand.
 template <int Rows, int Bits>
 struct RowCopier {
-    static constexpr int kBytes = kStageK * Bits / 8;
-    static constexpr int kRowChunks = kBytes / kChunkBytes;
-    static constexpr int kRowStep = kThreads / kRowChunks;
-    static constexpr int kCopies = Rows / kRowStep;
-    static constexpr int kPanelBytes = kBytes < SMF_GEMM_PANEL_BYTES ? kBytes : SMF_GEMM_PANEL_BYTES;
-    static_assert(kThreads % kRowChunks == 0 && Rows % kRowStep == 0, "threads must share the rows evenly");
+    using Share = RowShare<Rows, Bits, kThreads>;
 
     const u8 *source;
     i64 step_bytes;
     int rows_left, k_left;
 
-    static SMF_DEVICE int row() {
-        return threadIdx.x / kRowChunks;
-    }
-
-    static SMF_DEVICE int chunk() {
-        return threadIdx.x % kRowChunks;
-    }
-
     SMF_DEVICE RowCopier(const void *data, i64 row_bytes, int rows, int first_row, const Work &work) {
-        const int k = work.k_begin + chunk() * (kChunkBytes * 8 / Bits);
-        source = static_cast<const u8 *>(data) + (first_row + row()) * row_bytes + u32(k) * Bits / 8;
-        step_bytes = kRowStep * row_bytes;
-        rows_left = rows - first_row - row();
+        const int k = work.k_begin + Share::first_k();
+        source = static_cast<const u8 *>(data) + (first_row + Share::row()) * row_bytes + u32(k) * Bits / 8;
+        step_bytes = Share::kRowStep * row_bytes;
+        rows_left = rows - first_row - Share::row();
         k_left = work.k_end - k;
     }
 
@@ -44,32 +30,18 @@ struct RowCopier {
     SMF_DEVICE void read_next(Copy copy) {
         const int rows = k_left > 0 ? rows_left : 0;
 #pragma unroll
-        for (int i = 0; i < kCopies; ++i) {
-            copy(i, source + i * step_bytes, i * kRowStep < rows);
+        for (int i = 0; i < Share::kCopies; ++i) {
+            copy(i, source + i * step_bytes, i * Share::kRowStep < rows);
         }
-        source += kBytes;
+        source += Share::kBytes;
         k_left -= kStageK;
-    }
-
-    // Calls write(i, address) for each of them, given the operand's first panel.
-    template <class Write>
-    static SMF_DEVICE void for_places(u32 first, Write write) {
-#pragma unroll
-        for (int i = 0; i < kCopies; ++i) {
-            write(i, destination(first, i));
-        }
-    }
-
-    static SMF_DEVICE u32 destination(u32 first, int i) {
-        using Tile = SwizzledTile<kPanelBytes>;
-        const Tile panel{first + chunk() / Tile::kChunks * Rows * kPanelBytes};
-        const int whole_groups = i * kRowStep / 8 * 8; // these leave the swizzle as it is
-        return panel.address(row() + i * kRowStep % 8, chunk() % Tile::kChunks) + whole_groups * kPanelBytes;
     }
 };
 
 // The same for the records of packed weights, of which the first threads copy one chunk each.
 struct RecordCopier {
+    using Share = RecordCopier;
+
     static constexpr int kBlockChunks = kStageRecordBytes / kChunkBytes;
     static constexpr int kChunks = kTileN / SMF_PACKED_BLOCK_ROWS * kBlockChunks;
     static_assert(kChunks <= kThreads, "each thread copies at most one chunk of records");
@@ -113,9 +85,23 @@ struct RecordCopier {
     }
 };
 
+// A pipeline's members after x, from GEMM_WEIGHT_PARAMETERS.
+// clang-format off
+#if GEMM_UNPACKS
+#define GEMM_WEIGHT_COPIERS(work)                                                                            \
+    {values, row_bytes, ceil_div(n, SMF_PACKED_BLOCK_ROWS) * SMF_PACKED_BLOCK_ROWS, (work).n0, work},        \
+    {GEMM_WEIGHTS, n, work}
+#else
+#define GEMM_WEIGHT_COPIERS(work) {w, w_stride * i64(sizeof(In)), n, (work).n0, work}
+#endif
+// clang-format on
+
+template <class InputCopier = RowCopier<kTileM, 8 * sizeof(In)>>
 struct CopyPipeline {
-    RowCopier<kTileM, 8 * sizeof(In)> x;
-    RowCopier<kTileN, kWeightBits> w;
+    using WeightCopier = RowCopier<kTileN, kWeightBits>;
+
+    InputCopier x;
+    WeightCopier w;
     RecordCopier records;
     int filling = 0;
 
@@ -139,7 +125,7 @@ struct CopyPipeline {
     template <class Copier>
     static SMF_DEVICE void copy_next(Copier &copier, u32 first) {
         copier.read_next([&](int i, const u8 *from, bool valid) {
-            cp_async_16(copier.destination(first, i), from, valid);
+            cp_async_16(Copier::Share::destination(first, i), from, valid);
         });
     }
 
@@ -160,8 +146,8 @@ struct CopyPipeline {
 #else
     static_assert(kStages == 2, "registers hold only one stage ahead");
 
-    uint4 x_held[decltype(x)::kCopies];
-    uint4 w_held[decltype(w)::kCopies];
+    uint4 x_held[InputCopier::Share::kCopies];
+    uint4 w_held[WeightCopier::Share::kCopies];
     uint4 record_held;
 
     SMF_DEVICE void start() {
@@ -177,8 +163,10 @@ struct CopyPipeline {
 
     SMF_DEVICE u32 acquire() {
         const u32 stage = next_stage();
-        x.for_places(x_panel(stage, 0).base, [&](int i, u32 to) { store_shared(to, x_held[i]); });
-        w.for_places(w_panel(stage, 0).base, [&](int i, u32 to) { store_shared(to, w_held[i]); });
+        InputCopier::Share::for_places(x_panel(stage, 0).base,
+                                       [&](int i, u32 to) { store_shared(to, x_held[i]); });
+        WeightCopier::Share::for_places(w_panel(stage, 0).base,
+                                        [&](int i, u32 to) { store_shared(to, w_held[i]); });
         records.for_places(records_of(stage, 0), [&](int, u32 to) { store_shared(to, record_held); });
         __syncthreads();
         return stage;

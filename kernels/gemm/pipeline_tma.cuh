@@ -10,7 +10,7 @@
 namespace smf {
 
 constexpr int kClusterSize = GEMM_CLUSTER;
-constexpr bool kStagesOutput = SMF_GEMM_STAGES_OUTPUT(kWgmma, kSwap, kMathWarps);
+constexpr bool kStagesOutput = !GEMM_GROUPED && SMF_GEMM_STAGES_OUTPUT(kWgmma, kSwap, kMathWarps);
 constexpr int kStagingBytes = kStagesOutput ? SMF_GEMM_STAGING_BYTES(kTileM, kTileN) : 0;
 
 static_assert(kTileN / kClusterSize % 8 == 0, "a block's part of w must be whole swizzle patterns");
@@ -33,12 +33,32 @@ SMF_DEVICE int cluster_rank() {
     return blockIdx.x % kClusterSize;
 }
 
-struct TmaProducer {
-    const TensorMap &x, &w, &records; // the last only for packed weights with groups
-    int x_rows; // in a box: fewer than the tile has when m is small. The sums of the rest are never stored.
-    Ring ring = make_ring();
+// TMA takes several times longer over a row outside the tensor than over one inside. So a tile that would
+// stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
+// eight columns, which keeps stores aligned, or by whole blocks of rows that share scales.
+SMF_DEVICE int column_within(int n0, int n) {
+    constexpr int step = kUnpacks || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
+    return min(n0, max(n - kTileN + step - 1, 0) & -step);
+}
 
-    SMF_DEVICE void load_panel(int panel, int k, const Work &work) const {
+// The parameters that describe w, and the maps that they make.
+#if GEMM_UNPACKS && GEMM_GROUP
+#define GEMM_MAP_PARAMETERS const __grid_constant__ TensorMap w, const __grid_constant__ TensorMap records
+#define GEMM_MAPS (WeightMaps{w, records})
+#else
+#define GEMM_MAP_PARAMETERS const __grid_constant__ TensorMap w
+#define GEMM_MAPS (WeightMaps{w, w})
+#endif
+
+struct WeightMaps {
+    static constexpr int kStageBytes =
+        kTileN * kWeightBytes + kTileN / SMF_PACKED_BLOCK_ROWS * kStageRecordBytes;
+
+    const TensorMap &values, &records; // the second only for packed weights with groups
+
+    // The maps of a grouped GEMM have the expert as a third coordinate.
+    template <class... Expert>
+    SMF_DEVICE void load_panel(const Ring &ring, int panel, int k, int n0, Expert... expert) const {
         const u32 stage = stage_address(ring);
         const u32 full = ring.full_barrier();
         const int own_row = cluster_rank() * (kTileN / kClusterSize);
@@ -46,26 +66,32 @@ struct TmaProducer {
 #if GEMM_UNPACKS
         if constexpr (kHasGroups) { // that map counts words
             tma_load(records_of(stage, 0), records, full, k / kGroup * (kRecordBytes / 4),
-                     work.n0 / SMF_PACKED_BLOCK_ROWS);
+                     n0 / SMF_PACKED_BLOCK_ROWS, expert...);
         }
 #endif
         if constexpr (kClusterSize == 1) {
-            tma_load(own_part, w, full, kWeightBits == 4 ? k / 2 : k, work.n0);
+            tma_load(own_part, values, full, kWeightBits == 4 ? k / 2 : k, n0, expert...);
         } else {
-            tma_load_multicast(own_part, w, full, (1 << kClusterSize) - 1, k, work.n0 + own_row);
+            tma_load_multicast(own_part, values, full, (1 << kClusterSize) - 1, k, n0 + own_row);
         }
-        tma_load(x_panel(stage, panel).base, x, full, k, work.m0);
     }
+};
+
+struct TmaProducer {
+    const TensorMap &x;
+    WeightMaps w;
+    int x_rows; // in a box: fewer than the tile has when m is small. The sums of the rest are never stored.
+    Ring ring = make_ring();
 
     SMF_DEVICE void load(const Work &work) {
         for (int k = work.k_begin; k < work.k_end; k += kStageK) {
             ring.wait_empty();
-            constexpr int weight_bytes =
-                kTileN * kWeightBytes + kTileN / SMF_PACKED_BLOCK_ROWS * kStageRecordBytes;
-            mbarrier_arrive_expect(ring.full_barrier(), x_rows * GEMM_K_BYTES + weight_bytes);
+            mbarrier_arrive_expect(ring.full_barrier(), x_rows * GEMM_K_BYTES + WeightMaps::kStageBytes);
 #pragma unroll
             for (int panel = 0; panel < kPanels; ++panel) {
-                load_panel(panel, k + panel * kPanelK, work);
+                w.load_panel(ring, panel, k + panel * kPanelK, work.n0);
+                tma_load(x_panel(stage_address(ring), panel).base, x, ring.full_barrier(),
+                         k + panel * kPanelK, work.m0);
             }
             ring.advance();
         }
@@ -79,6 +105,9 @@ struct TmaConsumer {
 
     SMF_DEVICE u32 acquire() {
         next.wait_full();
+        if constexpr (GEMM_GROUPED) {
+            fence_proxy_async(); // cp.async wrote the rows of x
+        }
         const u32 stage = stage_address(next);
         next.advance();
         return stage;

@@ -13,6 +13,11 @@
 #define GEMM_BLOCK_SCALES 0
 #endif
 
+// Only a grouped GEMM defines this, for the kernels under grouped/.
+#ifndef GEMM_GROUPED
+#define GEMM_GROUPED 0
+#endif
+
 namespace smf {
 
 using In = GEMM_IN;
@@ -34,6 +39,28 @@ struct Problem {
     const Out *bias; // this and the scales may be null
     const float *x_scale;
     const float *w_scale;
+
+#if GEMM_GROUPED
+    // The rows are one tile's, and lie anywhere in y and x_scale. y_stride tells only how they are aligned.
+    const i64 *y_offsets;
+    const int *scale_rows;
+
+    SMF_DEVICE i64 y_offset(int row) const {
+        return y_offsets[row];
+    }
+
+    SMF_DEVICE int scale_row(int row) const {
+        return scale_rows[row];
+    }
+#else
+    SMF_DEVICE i64 y_offset(int row) const {
+        return row * y_stride;
+    }
+
+    SMF_DEVICE int scale_row(int row) const {
+        return row;
+    }
+#endif
 };
 
 // The leading parameters of every kernel, and the Problem that they make.

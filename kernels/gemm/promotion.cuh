@@ -23,7 +23,9 @@ struct Promotion {
     // Call it once for each panel, before the products, so that the loads have time to return.
     SMF_DEVICE Scales next() {
         const u32 blocks = u32(p.k - 1) / kPanelK + 1, at = min(u32(block++), blocks - 1);
-        const auto of_x = [&](int row) { return p.x_scale[u64(min(place.m0 + row, p.m - 1)) * blocks + at]; };
+        const auto of_x = [&](int row) {
+            return p.x_scale[u64(p.scale_row(min(place.m0 + row, p.m - 1))) * blocks + at];
+        };
         const auto of_w = [&](int row) {
             return p.w_scale[u64(u32(min(place.n0 + row, p.n - 1)) / SMF_PACKED_BLOCK_ROWS) * blocks + at];
         };

@@ -7,9 +7,16 @@
 namespace smf {
 
 // The start of dynamic shared memory. Swizzles act on the address, hence the alignment.
+extern __shared__ __align__(1024) u8 smf_dynamic_shared[];
+
 SMF_DEVICE u32 shared_base() {
-    extern __shared__ __align__(1024) u8 smf_dynamic_shared[];
     return u32(__cvta_generic_to_shared(smf_dynamic_shared));
+}
+
+// What lies that many bytes into it.
+template <class T>
+SMF_DEVICE T *shared_at(int offset) {
+    return reinterpret_cast<T *>(smf_dynamic_shared + offset);
 }
 
 SMF_DEVICE void store_shared(u32 address, u16 value) {

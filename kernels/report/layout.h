@@ -16,6 +16,7 @@ typedef enum smf_index_fault {
     SMF_INDEX_LONG_QUERY = 6,   /* a sequence has more new tokens than max_query_len */
     SMF_INDEX_QUERY_START = 7,  /* query_starts[index] falls, or lies outside 0 to tokens */
     SMF_INDEX_SPAN = 8,         /* span_ends[index] leaves the sequence, or the span's next token differs */
+    SMF_INDEX_EXPERT = 9,       /* a token's row of expert_ids names an expert past the last */
 } smf_index_fault;
 
 /* From the top: SMF_REPORT_MAX_INDEX minus the index, the fault, and the bad value as an int32. */

@@ -84,6 +84,10 @@ smf_packed_layout smf_packed_layout_of(const smf_op_desc *op) {
     return layout;
 }
 
+int64_t smf_packed_matrix_bytes(const smf_op_desc *op) {
+    return smf_round_up(smf_packed_layout_of(op).bytes, op->experts ? LINE_BYTES : 1);
+}
+
 uint64_t smf_packed_layout_id(const smf_op_desc *op) {
     int group = stored_group(op);
     bool is_static = op->packing == SMF_PACKING_ROWS && op->activation_scales == SMF_ACTIVATIONS_STATIC;

@@ -59,6 +59,8 @@ typedef struct smf_packed_layout {
 
 /* All zeros for dense weights. */
 smf_packed_layout smf_packed_layout_of(const smf_op_desc *op);
+/* The bytes of one packed matrix. An expert's are padded, so that the next one is as aligned. */
+int64_t smf_packed_matrix_bytes(const smf_op_desc *op);
 /* Equal for two operations only if each reads the other's packed weights rightly. It is below 2^52. */
 uint64_t smf_packed_layout_id(const smf_op_desc *op);
 

@@ -8,6 +8,7 @@
 #include "ops/list.h"
 
 #include <smforge/experts.h>
+#include <smforge/grouped.h>
 #include <smforge/rows.h>
 
 enum {

@@ -19,6 +19,7 @@
     X(SMF_OP_QUANTIZE, quantize)                                                                             \
     X(SMF_OP_LOG_SOFTMAX, log_softmax)                                                                       \
     X(SMF_OP_ROUTING, routing)                                                                               \
-    X(SMF_OP_COMBINE, combine)
+    X(SMF_OP_COMBINE, combine)                                                                               \
+    X(SMF_OP_GROUPED_GEMM, grouped_gemm)
 
 #endif

@@ -76,6 +76,10 @@ static void explain(const smf_op *op, uint64_t word, smf_error *error) {
                 "tokens the "
                 "position after its last, which is at most kv_lengths",
                 index, value);
+        EXPLAIN(SMF_INDEX_EXPERT,
+                "expert_ids gave token %d the expert %d, past the last, so that row is NaN; give an id below "
+                "experts, or -1 to skip a choice",
+                index, value);
     default:
         smf_explain_call(op, error, "in an earlier call, entry %d of a table had the bad value %d", index,
                          value);

@@ -79,7 +79,7 @@ static smf_status read_layers(const smf_op_desc *op, const smf_pack_args *args, 
     for (size_t i = 0; i < args->layer_count; i++) {
         layers[i] = (smf_layer){op, smf_packed_layout_of(op), .first_row = rows};
         SMF_TRY(smf_layer_read(&layers[i], &args->layers[i], strcmp(format, "gptq_v2") == 0, error));
-        SMF_TRY(check_apart(&args->layers[i], args->packed, layers[i].layout.bytes, error));
+        SMF_TRY(check_apart(&args->layers[i], args->packed, smf_packed_matrix_bytes(op), error));
         if (has_block_scales && rows % SMF_PACKED_BLOCK_ROWS != 0)
             return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
                             "%s would start at column %" PRId64
@@ -115,18 +115,18 @@ static smf_status settle_order(smf_layer *layers, size_t count, int32_t *order, 
 }
 
 /* Clears all that no row of a layer writes. */
-static void clear_padding(const smf_packed_layout *layout, char *packed) {
+static void clear_padding(const smf_packed_layout *layout, char *packed, int64_t bytes) {
     int64_t last_values = SMF_PACKED_BLOCK_ROWS * layout->row_bytes,
             tail = layout->order - layout->record_pitch;
     memset(packed, 0, (size_t)layout->values);
     memset(packed + layout->records - last_values, 0, (size_t)last_values);
-    memset(packed + tail, 0, (size_t)(layout->bytes - tail));
+    memset(packed + tail, 0, (size_t)(bytes - tail));
 }
 
 static smf_status fill(const smf_op *op, smf_layer *layers, size_t count, int32_t *spare, char *packed,
                        smf_error *error) {
     const smf_packed_layout *layout = &layers->layout;
-    clear_padding(layout, packed);
+    clear_padding(layout, packed, smf_packed_matrix_bytes(layers->op));
     SMF_TRY(settle_order(layers, count, spare ? (int32_t *)(packed + layout->order) : NULL, spare, error));
     /* x is quantised once for all layers, and the largest scale clamps none of their inputs. */
     float *input_scale = (float *)(packed + layout->input_scale);
@@ -144,22 +144,25 @@ static smf_status fill(const smf_op *op, smf_layer *layers, size_t count, int32_
     return status;
 }
 
+size_t smf_op_packed_matrix_bytes(const smf_op *op) {
+    return op ? (size_t)smf_packed_matrix_bytes(&op->plan->desc) : 0;
+}
+
 size_t smf_op_packed_bytes(const smf_op *op) {
-    return op ? (size_t)smf_packed_layout_of(&op->plan->desc).bytes : 0;
+    return op ? smf_op_packed_matrix_bytes(op) * (size_t)smf_max(op->plan->desc.experts, 1) : 0;
 }
 
 static smf_status check_arguments(const smf_op *op, const smf_pack_args *args, smf_error *error) {
-    size_t bytes = smf_op_packed_bytes(op);
+    size_t bytes = smf_op_packed_matrix_bytes(op);
     if (bytes == 0)
         return SMF_REFUSE(op, error, "it has no quantised weights to pack; build it with a weight_format");
     if (!args->layers || args->layer_count < 1 || args->layer_count > (size_t)op->plan->desc.n)
         return SMF_REFUSE(op, error, "there are %zu layers to pack; give each one that it fuses",
                           args->layers ? args->layer_count : 0);
     if (!args->packed || args->packed_bytes < bytes)
-        return SMF_REFUSE(
-            op, error,
-            "its packed weights take %zu bytes, and packed has %zu; size it by smf_op_packed_bytes", bytes,
-            args->packed ? args->packed_bytes : 0);
+        return SMF_REFUSE(op, error, "its packed weights take %zu bytes, and packed has %zu; size it by %s",
+                          bytes, args->packed ? args->packed_bytes : 0,
+                          op->plan->desc.experts ? "smf_op_packed_matrix_bytes" : "smf_op_packed_bytes");
     uintptr_t address = (uintptr_t)args->packed, mask = SMF_PACKED_CHUNK_BYTES - 1;
     return address & mask ? smf_refuse_address(op, "packed", address, mask, error) : SMF_OK;
 }

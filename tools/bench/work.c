@@ -75,9 +75,11 @@ static smf_status create_packed(bench_rig *rig, bench_work *work, const harness_
     SMF_TRY(
         bench_tensor_alloc(rig, tensor->format->number, harness_span(tensor), work->copies, memory, error));
     harness_weights weights = bench_weights(work);
+    uint64_t layout = 0;
     for (int copy = 0; copy < memory->copies; copy++)
-        SMF_TRY(harness_weights_upload(&weights, rig->context, op, bench_tensor_copy(memory, copy),
-                                       &work->call.args.as_gemm.packed_layout, error));
+        SMF_TRY(harness_weights_upload(&weights, rig->context, op, bench_tensor_copy(memory, copy), &layout,
+                                       error));
+    harness_set_layout(&work->call, layout);
     return SMF_OK;
 }
 

@@ -77,6 +77,10 @@ static void measure(harness_call *call, harness_tensor *tensor, const smf_operan
         store_strides(call, tensor);
 }
 
+void harness_set_layout(harness_call *call, uint64_t layout) {
+    set_member(&call->args, &call->kind->packed_layout, &layout);
+}
+
 smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error *error) {
     SMF_SCOPED_ARENA(arena);
     smf_shapes shapes;
@@ -97,7 +101,7 @@ smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error 
     for (size_t i = 0; i < shapes.count; i++)
         measure(call, &call->tensors[i], &shapes.operands[i], slots);
     if (call->desc.weight_format)
-        call->args.as_gemm.packed_layout = smf_packed_layout_id(&call->desc);
+        harness_set_layout(call, smf_packed_layout_id(&call->desc));
     return SMF_OK;
 }
 

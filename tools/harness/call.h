@@ -42,6 +42,8 @@ int64_t *harness_size(const harness_call *call, const char *name);
 /* Gives each tensor its shape and packed strides. Bit i of options asks for operand i, where that is optional
  * and the operation allows it. An output that is in place by default gets memory of its own. */
 smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error *error);
+/* States the layout of the call's packed weights. Laying it out states the right one. */
+void harness_set_layout(harness_call *call, uint64_t layout);
 /* The optional operands that most calls have, such as a norm's weight. */
 uint32_t harness_usual_options(const smf_kind *kind);
 /* The tensor of that name. The kind must have it. */

@@ -20,7 +20,8 @@ typedef enum stream {
     CODES,
     SCALES,
     ZEROS,
-    ROW_SCALES
+    ROW_SCALES,
+    STREAM_COUNT
 } stream;
 
 /* The finaliser of SplitMix64. */
@@ -32,7 +33,8 @@ uint64_t harness_hash(uint64_t a, uint64_t b) {
 }
 
 static uint64_t draw(const harness_weights *weights, stream which, int64_t row, int64_t index) {
-    return harness_hash(weights->seed + which, (uint64_t)row << 32 | (uint64_t)index);
+    return harness_hash(weights->seed + (uint64_t)weights->expert * STREAM_COUNT + which,
+                        (uint64_t)row << 32 | (uint64_t)index);
 }
 
 static const smf_weight_traits *traits_of(const harness_weights *weights) {
@@ -47,8 +49,10 @@ static int layer_of(const harness_weights *weights, int64_t row) {
     return row >= layer_start(weights, 1);
 }
 
-static int64_t group_of(const smf_op_desc *op, int64_t column) {
-    return op->group_size ? (op->act_order ? column * SCATTERING_PRIME % op->k : column) / op->group_size : 0;
+static int64_t group_of(const harness_weights *weights, int64_t column) {
+    const smf_op_desc *op = weights->op;
+    int64_t place = op->act_order ? (column + weights->expert) * SCATTERING_PRIME % op->k : column;
+    return op->group_size ? place / op->group_size : 0;
 }
 
 /* Eight bytes of a row as they are stored. No fp8 code is a NaN. */
@@ -104,7 +108,8 @@ float harness_row_scale(const harness_weights *weights, int64_t row) {
 
 /* The largest test inputs exceed it, and are clamped. */
 float harness_input_scale(const harness_weights *weights) {
-    return traits_of(weights)->codes == SMF_CODES_INT8 ? 0.05F : 0.015F;
+    return (traits_of(weights)->codes == SMF_CODES_INT8 ? 0.05F : 0.015F) *
+           (1 + (float)(weights->expert % 5) / 8);
 }
 
 /* Packed integers are stored with the midpoint added. */
@@ -129,7 +134,7 @@ void harness_weights_read(const harness_weights *weights, int64_t row, int64_t f
         if (column == first || (column & (per_word - 1)) == 0)
             word = stored_word(weights, row, column / per_word) >> column % per_word * traits->bits;
         if (column == first || weights->op->act_order || column % SMF_PACKED_LEAST_GROUP == 0) {
-            int64_t group = group_of(weights->op, column);
+            int64_t group = group_of(weights, column);
             zero = (float)zero_point(weights, row, group);
             scale = group_scale(weights, row, group);
         }
@@ -188,17 +193,17 @@ static void make_layer(made_layer *layer, const harness_weights *weights, int64_
     }
     int32_t *g_idx = op->act_order ? add_tensor(layer, "weight_g_idx", "I32", 1, op->k, sizeof *g_idx) : NULL;
     for (int64_t column = 0; g_idx && column < op->k; column++)
-        g_idx[column] = (int32_t)group_of(op, column);
+        g_idx[column] = (int32_t)group_of(weights, column);
     if (op->weight_format == SMF_WEIGHTS_NVFP4)
         add_scalar(layer, "weight_scale_2", harness_row_scale(weights, first));
     add_scalar(layer, "input_scale", harness_input_scale(weights) / (first + rows < op->n ? 2.0F : 1.0F));
 }
 
-smf_status harness_weights_upload(const harness_weights *weights, const smf_context *context,
-                                  const smf_op *op, void *memory, uint64_t *layout, smf_error *error) {
+static smf_status upload_matrix(const harness_weights *weights, const smf_context *context, const smf_op *op,
+                                void *memory, uint64_t *layout, smf_error *error) {
     made_layer made[LAYERS] = {0};
     smf_checkpoint_layer layers[LAYERS];
-    smf_pack_args args = {sizeof args, layers, .packed_bytes = smf_op_packed_bytes(op)};
+    smf_pack_args args = {sizeof args, layers, .packed_bytes = smf_op_packed_matrix_bytes(op)};
     for (int i = 0; i < LAYERS; i++) {
         int64_t first = layer_start(weights, i), rows = layer_start(weights, i + 1) - first;
         if (rows == 0)
@@ -216,4 +221,13 @@ smf_status harness_weights_upload(const harness_weights *weights, const smf_cont
         status = smf_memory_upload(context, memory, args.packed, args.packed_bytes, error);
     free(args.packed);
     return status;
+}
+
+smf_status harness_weights_upload(const harness_weights *weights, const smf_context *context,
+                                  const smf_op *op, void *memory, uint64_t *layout, smf_error *error) {
+    for (harness_weights own = *weights; own.expert < smf_max(weights->op->experts, 1); own.expert++)
+        SMF_TRY(upload_matrix(&own, context, op,
+                              (char *)memory + (size_t)own.expert * smf_op_packed_matrix_bytes(op), layout,
+                              error));
+    return SMF_OK;
 }

@@ -10,6 +10,7 @@ typedef struct harness_weights {
     uint64_t seed;
     bool is_exact; /* small codes and scales that are powers of two, so that every order gives the same sum */
     bool is_typical; /* no fp8 code is subnormal, as hardly any of a checkpoint's is */
+    int64_t expert;  /* each has its own codes, scales, order of k and input scale */
 } harness_weights;
 
 uint64_t harness_hash(uint64_t a, uint64_t b);
@@ -21,7 +22,7 @@ void harness_weights_read(const harness_weights *weights, int64_t row, int64_t f
 float harness_row_scale(const harness_weights *weights, int64_t row);
 float harness_input_scale(const harness_weights *weights);
 
-/* Packs the weights for the operation, uploads them to `memory`, which has smf_op_packed_bytes. */
+/* Packs the weights of every expert, and uploads them to `memory`, which has smf_op_packed_bytes. */
 smf_status harness_weights_upload(const harness_weights *weights, const smf_context *context,
                                   const smf_op *op, void *memory, uint64_t *layout, smf_error *error);
 

@@ -2,7 +2,7 @@
  * Adding one product to it loses at most 2^-23 of that, or of the largest product: a tensor core truncates
  * each of a group's 8 or more terms at 2^-24 of the largest, and their sum at 2^-23. An fp8 tensor core keeps
  * only 13 bits, so there it is 2^-12, of sums that start afresh every 128 products. */
-#include "oracle/oracle.h"
+#include "oracle/gemm.h"
 
 #include "internal/support.h"
 
@@ -65,15 +65,31 @@ static float largest_in(const float *values, int64_t count, float largest) {
     return largest;
 }
 
+/* Reads a run of the product's row of x, times its weight if it has one. */
+static const float *read_x(const oracle_call *call, const oracle_product *product, oracle_run run,
+                           float buffer[ORACLE_RUN]) {
+    run.part = product->x_part;
+    const float *x = oracle_read(call, "x", run, buffer);
+    if (!product->has_weight)
+        return x;
+    const smf_number_format *format = harness_tensor_of(call->call, "x")->format;
+    float weighed[ORACLE_RUN], stored[ORACLE_RUN];
+    for (int64_t i = 0; i < run.count; i++)
+        weighed[i] = x[i] * product->weight;
+    format->from_f32(stored, weighed, (size_t)run.count);
+    format->to_f32(buffer, stored, (size_t)run.count);
+    return buffer;
+}
+
 /* The scale by which a GEMM quantises this run of x. Its roundings in f32 are part of the definition. */
-static float input_scale(oracle_call *call, oracle_run run, const float *x) {
+static float input_scale(oracle_call *call, const oracle_product *product, oracle_run run, const float *x) {
     const smf_op_desc *op = &call->call->desc;
     if (op->activation_scales == SMF_ACTIVATIONS_STATIC)
         return harness_input_scale(&call->weights);
     if (op->activation_scales == SMF_ACTIVATIONS_TOKEN && !oracle_has_summary(call, run)) {
         float buffer[ORACLE_RUN], largest = 0;
         ORACLE_EACH_RUN(part, run.row, 0, op->k)
-            largest = largest_in(oracle_read(call, "x", part, buffer), part.count, largest);
+            largest = largest_in(read_x(call, product, part, buffer), part.count, largest);
         call->summary.values[0] = largest;
     }
     float largest = op->activation_scales == SMF_ACTIVATIONS_TOKEN ? (float)call->summary.values[0]
@@ -96,16 +112,16 @@ static double largest_level(const smf_op_desc *op) {
     return traits->codes == SMF_CODES_E4M3 ? 0 : 1 << traits->bits;
 }
 
-static void read_factors(oracle_call *call, oracle_run of_x, int64_t column, factors *run) {
+static void read_factors(oracle_call *call, const oracle_product *product, oracle_run of_x, factors *run) {
     const smf_op_desc *op = &call->call->desc;
     float *x = run->buffers[0], *w = run->buffers[1], *scales = run->buffers[2];
-    run->x = oracle_read(call, "x", of_x, x);
-    run->w =
-        op->weight_format ? w : oracle_read(call, "w", (oracle_run){column, 0, of_x.first, of_x.count}, w);
+    run->x = read_x(call, product, of_x, x);
+    oracle_run of_w = {product->w_row, product->w_part, of_x.first, of_x.count};
+    run->w = op->weight_format ? w : oracle_read(call, "w", of_w, w);
     run->scale = 1;
     if (!op->weight_format)
         return;
-    harness_weights_read(&call->weights, column, of_x.first, of_x.count, w, scales);
+    harness_weights_read(&call->weights, product->column, of_x.first, of_x.count, w, scales);
     if (op->packing != SMF_PACKING_ROWS) { /* for tensor cores, a weight is rounded to x's type */
         int bits = op->input_dtype == SMF_DTYPE_F16 ? 11 : 8;
         for (int64_t i = 0; i < of_x.count; i++)
@@ -115,14 +131,14 @@ static void read_factors(oracle_call *call, oracle_run of_x, int64_t column, fac
             run->offsets += fabs((double)run->x[i] * scales[i]) * largest_level(op);
         return;
     }
-    float scale = input_scale(call, of_x, run->x), inverse = 1 / scale;
+    float scale = input_scale(call, product, of_x, run->x), inverse = 1 / scale;
     for (int64_t i = 0; i < of_x.count; i++)
         x[i] = quantised(run->x[i] * inverse, multiplies_fp8(op));
     run->x = x;
     run->scale = (double)scale * scales[0];
 }
 
-static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *squares) {
+static oracle_value dot(oracle_call *call, const oracle_product *product, double *squares) {
     const smf_op_desc *op = &call->call->desc;
     bool has_fp8_mma = multiplies_fp8(op) && (call->uses_mma || op->weight_format);
     double least_normal = has_fp8_mma ? 0x1p-6 : harness_tensor_of(call->call, "x")->format->least_normal;
@@ -136,8 +152,8 @@ static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *
         int64_t end = smf_min(start + length, op->k);
         partial_sums sums = {0};
         for (int64_t first = start; first < end; first += ORACLE_RUN) {
-            oracle_run of_x = {row, 0, first, smf_min(ORACLE_RUN, end - first)};
-            read_factors(call, of_x, column, &run);
+            oracle_run of_x = {product->row, product->part, first, smf_min(ORACLE_RUN, end - first)};
+            read_factors(call, product, of_x, &run);
             add_products(&sums, &run, of_x.count, least_normal);
         }
         total.value += sums.sum * run.scale;
@@ -151,24 +167,29 @@ static oracle_value dot(oracle_call *call, int64_t row, int64_t column, double *
     return total;
 }
 
-static double element_or(const oracle_call *call, const char *vector, int64_t index, double absent) {
-    float buffer[ORACLE_RUN];
-    const float *value = oracle_read(call, vector, (oracle_run){index, 0, 0, 1}, buffer);
-    return value ? *value : absent;
+oracle_value oracle_multiply(oracle_call *call, const oracle_product *product) {
+    double squares = 0, scale = product->scale;
+    if (call->call->desc.weight_format)
+        scale = harness_row_scale(&call->weights, product->column);
+    oracle_value sum = dot(call, product, &squares);
+    double scaled = sum.value * scale, epilogue = 2 * F32_STEP * (fabs(scaled) + fabs(product->bias));
+    call->term_squares += squares * scale * scale;
+    return (oracle_value){scaled + product->bias, sum.bound * fabs(scale) + epilogue};
 }
 
 static smf_status expect(oracle_call *call, const harness_tensor *output, oracle_run run,
                          oracle_value *expected, smf_error *error) {
     (void)output, (void)error;
     for (int64_t column = run.first; column < run.first + run.count; column++) {
-        double squares = 0, bias = element_or(call, "bias", column, 0);
-        double scale = element_or(call, "x_scale", run.row, 1) * element_or(call, "w_scale", column, 1);
-        if (call->call->desc.weight_format)
-            scale = harness_row_scale(&call->weights, column);
-        oracle_value sum = dot(call, run.row, column, &squares);
-        double scaled = sum.value * scale, epilogue = 2 * F32_STEP * (fabs(scaled) + fabs(bias));
-        *expected++ = (oracle_value){scaled + bias, sum.bound * fabs(scale) + epilogue};
-        call->term_squares += squares * scale * scale;
+        oracle_product product = {
+            .row = run.row,
+            .column = column,
+            .w_row = column,
+            .scale = oracle_element_or(call, "x_scale", run.row, 0, 1) *
+                     oracle_element_or(call, "w_scale", column, 0, 1),
+            .bias = oracle_element_or(call, "bias", column, 0, 0),
+        };
+        *expected++ = oracle_multiply(call, &product);
     }
     return SMF_OK;
 }

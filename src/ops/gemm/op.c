@@ -1,50 +1,23 @@
-#include "ops/kind.h"
+#include "ops/gemm/op.h"
 
-#include "formats/weights.h"
 #include "target/architecture.h"
 
 #include <inttypes.h>
 
 #define ARG(member) SMF_MEMBER(smf_gemm_args, member)
 
-static double own_columns(const smf_op_desc *op) {
+double smf_gemm_own_columns(const smf_op_desc *op) {
     return (double)op->n;
 }
 
-static double own_group_size(const smf_op_desc *op) {
+double smf_gemm_own_group_size(const smf_op_desc *op) {
     return smf_weight_traits_of(op->weight_format)->group_size;
 }
 
-static const char *const scale_layouts[] = {"none", "token_channel", NULL};
-static const char *const packings[] = {"none", "fragments-r1", "rows-r1", "columns-r1", NULL};
+const char *const smf_scale_layout_names[] = {"none", "token_channel", NULL};
+const char *const smf_packing_names[] = {"none", "fragments-r1", "rows-r1", "columns-r1", NULL};
 
-static const smf_field fields[] = {
-    {SMF_DESC(n), 7, SMF_FIELD_INTEGER, 1, SMF_LIMIT_WIDTH, .is_required = true, .is_timed = true,
-     .mistaken_names = "out_features"},
-    {SMF_DESC(k), 8, SMF_FIELD_INTEGER, 1, SMF_LIMIT_WIDTH, .is_required = true, .is_timed = true,
-     .mistaken_names = "in_features"},
-    {SMF_DESC(whole_n), 25, SMF_FIELD_INTEGER, 1, SMF_LIMIT_WIDTH, .default_of = own_columns,
-     .default_text = "n", .is_advisory = true, .mistaken_names = "full_n total_n fused_n",
-     .meaning = "The width of the fused, unsharded weight of which these n columns are a slice"},
-    {SMF_DESC(scales), 6, SMF_FIELD_CHOICE, .choices = scale_layouts, .is_derived = true},
-    {SMF_DESC(weight_format), 26, SMF_FIELD_CHOICE, .choices = smf_weight_format_names,
-     .zero_is_dtype = SMF_DESC(weight_dtype), .is_timed = true, .mistaken_names = "format quantization quant",
-     .meaning = "How the checkpoint stores the weights, which are then packed"},
-    {SMF_DESC(group_size), 27, SMF_FIELD_INTEGER, 0, SMF_LIMIT_WIDTH, .default_of = own_group_size,
-     .default_text = "the format's own, or else all of k", .mistaken_names = "group block_size",
-     .meaning = "How many values of k share a scale"},
-    {SMF_DESC(zero_points), 28, SMF_FIELD_FLAG, .mistaken_names = "zero_point asymmetric",
-     .meaning = "The int4 or int8 weights are asymmetric"},
-    {SMF_DESC(act_order), 29, SMF_FIELD_FLAG, .mistaken_names = "desc_act actorder",
-     .meaning = "The checkpoint's g_idx scatters each group along k"},
-    {SMF_DESC(activation_scales), 30, SMF_FIELD_CHOICE, .choices = smf_activation_scales_names,
-     .is_timed = true, .mistaken_names = "activation_scheme input_activations",
-     .meaning = "How x is quantised on a target that multiplies the weights' 8-bit type"},
-    {SMF_DESC(packing), 31, SMF_FIELD_CHOICE, .choices = packings, .is_derived = true},
-    {SMF_DESC(gptq_v2), 32, SMF_FIELD_FLAG, .mistaken_names = "checkpoint_format",
-     .meaning = "The checkpoint_format is gptq_v2, whose qzeros hold each zero point itself"},
-    {.member.name = NULL},
-};
+static const smf_field fields[] = {SMF_GEMM_FIELDS, {.member.name = NULL}};
 
 static smf_status check_groups(const smf_op_desc *op, const smf_weight_traits *traits, smf_error *error) {
     const char *name = smf_weight_format_names[op->weight_format];
@@ -62,7 +35,7 @@ static smf_status check_groups(const smf_op_desc *op, const smf_weight_traits *t
     return SMF_OK;
 }
 
-static smf_status check(const smf_op_desc *op, smf_error *error) {
+smf_status smf_gemm_check(const smf_op_desc *op, smf_error *error) {
     const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
     if (!op->weight_format)
         return op->group_size || op->zero_points || op->act_order || op->gptq_v2 || op->activation_scales ||
@@ -90,7 +63,7 @@ static smf_status check(const smf_op_desc *op, smf_error *error) {
     return check_groups(op, traits, error);
 }
 
-static void derive(smf_op_desc *op, unsigned features) {
+void smf_gemm_derive(smf_op_desc *op, unsigned features) {
     bool has_mma =
         features & (op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA);
     if (op->weight_format && features == 0)
@@ -100,29 +73,30 @@ static void derive(smf_op_desc *op, unsigned features) {
 }
 
 #define OF_LAYOUT(member)                                                                                    \
-    static int64_t packed_##member(const smf_op_desc *op) {                                                  \
+    int64_t smf_gemm_packed_##member(const smf_op_desc *op) {                                                \
         return smf_packed_layout_of(op).member;                                                              \
     }
-#define PACKED_CONSTANTS(X) X(bytes) X(input_scale) X(values) X(row_bytes) X(records) X(record_pitch) X(order)
-PACKED_CONSTANTS(OF_LAYOUT)
-#define CONSTANT(member) {"packed_" #member, packed_##member},
-static const smf_constant constants[] = {PACKED_CONSTANTS(CONSTANT){NULL, NULL}};
+SMF_GEMM_PACKED_MEMBERS(OF_LAYOUT)
 
-static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
-    const smf_gemm_args *args = arguments;
-    if (!op->weight_format || (!args->packed && !args->packed_layout) ||
-        args->packed_layout == smf_packed_layout_id(op))
+static const smf_constant constants[] = {SMF_GEMM_CONSTANTS{NULL, NULL}};
+
+smf_status smf_gemm_check_layout(const smf_op_desc *op, const void *packed, uint64_t layout,
+                                 smf_error *error) {
+    if (!op->weight_format || (!packed && !layout) || layout == smf_packed_layout_id(op))
         return SMF_OK;
     return SMF_BROKEN_RULE(
         error,
         "the weights were packed for another shape, format, type or target (layout %" PRIx64
         ", and this operation's is %" PRIx64 "); pack them again with this operation",
-        args->packed_layout, smf_packed_layout_id(op));
+        layout, smf_packed_layout_id(op));
+}
+
+static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
+    const smf_gemm_args *args = arguments;
+    return smf_gemm_check_layout(op, args->packed, args->packed_layout, error);
 }
 
 static const smf_size sizes[] = {{ARG(m), SMF_SIZE_ROWS, SMF_IN_SHAPE(rows)}, {.member.name = NULL}};
-
-static const char unscaled[] = "it takes no scales; leave out x_scale and w_scale, or build it for fp8";
 
 static const smf_operand operands[] = {
     {ARG(x), SMF_READ, SMF_INPUT_TYPE, {"m", "k"}, {ARG(x_stride)}, .stated_dtype = ARG(input_dtype)},
@@ -133,14 +107,14 @@ static const smf_operand operands[] = {
      {ARG(w_stride)},
      .stated_dtype = ARG(weight_dtype),
      .only_if = "weight_format == 0",
-     .refusal = "its weights are quantised; give what smf_pack wrote as packed, and no w"},
+     .refusal = SMF_GEMM_NOT_DENSE},
     {ARG(packed),
      SMF_READ,
      SMF_FORMAT_PACKED,
      {"packed_bytes"},
      .alignment = SMF_ALIGNED_TO_16,
      .only_if = "weight_format",
-     .refusal = "its weights are not quantised; give w, or build it with a weight_format",
+     .refusal = SMF_GEMM_NOT_PACKED,
      .keyword = "w"},
     {ARG(bias),
      SMF_READ,
@@ -155,14 +129,14 @@ static const smf_operand operands[] = {
      {"m"},
      .alignment = SMF_ELEMENT_ALIGNED,
      .only_if = "scales",
-     .refusal = unscaled},
+     .refusal = SMF_GEMM_UNSCALED},
     {ARG(w_scale),
      SMF_READ,
      SMF_DTYPE_F32,
      {"n"},
      .alignment = SMF_ELEMENT_ALIGNED,
      .only_if = "scales",
-     .refusal = unscaled},
+     .refusal = SMF_GEMM_UNSCALED},
     {ARG(y),
      SMF_WRITTEN,
      SMF_RESULT_TYPE,
@@ -178,8 +152,8 @@ const smf_kind smf_gemm_kind = {
     .summary = "Gives x[m, k] @ w[n, k].T + bias[n], accumulated in fp32.",
     .mistaken_names = "matmul linear",
     .fields = fields,
-    .check = check,
-    .derive = derive,
+    .check = smf_gemm_check,
+    .derive = smf_gemm_derive,
     .constants = constants,
     .has_free_types = true,
     .takes_scales = true,

@@ -1,29 +1,10 @@
 /* The table of GEMM variants, and the ranges of rows for which they are ranked. */
-#include "ops/gemm/plan/gemm.h"
+#include "ops/gemm/plan/table.h"
 
 #include "base/arithmetic.h"
 
-#define ANY .inputs = SMF_GEMM_ANY_INPUT
-#define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
-#define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
-#define ONLY_BLOCKS .inputs = SMF_GEMM_FP8_BLOCK_INPUT
-#define PACKED .inputs = SMF_GEMM_PACKED_INPUT, .swap = true
-#define SWAP .swap = true
-#define PAIRED .paired = true
-
-#define VARIANT(walk, segments, kernel, ...)                                                                 \
-    {                                                                                                        \
-        &smf_gemm_families[SMF_GEMM_##kernel], &(const smf_gemm_shape) {                                     \
-            {SMF_GEMM_##kernel, __VA_ARGS__}, SMF_GEMM_##walk, segments                                      \
-        }                                                                                                    \
-    }
-
-/* A row of the table gives a tile's variants. All splits of a tile share its one kernel. */
-#define WHOLE(...) VARIANT(WHOLE, 0, __VA_ARGS__)
-#define REPLAY(...) VARIANT(REPLAY, 0, __VA_ARGS__)
-#define WITH_SPLITK(...) WHOLE(__VA_ARGS__), VARIANT(SPLIT, 0, __VA_ARGS__)
-#define WITH_SPLITS(...)                                                                                     \
-    WITH_SPLITK(__VA_ARGS__), VARIANT(SPLIT, 2, __VA_ARGS__), VARIANT(SPLIT, 4, __VA_ARGS__)
+#define VARIANT_FAMILIES smf_gemm_families
+#define VARIANT_GATHERS false
 
 /* clang-format off */
 static const smf_variant variants[] = {
@@ -92,7 +73,7 @@ static const smf_variant variants[] = {
 };
 /* clang-format on */
 
-static bool applies(const smf_variant *variant, const smf_op_desc *op) {
+bool smf_gemm_applies(const smf_variant *variant, const smf_op_desc *op) {
     const smf_gemm_tile *tile = &((const smf_gemm_shape *)variant->shape)->tile;
     if (tile->inputs == SMF_GEMM_FP8_BLOCK_INPUT)
         return op->packing == SMF_PACKING_ROWS && op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
@@ -122,24 +103,29 @@ static smf_regime regime_of(const smf_target_spec *target, int64_t first, int64_
     return regime;
 }
 
-static size_t regimes(const smf_target_spec *target, smf_regime regimes[SMF_MAX_REGIMES]) {
+size_t smf_gemm_regimes(const smf_target_spec *target, int64_t (*width)(int64_t rows_before),
+                        smf_regime regimes[SMF_MAX_REGIMES]) {
     size_t count = 0;
     for (int64_t covered = 0; covered < target->max_tokens; count++) {
         int64_t left = target->max_tokens - covered;
-        int64_t width = count + 1 < SMF_MAX_REGIMES ? smf_min(range_width(covered), left) : left;
-        regimes[count] = regime_of(target, covered + 1, covered + width);
-        covered += width;
+        int64_t rows = count + 1 < SMF_MAX_REGIMES ? smf_min(width(covered), left) : left;
+        regimes[count] = regime_of(target, covered + 1, covered + rows);
+        covered += rows;
     }
     return count;
 }
 
+static size_t regimes(const smf_target_spec *target, smf_regime regimes[SMF_MAX_REGIMES]) {
+    return smf_gemm_regimes(target, range_width, regimes);
+}
+
 /* Packed weights are padded along k, and x is too where it must be. */
-static smf_mma_shape mma_shape(const smf_op_desc *op) {
+smf_mma_shape smf_gemm_mma_shape(const smf_op_desc *op) {
     return (smf_mma_shape){SMF_MMA_TILE, smf_round_up(op->n, SMF_MMA_TILE),
                            op->weight_format ? smf_round_up(op->k, SMF_MMA_TILE) : op->k, "k"};
 }
 
-static int32_t alignment(const smf_problem *problem) {
+int32_t smf_gemm_alignment(const smf_problem *problem) {
     bool moves_chunks = problem->tensor_cores && !smf_gemm_stages_input(problem);
     return moves_chunks ? SMF_PACKED_CHUNK_BYTES : (int32_t)smf_dtype_size(problem->op->input_dtype);
 }
@@ -147,12 +133,12 @@ static int32_t alignment(const smf_problem *problem) {
 static const smf_variant_table table = {
     .variants = variants,
     .variant_count = SMF_COUNT_OF(variants),
-    .applies = applies,
+    .applies = smf_gemm_applies,
     .exact_numerics = smf_gemm_exact_numerics,
     .regimes = regimes,
     .is_tuned = true,
-    .mma_shape = mma_shape,
-    .alignment = alignment,
+    .mma_shape = smf_gemm_mma_shape,
+    .alignment = smf_gemm_alignment,
 };
 
 const smf_kind_planner smf_gemm_planner = {.table = &table};

@@ -6,7 +6,7 @@
 PyObject *py_packed_bytes(py_context *context, PyObject *args) {
     PyObject *name = NULL;
     const py_op *op = PyArg_ParseTuple(args, "O", &name) ? py_find_op(context, name) : NULL;
-    return op ? PyLong_FromSize_t(smf_op_packed_bytes(op->op)) : NULL;
+    return op ? PyLong_FromSize_t(smf_op_packed_matrix_bytes(op->op)) : NULL;
 }
 
 /* A tensor is its name, its type, the address and the length of its shape, and the address of its data. */

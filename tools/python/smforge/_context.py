@@ -11,7 +11,7 @@ from . import _native
 from ._arguments import count, optional_count
 from ._errors import ArgumentError, Error
 from ._kernels import Kernel, dimensions, values_for
-from ._packing import Packed, pack
+from ._packing import Experts, Packed, pack, pack_experts
 from ._properties import DeviceProperties, read_devices
 
 
@@ -143,6 +143,17 @@ class Context(_native.Context):
         first tensor's library, and on its device.
         """
         return pack(self, op, layers, checkpoint_format)
+
+    def pack_experts(self, op: str, experts: Experts, *, checkpoint_format: str | None = None) -> Packed:
+        """Packs a grouped GEMM's quantised weights, one expert at a time.
+
+        experts gives each one's layer, or a sequence of the layers that it fuses, and may be a generator. It
+        may also be one layer whose tensors have the experts as their first axis.
+        """
+        self._packed_bytes(op)  # raises for an unknown name
+        if self.ops[op]["kind"] != "grouped_gemm":
+            raise ArgumentError(f"{op}: it is no grouped_gemm operation; call context.pack")
+        return pack_experts(self, op, self.ops[op]["experts"], experts, checkpoint_format)
 
     def workspace_bytes(
         self,

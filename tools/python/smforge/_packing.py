@@ -1,12 +1,12 @@
 """Hands a checkpoint's tensors to the library's packer."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from . import _native
-from ._errors import ArgumentError
+from ._errors import ArgumentError, Error
 from ._tensors import dtype_text, torch_of
 
 _SAFETENSORS_TYPES = {
@@ -23,6 +23,11 @@ _SAFETENSORS_TYPES = {
     "uint32": "U32",
     "int64": "I64",
 }
+
+
+Layer: TypeAlias = Mapping[str, Any]
+# One layer whose tensors have the experts as their first axis; or for each expert its layer, or those it fuses.
+Experts: TypeAlias = Layer | Iterable[Layer | Sequence[Layer]]
 
 
 class Packed(NamedTuple):
@@ -73,3 +78,49 @@ def pack(
     data: Any = torch.empty(size, dtype=torch.uint8, device="cpu") if torch else np.empty(size, np.uint8)
     layout = context._pack(op, described, checkpoint_format, _on_host("data", data)[1], size)
     return Packed(data.to(like.device) if torch else data, layout)
+
+
+def _unstacked(layer: Layer, count: int) -> Iterator[Layer]:
+    """A tensor without axes serves every expert."""
+    given = {name: tensor for name, tensor in layer.items() if tensor is not None}
+    for name, tensor in given.items():
+        if np.ndim(tensor) > 0 and len(tensor) != count:
+            raise ArgumentError(
+                f"{name} has the shape {list(tensor.shape)}, and its first axis must count the {count} experts; "
+                "give stacked tensors, or a list with each expert's layer"
+            )
+    for expert in range(count):
+        yield {name: tensor[expert] if np.ndim(tensor) > 0 else tensor for name, tensor in given.items()}
+
+
+def pack_experts(
+    context: _native.Context,
+    op: str,
+    count: int,
+    experts: Experts,
+    checkpoint_format: str | None,
+    memory: object = None,
+) -> Packed:
+    """Holds one expert's tensors at a time. memory is the result's device, by default the first tensor's."""
+    whole: Any = None
+    done = layout = 0
+    for given in _unstacked(experts, count) if isinstance(experts, Mapping) else experts:
+        if done == count:
+            raise ArgumentError(
+                f"{op}: it has {count} experts, and more were given; check the config's count"
+            )
+        layers = given if isinstance(given, Sequence) else [given]
+        try:
+            data, layout = pack(context, op, layers, checkpoint_format)
+        except Error as error:
+            raise type(error)(f"{error} (in expert {done})") from None
+        del given, layers  # or they would live while the next expert is read
+        if whole is None and (torch := torch_of(data)):
+            whole = torch.empty((count, len(data)), dtype=torch.uint8, device=memory or data.device)
+        elif whole is None:
+            whole = np.empty((count, len(data)), np.uint8)
+        whole[done] = data
+        done += 1
+    if done < count:
+        raise ArgumentError(f"{op}: it has {count} experts, and {done} were given; give them all, in order")
+    return Packed(whole.reshape(-1), layout)

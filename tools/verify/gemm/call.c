@@ -62,7 +62,7 @@ static smf_status place_weights(verify_trial *trial, smf_error *error) {
         rig->weights_of = item;
     }
     harness_place(&trial->call.args, w, rig->weights);
-    trial->call.args.as_gemm.packed_layout = rig->layout;
+    harness_set_layout(&trial->call, rig->layout);
     return SMF_OK;
 }
 

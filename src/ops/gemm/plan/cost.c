@@ -47,6 +47,7 @@ typedef struct work {
     const smf_gemm_tile *tile;
     const smf_problem *problem;
     double m, n, k, value_bytes, weight_bytes;
+    double matrices;
     double x_rows; /* rows of x that a tile loads */
     double tiles_m, tiles_n, parts, depth;
     double sm_load; /* pieces for each SM, on average */
@@ -54,7 +55,7 @@ typedef struct work {
     double waves;
 } work;
 
-static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t m) {
+static work cut(const smf_gemm_shape *shape, const smf_problem *problem, smf_gemm_rows rows) {
     const smf_gemm_tile *tile = &shape->tile;
     const smf_op_desc *op = problem->op;
     int64_t depth = op->k;
@@ -63,14 +64,15 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, int64_t
     work w = {
         .tile = tile,
         .problem = problem,
-        .m = (double)m,
+        .m = rows.count,
         .n = (double)op->n,
         .k = (double)op->k,
         .value_bytes = smf_gemm_value_bytes(problem),
         .weight_bytes = op->weight_format ? smf_weight_traits_of(op->weight_format)->bits / 8.0
                                           : smf_gemm_value_bytes(problem),
-        .x_rows = (double)smf_min(m, tile->m),
-        .tiles_m = (double)smf_round_up(smf_ceil_div(m, tile->m), smf_gemm_cluster_size(tile)),
+        .matrices = rows.matrices,
+        .x_rows = rows.in_tile,
+        .tiles_m = rows.tiles,
         .tiles_n = (double)smf_ceil_div(op->n, tile->n),
         .parts = (double)smf_ceil_div(op->k, depth),
         .depth = (double)smf_round_up(depth, smf_gemm_stage_depth(tile, problem)),
@@ -143,15 +145,16 @@ static bool stays_in_l2(const work *w, double bytes) {
     return 2 * bytes <= (double)w->problem->device->l2_cache_bytes;
 }
 
-/* w is read once for each group of tiles along m. A group's rows of x are read once if they stay in L2, and
- * else again by every wave. */
+/* A matrix is read once for each group of tiles along m that it serves. A group's rows of x are read once if
+ * they stay in L2, and else again by every wave. */
 static double memory_clocks(const work *w) {
     double height = smf_gemm_group_height(w->tile, w->problem) * smf_gemm_cluster_size(w->tile);
     double groups = ceil(w->tiles_m / height);
+    double reads = fmin(w->matrices + groups - 1, w->tiles_m);
     double row_bytes = w->k * w->value_bytes;
     bool x_stays = stays_in_l2(w, w->m / groups * row_bytes);
     double bytes =
-        (w->n * groups * w->weight_bytes / w->value_bytes + w->m * (x_stays ? 1 : ceil(w->waves / groups))) *
+        (w->n * reads * w->weight_bytes / w->value_bytes + w->m * (x_stays ? 1 : ceil(w->waves / groups))) *
         row_bytes;
     return bytes / (memory_share * rated_bytes_rate(w)) * (1 + idle_slowdown * fmax(1 - w->sm_load, 0));
 }
@@ -186,14 +189,23 @@ static double start_clocks(const work *w) {
     return launch_delay + (w->tile->paired ? pair_delay : 0) + (can_share ? sharing_delay : 0);
 }
 
-double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
+double smf_gemm_clocks(const smf_gemm_shape *shape, const smf_problem *problem, smf_gemm_rows rows) {
     static double (*const resources[])(const work *) = {
         arithmetic_clocks, power_clocks,   shared_memory_clocks, l2_read_clocks,
         memory_clocks,     latency_clocks, unpacking_clocks};
-    work w = cut(variant->shape, problem, workload->rows);
+    work w = cut(shape, problem, rows);
     double sum = 0;
     for (size_t i = 0; i < SMF_COUNT_OF(resources); i++)
         sum += pow(resources[i](&w), contention_norm);
-    double clocks = pow(sum, 1 / contention_norm) + epilogue_clocks(&w) + fold_clocks(&w) + start_clocks(&w);
-    return clocks / smf_clock_rate(problem);
+    return pow(sum, 1 / contention_norm) + epilogue_clocks(&w) + fold_clocks(&w) + start_clocks(&w);
+}
+
+double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload) {
+    const smf_gemm_shape *shape = variant->shape;
+    int64_t m = workload->rows, tiles = smf_ceil_div(m, shape->tile.m);
+    smf_gemm_rows rows = {.count = (double)m,
+                          .matrices = 1,
+                          .tiles = (double)smf_round_up(tiles, smf_gemm_cluster_size(&shape->tile)),
+                          .in_tile = (double)smf_min(m, shape->tile.m)};
+    return smf_gemm_clocks(shape, problem, rows) / smf_clock_rate(problem);
 }

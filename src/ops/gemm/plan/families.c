@@ -59,7 +59,7 @@ static const char *objection_to_walk(const smf_gemm_shape *shape, const smf_prob
     return NULL;
 }
 
-static const char *objection(const smf_variant *variant, const smf_problem *problem) {
+const char *smf_gemm_objection(const smf_variant *variant, const smf_problem *problem) {
     const smf_gemm_shape *shape = variant->shape;
     if (shape->tile.kernel == SMF_GEMM_BUFFERED && (problem->architecture->features & SMF_FEATURE_CP_ASYNC))
         return "is for targets without cp.async";
@@ -68,17 +68,5 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
     return reason ? reason : objection_to_walk(shape, problem);
 }
 
-#define FAMILY(uses_tensor_cores, needed)                                                                    \
-    {                                                                                                        \
-        .tensor_cores = (uses_tensor_cores), .features = (needed), .name = smf_gemm_name,                    \
-        .objection = objection, .numerics = smf_gemm_numerics, .describe = smf_gemm_describe,                \
-        .cost = smf_gemm_cost                                                                                \
-    }
-
-const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT] = {
-    [SMF_GEMM_PLAIN] = FAMILY(false, 0),
-    [SMF_GEMM_BUFFERED] = FAMILY(true, 0),
-    [SMF_GEMM_ASYNC] = FAMILY(true, SMF_FEATURE_CP_ASYNC),
-    [SMF_GEMM_TMA] = FAMILY(true, SMF_FEATURE_TMA),
-    [SMF_GEMM_WGMMA] = FAMILY(true, SMF_FEATURE_TMA | SMF_FEATURE_WGMMA | SMF_FEATURE_CLUSTERS),
-};
+const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT] =
+    SMF_GEMM_FAMILIES(smf_gemm_describe, smf_gemm_cost);

@@ -30,8 +30,9 @@ typedef struct smf_gemm_tile {
     int warps_m, warps_n;
     int registers; /* for each thread; the launch bounds hold the compiler to it */
     smf_gemm_inputs inputs;
-    bool swap;   /* w is on the tensor core's 16-row side */
-    bool paired; /* a cluster of two CTAs along m shares its rows of w */
+    bool swap;    /* w is on the tensor core's 16-row side */
+    bool paired;  /* a cluster of two CTAs along m shares its rows of w */
+    bool gathers; /* its rows of x and y lie anywhere, as a grouped GEMM's do */
 } smf_gemm_tile;
 
 typedef enum smf_gemm_walk {
@@ -45,6 +46,23 @@ typedef struct smf_gemm_shape {
     smf_gemm_walk walk;
     int segments; /* 0: as many as smf_gemm_exact_segments says */
 } smf_gemm_shape;
+
+/* The families of a kind, which describes and costs its routes by these two functions. */
+#define SMF_GEMM_FAMILY(uses_tensor_cores, needed, describer, coster)                                        \
+    {                                                                                                        \
+        .tensor_cores = (uses_tensor_cores), .features = (needed), .name = smf_gemm_name,                    \
+        .objection = smf_gemm_objection, .numerics = smf_gemm_numerics, .describe = (describer),             \
+        .cost = (coster)                                                                                     \
+    }
+#define SMF_GEMM_FAMILIES(...)                                                                               \
+    {                                                                                                        \
+        [SMF_GEMM_PLAIN] = SMF_GEMM_FAMILY(false, 0, __VA_ARGS__),                                           \
+        [SMF_GEMM_BUFFERED] = SMF_GEMM_FAMILY(true, 0, __VA_ARGS__),                                         \
+        [SMF_GEMM_ASYNC] = SMF_GEMM_FAMILY(true, SMF_FEATURE_CP_ASYNC, __VA_ARGS__),                         \
+        [SMF_GEMM_TMA] = SMF_GEMM_FAMILY(true, SMF_FEATURE_TMA, __VA_ARGS__),                                \
+        [SMF_GEMM_WGMMA] =                                                                                   \
+            SMF_GEMM_FAMILY(true, SMF_FEATURE_TMA | SMF_FEATURE_WGMMA | SMF_FEATURE_CLUSTERS, __VA_ARGS__),  \
+    }
 
 /* One for each kind of kernel. A variant's shape is an smf_gemm_shape. */
 extern const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT];
@@ -76,7 +94,21 @@ static inline int smf_gemm_value_bytes(const smf_problem *problem) {
     return smf_gemm_quantises(problem) ? 1 : (int)smf_dtype_size(problem->op->input_dtype);
 }
 
+/* plan.c: the parts of the variant table that serve a grouped GEMM too. */
+bool smf_gemm_applies(const smf_variant *variant, const smf_op_desc *op);
+smf_mma_shape smf_gemm_mma_shape(const smf_op_desc *op);
+int32_t smf_gemm_alignment(const smf_problem *problem);
+/* Lists ranges of rows, each as wide as `width` says for the rows before it. */
+size_t smf_gemm_regimes(const smf_target_spec *target, int64_t (*width)(int64_t rows_before),
+                        smf_regime regimes[SMF_MAX_REGIMES]);
+
+/* families.c */
+const char *smf_gemm_objection(const smf_variant *variant, const smf_problem *problem);
+
 /* packed.c */
+#define SMF_GEMM_STAGED_WIDTH "round_up(k, 128)"
+/* Starts a launch of that source, which is built around kernels/gemm/stage_row.cuh. */
+smf_launch *smf_gemm_start_staging(smf_draft *draft, const smf_problem *problem, const char *source);
 /* Whether a first kernel gathers, aligns or quantises x into the workspace. */
 bool smf_gemm_stages_input(const smf_problem *problem);
 /* Appends what sets the code for these packed weights apart, such as int4g128z. */
@@ -116,10 +148,31 @@ int smf_gemm_cluster_size(const smf_gemm_tile *tile);
 int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem);
 
 /* route.c */
+#define SMF_GEMM_PART_STRIDE "round_up(n, 8)" /* of the sums of a split */
+/* Each of these starts a launch of that source. The first is built around a tile, and the second around
+ * kernels/gemm/fold.cuh. */
+smf_launch *smf_gemm_start_main(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                                const char *source);
+smf_launch *smf_gemm_start_fold(smf_draft *draft, const smf_problem *problem, const char *source);
+/* Adds the arguments n to group_m of kernels/gemm/problem.cuh. */
+void smf_gemm_add_sizes(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem);
+/* Adds GEMM_WEIGHT_PARAMETERS, or GEMM_MAP_PARAMETERS. expert_bytes is NULL for one matrix. */
+void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                          smf_expression expert_bytes);
+/* The main kernel's grid, for that many clusters' worth of row tiles. */
+smf_expression smf_gemm_grid(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                             smf_expression row_tiles);
+smf_boundaries smf_gemm_boundaries(const smf_gemm_shape *shape, const smf_problem *problem);
 void smf_gemm_name(const smf_variant *variant, const smf_problem *problem, smf_text *name);
 void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
 
 /* cost.c */
+/* How a call's rows fall into row tiles, and how many matrices they read. */
+typedef struct smf_gemm_rows {
+    double count, matrices, tiles;
+    double in_tile; /* the rows of x that a tile loads */
+} smf_gemm_rows;
+double smf_gemm_clocks(const smf_gemm_shape *shape, const smf_problem *problem, smf_gemm_rows rows);
 double smf_gemm_cost(const smf_variant *variant, const smf_problem *problem, const smf_workload *workload);
 
 #endif

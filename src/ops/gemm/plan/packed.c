@@ -7,8 +7,6 @@ enum {
     STAGING_REGISTERS = 64
 };
 
-#define STAGED_WIDTH "round_up(k, 128)"
-
 static const char *const scalings[] = {[SMF_ACTIVATIONS_STATIC] = "static",
                                        [SMF_ACTIVATIONS_TOKEN] = "token",
                                        [SMF_ACTIVATIONS_BLOCK] = "block",
@@ -59,27 +57,31 @@ int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *pr
     return smf_gemm_unpacks(problem) ? records * (int)layout.record_bytes : 0;
 }
 
-static void add_staging(smf_draft *draft, const smf_problem *problem, smf_expression scales) {
+smf_launch *smf_gemm_start_staging(smf_draft *draft, const smf_problem *problem, const char *source) {
     const smf_op_desc *op = problem->op;
     bool quantises = smf_gemm_quantises(problem), is_int8 = smf_gemm_is_int8(problem);
-    const char *from = smf_dtype_name(op->input_dtype);
+    const char *kind = smf_op_kind_name(op->kind), *from = smf_dtype_name(op->input_dtype);
     smf_kernel kernel = {
-        .name = quantises ? SMF_DRAFT_TEXT(draft, "gemm_quantize_%s_%s_%s", from, is_int8 ? "int8" : "fp8",
-                                           scalings[op->activation_scales])
-                          : SMF_DRAFT_TEXT(draft, "gemm_gather_%s", from),
-        .source = "gemm/stage_input.cu",
+        .name = quantises ? SMF_DRAFT_TEXT(draft, "%s_quantize_%s_%s_%s", kind, from,
+                                           is_int8 ? "int8" : "fp8", scalings[op->activation_scales])
+                          : SMF_DRAFT_TEXT(draft, "%s_gather_%s", kind, from),
+        .source = source,
         .threads = SMF_GEMM_STAGING_THREADS,
         .register_budget = STAGING_REGISTERS,
     };
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
-    launch->grid[0] = "m";
     define_text(draft, "STAGE_FROM", from);
     define_text(draft, "STAGE_TO", !quantises ? from : is_int8 ? "i8" : "e4m3");
     smf_draft_define(draft, "STAGE_SCALING", quantises ? op->activation_scales : SMF_ACTIVATIONS_NONE);
-    smf_draft_arguments(draft,
-                        "k; x; x_stride; workspace; " STAGED_WIDTH "; %s; %s; packed + packed_input_scale",
-                        scales, op->act_order ? "packed + packed_order" : "0");
+    return launch;
+}
+
+static void add_staging(smf_draft *draft, const smf_problem *problem, smf_expression scales) {
+    smf_gemm_start_staging(draft, problem, "gemm/stage_input.cu")->grid[0] = "m";
+    smf_draft_arguments(
+        draft, "k; x; x_stride; workspace; " SMF_GEMM_STAGED_WIDTH "; %s; %s; packed + packed_input_scale",
+        scales, problem->op->act_order ? "packed + packed_order" : "0");
 }
 
 smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem) {
@@ -89,16 +91,17 @@ smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem) 
                                 .scales = op->weight_format ? "0; packed"
                                           : op->scales      ? "x_scale; w_scale"
                                                             : "0; 0"};
-    const char *staged = SMF_DRAFT_TEXT(draft, "m * " STAGED_WIDTH " * %d", smf_gemm_value_bytes(problem));
+    const char *staged =
+        SMF_DRAFT_TEXT(draft, "m * " SMF_GEMM_STAGED_WIDTH " * %d", smf_gemm_value_bytes(problem));
     if (!smf_gemm_quantises(problem)) {
         add_staging(draft, problem, "0");
-        return (smf_gemm_input){"workspace", STAGED_WIDTH, "0; packed", staged};
+        return (smf_gemm_input){"workspace", SMF_GEMM_STAGED_WIDTH, "0; packed", staged};
     }
     bool has_blocks = smf_gemm_has_block_scales(problem);
     const char *x_scales = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
     add_staging(draft, problem, x_scales);
     return (smf_gemm_input){
-        "workspace", STAGED_WIDTH,
+        "workspace", SMF_GEMM_STAGED_WIDTH,
         SMF_DRAFT_TEXT(draft, "%s; packed%s", x_scales, has_blocks ? " + packed_records" : ""),
         SMF_DRAFT_TEXT(draft, "%s + round_up(m * %s * 4, 128)", staged,
                        has_blocks ? "ceil_div(k, 128)" : "1")};

@@ -2,6 +2,7 @@
 #include "ops/gemm/plan/gemm.h"
 
 #include "base/arithmetic.h"
+#include "gemm/grouped/layout.h"
 #include "gemm/layout.h"
 
 #include <math.h>
@@ -18,7 +19,8 @@ bool smf_gemm_uses_tma(const smf_gemm_tile *tile) {
 }
 
 bool smf_gemm_stages_output(const smf_gemm_tile *tile) {
-    return SMF_GEMM_STAGES_OUTPUT(tile->kernel == SMF_GEMM_WGMMA, tile->swap, tile->warps_m * tile->warps_n);
+    return !tile->gathers &&
+           SMF_GEMM_STAGES_OUTPUT(tile->kernel == SMF_GEMM_WGMMA, tile->swap, tile->warps_m * tile->warps_n);
 }
 
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) {
@@ -29,11 +31,12 @@ int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) 
 int smf_gemm_threads(const smf_gemm_tile *tile) {
     int warps = tile->warps_m * tile->warps_n;
     if (smf_gemm_uses_tma(tile))
-        warps += SMF_GEMM_PRODUCER_WARPS(tile->kernel == SMF_GEMM_WGMMA, warps);
+        warps += tile->gathers ? SMF_GROUPED_PRODUCER_WARPS
+                               : SMF_GEMM_PRODUCER_WARPS(tile->kernel == SMF_GEMM_WGMMA, warps);
     return warps * WARP_SIZE;
 }
 
-int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
+static int pipeline_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
     if (tile->kernel == SMF_GEMM_PLAIN)
         return SMF_GEMM_PLAIN_BYTES(tile->m, tile->n, tile->k_bytes / (int)sizeof(float));
     int barriers = smf_gemm_uses_tma(tile) ? SMF_GEMM_BARRIER_BYTES(tile->stages) : 0;
@@ -44,6 +47,11 @@ int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem)
                                             smf_packed_layout_of(problem->op).bits,
                                             smf_gemm_stage_record_bytes(tile, problem));
     return tile->stages * stage + staging + barriers;
+}
+
+int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
+    int tables = SMF_GROUPED_SHARED_BYTES(tile->m, smf_gemm_threads(tile), smf_gemm_uses_tma(tile));
+    return pipeline_bytes(tile, problem) + (tile->gathers ? tables : 0);
 }
 
 int smf_gemm_register_blocks(const smf_gemm_tile *tile) {

@@ -18,9 +18,8 @@ static const struct {
 };
 
 /* The arguments y to w_scale of kernels/gemm/problem.cuh, for writing y and for writing split-K sums. */
-#define PART_STRIDE "round_up(n, 8)"
 static const char to_output[] = "y; y_stride; y_f32; bias";
-static const char to_parts[] = PART_STRIDE "; 1; 0";
+static const char to_parts[] = SMF_GEMM_PART_STRIDE "; 1; 0";
 
 /* A route in the making. */
 typedef struct gemm_route {
@@ -44,7 +43,7 @@ static void append_types(smf_text *name, const smf_problem *problem) {
 
 static void append_kernel_name(smf_text *name, const smf_gemm_shape *shape, const smf_problem *problem) {
     const smf_gemm_tile *tile = &shape->tile;
-    smf_text_append(name, "gemm_%s_", kernel_kinds[tile->kernel].name);
+    smf_text_append(name, "%s_%s_", smf_op_kind_name(problem->op->kind), kernel_kinds[tile->kernel].name);
     append_types(name, problem);
     smf_text_append(name, "_%dx%dx%d", tile->m, tile->n, smf_gemm_stage_depth(tile, problem));
     if (tile->kernel != SMF_GEMM_PLAIN)
@@ -78,6 +77,8 @@ static smf_launch *start_launch(smf_draft *draft, const smf_problem *problem, sm
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
     smf_gemm_define_format(draft, problem);
+    if (problem->op->kind == SMF_OP_GROUPED_GEMM)
+        smf_draft_define(draft, "GEMM_GROUPED", 1);
     return launch;
 }
 
@@ -96,6 +97,37 @@ static void define_tile(smf_draft *draft, const smf_gemm_shape *shape) {
     smf_draft_define(draft, "GEMM_CLUSTER", smf_gemm_cluster_size(tile));
 }
 
+smf_launch *smf_gemm_start_main(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                                const char *source) {
+    const smf_gemm_tile *tile = &shape->tile;
+    char buffer[NAME_BYTES];
+    smf_text name = smf_text_over(buffer, sizeof buffer);
+    append_kernel_name(&name, shape, problem);
+    smf_kernel kernel = {
+        .name = smf_arena_strdup(draft->arena, buffer),
+        .source = source,
+        .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
+        .threads = smf_gemm_threads(tile),
+        .shared_bytes = smf_gemm_shared_bytes(tile, problem),
+        .register_budget = tile->registers,
+    };
+    smf_launch *launch = start_launch(draft, problem, kernel);
+    define_tile(draft, shape);
+    return launch;
+}
+
+smf_launch *smf_gemm_start_fold(smf_draft *draft, const smf_problem *problem, const char *source) {
+    char buffer[NAME_BYTES];
+    smf_text types = smf_text_over(buffer, sizeof buffer);
+    append_types(&types, problem);
+    smf_kernel kernel = {.name =
+                             SMF_DRAFT_TEXT(draft, "%s_fold_%s", smf_op_kind_name(problem->op->kind), buffer),
+                         .source = source,
+                         .threads = SMF_GEMM_FOLD_THREADS,
+                         .register_budget = FOLD_REGISTERS};
+    return start_launch(draft, problem, kernel);
+}
+
 /* Returns smf_gemm_segment_length as an expression. */
 static const char *segment_length(smf_draft *draft, int segments) {
     return segments == 1
@@ -103,11 +135,15 @@ static const char *segment_length(smf_draft *draft, int segments) {
                : SMF_DRAFT_TEXT(draft, "round_up(ceil_div(k, %d), %d)", segments, SMF_GEMM_SEGMENT_UNIT);
 }
 
+void smf_gemm_add_sizes(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem) {
+    smf_draft_arguments(draft, "n; k; %s; %d", segment_length(draft, smf_gemm_segments(shape, problem)),
+                        smf_gemm_group_height(&shape->tile, problem));
+}
+
 static void add_problem_arguments(const gemm_route *route, bool writes_y) {
     smf_draft *draft = route->draft;
-    smf_draft_arguments(draft, "m; n; k; %s; %d",
-                        segment_length(draft, smf_gemm_segments(route->shape, route->problem)),
-                        smf_gemm_group_height(&route->shape->tile, route->problem));
+    smf_draft_arguments(draft, "m");
+    smf_gemm_add_sizes(draft, route->shape, route->problem);
     if (writes_y)
         smf_draft_arguments(draft, "%s; %s", to_output, route->input.scales);
     else
@@ -122,7 +158,8 @@ typedef struct matrix {
     bool is_unswizzled;
 } matrix;
 
-static void add_map(smf_draft *draft, matrix operand, const char *box_rows) {
+/* With expert_bytes, the map covers a stack of such matrices. */
+static void add_map(smf_draft *draft, matrix operand, const char *box_rows, smf_expression expert_bytes) {
     smf_tensor_map map = {
         .element_bytes = operand.element_bytes,
         .rank = 2,
@@ -133,15 +170,20 @@ static void add_map(smf_draft *draft, matrix operand, const char *box_rows) {
         .byte_strides = {SMF_DRAFT_TEXT(draft, "%s * %d", operand.stride, operand.element_bytes)},
         .box = {SMF_DRAFT_TEXT(draft, "%d", operand.box_bytes / operand.element_bytes), box_rows},
     };
+    if (expert_bytes) {
+        map.rank = 3;
+        map.dims[2] = "experts";
+        map.byte_strides[1] = expert_bytes;
+        map.box[2] = "1";
+    }
     smf_draft_map_argument(draft, &map);
 }
 
 #define PACKED_VALUES "packed + packed_values"
 #define PACKED_RECORDS "packed + packed_records"
 
-static void add_weight_maps(const gemm_route *route) {
-    const smf_problem *problem = route->problem;
-    const smf_gemm_tile *tile = &route->shape->tile;
+static void add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                            smf_expression expert_bytes) {
     matrix w = {"w", "k", "n", "w_stride", smf_gemm_value_bytes(problem), .box_bytes = SMF_GEMM_PANEL_BYTES};
     if (problem->op->weight_format)
         w = (matrix){PACKED_VALUES,
@@ -152,13 +194,27 @@ static void add_weight_maps(const gemm_route *route) {
                      .box_bytes = smf_gemm_unpacks(problem) ? smf_gemm_stage_depth(tile, problem) *
                                                                   smf_packed_layout_of(problem->op).bits / 8
                                                             : SMF_GEMM_PANEL_BYTES};
-    add_map(route->draft, w, SMF_DRAFT_TEXT(route->draft, "%d", tile->n / smf_gemm_cluster_size(tile)));
+    add_map(draft, w, SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_size(tile)), expert_bytes);
     int record_bytes = smf_gemm_stage_record_bytes(tile, problem);
     if (record_bytes > 0)
-        add_map(route->draft,
+        add_map(draft,
                 (matrix){PACKED_RECORDS, "packed_record_pitch / 4", "ceil_div(n, 16)",
                          "packed_record_pitch / 4", 4, record_bytes, true},
-                SMF_DRAFT_TEXT(route->draft, "%d", tile->n / SMF_PACKED_BLOCK_ROWS));
+                SMF_DRAFT_TEXT(draft, "%d", tile->n / SMF_PACKED_BLOCK_ROWS), expert_bytes);
+}
+
+void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                          smf_expression expert_bytes) {
+    if (smf_gemm_uses_tma(tile)) {
+        add_weight_maps(draft, tile, problem, expert_bytes);
+        return;
+    }
+    if (expert_bytes)
+        smf_draft_arguments(draft, "%s", expert_bytes);
+    smf_draft_arguments(draft, "%s",
+                        problem->op->weight_format ? PACKED_VALUES "; packed_row_bytes" : "w; w_stride");
+    if (smf_gemm_unpacks(problem))
+        smf_draft_arguments(draft, PACKED_RECORDS "; packed_record_pitch");
 }
 
 /* The kernel uses this map only for a 16-bit y that is aligned. Rounding keeps it valid for any other. */
@@ -180,28 +236,28 @@ static void add_operand_arguments(const gemm_route *route) {
     smf_draft *draft = route->draft;
     const smf_problem *problem = route->problem;
     const smf_gemm_tile *tile = &route->shape->tile;
-    if (!smf_gemm_uses_tma(tile)) {
-        smf_draft_arguments(draft, "%s; %s; %s", route->input.x, route->input.x_stride,
-                            problem->op->weight_format ? PACKED_VALUES "; packed_row_bytes" : "w; w_stride");
-        if (smf_gemm_unpacks(problem))
-            smf_draft_arguments(draft, PACKED_RECORDS "; packed_record_pitch");
-        return;
-    }
-    add_map(draft,
-            (matrix){route->input.x, "k", "m", route->input.x_stride, smf_gemm_value_bytes(problem),
-                     .box_bytes = SMF_GEMM_PANEL_BYTES},
-            SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m));
-    add_weight_maps(route);
+    if (smf_gemm_uses_tma(tile))
+        add_map(draft,
+                (matrix){route->input.x, "k", "m", route->input.x_stride, smf_gemm_value_bytes(problem),
+                         .box_bytes = SMF_GEMM_PANEL_BYTES},
+                SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m), NULL);
+    else
+        smf_draft_arguments(draft, "%s; %s", route->input.x, route->input.x_stride);
+    smf_gemm_add_weights(draft, tile, problem, NULL);
     if (smf_gemm_stages_output(tile))
         add_output_map(draft, tile);
 }
 
 /* Launches one CTA for each piece of work, or for a persistent kernel no more than fit on the device. */
-static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
-                        const char *parts) {
+smf_expression smf_gemm_grid(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                             smf_expression row_tiles) {
+    const smf_gemm_tile *tile = &shape->tile;
     int cluster = smf_gemm_cluster_size(tile);
-    const char *pieces =
-        SMF_DRAFT_TEXT(draft, "ceil_div(m, %d) * ceil_div(n, %d) * %s", tile->m * cluster, tile->n, parts);
+    const char *parts = shape->walk == SMF_GEMM_SPLIT
+                            ? SMF_DRAFT_TEXT(draft, "ceil_div(k, %s)",
+                                             segment_length(draft, smf_gemm_segments(shape, problem)))
+                            : "1";
+    const char *pieces = SMF_DRAFT_TEXT(draft, "%s * ceil_div(n, %d) * %s", row_tiles, tile->n, parts);
     if (!smf_gemm_uses_tma(tile))
         return pieces;
     return SMF_DRAFT_TEXT(draft, "min(%s, max(sm_count * %d / %d, 1)) * %d", pieces,
@@ -210,21 +266,13 @@ static const char *grid(smf_draft *draft, const smf_gemm_tile *tile, const smf_p
 
 static void add_fold(const gemm_route *route) {
     smf_draft *draft = route->draft;
-    const smf_problem *problem = route->problem;
-    char buffer[NAME_BYTES];
-    smf_text types = smf_text_over(buffer, sizeof buffer);
-    append_types(&types, problem);
-    smf_kernel kernel = {.name = SMF_DRAFT_TEXT(draft, "gemm_fold_%s", buffer),
-                         .source = "gemm/fold.cu",
-                         .threads = SMF_GEMM_FOLD_THREADS,
-                         .register_budget = FOLD_REGISTERS};
-    start_launch(draft, problem, kernel)->grid[0] =
+    smf_gemm_start_fold(draft, route->problem, "gemm/fold.cu")->grid[0] =
         SMF_DRAFT_TEXT(draft, "m * ceil_div(n, %d)", SMF_GEMM_FOLD_COLUMNS);
     add_problem_arguments(route, true);
-    smf_draft_arguments(draft, "%s; " PART_STRIDE, route->parts);
+    smf_draft_arguments(draft, "%s; " SMF_GEMM_PART_STRIDE, route->parts);
 }
 
-static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem *problem) {
+smf_boundaries smf_gemm_boundaries(const smf_gemm_shape *shape, const smf_problem *problem) {
     const smf_gemm_tile *tile = &shape->tile;
     int64_t depth = smf_gemm_stage_depth(tile, problem);
     smf_boundaries result = {
@@ -240,34 +288,21 @@ static smf_boundaries boundaries(const smf_gemm_shape *shape, const smf_problem 
 void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft) {
     const smf_gemm_shape *shape = variant->shape;
     const smf_gemm_tile *tile = &shape->tile;
-    char buffer[NAME_BYTES];
-    smf_text name = smf_text_over(buffer, sizeof buffer);
-    append_kernel_name(&name, shape, problem);
-    smf_kernel kernel = {
-        .name = smf_arena_strdup(draft->arena, buffer),
-        .source = kernel_kinds[tile->kernel].source,
-        .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
-        .threads = smf_gemm_threads(tile),
-        .shared_bytes = smf_gemm_shared_bytes(tile, problem),
-        .register_budget = tile->registers,
-    };
     bool splits = shape->walk == SMF_GEMM_SPLIT;
-    const char *parts = splits ? SMF_DRAFT_TEXT(draft, "ceil_div(k, %s)",
-                                                segment_length(draft, smf_gemm_segments(shape, problem)))
-                               : "1";
     gemm_route route = {draft, problem, shape, smf_gemm_add_input(draft, problem), "workspace"};
     const char *staged = draft->route.workspace_bytes = route.input.workspace_bytes;
     if (staged)
         route.parts = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
-    start_launch(draft, problem, kernel)->grid[0] = grid(draft, tile, problem, parts);
-    define_tile(draft, shape);
+    const char *row_tiles = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d)", tile->m * smf_gemm_cluster_size(tile));
+    smf_gemm_start_main(draft, shape, problem, kernel_kinds[tile->kernel].source)->grid[0] =
+        smf_gemm_grid(draft, shape, problem, row_tiles);
     add_problem_arguments(&route, !splits);
     add_operand_arguments(&route);
     if (splits) {
         add_fold(&route);
         draft->route.workspace_bytes =
-            SMF_DRAFT_TEXT(draft, "%s%sm * " PART_STRIDE " * 4 * %d", staged ? staged : "",
+            SMF_DRAFT_TEXT(draft, "%s%sm * " SMF_GEMM_PART_STRIDE " * 4 * %d", staged ? staged : "",
                            staged ? " + " : "", smf_gemm_segments(shape, problem));
     }
-    draft->route.boundaries = boundaries(shape, problem);
+    draft->route.boundaries = smf_gemm_boundaries(shape, problem);
 }

@@ -5,11 +5,14 @@ logprobs = smforge.torch.log_softmax(logits)
 """
 
 from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, pack, quantize, rotary
+from ._grouped import grouped_gemm, pack_experts
 from ._packed import PackedWeight
+from ._packed_experts import PackedExperts
 from ._routing import combine, routing
 from ._runner import Runner
 
 __all__ = [
+    "PackedExperts",
     "PackedWeight",
     "Runner",
     "activation",
@@ -17,12 +20,14 @@ __all__ = [
     "cache_write",
     "combine",
     "gemm",
+    "grouped_gemm",
     "log_softmax",
     "norm",
     "pack",
+    "pack_experts",
     "quantize",
     "rotary",
     "routing",
 ]
 
-PackedWeight.__module__ = Runner.__module__ = __name__
+PackedExperts.__module__ = PackedWeight.__module__ = Runner.__module__ = __name__

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ._grouped_gradients import scaled_grouped_gemm
 from ._shapes import Arguments
 
 _FP8_MAX = 448
@@ -183,6 +184,7 @@ def _combine(call: Arguments) -> list[Tensor]:
 
 FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
     "gemm": _scaled_gemm,
+    "grouped_gemm": scaled_grouped_gemm,
     "attention": _attention,
     "norm": _norm,
     "rotary": _rotary,

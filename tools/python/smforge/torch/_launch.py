@@ -85,7 +85,7 @@ def _check_leading(kind: Kind, operand: Operand, own: Shape, leading: Shape) -> 
         )
 
 
-def _converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+def converted(tensor: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.is_floating_point != tensor.dtype.is_floating_point:
         return tensor  # the library names the mistake
     if tensor.dtype == torch.int64:  # an index that is out of range must not wrap into it
@@ -201,7 +201,7 @@ def launch(kind: Kind, arguments: Arguments) -> list[Tensor]:
             continue
         tensor = given
         if operand.dtype not in (None, dtype) and not operand.is_written:
-            tensor = _converted(tensor, operand.dtype)
+            tensor = converted(tensor, operand.dtype)
         if tensor.shape != flat_shape:
             tensor = (tensor if tensor.shape == shape else tensor.expand(shape)).reshape(flat_shape)
         if not _is_usable(tensor, operand, bound.alignment_bytes):

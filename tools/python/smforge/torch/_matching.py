@@ -16,6 +16,7 @@ _TYPES = ("kind", "dtype", "weight_dtype", "output_dtype")
 # slices of each other, such as k_proj and a fused qkv.
 _SLICING_FIELDS = {
     "gemm": ("n",),
+    "grouped_gemm": ("n", "experts", "top_k", "grouping"),
     "attention": ("heads", "kv_heads"),
     "norm": ("heads",),
     "activation": ("width", "gated"),

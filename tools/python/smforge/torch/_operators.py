@@ -10,6 +10,7 @@ from torch import Tensor
 from .._errors import UnsupportedError
 from ._formulas import FORMULAS
 from ._gradients import differentiating, of_plain_gemm
+from ._grouped_gradients import of_plain_grouped_gemm
 from ._kinds import KINDS, Kind, Operand
 from ._launch import launch
 from ._library import define, define_mutating
@@ -31,6 +32,8 @@ def _gradients(
 ) -> dict[str, Tensor | None]:
     if kind.name == "gemm" and call["x_scale"] is None:
         return of_plain_gemm(call, wanted, upstream)
+    if kind.name == "grouped_gemm" and call["x_scale"] is None:
+        return of_plain_grouped_gemm(call, wanted, upstream)
     return differentiating(FORMULAS[kind.name])(call, wanted, upstream)
 
 

@@ -1,7 +1,8 @@
 """The GEMM on quantised weights: packing them, its operator, and its gradient."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -52,6 +53,16 @@ def _sizes(operation: str) -> tuple[int, int]:
     return fields["n"], fields["k"]
 
 
+@contextmanager
+def without_name(bound: BoundOperation) -> Iterator[None]:
+    """Takes the operation's name out of an error, since it is none that the user gave."""
+    try:
+        yield
+    except Error as error:
+        message = str(error).removeprefix(f"{bound.name}: ").replace(bound.name, "the operation")
+        raise type(error)(message) from None
+
+
 def pack_for(
     operation: str,
     layers: Sequence[Mapping[str, Tensor]],
@@ -61,29 +72,28 @@ def pack_for(
 ) -> PackedWeight:
     memory = torch.empty(0, device=memory).device  # cuda becomes cuda:N
     bound = runner_named(device).find(memory, operation)
-    try:
+    with without_name(bound):
         data, layout = bound.context.pack(bound.name, *layers, checkpoint_format=checkpoint_format)
-    except Error as error:  # the operation's name is none that the user gave
-        message = str(error).removeprefix(f"{bound.name}: ").replace(bound.name, "the operation")
-        raise type(error)(message) from None
     return PackedWeight(
         torch.as_tensor(data, device=memory), layout, operation, DTYPES[json.loads(operation)["dtype"]]
     )
 
 
-def _aligned(x: Tensor, alignment: int) -> Tensor:
+def aligned(x: Tensor, alignment: int) -> Tensor:
     is_usable = x.is_contiguous() and x.data_ptr() % alignment == 0
     return x if is_usable else x.clone(memory_format=torch.contiguous_format)
 
 
-def _run(bound: BoundOperation, x: Tensor, packed: tuple[Tensor, int], **options: Any) -> Tensor:
+def run_packed(
+    kind: str, bound: BoundOperation, x: Tensor, packed: tuple[Tensor, int], **options: Any
+) -> Tensor:
     try:
-        y: Tensor = bound.context.gemm(bound.name, x, packed, **options)
+        y: Tensor = getattr(bound.context, kind)(bound.name, x, packed, **options)
     except ArgumentError as error:
         if "layout" not in str(error):
             raise
         raise ArgumentError(
-            f"gemm: the weights were packed for another kind of device than {bound.context.target}; pack "
+            f"{kind}: the weights were packed for another kind of device than {bound.context.target}; pack "
             "them, or load their checkpoint, with this one as the device"
         ) from error
     return y
@@ -102,37 +112,42 @@ def _multiply(call: Arguments) -> list[Tensor]:
         return [y.zero_()]
     bound = runner_named(call["device"]).find(x.device, call["operation"])
     packed = call["packed"], call["layout"]
-    bias = None if call["bias"] is None else _aligned(call["bias"], call["bias"].element_size())
+    bias = None if call["bias"] is None else aligned(call["bias"], call["bias"].element_size())
     rows, out, most = x.reshape(-1, x.shape[-1]), y.view(-1, y.shape[-1]), bound.max_tokens
     if len(rows) <= most:
-        _run(bound, _aligned(rows, bound.alignment_bytes), packed, bias=bias, out=out)
+        run_packed("gemm", bound, aligned(rows, bound.alignment_bytes), packed, bias=bias, out=out)
         return [y]
     for part, written in zip(rows.split(most), out.split(most), strict=True):
-        _run(bound, _aligned(part, bound.alignment_bytes), packed, bias=bias, out=written)
+        run_packed("gemm", bound, aligned(part, bound.alignment_bytes), packed, bias=bias, out=written)
     return [y]
 
 
-def _exact_input(call: Arguments) -> Tensor:
+def _exact_input(packed: Tensor, operation: str) -> Tensor:
     """A value that the kernel does not round or clamp where it quantises x."""
-    start = -(-_sizes(call["operation"])[0] // _ROW_BLOCK) * _ROW_BLOCK * _SCALE_BYTES
-    static_scale = call["packed"][start : start + _SCALE_BYTES].clone().view(torch.float32)
-    return torch.where(static_scale > 0, static_scale * _EXACT_CODE, 1).to(call["x"].dtype)
+    start = -(-_sizes(operation)[0] // _ROW_BLOCK) * _ROW_BLOCK * _SCALE_BYTES
+    static_scale = packed[start : start + _SCALE_BYTES].clone().view(torch.float32)
+    return torch.where(static_scale > 0, static_scale * _EXACT_CODE, 1)
+
+
+def times_weights(rows: Tensor, packed: Tensor, layout: int, operation: str, device: str | None) -> Tensor:
+    """rows[m, n] @ w. The kernel gives some columns of w at a time, from rows of the identity."""
+    one, parts = _exact_input(packed, operation).to(rows.dtype), []
+    indices = torch.arange(_sizes(operation)[1], device=rows.device)
+    for chosen in indices.split(_BACKWARD_COLUMNS):
+        identity = (chosen[:, None] == indices) * one
+        columns = _operator(identity, packed, layout, operation, None, torch.float32, device) / one
+        parts.append(rows @ columns.to(rows.dtype).T)
+    return torch.cat(parts, 1)
 
 
 def _gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -> dict[str, Tensor | None]:
-    """The kernel gives some columns of w at a time, from rows of the identity, so w is never held whole."""
-    x, (n, k) = call["x"], _sizes(call["operation"])
-    rows = upstream[0].to(x.dtype).reshape(-1, n)
-    found = {"bias": rows.sum(0) if "bias" in wanted else None}
-    if "x" in wanted:
-        one, indices, parts = _exact_input(call), torch.arange(k, device=x.device), []
-        weight = call["packed"], call["layout"], call["operation"]
-        for chosen in indices.split(_BACKWARD_COLUMNS):
-            identity = (chosen[:, None] == indices) * one
-            columns = _operator(identity, *weight, None, torch.float32, call["device"]) / one
-            parts.append(rows @ columns.to(x.dtype).T)
-        found["x"] = torch.cat(parts, 1).view(x.shape)
-    return found
+    x = call["x"]
+    rows = upstream[0].to(x.dtype).reshape(-1, _sizes(call["operation"])[0])
+    weight = call["packed"], call["layout"], call["operation"], call["device"]
+    return {
+        "x": times_weights(rows, *weight).view(x.shape) if "x" in wanted else None,
+        "bias": rows.sum(0) if "bias" in wanted else None,
+    }
 
 
 _PARAMETERS = {
@@ -147,16 +162,22 @@ _PARAMETERS = {
 _operator = define("packed_gemm", _PARAMETERS, _multiply, _empty_result, _gradients)
 
 
+def in_type(kind: str, dtype: torch.dtype, x: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """Casts under autocast to the type that the weights were packed for, and else refuses any other."""
+    if not x.is_meta and torch.is_autocast_enabled(x.device.type):
+        x, bias = x.to(dtype), None if bias is None else bias.to(dtype)
+    if x.dtype != dtype:
+        raise ArgumentError(
+            f"{kind}: x is {x.dtype}, and the weights were packed for {dtype}; convert x, or pack them or "
+            "load their checkpoint with that dtype"
+        )
+    return x, bias
+
+
 def packed_gemm(
     x: Tensor, w: PackedWeight, bias: Tensor | None, out_dtype: torch.dtype | None, device: str | None
 ) -> Tensor:
-    if not x.is_meta and torch.is_autocast_enabled(x.device.type):
-        x, bias = x.to(w.dtype), None if bias is None else bias.to(w.dtype)
-    if x.dtype != w.dtype:
-        raise ArgumentError(
-            f"gemm: x is {x.dtype}, and the weights were packed for {w.dtype}; convert x, or pack them or "
-            "load their checkpoint with that dtype"
-        )
+    x, bias = in_type("gemm", w.dtype, x, bias)
     values = x, w.data, w.layout, w.operation, bias, out_dtype, device
     if is_unwatched(x, w.data, bias) and not x.is_meta:
         return _multiply(dict(zip(_PARAMETERS, values, strict=True)))[0]

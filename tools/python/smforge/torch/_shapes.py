@@ -21,6 +21,7 @@ class CallShape:
     def __init__(self, kind: Kind, arguments: Arguments) -> None:
         self.kind = kind
         self._has_heads = bool(arguments.get("weight_per_head"))
+        self._has_heads |= arguments.get("grouping") in ("by_choice", "by_head")
         self._out_dtype = arguments.get("out_dtype")
         self._bias_dtype = getattr(arguments.get("bias"), "dtype", None)
         self.values: dict[str, Any] = {name: arguments.get(name) for name in kind.options}
@@ -42,6 +43,10 @@ class CallShape:
         self.leading: Shape = tuple(first.shape[: first.dim() - len(self.row_axes(kind.operands[0]))])
         if kind.name == "rotary":
             self.values["rotary_dim"] = 2 * arguments["cos"].shape[-1]
+        elif arguments.get("grouping") == "by_head":
+            self.values.setdefault("top_k", self.values["experts"])
+        elif kind.name == "grouped_gemm" and "top_k" not in self.values:
+            raise ArgumentError("grouped_gemm: give expert_ids, or set grouping to by_head")
         elif kind.name == "activation":
             holds_both_halves = self.values["gated"] and arguments.get("up") is None
             self.values["width"] = first.shape[-1] // 2 if holds_both_halves else first.shape[-1]

@@ -186,6 +186,22 @@ class Context:
         out: _T | None = None,
         stream: object = None,
     ) -> _T: ...
+    def grouped_gemm(
+        self,
+        op: str,
+        x: _T,
+        w: Tensor | tuple[Tensor, int],
+        expert_ids: Tensor | None = None,
+        *,
+        bias: Tensor | None = None,
+        input_weights: Tensor | None = None,
+        x_scale: Tensor | None = None,
+        w_scale: Tensor | None = None,
+        out_dtype: object = None,
+        out: _T | None = None,
+        workspace: Tensor | None = None,
+        stream: object = None,
+    ) -> _T: ...
     # End of the generated methods.
     def synchronize(self) -> None: ...
     def check_indices(self) -> None: ...

@@ -8,7 +8,8 @@
 #include <smforge/runtime.h>
 
 /* y = (x - mean) / sqrt(variance + epsilon) * weight + bias, where RMSNorm takes the mean as 0.
- * With a residual, it first sets residual = residual + x in the input type, and normalises that. */
+ * With a residual, it first sets residual = residual + x in the input type, and normalises that.
+ * With a gate, silu(z) multiplies y, or else the values before they are normalised. */
 typedef struct smf_norm_args {
     size_t struct_size;
     int64_t tokens;
@@ -25,6 +26,8 @@ typedef struct smf_norm_args {
     smf_dtype out_dtype;
     int : 32;                            /* padding in programs that were built before the next field */
     smf_dtype input_dtype, weight_dtype; /* of x and residual, and of weight and bias */
+    const void *z;                       /* like x; only if the operation has a gate */
+    int64_t z_token_stride, z_head_stride;
 } smf_norm_args;
 
 SMF_API smf_status smf_norm(const smf_op *op, const smf_norm_args *args, smf_error *error);

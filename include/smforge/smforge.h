@@ -18,6 +18,7 @@
 #include <smforge/memory.h>
 #include <smforge/op.h>
 #include <smforge/pack.h>
+#include <smforge/recurrent.h>
 #include <smforge/rows.h>
 #include <smforge/runtime.h>
 #include <smforge/selection.h>

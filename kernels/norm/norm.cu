@@ -1,4 +1,4 @@
-// RMSNorm and LayerNorm. A row is one head of one token.
+// RMSNorm and LayerNorm, with a gate if NORM_GATE_BEFORE says where. A row is one head of one token.
 #include "ptx/math.cuh"
 #include "rows/team.cuh"
 
@@ -20,8 +20,33 @@ SMF_DEVICE void absorb(const Team &team, HeldRow &x, const HeldRow &residual, El
     x.start = updated;
 }
 
+#ifdef NORM_GATE_BEFORE
+#define GATE_PARAMETERS , const Element *z, i64 z_token_stride, i64 z_head_stride
+constexpr bool kGatesBefore = NORM_GATE_BEFORE, kGatesAfter = !NORM_GATE_BEFORE;
+#else
+#define GATE_PARAMETERS
+constexpr bool kGatesBefore = false, kGatesAfter = false;
+constexpr const Element *z = nullptr;
+constexpr i64 z_token_stride = 0, z_head_stride = 0;
+#endif
+constexpr bool kHasGate = kGatesBefore || kGatesAfter;
+
+SMF_DEVICE Values gated(const Values &values, const Values &gates) {
+    return values_of(
+        [&](int i) { return __fmul_rn(values.at[i], __fmul_rn(gates.at[i], logistic(gates.at[i]))); });
+}
+
+// The values to normalise.
+struct Row {
+    const HeldRow &x, &z;
+
+    SMF_DEVICE Values operator[](Place place) const {
+        return kGatesBefore ? gated(x[place], z[place]) : x[place];
+    }
+};
+
 template <class F>
-SMF_DEVICE float mean_of(const Team &team, const HeldRow &row, float width, float (&exchange)[kWarps],
+SMF_DEVICE float mean_of(const Team &team, const Row &row, float width, float (&exchange)[kWarps],
                          F add_term) {
     float sum = 0;
     team.for_places([&](Place place) { fold_values(sum, row[place], add_term); });
@@ -43,7 +68,7 @@ struct Moments {
     }
 };
 
-SMF_DEVICE Moments moments_of(const Team &team, const HeldRow &row, float width, bool subtracts_mean,
+SMF_DEVICE Moments moments_of(const Team &team, const Row &row, float width, bool subtracts_mean,
                               float factor, float epsilon) {
     __shared__ float exchanges[3][kWarps];
     Moments moments = {factor};
@@ -69,16 +94,19 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x,
                       i64 x_head_stride, Element *residual, i64 residual_token_stride,
                       i64 residual_head_stride, const Element *weight, const Element *bias, void *y,
                       i64 y_token_stride, i64 y_head_stride, u32 y_f32, u32 heads, u32 weight_head_stride,
-                      u32 subtracts_mean, u32 weight_plus_one, float epsilon) {
+                      u32 subtracts_mean, u32 weight_plus_one, float epsilon GATE_PARAMETERS) {
     const Team team(team_log2, rows, row_chunks);
     const i64 token = team.row / heads, head = team.row % heads;
     const i64 residual_offset = token * residual_token_stride + head * residual_head_stride;
-    HeldRow row(team, x, token * x_token_stride + head * x_head_stride);
+    HeldRow inputs(team, x, token * x_token_stride + head * x_head_stride);
     const HeldRow weights(team, weight, head * weight_head_stride);
     if (residual) {
-        absorb(team, row, HeldRow(team, residual, residual_offset), residual + residual_offset);
+        absorb(team, inputs, HeldRow(team, residual, residual_offset), residual + residual_offset);
     }
-    const HeldRow biases(team, bias, head * weight_head_stride);
+    // A gate takes the registers of the bias, which few gated norms have.
+    const HeldRow biases(team, kHasGate ? nullptr : bias, head * weight_head_stride);
+    const HeldRow gates(team, z, token * z_token_stride + head * z_head_stride);
+    const Row row = {inputs, gates};
 
     const float width = float(row_chunks * kChunk);
     Moments moments = moments_of(team, row, width, subtracts_mean, 1.0f, epsilon);
@@ -100,8 +128,12 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 rows, u32 row_chunks, const Element *x,
             out = values_of([&](int i) { return __fmul_rn(out.at[i], __fadd_rn(w.at[i], weight_offset)); });
         }
         if (bias) {
-            const Values b = biases[place];
+            const Values b =
+                kHasGate ? widen(load_chunk(bias + head * weight_head_stride + place.offset)) : biases[place];
             out = values_of([&](int i) { return __fadd_rn(out.at[i], b.at[i]); });
+        }
+        if constexpr (kGatesAfter) {
+            out = gated(out, gates[place]);
         }
         store_result<Element>(y, y_f32, token * y_token_stride + head * y_head_stride + place.offset, out);
     });

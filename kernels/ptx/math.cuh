@@ -36,6 +36,21 @@ SMF_DEVICE float reciprocal_approx(float x) {
     return result;
 }
 
+SMF_DEVICE float reciprocal_root_approx(float x) {
+    float result;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+    return result;
+}
+
+SMF_DEVICE float exp_approx(float x) {
+    return exp2_approx(__fmul_rn(x, 1.4426950408889634f));
+}
+
+// 1 / (1 + e^-x)
+SMF_DEVICE float logistic(float x) {
+    return reciprocal_approx(__fadd_rn(exp_approx(-x), 1.0f));
+}
+
 // tanh(x) for y = 2x log2(e), within 2^-21. The tanh instruction is a thousand times less accurate.
 SMF_DEVICE float tanh_from_exponent(float y) {
     return __fmaf_rn(reciprocal_approx(__fadd_rn(exp2_approx(y), 1.0f)), -2.0f, 1.0f);

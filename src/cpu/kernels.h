@@ -57,6 +57,8 @@ typedef struct smf_cpu_kv_block {
     float scale, softcap;
 } smf_cpu_kv_block;
 
+struct smf_cpu_stage;
+
 typedef struct smf_cpu_kernels {
     const char *name;
     bool (*is_supported)(void);
@@ -81,6 +83,10 @@ typedef struct smf_cpu_kernels {
     void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
     /* In place, on values that widen gave. */
     void (*activate)(smf_activation_function function, float *values, int64_t count);
+    /* to = a * b + c, rounded once, on values that widen gave. */
+    void (*multiply_add)(float *to, const float *a, const float *b, const float *c, int64_t count);
+    /* Takes the stage's state through its tokens, and sets its y. It overwrites q, k, a and b. */
+    void (*recur)(struct smf_cpu_stage *stage, const smf_op_desc *op);
 } smf_cpu_kernels;
 
 extern const smf_cpu_kernels smf_cpu_portable, smf_cpu_avx2, smf_cpu_avx512;

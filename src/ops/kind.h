@@ -9,6 +9,7 @@
 
 #include <smforge/experts.h>
 #include <smforge/grouped.h>
+#include <smforge/recurrent.h>
 #include <smforge/rows.h>
 
 enum {

@@ -20,6 +20,8 @@
     X(SMF_OP_LOG_SOFTMAX, log_softmax)                                                                       \
     X(SMF_OP_ROUTING, routing)                                                                               \
     X(SMF_OP_COMBINE, combine)                                                                               \
-    X(SMF_OP_GROUPED_GEMM, grouped_gemm)
+    X(SMF_OP_GROUPED_GEMM, grouped_gemm)                                                                     \
+    X(SMF_OP_CONVOLUTION, convolution)                                                                       \
+    X(SMF_OP_RECURRENCE, recurrence)
 
 #endif

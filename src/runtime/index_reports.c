@@ -80,6 +80,16 @@ static void explain(const smf_op *op, uint64_t word, smf_error *error) {
                 "expert_ids gave token %d the expert %d, past the last, so that row is NaN; give an id below "
                 "experts, or -1 to skip a choice",
                 index, value);
+        EXPLAIN(
+            SMF_INDEX_STATE_SLOT,
+            "sequence %d had the slot %d, past the state, so its rows are NaN and its state was not stored; "
+            "give one below slots, or -1 for none",
+            index, value);
+        EXPLAIN(
+            SMF_INDEX_SHARED_STATE,
+            "sequence %d used the slot %d, which another one writes, so its rows are NaN and its state was "
+            "not stored; give each sequence a slot of its own to write",
+            index, value);
     default:
         smf_explain_call(op, error, "in an earlier call, entry %d of a table had the bad value %d", index,
                          value);

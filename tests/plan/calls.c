@@ -22,8 +22,9 @@ static void draw_sizes(maker *made, int64_t rows) {
     shape.max_kv_len = roll_size(made->random, made->details.max_context);
     shape.page_size = roll_multiple(made->random, 8, 1 << 12);
     harness_call_start(&made->call, desc, shape);
-    int64_t slots =
-        smf_min(MAX_TENSOR_VALUES / smf_max((int64_t)desc->kv_heads * desc->head_dim, 1), INT32_MAX);
+    int64_t slot_values = smf_max(desc->kv_heads, desc->heads * desc->value_dim) * (int64_t)desc->head_dim +
+                          desc->taps * desc->width;
+    int64_t slots = smf_min(MAX_TENSOR_VALUES / smf_max(slot_values, 1), INT32_MAX);
     for (const smf_size *size = made->call.kind->sizes; size->member.name; size++)
         if (!size->in_shape.name) /* the pages of a cache, or the rows of a table */
             *harness_size(&made->call, size->member.name) = roll_size(made->random, slots / shape.page_size);
@@ -75,9 +76,9 @@ smf_status make_random_call(const smf_op *op, int64_t rows, dice *random, smf_er
     maker made = {.details.struct_size = sizeof made.details, .random = random};
     SMF_TRY(smf_op_info(op, NULL, &made.details, error));
     const smf_op_desc *desc = made.details.desc;
-    int64_t row_values =
-        smf_max(smf_max(desc->n, desc->k), smf_max(desc->heads + desc->kv_heads + desc->top_k, 1) *
-                                               (desc->width + desc->head_dim + desc->experts));
+    int64_t row_values = smf_max(smf_max(desc->n, desc->k),
+                                 smf_max(desc->heads + desc->kv_heads + desc->top_k, 1) *
+                                     (desc->width + desc->head_dim + desc->experts + desc->value_dim));
     rows = smf_min(rows, MAX_TENSOR_VALUES / row_values);
     smf_status status = make(&made, op, rows, error);
     if (status != SMF_OK)

@@ -149,11 +149,32 @@ static const char *draw_combine(dice *random, const sample_bounds *bounds) {
     return ADD(text, number("top_k", roll_size(random, 32)));
 }
 
+static const char *draw_convolution(dice *random, const sample_bounds *bounds) {
+    const char *text = number("width", roll_multiple(random, 8, bounds->width));
+    return ADD(text, number("taps", roll(random, 2, 8)));
+}
+
+static const char *draw_recurrence(dice *random, const sample_bounds *bounds) {
+    int64_t group = roll_size(random, bounds->heads), kv_heads = roll_size(random, bounds->heads / group);
+    const char *text = number("heads", group * kv_heads);
+    ADD(text, number("kv_heads", kv_heads));
+    ADD(text, number("head_dim", 8 * roll_size(random, smf_min(bounds->head_dim, MMA_HEAD_DIM) / 8)));
+    ADD(text, number("value_dim", 8 * roll_size(random, bounds->head_dim / 8)));
+    if (one_in(random, 2))
+        return ADD(text, word("rule", "gated_delta"));
+    return ADD(text, word("rule", one_in(random, 2) ? "mamba2" : "mamba2, step_min: 0.01, step_max: 2"));
+}
+
 static const char *draw_ops(dice *random, const sample_bounds *bounds) {
     static const char *(*const shapes[SMF_OP_KIND_END])(dice *, const sample_bounds *) = {
-        [SMF_OP_GEMM] = draw_gemm,       [SMF_OP_ATTENTION] = draw_attention,
-        [SMF_OP_ROTARY] = draw_rotary,   [SMF_OP_ACTIVATION] = draw_activation,
-        [SMF_OP_ROUTING] = draw_routing, [SMF_OP_COMBINE] = draw_combine,
+        [SMF_OP_GEMM] = draw_gemm,
+        [SMF_OP_ATTENTION] = draw_attention,
+        [SMF_OP_ROTARY] = draw_rotary,
+        [SMF_OP_ACTIVATION] = draw_activation,
+        [SMF_OP_ROUTING] = draw_routing,
+        [SMF_OP_COMBINE] = draw_combine,
+        [SMF_OP_CONVOLUTION] = draw_convolution,
+        [SMF_OP_RECURRENCE] = draw_recurrence,
     };
     const char *text = "ops:\n";
     for (int64_t left = roll(random, 1, bounds->ops); left > 0; left--) {

@@ -21,6 +21,7 @@ static const struct label {
     bool leads;             /* it is shown with the choices, before the sizes */
 } labels[] = {
     {"gated", "gated", true},
+    {"gate", "gate", false},
     {"head_dim", "dim", false},
     {"weight_plus_one", "1+weight", false},
     {"weight_per_head", "weight-per-head", false},
@@ -47,7 +48,10 @@ static void append_field(smf_text *text, json_object *op, const smf_field *field
         (field->choices && is_none(op, field->zero_is_dtype.name ? "packing" : label.key)) ||
         (field->is_advisory && json_object_equal(value, cli_member(op, field->default_text))))
         return;
-    smf_text_append_item(text, " ", field->choices ? json_object_get_string(value) : label.text);
+    smf_text_append_item(text, " ",
+                         field->choices && label.leads ? json_object_get_string(value) : label.text);
+    if (field->choices && !label.leads)
+        smf_text_append(text, "=%s", json_object_get_string(value));
     if (field->type == SMF_FIELD_REAL)
         smf_text_append(text, "=%g", json_object_get_double(value));
     else if (field->type == SMF_FIELD_INTEGER)

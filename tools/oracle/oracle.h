@@ -45,7 +45,7 @@ typedef struct oracle_call {
     struct {
         bool is_set;
         int64_t row, part;
-        double values[3];
+        double values[4];
     } summary;
     /* An oracle whose sums may cancel adds the squares of their terms here. */
     double term_squares;

@@ -41,6 +41,25 @@ typedef struct verify_rows_case {
     bool is_bare;     /* the call omits the options that the kind's other cases share */
 } verify_rows_case;
 
+enum {
+    VERIFY_RECURRENT_SEQUENCES = 6
+};
+
+typedef enum verify_slot_fault {
+    VERIFY_GOOD_SLOTS,
+    VERIFY_SLOT_PAST_THE_POOL,
+    VERIFY_SLOT_OF_ANOTHER,
+} verify_slot_fault;
+
+/* Whole sequences, which go through as many calls as their steps need. Every token is judged. */
+typedef struct verify_recurrent_case {
+    int64_t lengths[VERIFY_RECURRENT_SEQUENCES];
+    int64_t first_step, step; /* the tokens that each gives the first call, and later ones if that differs */
+    bool moves;               /* each call writes a state to another slot than it reads */
+    bool is_bare;             /* without the optional operands */
+    verify_slot_fault fault;  /* which must be reported, and harm no other sequence */
+} verify_recurrent_case;
+
 typedef struct verify_case {
     size_t shape;
     const char *variant;     /* the route to force; NULL for ordinary dispatch */
@@ -57,6 +76,7 @@ typedef struct verify_case {
         verify_gemm_case gemm;
         verify_attention_case attention;
         verify_rows_case rows;
+        verify_recurrent_case recurrent;
     };
 } verify_case;
 
@@ -122,6 +142,7 @@ void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows);
 /* Each kind lists its calls: gemm/cases.c for GEMM, and rows/cases.c for every row operation. */
 void verify_gemm_list_cases(verify_cases *cases);
 void verify_rows_list_cases(verify_cases *cases);
+void verify_recurrent_list_cases(verify_cases *cases);
 
 /* Row operations are tested on this many distinct tokens: a prime, so that no block size repeats them. */
 enum {

@@ -67,13 +67,15 @@ smf_status verify_upload_input(const verify_trial *trial, const harness_tensor *
 }
 
 static bool is_placed(const verify_trial *trial, const harness_tensor *tensor) {
+    if (trial->run->kind->launch && (harness_holds_indices(tensor) || tensor->operand->role == SMF_UPDATED))
+        return true;
     return *(const void *const *)((const char *)&trial->call.args + tensor->operand->pointer.offset) != NULL;
 }
 
 smf_status verify_place_inputs(verify_trial *trial, smf_error *error) {
     for (int follows_out_dtype = 1; follows_out_dtype >= 0; follows_out_dtype--)
         HARNESS_EACH(tensor, &trial->call)
-            if (tensor->is_present && tensor->operand->role != SMF_READ &&
+            if (tensor->is_present && tensor->operand->role != SMF_READ && !is_placed(trial, tensor) &&
                 (tensor->operand->format == SMF_RESULT_TYPE) == follows_out_dtype)
                 trial->outputs[trial->outputs[0] != NULL] = tensor;
     HARNESS_EACH(tensor, &trial->call) {
@@ -105,6 +107,8 @@ static const harness_tensor *replaced_input(const verify_trial *trial, const har
 
 smf_status verify_launch(const verify_trial *trial, const harness_launch *launch,
                          const verify_output *outputs, smf_error *error) {
+    if (trial->run->kind->launch)
+        return trial->run->kind->launch(trial, launch, outputs, error);
     smf_any_args args = trial->call.args;
     for (int i = 0; i < VERIFY_OUTPUTS && trial->outputs[i]; i++) {
         const harness_tensor *output = trial->outputs[i];

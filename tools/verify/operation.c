@@ -8,6 +8,8 @@
 
 /* GEMM and attention have cases of their own. The cases of every other kind follow from its tables. */
 static const verify_kind *kind_of(smf_op_kind kind) {
+    if (kind == SMF_OP_CONVOLUTION || kind == SMF_OP_RECURRENCE)
+        return &verify_recurrent_kind;
     return kind == SMF_OP_GEMM        ? &verify_gemm_kind
            : kind == SMF_OP_ATTENTION ? &verify_attention_kind
                                       : &verify_rows_kind;

@@ -69,6 +69,10 @@ struct verify_kind {
                           verify_buffer *buffer);
     int64_t (*read_index)(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
                           int64_t column);
+    /* Optional: takes the place of the one launch. Tensors of indices, and those that a call updates, are
+     * then its own to place and to check. */
+    smf_status (*launch)(const verify_trial *trial, const harness_launch *launch,
+                         const verify_output *outputs, smf_error *error);
     /* Gives a row's key, or false to skip the row. Rows of a shape with equal keys must be equal. */
     bool (*identify)(const verify_trial *trial, int64_t row, uint64_t *key);
     /* Asks the oracle for the piece's values, or for a sample of them. The others keep a negative bound. */
@@ -78,6 +82,7 @@ struct verify_kind {
 };
 
 extern const verify_kind verify_gemm_kind, verify_attention_kind, verify_rows_kind;
+extern const verify_kind verify_recurrent_kind;
 
 /* Failed checks go into run->results. An error means that the call could not be made or that a kernel
  * faulted; its message names the call. A route that does not admit the case is passed over. */

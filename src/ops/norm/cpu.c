@@ -13,6 +13,27 @@ static void add_to_residual(const smf_cpu_job *work, view x, view residual) {
     }
 }
 
+/* One head of one token. */
+typedef struct row {
+    view x, z;
+} row;
+
+static void apply_gate(const smf_cpu_job *work, view z, int64_t first, float values[RUN]) {
+    float gates[RUN];
+    int64_t count = read_run(work, z, first, work->op->width, gates);
+    work->kernels->activate(SMF_ACTIVATION_SILU, gates, count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] *= gates[i];
+}
+
+/* Reads a run of the values to normalise. */
+static int64_t read_row(const smf_cpu_job *work, row from, int64_t first, float values[RUN]) {
+    int64_t count = read_run(work, from.x, first, work->op->width, values);
+    if (work->op->gate == SMF_GATE_BEFORE)
+        apply_gate(work, from.z, first, values);
+    return count;
+}
+
 static inline void add_deviations(double *lanes, const float *values, int64_t count, double centre,
                                   bool squared) {
     for (int64_t i = 0; i < count; i++) {
@@ -22,11 +43,11 @@ static inline void add_deviations(double *lanes, const float *values, int64_t co
 }
 
 /* Returns the mean of x - centre, or of its square. */
-static double moment(const smf_cpu_job *work, view x, double centre, bool squared) {
+static double moment(const smf_cpu_job *work, row x, double centre, bool squared) {
     double lanes[SMF_CPU_LANES] = {0}, sum = 0;
     for (int64_t first = 0; first < work->op->width; first += RUN) {
         float values[RUN];
-        int64_t count = read_run(work, x, first, work->op->width, values);
+        int64_t count = read_row(work, x, first, values);
         for (int64_t start = 0; start < count; start += SMF_CPU_LANES) {
             int64_t used = smf_min(SMF_CPU_LANES, count - start);
             if (used == SMF_CPU_LANES) /* a constant count lets the compiler vectorise */
@@ -46,13 +67,13 @@ static float standardised(float value, float mean, float scale) {
     return isinf(deviation) ? (value / 2 - mean / 2) * (scale * 2) : deviation * scale;
 }
 
-static void normalise(const smf_cpu_job *work, view x, view weight, view bias, view y) {
+static void normalise(const smf_cpu_job *work, row x, view weight, view bias, view y) {
     const smf_op_desc *op = work->op;
     float mean = op->norm == SMF_NORM_LAYER ? (float)moment(work, x, 0, false) : 0;
     float scale = (float)(1 / sqrt(moment(work, x, mean, true) + op->epsilon));
     for (int64_t first = 0; first < op->width; first += RUN) {
         float values[RUN], other[RUN];
-        int64_t count = read_run(work, x, first, op->width, values);
+        int64_t count = read_row(work, x, first, values);
         for (int64_t i = 0; i < count; i++)
             values[i] = mean == 0 ? (values[i] - mean) * scale : standardised(values[i], mean, scale);
         if (weight.bytes) {
@@ -65,6 +86,8 @@ static void normalise(const smf_cpu_job *work, view x, view weight, view bias, v
             for (int64_t i = 0; i < count; i++)
                 values[i] += other[i];
         }
+        if (op->gate == SMF_GATE_AFTER)
+            apply_gate(work, x.z, first, values);
         write_run(y, first, values, count);
     }
 }
@@ -78,9 +101,10 @@ static void run_token(const smf_cpu_job *work, int64_t token) {
                                 token * args->residual_token_stride + head * args->residual_head_stride);
         if (residual.bytes)
             add_to_residual(work, x, residual);
+        view z = view_at(args->z, op->input_dtype, token * args->z_token_stride + head * args->z_head_stride);
         int64_t own = op->weight_per_head ? head * op->width : 0;
         normalise(
-            work, residual.bytes ? residual : x, view_at(args->weight, op->weight_dtype, own),
+            work, (row){residual.bytes ? residual : x, z}, view_at(args->weight, op->weight_dtype, own),
             view_at(args->bias, op->weight_dtype, own),
             view_at(args->y, args->out_dtype, token * args->y_token_stride + head * args->y_head_stride));
     }

@@ -3,6 +3,8 @@
 #define ARG(member) SMF_MEMBER(smf_norm_args, member)
 
 static const char *const types[] = {[SMF_NORM_RMS] = "rms", [SMF_NORM_LAYER] = "layer", NULL};
+static const char *const gates[] = {
+    [SMF_GATE_NONE] = "none", [SMF_GATE_AFTER] = "after", [SMF_GATE_BEFORE] = "before", NULL};
 
 const char *smf_norm_type_name(smf_norm_type type) {
     return smf_choice_name(types, type);
@@ -30,6 +32,9 @@ static const smf_field fields[] = {
      .meaning = "Scales by 1 + weight, as Gemma does"},
     {SMF_DESC(weight_per_head), 20, SMF_FIELD_FLAG, .mistaken_names = "per_head",
      .meaning = "The weight and the bias are [heads, width], not [width]"},
+    {SMF_DESC(gate), 44, SMF_FIELD_CHOICE, .choices = gates, .mistaken_names = "gated norm_before_gate",
+     .meaning =
+         "Multiplies by silu(z) after normalising, as a gated delta net does, or before, as Mamba 2 does"},
     {.member.name = NULL},
 };
 
@@ -57,6 +62,14 @@ static const smf_operand operands[] = {
      SMF_WEIGHT_TYPE,
      {"max(weight_per_head * heads, 1)", "width"},
      .presence = SMF_OPTIONAL,
+     .may_drop_heads = true},
+    {ARG(z),
+     SMF_READ,
+     SMF_INPUT_TYPE,
+     {"tokens", "heads", "width"},
+     {ARG(z_token_stride), ARG(z_head_stride)},
+     .only_if = "gate",
+     .refusal = "it has no gate; leave out z, or build it with gate: after or gate: before",
      .may_drop_heads = true},
     {ARG(residual),
      SMF_UPDATED,

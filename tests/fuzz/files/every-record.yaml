@@ -20,6 +20,8 @@ ops:
   - {name: routing, routing: {experts: 12, top_k: 3, scoring: sigmoid, groups: 4, top_groups: 2, normalize: true, scale: 2.5}}
   - {name: combine, combine: {width: 24, top_k: 3}}
   - {name: logprobs, log_softmax: {width: 100}}
+  - {name: convolution, convolution: {width: 24, taps: 4}}
+  - {name: recurrence, recurrence: {rule: mamba2, heads: 2, kv_heads: 1, head_dim: 8, value_dim: 8, step_max: 9}}
 kernels:
   - name: argmax
     source: ../../../configs/kernels/argmax.cu

@@ -4,6 +4,7 @@ import pytest
 import torch
 from layer import CONTEXT, HEAD_DIM, HEADS, KV_HEADS, K, N, batch
 from models import Calls, assert_same_bits
+from recurrent import convolved, recurred
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -133,6 +134,30 @@ CASES = {
         norm_of_sum,
         lambda x, residual, weight: (functional.rms_norm(x + residual, [K], weight, 1e-5), x + residual),
         lambda: [random(2, 3, K), random(3, 2, K).transpose(0, 1), random(K)],
+    ),
+    "norm after a gate": (
+        lambda x, z, weight, device: st.norm(x, weight, z=z, gate="before", device=device),
+        lambda x, z, weight: functional.rms_norm(x * functional.silu(z), [HEAD_DIM], eps=1e-5) * weight,
+        lambda: [heads(HEADS), heads(2 * HEADS)[:, :, HEADS:], random(HEADS, HEAD_DIM)],
+    ),
+    "norm before a gate": (
+        lambda x, z, weight, device: st.norm(x, weight, z=z, gate="after", device=device),
+        lambda x, z, weight: functional.rms_norm(x, [K], weight, 1e-5) * functional.silu(z),
+        lambda: [random(3, K), random(3, 2 * K)[:, K:], random(K)],
+    ),
+    "convolution": with_options(
+        st.convolution,
+        lambda x, *filters: torch.stack([convolved(each, *filters, torch.zeros(3, 24))[0] for each in x]),
+        lambda: [random(2, 5, 24), random(24, 4), random(24)],
+    ),
+    "recurrence": (
+        lambda q, k, v, a, b, a_log, dt_bias, device: st.recurrence(
+            q, k, v, a, b, rule="gated_delta", a_log=a_log, dt_bias=dt_bias, device=device
+        ),
+        lambda q, k, v, a, b, *rates: recurred(q, k, v, a, *rates, torch.zeros(4, 8, 16), "gated_delta", b)[
+            0
+        ],
+        lambda: [*random(2, 5, 2, 16), random(5, 4, 8), *random(2, 5, 4), *random(2, 4)],
     ),
     "rotary": rotary_case(False),
     "interleaved rotary": rotary_case(True),

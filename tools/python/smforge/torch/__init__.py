@@ -8,6 +8,7 @@ from ._functions import activation, attention, cache_write, gemm, log_softmax, n
 from ._grouped import grouped_gemm, pack_experts
 from ._packed import PackedWeight
 from ._packed_experts import PackedExperts
+from ._recurrent import convolution, recurrence
 from ._routing import combine, routing
 from ._runner import Runner
 
@@ -19,6 +20,7 @@ __all__ = [
     "attention",
     "cache_write",
     "combine",
+    "convolution",
     "gemm",
     "grouped_gemm",
     "log_softmax",
@@ -26,6 +28,7 @@ __all__ = [
     "pack",
     "pack_experts",
     "quantize",
+    "recurrence",
     "rotary",
     "routing",
 ]

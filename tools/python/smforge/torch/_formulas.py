@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ._grouped_gradients import scaled_grouped_gemm
+from ._recurrent_formulas import convolution, recurrence
 from ._shapes import Arguments
 
 _FP8_MAX = 448
@@ -96,13 +97,15 @@ def _scaled_gemm(call: Arguments) -> list[Tensor]:
 
 
 def _norm(call: Arguments) -> list[Tensor]:
-    x = call["x"].float()
+    gate = None if call["z"] is None else functional.silu(call["z"].float())
+    x = call["x"].float() * gate if call["gate"] == "before" else call["x"].float()
     if call["type"] == "layer":
         x = x - x.mean(-1, keepdim=True)
     y = x * torch.rsqrt(x.square().mean(-1, keepdim=True) + (call["epsilon"] or 1e-5))
     if call["weight"] is not None:
         y = y * (call["weight"].float() + (1 if call["weight_plus_one"] else 0))
-    return [y if call["bias"] is None else y + call["bias"]]
+    y = y if call["bias"] is None else y + call["bias"]
+    return [y * gate if call["gate"] == "after" else y]
 
 
 def _rotary(call: Arguments) -> list[Tensor]:
@@ -191,6 +194,8 @@ FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
     "activation": _activation,
     "cache_write": _cache_write,
     "quantize": _quantize,
+    "convolution": convolution,
+    "recurrence": recurrence,
     "routing": _routing,
     "combine": _combine,
     "log_softmax": lambda call: [call["x"].float().log_softmax(-1)],

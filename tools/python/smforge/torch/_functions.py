@@ -140,20 +140,23 @@ def norm(
     type: str = "rms",
     epsilon: float = 1e-5,
     weight_plus_one: bool = False,
+    z: Tensor | None = None,
+    gate: str | None = None,
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
     """Normalises the last axis. A weight of [heads, width] has a row for each index of the axis before it.
 
-    With a residual, first adds x to that in place, and normalises the sum.
+    With a residual, first adds x to that in place, and normalises the sum. With z, gate says whether
+    silu(z) multiplies the values "before" they are normalised, or "after".
     """
     per_head = (weight is not None and weight.dim() == 2) or (bias is not None and bias.dim() == 2)
     fields, name = (type, epsilon, weight_plus_one, per_head), device_name(device)
     if residual is not None:
         out = x.new_empty(x.shape, dtype=out_dtype)
-        _ops.norm_into.default(x, weight, bias, residual, out, *fields, name)
+        _ops.norm_into.default(x, weight, bias, residual, out, *fields, name, z, gate)
         return out
-    if not per_head and out_dtype is None and is_unwatched(x, weight, bias):
+    if not per_head and out_dtype is None and z is None and gate is None and is_unwatched(x, weight, bias):
         options = {
             "type": type,
             "epsilon": epsilon,
@@ -164,7 +167,7 @@ def norm(
         y = launch_directly(key, lambda: {"x": x, **options, "device": name}, x, weight, bias=bias)
         if y is not None:
             return y
-    return _ops.norm.default(x, weight, bias, *fields, out_dtype, name)
+    return _ops.norm.default(x, weight, bias, *fields, out_dtype, name, z, gate)
 
 
 def rotary(

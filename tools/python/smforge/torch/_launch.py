@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from .._errors import ArgumentError, UnsupportedError
 from ._kinds import Kind, Operand
 from ._runner import BoundOperation, runner_named
 from ._shapes import Arguments, CallShape, Shape
+from ._states import has_states, run_in_parts
 
 _MOST_CACHED_CALLS = 4096
 _INT32 = torch.iinfo(torch.int32)
@@ -170,6 +172,8 @@ def _run(kind: Kind, call: _Call, bound: BoundOperation, flat: dict[str, Any]) -
     if kind.name == "attention" and max(call.rows, len(flat["kv_lengths"])) > most:
         for part in (_whole_sequences if _looks_ahead(call) else _attention_parts)(call, flat, most):
             method(bound.name, **part)
+    elif has_states(kind) and max(call.rows, len(flat["write_slots"])) > most:
+        run_in_parts(kind, partial(method, bound.name), flat, most)
     elif call.rows > most:
         for start in range(0, call.rows, most):
             method(bound.name, **_rows(call, flat, start, most))

@@ -21,6 +21,8 @@ _SLICING_FIELDS = {
     "norm": ("heads",),
     "activation": ("width", "gated"),
     "cache_write": ("kv_heads",),
+    "convolution": ("width",),
+    "recurrence": ("heads", "kv_heads"),
 }
 
 

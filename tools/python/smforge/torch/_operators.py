@@ -1,5 +1,6 @@
 """Two operators for each kind of operation: one gives new tensors, and one writes into the caller's."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from ._kinds import KINDS, Kind, Operand
 from ._launch import launch
 from ._library import define, define_mutating
 from ._shapes import Arguments, CallShape
+from ._states import has_states, opaque_gradients
 
 
 def _options(kind: Kind) -> dict[str, str]:
@@ -23,7 +25,7 @@ def _options(kind: Kind) -> dict[str, str]:
 
 def _scales_last(parameters: dict[str, str]) -> dict[str, str]:
     """A call on a 16-bit cache, without attention's other forms, can then give all its arguments by position."""
-    rare = ("k_scale", "v_scale", "sink_logits", "span_ends", "chunk")
+    rare = ("k_scale", "v_scale", "sink_logits", "span_ends", "chunk", "z", "gate")
     return dict(sorted(parameters.items(), key=lambda item: item[0] in rare))
 
 
@@ -58,7 +60,9 @@ def _define_operators(kind: Kind) -> None:
         parameters,
         run_on_copies if caches else partial(launch, kind),
         fake,
-        partial(_gradients, kind),
+        opaque_gradients(kind, parameters, FORMULAS[kind.name])
+        if has_states(kind)
+        else partial(_gradients, kind),
         len(results + caches),
     )
 
@@ -75,7 +79,9 @@ def _define_operators(kind: Kind) -> None:
             values["out_dtype"] = call[results[0].name].dtype
         computed = functional(*values.values())
         for output, tensor in zip(results + caches, _as_tuple(computed), strict=True):
-            call[output.name].copy_(_keeping_padding(call, call[output.name], tensor))
+            call[output.name].copy_(
+                _keeping_padding(call, output, tensor) if output.skips_padding else tensor
+            )
         return []
 
     define_mutating(
@@ -93,12 +99,14 @@ def _as_tuple(results: Tensor | tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     return results if isinstance(results, tuple) else (results,)
 
 
-def _keeping_padding(call: Arguments, old: Tensor, new: Tensor) -> Tensor:
+def _keeping_padding(call: Arguments, output: Operand, new: Tensor) -> Tensor:
     """A launch leaves the rows of padding tokens as they are."""
+    old, row_axes = call[output.name], len(output.shape) - 1
     if "positions" in call:
         return torch.where(call["positions"][..., None, None] >= 0, new, old)
     if "query_starts" in call:
-        rows = torch.arange(old[..., 0, 0].numel(), device=old.device).view(*old.shape[:-2], 1, 1)
+        rows = torch.arange(math.prod(old.shape[:-row_axes]), device=old.device)
+        rows = rows.view(*old.shape[:-row_axes], *[1] * row_axes)
         return torch.where((rows >= call["query_starts"][0]) & (rows < call["query_starts"][-1]), new, old)
     return new
 

@@ -38,6 +38,7 @@ static void bind_to(smf_backend backend, bool check_pointers) {
             "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
             "- {name: quantize, quantize: {width: 64}}\n"
             "- {name: routing, routing: {experts: 8, top_k: 2}}\n"
+            "- {name: grouped_gemm, grouped_gemm: {n: 16, k: 64, experts: 2, top_k: 2}}\n"
             "- {name: combine, combine: {width: 64, top_k: 2}}\n"
             "- {name: log_softmax, log_softmax: {width: 64}}\n",
             read_text_file(profile)));
@@ -94,6 +95,8 @@ LAUNCH(cache_write, .tokens = TOKENS, .k = in, .v = in, .slots = on_device->slot
 LAUNCH(quantize, .tokens = TOKENS, .x = in, .y = out, .scale = (float *)(out + BYTES / 2))
 LAUNCH(routing, .tokens = TOKENS, .logits = in, .expert_ids = (int32_t *)out,
        .weights = (float *)(out + BYTES / 2))
+LAUNCH(grouped_gemm, .tokens = TOKENS / 2, .x = in, .w = in, .expert_ids = on_device->positions, .y = out,
+       WORKSPACE)
 LAUNCH(combine, .tokens = TOKENS, .x = in, .y = out)
 LAUNCH(log_softmax, .tokens = TOKENS, .x = in, .y = (float *)out)
 
@@ -146,7 +149,7 @@ Test(launch, on_the_cpu) {
     bind_to(SMF_BACKEND_CPU, false);
     scenario *const launches[] = {SMF_KIND_LIST(LAUNCH_OF)};
     for (size_t i = 0; i < SMF_COUNT_OF(launches); i++) {
-        if (launches[i] == gemm || launches[i] == attention)
+        if (launches[i] == gemm || launches[i] == grouped_gemm || launches[i] == attention)
             sweep(launches[i], KIND(ALLOCATION));
         else
             cr_expect_eq(count_calls(launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);

@@ -129,7 +129,7 @@ static smf_status check_calls(const smf_context *context, smf_error *error) {
     for (size_t i = 0; i < smf_op_count(context); i++) {
         const smf_op *op = smf_op_at(context, i);
         const smf_op_plan *plan = smf_op_plan_of(op);
-        if (plan->desc.n * plan->desc.k > MAX_TENSOR_VALUES)
+        if (plan->desc.n * plan->desc.k * smf_max(plan->desc.experts, 1) > MAX_TENSOR_VALUES)
             continue;
         EACH_ROUTE(route, plan) {
             SMF_TRY(check_call(op, route->min_rows, &random, error));

@@ -98,7 +98,7 @@ static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
         first = 75;
     return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
            (op->weight_format || (op->k + op->head_dim) % 16 == 0) && op->head_dim <= 256 &&
-           op->kind <= SMF_OP_ATTENTION;
+           smf_kind_has_tensor_cores(op->kind);
 }
 
 static bool warns_of_plain_kernels(const smf_plan *plan, const smf_op_desc *op) {
@@ -117,7 +117,8 @@ smf_status tensor_cores_are_used_where_they_can_be(const sample *drawn, smf_plan
             bool does = route->numerics.mma != SMF_MMA_NONE;
             REQUIRE(does == can || (can && !drawn->bit_exact), "%s: %s %s tensor cores", op->desc.name,
                     route->variant, does ? "cannot have" : "should have");
-            REQUIRE(does || op->desc.kind > SMF_OP_ATTENTION || warns_of_plain_kernels(plan, &op->desc),
+            REQUIRE(does || !smf_kind_has_tensor_cores(op->desc.kind) ||
+                        warns_of_plain_kernels(plan, &op->desc),
                     "%s: nothing warns of %s", op->desc.name, route->variant);
         }
     }

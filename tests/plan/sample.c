@@ -58,6 +58,15 @@ static const char *draw_gemm(dice *random, const sample_bounds *bounds) {
     return text;
 }
 
+static const char *draw_grouped_gemm(dice *random, const sample_bounds *bounds) {
+    static const char *const groupings[] = {"by_token", "by_choice", "by_head"};
+    const char *text = draw_gemm(random, bounds), *grouping = ROLL_ITEM(random, groupings);
+    ADD(text, number("experts", roll_size(random, bounds->heads)));
+    if (strcmp(grouping, "by_head") != 0)
+        ADD(text, number("top_k", roll_size(random, smf_min(bounds->heads, MMA_STEP))));
+    return ADD(text, word("grouping", grouping));
+}
+
 static int64_t draw_head_dim(dice *random, const sample_bounds *bounds) {
     return one_in(random, 5) ? roll_size(random, smf_min(bounds->head_dim, ATTENTION_HEAD_DIM))
                              : MMA_STEP * roll(random, 1, smf_min(bounds->head_dim, MMA_HEAD_DIM) / MMA_STEP);
@@ -168,6 +177,7 @@ static const char *draw_recurrence(dice *random, const sample_bounds *bounds) {
 static const char *draw_ops(dice *random, const sample_bounds *bounds) {
     static const char *(*const shapes[SMF_OP_KIND_END])(dice *, const sample_bounds *) = {
         [SMF_OP_GEMM] = draw_gemm,
+        [SMF_OP_GROUPED_GEMM] = draw_grouped_gemm,
         [SMF_OP_ATTENTION] = draw_attention,
         [SMF_OP_ROTARY] = draw_rotary,
         [SMF_OP_ACTIVATION] = draw_activation,
@@ -183,8 +193,9 @@ static const char *draw_ops(dice *random, const sample_bounds *bounds) {
         const char *shape = shapes[kind] ? shapes[kind](random, bounds)
                                          : draw_fields(smf_kind_of((smf_op_kind)kind), random, bounds);
         if (!strstr(shape, "weight_format") && one_in(random, 4))
-            ADD(shape, word("dtype", kind == SMF_OP_GEMM ? ROLL_ITEM(random, dtypes)
-                                                         : ROLL_ITEM(random, wide_dtypes)));
+            ADD(shape, word("dtype", kind == SMF_OP_GEMM || kind == SMF_OP_GROUPED_GEMM
+                                         ? ROLL_ITEM(random, dtypes)
+                                         : ROLL_ITEM(random, wide_dtypes)));
         ADD(text, test_text("  - {name: op%" PRId64 ", %s: {%.*s}}\n", left,
                             smf_op_kind_name((smf_op_kind)kind), (int)strlen(shape) - 2, shape));
     }

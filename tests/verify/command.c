@@ -145,7 +145,7 @@ Test(command, a_card_whose_bits_are_not_the_simulators_fails) {
     static const fault card_only = {
         "another order on one card",
         "gemm_fold_*",
-        "gemm/fold.cu",
+        "gemm/fold.cuh",
         "int segment = 0; segment < segments; \\+\\+segment",
         "int i = 0, sms = [] { int count; asm(\"mov.u32 %0, %%nsmid;\" : \"=r\"(count)); return count; }(), "
         "segment = sms == 3 ? segments - 1 : 0; i < segments; ++i, segment += sms == 3 ? -1 : 1",

@@ -41,10 +41,10 @@ Test(faults, gemm_on_mma_sync) {
          "address(lane_row, chunk ^ (lane_row & 4))", "accuracy", WRONG_VALUE},
         {"a tail of k that is masked too late", "gemm_mma_*", "gemm/pipeline_copy.cuh", "k_left > 0",
          "k_left >= 0", "execution", "bounds|outside"},
-        {"a reordered fold", "gemm_fold_*", "gemm/fold.cu",
+        {"a reordered fold", "gemm_fold_*", "gemm/fold.cuh",
          "int segment = 0; segment < segments; \\+\\+segment",
          "int segment = segments - 1; segment >= 0; --segment", "prefill_decode_bits", OTHER_BITS},
-        {"a fold that forgets its first segment", "gemm_fold_*", "gemm/fold.cu", "int segment = 0;",
+        {"a fold that forgets its first segment", "gemm_fold_*", "gemm/fold.cuh", "int segment = 0;",
          "int segment = segments > 3;", "exact_integers", WRONG_VALUE},
         {"a store one column too far", "gemm_fold_*", "gemm/epilogue.cuh", "at\\.y < p\\.n", "at.y <= p.n",
          "guards", "none of its elements"},
@@ -67,8 +67,8 @@ Test(faults, gemm_on_wgmma) {
          "next\\.wait_full\\(\\);", "", "execution", "TMA|race|deadlock"},
         {"a stage given back while wgmma reads it", "gemm_wgmma_*", "gemm/chain_wgmma.cuh", "wgmma_wait<1>",
          "wgmma_wait<2>", "execution", "wgmma"},
-        {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh", "weight_bytes\\)",
-         "weight_bytes + 16)", "execution", "deadlock"},
+        {"a barrier that expects too many bytes", "gemm_wgmma_*", "gemm/pipeline_tma.cuh",
+         "WeightMaps::kStageBytes\\)", "WeightMaps::kStageBytes + 16)", "execution", "deadlock"},
         {"a persistent block that skips tiles", "gemm_wgmma_*", "gemm/persistent.cu",
          "index \\+= ", "index += 2 * ", "accuracy", "never written"},
     };
@@ -78,8 +78,8 @@ Test(faults, gemm_on_wgmma) {
 
 Test(slow_faults, gemm_in_fp8) {
     static const fault faults[] = {
-        {"one scale for all tokens", "gemm_fold_*", "gemm/epilogue.cuh",
-         "p\\.x_scale\\[min\\(place\\(i\\)\\.x", "p.x_scale[min(0", "exact_integers", WRONG_VALUE},
+        {"one scale for all tokens", "gemm_fold_*", "gemm/epilogue.cuh", "scale_row\\(min\\(place\\(i\\)\\.x",
+         "scale_row(min(0", "exact_integers", WRONG_VALUE},
         {"a scale contracted with the bias", "gemm_fold_*", "gemm/epilogue.cuh",
          "if \\(kScalesColumns && p\\.w_scale != nullptr\\)",
          "if (p.bias != nullptr) { _Pragma(\"unroll\") for (int i = 0; i < Count; ++i) { const int column = "
@@ -120,7 +120,7 @@ Test(slow_faults, gemm_with_block_scales) {
     static const fault faults[] = {
         {"the first block's scale for all", "gemm_mma_*", "gemm/promotion.cuh", "block\\+\\+", "block",
          "accuracy", WRONG_VALUE},
-        {"a scale that is rounded down", "gemm_quantize_*", "gemm/stage_input.cu", " \\+ 0x7FFFFFu", "",
+        {"a scale that is rounded down", "gemm_quantize_*", "gemm/stage_row.cuh", " \\+ 0x7FFFFFu", "",
          "accuracy", WRONG_VALUE},
     };
     EXPECT_CAUGHT("targets: sm_89\ndtype: bf16\n" PACKED_GEMM("fp8_block, activation_scales: block_ue8m0"),

@@ -38,7 +38,7 @@ static void save_faulty_engines(void) {
         NULL,
         NULL};
     static const fault stray = {
-        "a wild read", "gemm_fold_*", "gemm/fold.cu", "parts\\[", "parts[(1 << 20) + ", NULL, NULL};
+        "a wild read", "gemm_fold_*", "gemm/fold.cuh", "parts\\[", "parts[(1 << 20) + ", NULL, NULL};
     smf_engine *sound = build_variants("targets: sm_80\n" SMALL_GEMM, "gemm_mma_*_splitk");
     save_engine(plant(sound, &hang), "hangs.engine");
     save_engine(plant(sound, &stray), "faults.engine");

@@ -18,6 +18,7 @@ ops:
   - {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}
   - {name: quantize, quantize: {width: 128}}
   - {name: routing, routing: {experts: 12, top_k: 3, scoring: sigmoid, groups: 4, top_groups: 2, normalize: true, scale: 2.5}}
+  - {name: experts, grouped_gemm: {n: 24, k: 32, experts: 5, top_k: 3, grouping: by_choice}}
   - {name: combine, combine: {width: 24, top_k: 3}}
   - {name: logprobs, log_softmax: {width: 100}}
   - {name: convolution, convolution: {width: 24, taps: 4}}

@@ -114,6 +114,26 @@ def rotary_case(interleaved):
 CASES = {
     "gemm": with_options(st.gemm, functional.linear, lambda: [random(2, 3, K), random(N, K) / 8, random(N)]),
     "gemm of a vector": with_options(st.gemm, functional.linear, lambda: [random(K), random(K, N).T / 8]),
+    "grouped_gemm": (
+        lambda x, w, ids, bias, weights, device: st.grouped_gemm(
+            x, w, ids, bias, input_weights=weights, device=device
+        ),
+        lambda x, w, ids, bias, weights: (
+            (torch.einsum("...k,...jnk,...j->...jn", x, w[ids], weights) + bias[ids]) * (ids >= 0)[..., None]
+        ),
+        lambda: [
+            random(2, 3, K),
+            random(5, N, K) / 8,
+            torch.arange(12).view(2, 3, 2) * 3 % 5 - 1,
+            random(5, N),
+            random(2, 3, 2),
+        ],
+    ),
+    "grouped_gemm by head": with_options(
+        st.grouped_gemm,
+        lambda x, w: torch.einsum("...hk,hnk->...hn", x, w),
+        lambda: [heads(HEADS), random(HEADS, 2 * N, HEAD_DIM)[:, N:] / 8],
+    ),
     "attention": with_options(st.attention, attended, paged),
     "attention with a window and a cap": with_options(st.attention, attended, paged, window=7, softcap=2.0),
     "attention both ways": with_options(st.attention, attended, paged, causal=False),
@@ -250,7 +270,7 @@ def test_every_kind_has_operators_a_function_a_gradient_and_a_case():
     assert (
         set(KINDS)
         == set(FORMULAS)
-        == set(st.__all__) - {"Runner", "pack", "PackedWeight"}
+        == set(st.__all__) - {"Runner", "pack", "pack_experts", "PackedWeight", "PackedExperts"}
         == called - {"norm_into"}
     )
 

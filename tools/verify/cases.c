@@ -95,10 +95,11 @@ size_t verify_cases_shape(verify_cases *cases, const smf_op_desc *desc, bool is_
         const verify_shape *known = &cases->shapes[i];
         if (known->desc.n == desc->n && known->desc.k == desc->k && known->desc.heads == desc->heads &&
             known->desc.kv_heads == desc->kv_heads && known->desc.width == desc->width &&
+            known->desc.experts == desc->experts && known->desc.top_k == desc->top_k && !known->lender &&
             known->is_real == is_real)
             return i;
     }
-    return SMF_APPEND(cases->arena, cases->shapes, cases->shape_count, {*desc, is_real})
+    return SMF_APPEND(cases->arena, cases->shapes, cases->shape_count, {*desc, is_real, NULL})
                ? cases->shape_count - 1
                : 0;
 }

@@ -20,6 +20,20 @@ typedef struct verify_gemm_case {
     bool bias;
 } verify_gemm_case;
 
+/* How the tokens of a grouped GEMM choose their experts. */
+typedef enum verify_choices {
+    VERIFY_SPREAD,     /* any but the second, which stays empty; some twice, and some choices are padding */
+    VERIFY_ONE_EXPERT, /* the last, in every choice */
+} verify_choices;
+
+typedef struct verify_grouped_case {
+    verify_gemm_case gemm; /* its m counts tokens */
+    verify_choices choices;
+    bool input_weights;
+    bool against_dense; /* some pairs are computed again by the dense GEMM */
+    bool with_bad_id;   /* once more, with an id past the last expert */
+} verify_grouped_case;
+
 /* The new tokens of one batch entry: `count` positions of a sequence, from `first`. */
 typedef struct verify_span {
     int64_t sequence, first, count;
@@ -74,6 +88,7 @@ typedef struct verify_case {
     bool on_simulator;  /* the GPU's bits are compared with the simulator's on this call */
     union {
         verify_gemm_case gemm;
+        verify_grouped_case grouped;
         verify_attention_case attention;
         verify_rows_case rows;
         verify_recurrent_case recurrent;
@@ -82,7 +97,8 @@ typedef struct verify_case {
 
 typedef struct verify_shape {
     smf_op_desc desc;
-    bool is_real; /* judged on a sample, as it may be huge */
+    bool is_real;              /* judged on a sample, as it may be huge */
+    const smf_op_plan *lender; /* the operation whose routes it takes; NULL for the one that is verified */
 } verify_shape;
 
 /* What a machine can afford: multiply-adds for an operation's large calls, and bytes for one call. */
@@ -95,6 +111,7 @@ typedef struct verify_budget {
 
 typedef struct verify_cases {
     smf_arena *arena;
+    const smf_target_plan *target;
     const smf_op_plan *op;
     smf_compute_capability runs_on;
     verify_budget budget;
@@ -141,6 +158,7 @@ void verify_cases_leave_out_rows(verify_cases *cases, int64_t rows);
 
 /* Each kind lists its calls: gemm/cases.c for GEMM, and rows/cases.c for every row operation. */
 void verify_gemm_list_cases(verify_cases *cases);
+void verify_grouped_list_cases(verify_cases *cases);
 void verify_rows_list_cases(verify_cases *cases);
 void verify_recurrent_list_cases(verify_cases *cases);
 

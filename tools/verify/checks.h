@@ -16,6 +16,7 @@
     X(VERIFY_CHUNK_BITS, "chunked_prefill_bits")                                                             \
     X(VERIFY_BATCH_BITS, "batch_bits")                                                                       \
     X(VERIFY_ROUTE_BITS, "route_bits")                                                                       \
+    X(VERIFY_DENSE_BITS, "dense_bits")                                                                       \
     X(VERIFY_SCHEDULE_BITS, "schedule_bits")                                                                 \
     X(VERIFY_SIMULATOR_BITS, "simulator_bits")                                                               \
     X(VERIFY_COVERAGE, "coverage")

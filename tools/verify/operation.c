@@ -8,6 +8,8 @@
 
 /* GEMM and attention have cases of their own. The cases of every other kind follow from its tables. */
 static const verify_kind *kind_of(smf_op_kind kind) {
+    if (kind == SMF_OP_GROUPED_GEMM)
+        return &verify_grouped_kind;
     if (kind == SMF_OP_CONVOLUTION || kind == SMF_OP_RECURRENCE)
         return &verify_recurrent_kind;
     return kind == SMF_OP_GEMM        ? &verify_gemm_kind
@@ -115,7 +117,7 @@ static void write_coverage(const verify_op_run *run, smf_json list) {
         char buffer[64];
         smf_text text = smf_text_over(buffer, sizeof buffer);
         run->kind->describe_shape(&cases->shapes[i].desc, &text);
-        if (!cases->shapes[i].is_real)
+        if (!cases->shapes[i].is_real && !cases->shapes[i].lender)
             smf_json_string(narrowed, NULL, buffer);
     }
     smf_json_strings(out, "left_out", &cases->left_out);
@@ -127,6 +129,7 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
     verify_op_run run = {
         .kind = kind_of(op->desc.kind),
         .cases = {.arena = &arena,
+                  .target = subject->target,
                   .op = op,
                   .runs_on = smf_device_cc(&subject->machine->device),
                   .budget = budget_of(subject->machine),
@@ -134,7 +137,8 @@ smf_status verify_operation(verify_target_run *target, const smf_op_plan *op, sm
                   .done = &target->done},
         .pools = {.arena = &arena,
                   .seed = subject->options->seed,
-                  .longest_row = smf_max(op->desc.k, VERIFY_WINDOW)},
+                  .longest_row =
+                      smf_max(smf_max(op->desc.k, op->desc.experts ? op->desc.n : 0), VERIFY_WINDOW)},
         .results = {.arena = &arena},
         .launches = target->launches,
         .warnings = &target->warnings,

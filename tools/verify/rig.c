@@ -15,11 +15,9 @@ static uint32_t keep_kernel(smf_target_plan *narrow, const smf_kernel *kernel) {
     return (uint32_t)narrow->kernel_count++;
 }
 
-smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
-                              smf_target_plan *narrow) {
+static smf_route *add_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
+                             smf_target_plan *narrow) {
     smf_route *routes = smf_arena_copy(arena, op->routes, op->route_count, sizeof *routes);
-    narrow->kernels = smf_arena_alloc(arena, target->kernel_count + 1, sizeof(smf_kernel));
-    narrow->kernel_count = 0;
     for (size_t i = 0; !arena->failed && i < op->route_count; i++) {
         smf_route *route = &routes[i];
         if (route->launch_count)
@@ -28,6 +26,13 @@ smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, c
             route->launches[j].kernel = keep_kernel(narrow, &target->kernels[route->launches[j].kernel]);
     }
     return routes;
+}
+
+smf_route *verify_keep_routes(smf_arena *arena, const smf_target_plan *target, const smf_op_plan *op,
+                              smf_target_plan *narrow) {
+    narrow->kernels = smf_arena_alloc(arena, target->kernel_count + 1, sizeof(smf_kernel));
+    narrow->kernel_count = 0;
+    return add_routes(arena, target, op, narrow);
 }
 
 static smf_status narrow_engine(const smf_plan *plan, const smf_target_plan *target,
@@ -44,6 +49,13 @@ static smf_status narrow_engine(const smf_plan *plan, const smf_target_plan *tar
         if (i > 0) /* an engine's operations need distinct names */
             op.desc.name = smf_arena_printf(&arena, "%s.%zu", op.desc.name, i);
         narrow.ops[i] = op;
+        const smf_op_plan *lender = cases->shapes[i].lender;
+        if (lender) {
+            narrow.ops[i].routes = add_routes(&arena, target, lender, &narrow);
+            narrow.ops[i].route_count = lender->route_count;
+            narrow.ops[i].max_tokens = lender->max_tokens;
+            narrow.ops[i].alignment = lender->alignment;
+        }
     }
     SMF_TRY(smf_arena_status(&arena, error));
     smf_plan copy = {.name = plan->name, .targets = &narrow, .target_count = 1, .cpu = plan->cpu};

@@ -95,6 +95,8 @@ static smf_status run_attempts(const verify_trial *trial, verify_output *first, 
         SMF_TRY(repeat(trial, AGAIN, first, error));
     if (trial->item->again_narrow && !trial->is_reference && trial->shape->desc.output_dtype != SMF_DTYPE_F32)
         SMF_TRY(repeat(trial, AGAIN_NARROW, first, error));
+    if (trial->run->kind->cross_check && !trial->is_reference)
+        SMF_TRY(trial->run->kind->cross_check(trial, first, error));
     return SMF_OK;
 }
 

@@ -79,9 +79,11 @@ struct verify_kind {
     smf_status (*reference)(const verify_trial *trial, verify_piece piece, oracle_value *expected,
                             smf_error *error);
     void (*name_element)(const verify_trial *trial, int64_t row, int64_t column, smf_text *text);
+    /* Optional: makes further calls, and compares them with the outputs of the trial's first. */
+    smf_status (*cross_check)(const verify_trial *trial, verify_output *first, smf_error *error);
 };
 
-extern const verify_kind verify_gemm_kind, verify_attention_kind, verify_rows_kind;
+extern const verify_kind verify_gemm_kind, verify_grouped_kind, verify_attention_kind, verify_rows_kind;
 extern const verify_kind verify_recurrent_kind;
 
 /* Failed checks go into run->results. An error means that the call could not be made or that a kernel

@@ -6,7 +6,8 @@
 #define SMF_GEMM_GROUPED_LAYOUT_H
 
 enum {
-    SMF_GROUPED_CHOICE_BITS = 10, /* a pair is one word, with its token above these */
+    SMF_GROUPED_CHOICE_BITS = 10,      /* a pair is one word, with its token above these */
+    SMF_GROUPED_MOST_TOKENS = 1 << 20, /* so that an int counts the pairs and their padding */
     SMF_GROUPED_MOST_EXPERTS = 1024,
     SMF_GROUPED_PAIR_BYTES = 4,
     SMF_GROUPED_TILE_BYTES = 8,

@@ -47,6 +47,9 @@ static const smf_constant constants[] = {
 
 static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *error) {
     const smf_grouped_gemm_args *args = arguments;
+    if (args->tokens > SMF_GROUPED_MOST_TOKENS)
+        return SMF_BROKEN_RULE(error, "a call takes at most %d tokens; make several",
+                               SMF_GROUPED_MOST_TOKENS);
     return smf_gemm_check_layout(op, args->packed, args->packed_layout, error);
 }
 

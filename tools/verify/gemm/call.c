@@ -1,5 +1,5 @@
 /* A GEMM case's inputs, and the sample of its results that is judged. */
-#include "verify/cases.h"
+#include "verify/gemm/gemm.h"
 
 #include "internal/support.h"
 #include "verify/operands.h"
@@ -16,10 +16,6 @@ enum {
     EDGE_COLUMNS = 16,
 };
 
-static int64_t token_of(const verify_trial *trial, int64_t row) {
-    return (trial->item->gemm.first_token + row) % trial->item->gemm.tokens;
-}
-
 /* Returns a random scale from 1/4 to 4, which is a power of two where the result must be exact. */
 static float scale_at(const verify_trial *trial, uint64_t stream, int64_t index) {
     uint64_t random = harness_hash(harness_hash(trial->run->pools.seed, stream), (uint64_t)index);
@@ -27,16 +23,17 @@ static float scale_at(const verify_trial *trial, uint64_t stream, int64_t index)
     return ldexpf(1 + fraction, (int)(random % 4) - 2);
 }
 
-static verify_window read_values(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
-                                 verify_buffer *buffer) {
+verify_window verify_gemm_read(const verify_trial *trial, const harness_tensor *tensor, oracle_run run,
+                               verify_buffer *buffer) {
     uint64_t stream = (uint64_t)(tensor - trial->call.tensors);
-    int64_t index = tensor->is_per_token ? token_of(trial, run.row) : run.row;
+    int64_t index = tensor->is_per_token ? verify_gemm_token(trial, run.row) : run.row;
     bool is_scale = tensor->operand->format == SMF_DTYPE_F32;
     if (is_scale) {
-        buffer->values[0] = scale_at(trial, stream, index);
-        return verify_buffer_round(buffer, tensor->format, 1);
+        for (int64_t i = 0; i < run.count; i++)
+            buffer->values[i] = scale_at(trial, stream, index * tensor->width + run.first + i);
+        return verify_buffer_round(buffer, tensor->format, run.count);
     }
-    verify_window row = verify_pool_row(trial->pools[stream], stream, index);
+    verify_window row = verify_pool_row(trial->pools[stream], stream, index * tensor->parts + run.part);
     return (verify_window){row.values + run.first, row.bytes + smf_bytes_of(tensor->format, run.first)};
 }
 
@@ -48,7 +45,7 @@ static smf_status upload_packed(verify_trial *trial, smf_error *error) {
 }
 
 /* Keeps the weights on the device, since the next case often has the same ones and they may be gigabytes. */
-static smf_status place_weights(verify_trial *trial, smf_error *error) {
+smf_status verify_gemm_place_weights(verify_trial *trial, smf_error *error) {
     verify_rig *rig = trial->rig;
     const harness_tensor *w =
         harness_tensor_of(&trial->call, trial->call.desc.weight_format ? "packed" : "w");
@@ -91,10 +88,10 @@ static bool is_sampled(const verify_trial *trial, int64_t column) {
            harness_hash(trial->run->pools.seed, (uint64_t)column) % (uint64_t)n < SAMPLED_COLUMNS;
 }
 
-static smf_status reference(const verify_trial *trial, verify_piece piece, oracle_value *expected,
-                            smf_error *error) {
+smf_status verify_gemm_reference(const verify_trial *trial, verify_piece piece, oracle_value *expected,
+                                 smf_error *error) {
     for (int64_t i = 0; i < piece.count; i++) {
-        if (!is_sampled(trial, piece.first + i))
+        if (!is_sampled(trial, (piece.first + i) % trial->shape->desc.n))
             continue;
         SMF_TRY(verify_expect_all(trial, (verify_piece){piece.row, piece.first + i, 1}, &expected[i], error));
         if (trial->item->values == VERIFY_INTEGERS && trial->shape->desc.packing != SMF_PACKING_ROWS)
@@ -103,13 +100,18 @@ static smf_status reference(const verify_trial *trial, verify_piece piece, oracl
     return SMF_OK;
 }
 
-static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
+bool verify_gemm_judges(const verify_trial *trial, int64_t row) {
     const verify_case *item = trial->item;
-    *key = (uint64_t)token_of(trial, row) << 2 | (uint64_t)item->values << 1 | item->gemm.bias;
     if (!trial->shape->is_real || item->sample_blocks || row < EDGE_ROWS || row >= item->gemm.m - EDGE_ROWS)
         return true;
-    uint64_t one_in = (uint64_t)smf_ceil_div(item->gemm.m * trial->shape->desc.n, MAX_JUDGED_VALUES);
+    uint64_t one_in = (uint64_t)smf_ceil_div(item->gemm.m * trial->result_width, MAX_JUDGED_VALUES);
     return harness_hash(trial->run->pools.seed, (uint64_t)row) % one_in == 0;
+}
+
+static bool identify(const verify_trial *trial, int64_t row, uint64_t *key) {
+    const verify_case *item = trial->item;
+    *key = (uint64_t)verify_gemm_token(trial, row) << 2 | (uint64_t)item->values << 1 | item->gemm.bias;
+    return verify_gemm_judges(trial, row);
 }
 
 static void describe_shape(const smf_op_desc *desc, smf_text *text) {
@@ -122,7 +124,7 @@ static void describe_case(const verify_case *item, smf_text *text) {
 
 static void name_element(const verify_trial *trial, int64_t row, int64_t column, smf_text *text) {
     smf_text_append(text, "y[%lld, %lld] (token %lld)", (long long)row, (long long)column,
-                    (long long)token_of(trial, row));
+                    (long long)verify_gemm_token(trial, row));
 }
 
 const verify_kind verify_gemm_kind = {
@@ -130,9 +132,9 @@ const verify_kind verify_gemm_kind = {
     .describe_shape = describe_shape,
     .describe_case = describe_case,
     .prepare = prepare,
-    .place_lasting = place_weights,
-    .read = read_values,
+    .place_lasting = verify_gemm_place_weights,
+    .read = verify_gemm_read,
     .identify = identify,
-    .reference = reference,
+    .reference = verify_gemm_reference,
     .name_element = name_element,
 };

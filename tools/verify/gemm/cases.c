@@ -1,9 +1,9 @@
 /* Which calls verify a GEMM. */
 
-#include "verify/cases.h"
+#include "verify/gemm/gemm.h"
+
 #include "internal/calls.h"
 #include "internal/support.h"
-#include "verify/trial.h"
 
 /* Token counts are primes, so that no tile size maps a row to another with the same token. */
 enum {
@@ -32,8 +32,7 @@ static tile_sizes tiles_of(const smf_route *route) {
                         verify_sizes_of(boundaries->depth, DEFAULT_TILE)};
 }
 
-/* Returns the step in k that every route of the operation can take. */
-static int64_t depth_step(const smf_op_plan *op) {
+int64_t verify_gemm_depth_step(const smf_op_plan *op) {
     int64_t step = smf_ceil_div(smf_max(op->alignment, 1), (int64_t)smf_dtype_size(op->desc.input_dtype));
     return smf_op_plan_uses_mma(op) && !op->desc.weight_format ? smf_max(step, MMA_DEPTH) : step;
 }
@@ -41,7 +40,7 @@ static int64_t depth_step(const smf_op_plan *op) {
 /* A case never goes past the real sizes, which a plan's constants may rely on. */
 static gemm_size within_op(const smf_op_plan *op, gemm_size size) {
     return (gemm_size){smf_max(1, smf_min(size.m, op->max_tokens)), smf_max(1, smf_min(size.n, op->desc.n)),
-                       smf_min(smf_round_up(size.k, depth_step(op)), op->desc.k)};
+                       smf_min(smf_round_up(size.k, verify_gemm_depth_step(op)), op->desc.k)};
 }
 
 static void add(verify_cases *cases, gemm_size size, verify_case item) {
@@ -55,8 +54,7 @@ static void add(verify_cases *cases, gemm_size size, verify_case item) {
     verify_cases_add(cases, &item);
 }
 
-/* Returns the first route that promises the same bits, which is the one for the fewest rows. */
-static const smf_route *first_agreeing(const verify_cases *cases, const smf_route *route) {
+const smf_route *verify_gemm_first_agreeing(const verify_cases *cases, const smf_route *route) {
     const smf_route *first = cases->op->routes;
     while (first < route && !smf_numerics_agree(&first->numerics, &route->numerics,
                                                 cases->op->desc.input_dtype, cases->runs_on))
@@ -83,7 +81,7 @@ static void add_edge(verify_cases *cases, const smf_route *route, gemm_size size
                          (long long)size.n, (long long)size.k, (int)item.layout);
     if (!smf_strings_add_new(cases->done, cases->target_arena, key))
         return;
-    verify_case step = {.variant = first_agreeing(cases, route)->variant,
+    verify_case step = {.variant = verify_gemm_first_agreeing(cases, route)->variant,
                         .bits_check = VERIFY_DECODE_BITS,
                         .gemm.bias = item.gemm.bias};
     if (!has_step(cases, size, &step))
@@ -109,7 +107,7 @@ static void add_tile_edges(verify_cases *cases, const smf_route *route, const ti
 }
 
 static void add_depth_edges(verify_cases *cases, const smf_route *route, const tile_sizes *tiles) {
-    int64_t step = depth_step(cases->op);
+    int64_t step = verify_gemm_depth_step(cases->op);
     verify_sizes depths = {0};
     verify_sizes_add(&depths, step, cases->op->desc.k);
     for (size_t i = 0; i < tiles->depths.count; i++)
@@ -191,7 +189,7 @@ static double products_of(const smf_route *route, gemm_size size, const verify_b
     return VERIFY_SAMPLED_BLOCKS * (tile > share ? tile : share);
 }
 
-static const smf_route *route_for(const smf_op_plan *op, int64_t rows) {
+const smf_route *verify_gemm_route_for(const smf_op_plan *op, int64_t rows) {
     const smf_route *route = op->routes;
     while (route + 1 < op->routes + op->route_count && (rows < route->min_rows || rows > route->max_rows))
         route++;
@@ -201,7 +199,7 @@ static const smf_route *route_for(const smf_op_plan *op, int64_t rows) {
 static void add_route_edges(verify_cases *cases, const verify_sizes *rows) {
     for (size_t i = 0; i < rows->count; i++) {
         gemm_size size = within_op(cases->op, (gemm_size){rows->at[i], FEW_COLUMNS, 2 * MMA_DEPTH + 1});
-        if (products_of(route_for(cases->op, size.m), size, NULL) > cases->budget.products) {
+        if (products_of(verify_gemm_route_for(cases->op, size.m), size, NULL) > cases->budget.products) {
             verify_cases_leave_out_rows(cases, size.m);
             return;
         }
@@ -237,7 +235,7 @@ static void add_real_shape(verify_cases *cases, const verify_sizes *rows) {
     smf_strings variants = {0};
     double products_left = cases->budget.products;
     for (size_t i = 0; i < rows->count; i++) {
-        const smf_route *route = route_for(cases->op, rows->at[i]);
+        const smf_route *route = verify_gemm_route_for(cases->op, rows->at[i]);
         bool is_wanted =
             smf_strings_add_new(&variants, cases->arena, route->variant) || !cases->budget.can_sample;
         double products = is_wanted ? add_real_call(cases, route, rows->at[i], products_left) : -1;

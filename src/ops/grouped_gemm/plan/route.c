@@ -13,7 +13,7 @@ enum {
     REGION_ALIGNMENT = 256,
 };
 
-_Static_assert(SMF_LIMIT_TOKENS <= 1 << (30 - SMF_GROUPED_CHOICE_BITS), "kernels count pairs in an int");
+_Static_assert((int)SMF_LIMIT_TOKENS <= SMF_GROUPED_MOST_TOKENS, "no profile allows a call that is refused");
 
 #define PAIRS "(tokens * top_k)"
 #define IS_WEIGHED "(input_weights != 0)"

@@ -30,11 +30,13 @@ static const smf_variant variants[] = {
     WHOLE(      ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_FP8),
     WHOLE(      ASYNC,    128, 256,  64,  4, 2, 4, 255, ONLY_16),
     REPLAY(     ASYNC,     16,  64, 128,  4, 1, 4, 128, ANY, SWAP),
+    REPLAY(     ASYNC,     32,  64, 128,  4, 2, 2, 255, ONLY_BLOCKS),
     REPLAY(     ASYNC,     64,  64, 128,  3, 2, 2, 255, ANY),
     REPLAY(     ASYNC,    128, 128, 128,  3, 2, 4, 255, ONLY_16),
 
     /* 227 KiB, which two of the decode tile share */
     WITH_SPLITK(WGMMA,     16,  64, 256,  5, 1, 4, 128, ANY, SWAP),
+    WHOLE(      WGMMA,     64,  32, 256,  9, 4, 1, 168, ANY),
     WHOLE(      WGMMA,     64, 128, 128,  8, 4, 2, 168, ANY),
     WHOLE(      WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY),
     WHOLE(      WGMMA,    128, 256, 128,  4, 8, 1, 168, ONLY_16),

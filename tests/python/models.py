@@ -1,4 +1,4 @@
-"""Small seeded models of every dense decoder family, and ways to batch the same tokens."""
+"""Small seeded models of every decoder family, and ways to batch the same tokens."""
 
 import copy
 
@@ -36,6 +36,9 @@ _YARN = {
     "original_max_position_embeddings": 32,
     "llama_4_scaling_beta": 0.1,
 }
+_CHOICES = _GROUPED | {"num_experts_per_tok": 2}
+_EXPERTS = _CHOICES | {"num_local_experts": 6, "intermediate_size": 48}
+_NARROW_EXPERTS = _CHOICES | {"num_experts": 6, "moe_intermediate_size": 48}
 FAMILIES = {
     "llama": _HEADS,
     "smollm3": _GROUPED | {"no_rope_layer_interval": 2},
@@ -78,6 +81,31 @@ FAMILIES = {
     "opt": {"ffn_dim": 208, "word_embed_proj_dim": 64, "dropout": 0.0, "init_std": 0.08},
     "falcon": {},
     "falcon+grouped": {"new_decoder_architecture": True, "num_kv_heads": 2},
+    "mixtral": _EXPERTS,
+    "phimoe": _EXPERTS | {"router_jitter_noise": 0.3, "sliding_window": WINDOW},
+    "minimax_m2": _EXPERTS | _HEADS,
+    "granitemoe": _EXPERTS | {"attention_multiplier": 0.2},
+    "granitemoeshared": _EXPERTS | {"attention_multiplier": 0.2, "shared_intermediate_size": 80},
+    "olmoe": _CHOICES | {"num_experts": 6, "intermediate_size": 48},
+    "qwen2_moe": _NARROW_EXPERTS | {"shared_expert_intermediate_size": 80},
+    "qwen2_moe+window": _NARROW_EXPERTS
+    | {
+        "shared_expert_intermediate_size": 80,
+        "use_sliding_window": True,
+        "sliding_window": WINDOW,
+        "mlp_only_layers": [0],
+    },
+    "qwen3_moe": _NARROW_EXPERTS | _HEADS | {"norm_topk_prob": True},
+    "qwen3_vl_moe": _NARROW_EXPERTS | _HEADS | _MROPE | {"mlp_only_layers": [0]},
+    "glm4_moe": _CHOICES
+    | _HEADS
+    | {
+        "n_routed_experts": 6,
+        "moe_intermediate_size": 48,
+        "n_group": 3,
+        "topk_group": 2,
+        "routed_scaling_factor": 1.5,
+    },
 }
 _QWEN_TOWER = {"depth": 1, "hidden_size": 32, "num_heads": 2}
 _TOWERS = {
@@ -94,6 +122,7 @@ _TOWERS = {
         "patch_size": 14,
     },
 }
+_TOWERS["qwen3_vl_moe"] = _TOWERS["qwen3_vl"]
 
 
 def make(family, dtype=torch.float32, **changes):
@@ -112,6 +141,9 @@ def make(family, dtype=torch.float32, **changes):
         for name, parameter in model.named_parameters():
             if parameter.dim() == 1 or "norm" in name:
                 parameter += 0.2 * torch.randn(parameter.shape)
+        for name, buffer in model.named_buffers():
+            if name.endswith("e_score_correction_bias"):
+                buffer += 0.2 * torch.randn(buffer.shape)
     return model
 
 

@@ -33,6 +33,7 @@ Weights = dict[str, Tensor]  # each quantised module's [n, k], as its package de
 
 def _layers(model: nn.Module, skipped: Iterable[str] = ("lm_head",)) -> dict[str, nn.Linear]:
     modules = model.named_modules()
+    skipped = (*skipped, "router")
     return {n: m for n, m in modules if isinstance(m, nn.Linear) and not any(part in n for part in skipped)}
 
 
@@ -202,6 +203,48 @@ def modelopt(model: Any, folder: Path, recipe: str, has_fp8_cache: bool = False)
     return weights
 
 
+def _stacks(model: Any) -> dict[str, Tensor]:
+    return {name: x for name, x in model.named_parameters() if x.dim() == 3}
+
+
+def _save_stacks(model: Any, folder: Path, stored: dict[str, Tensor], settings: object) -> None:
+    model.config.architectures, model.config.quantization_config = [type(model).__name__], settings
+    model.config.save_pretrained(folder)
+    state = {name: x for name, x in model.state_dict().items() if name not in _stacks(model)}
+    state = {name: x.contiguous() for name, x in (state | stored).items()}
+    save_file(state, folder / "model.safetensors", {"format": "pt"})
+
+
+def fp8_stacks(model: Any, folder: Path) -> Weights:
+    """As Mistral Small 4 stores its experts: stacked, with a scale for each."""
+    stored, weights = {}, {}
+    for name, stack in _stacks(model).items():
+        scales = stack.float().abs().amax((1, 2), keepdim=True) / 448
+        stored[name], stored[f"{name}_scale_inv"] = (stack / scales).to(torch.float8_e4m3fn), scales
+        stored[f"{name}_activation_scale"] = 0.02 + scales.flatten()
+        weights[name] = stored[name].float() * scales
+    _save_stacks(model, folder, stored, {"quant_method": "fp8", "activation_scheme": "static"})
+    return weights
+
+
+def _apart(make_model: Callable[[], Any], names: str = "gate_proj up_proj down_proj") -> Callable[[], Any]:
+    """The model with linear layers for each expert, which is how quantisers see it."""
+
+    def made() -> Any:
+        model = make_model()
+        for name in {name.rpartition(".")[0] for name in _stacks(model)}:
+            stack, experts = model.get_submodule(name), nn.ModuleList()
+            for up, down in zip(stack.gate_up_proj, stack.down_proj, strict=True):
+                experts.append(nn.ModuleDict())
+                for last, weight in zip(names.split(), (*up.chunk(2), down), strict=True):
+                    experts[-1][last] = nn.Linear(*weight.shape[::-1], bias=False)
+                    experts[-1][last].weight = nn.Parameter(weight.clone())
+            model.set_submodule(name, experts)
+        return model
+
+    return made
+
+
 def _preset(name: str, **options: Any) -> Callable[..., Weights]:
     return partial(compressed, presets={name: ["Linear"]}, **options)
 
@@ -247,6 +290,23 @@ SMALL = {
     "modelopt-fp8": (_small(), partial(modelopt, recipe="FP8_DEFAULT_CFG", has_fp8_cache=True)),
     "modelopt-nvfp4": (_small("qwen3"), partial(modelopt, recipe="NVFP4_DEFAULT_CFG")),
 }
+_WIDE_EXPERTS = _small("qwen3_moe", head_dim=64, moe_intermediate_size=128)
+# One layer's experts in two formats, whose gates are dense. The other's are all in a third.
+_MIXED_EXPERTS = {
+    "W4A16": [r"re:.*layers\.0\..*experts.*up_proj"],
+    "NVFP4A16": [r"re:.*layers\.0\..*experts.*down_proj"],
+    "FP8_DYNAMIC": [r"re:.*layers\.1\..*experts.*proj"],
+}
+EXPERTS = {
+    "fp8-block-experts": (_apart(_WIDE_EXPERTS), fp8),
+    "fp8-stacks": (_WIDE_EXPERTS, fp8_stacks),
+    "awq-experts": (_apart(_small("mixtral", intermediate_size=128), "w1 w3 w2"), awq),
+    "gptq-act-order-experts": (
+        _apart(_small("glm4_moe", moe_intermediate_size=128)),
+        partial(gptq, desc_act=True),
+    ),
+    "ct-mixed-experts": (_apart(_WIDE_EXPERTS), partial(compressed, presets=_MIXED_EXPERTS)),
+}
 LARGE = {
     "smollm2-int4": (_smollm2, _preset("W4A16_ASYM", group=32)),
     "smollm2-fp8": (_smollm2, _preset("FP8_BLOCK")),
@@ -285,7 +345,7 @@ if __name__ == "__main__":
     sys.modules["vllm"] = None  # ModelOpt would take long to import it, for a plug-in
     torch.set_grad_enabled(False)
     for wanted in sys.argv[2:]:
-        make_model, write = (SMALL | LARGE)[wanted]
+        make_model, write = (SMALL | EXPERTS | LARGE)[wanted]
         place = Path(sys.argv[1]) / wanted
         dequantised = write(make_model(), place)
-        torch.save(dequantised if wanted in SMALL else {}, place / DEQUANTISED)
+        torch.save({} if wanted in LARGE else dequantised, place / DEQUANTISED)

@@ -65,10 +65,10 @@ def test_logits_and_gradients_are_close_to_stock(family):
     model = copy.deepcopy(stock)
     patch(model)
     batch = padded(SEQUENCES, "left")
-    logits = []
+    logits, trains = [], family != "phimoe"  # which draws its experts at random in training
     for each in (stock, model):
         with Calls() as calls:
-            logits.append(each.train()(**batch).logits[batch["attention_mask"].bool()])
+            logits.append(each.train(trains)(**batch).logits[batch["attention_mask"].bool()])
         logits[-1].sin().mean().backward()
     assert "smforge.gemm.default" in calls.names
     assert not [
@@ -98,7 +98,7 @@ def test_generate_gives_the_bits_that_rescoring_does(family):
         assert_same_bits(torch.stack(result.logits)[:, row], model(input_ids=ids[None]).logits[0, -4:])
 
 
-@pytest.mark.parametrize("family", ["qwen3", "gemma2", "gpt2"])
+@pytest.mark.parametrize("family", ["qwen3", "gemma2", "gpt2", "qwen2_moe"])
 @torch.no_grad()
 def test_the_bits_hold_on_a_simulated_gpu(family):
     stock = make(family, torch.bfloat16)

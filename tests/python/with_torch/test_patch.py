@@ -231,7 +231,6 @@ def test_a_subclass_of_a_known_layer_keeps_its_own_arithmetic():
 @pytest.mark.parametrize(
     ("family", "changes", "message"),
     [
-        ("mixtral", {"num_key_value_heads": 2}, r"layers\.0\.mlp\.gate"),
         ("llama", {"hidden_act": "mish"}, r"mlp\.act_fn: MishActivation"),
         ("falcon", {"alibi": True}, "ALiBi.*; run this model without smforge$"),
         ("mpt", {"attn_config": {"alibi": False}}, r"blocks\.0\.attn: MptAttention"),

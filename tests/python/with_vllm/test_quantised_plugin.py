@@ -94,7 +94,7 @@ def test_a_card_that_quantises_x_gives_the_trainers_logprobs(folder: Path, tmp_p
 
 def test_a_split_inside_a_word_is_refused() -> None:
     from smforge import UnsupportedError
-    from smforge.vllm._shards import take_rows
+    from smforge._models.shards import take_rows
 
     layer = {"up.qweight": torch.zeros(32, 3, dtype=torch.int32)}
     with pytest.raises(UnsupportedError, match="up.qweight holds 8 rows in a word.*tensor_parallel_size"):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ _IN_A_LAYER = re.compile(r"(.*?)\.\d+\.")
 # AutoFP8 stores the cache's scales as those of its projections' outputs.
 _ATTENTION_SCALE = re.compile(r"\.\d+\.(?:.+\.)?(q|k|v|kv|prob)_(?:proj\.output_)?(scale|zero_point)$")
 _TOWER = re.compile("vision|visual|audio")
+# A matrix of one expert, or a stack of them all.
+EXPERT = re.compile(
+    r"\.experts\.(?:(?P<expert>\d+)\.)?(?P<matrix>(?:gate_up|gate|up|down)_proj|w[123])$"
+    r"|\.block_sparse_moe\.(?P<stack>(?:input|output)_linear)$"
+)
+# A stack is a bare parameter, so its other tensors are joined to its name, as in down_proj_blocks.
+_OF_A_STACK = re.compile(r"(.*\.experts\.(?:gate_up|up|down)_proj)(?:_(\w+))?")
+_STACK_ROLES = {None: "weight", "scale": "weight_scale", "scale_inv": "weight_scale_inv"}
 
 
 def is_quantised(config: StrPath | bytes) -> bool:
@@ -36,8 +44,15 @@ def is_quantised(config: StrPath | bytes) -> bool:
     return bool(facts["method"] or facts["fp8_cache"])
 
 
+def module_and_role(tensor_name: str) -> tuple[str, str]:
+    if match := _OF_A_STACK.fullmatch(tensor_name):
+        return match[1], _STACK_ROLES.get(match[2], match[2])
+    module, _, role = tensor_name.rpartition(".")
+    return module, role
+
+
 def is_a_quantisers(tensor_name: str) -> bool:
-    return tensor_name.rpartition(".")[2] in _ONLY_IF_QUANTISED
+    return module_and_role(tensor_name)[1] in _ONLY_IF_QUANTISED
 
 
 def _open(file: str) -> Any:
@@ -69,7 +84,7 @@ class Checkpoint:
                 )
             with _open(file) as opened:
                 for name in opened.offset_keys():
-                    header, (module, _, last) = opened.get_slice(name), name.rpartition(".")
+                    header, (module, last) = opened.get_slice(name), module_and_role(name)
                     self._files[name], self._shapes[name] = file, header.get_shape()
                     if _ATTENTION_SCALE.search(name):
                         self.attention_scales.append(name)
@@ -90,6 +105,18 @@ class Checkpoint:
                     f"{name} is a quantiser's, and the config quantises no linear layer {module}; check that "
                     "the config is this checkpoint's, and use one that quantises only linear layers"
                 )
+
+    def linear_formats(self) -> dict[str, Format]:
+        """Without the experts'."""
+        return {module: keys for module, keys in self.formats.items() if not EXPERT.search(module)}
+
+    def decoder_modules(self) -> Iterator[tuple[str, int]]:
+        """Each with the index of its layer."""
+        in_a_layer = re.compile(rf"{re.escape(self._decoder_layers)}\.(\d+)\.")
+        return ((module, int(match[1])) for module in self._names if (match := in_a_layer.match(module)))
+
+    def has(self, name: str) -> bool:
+        return name in self._files
 
     def names(self, module: str) -> list[str]:
         return self._names[module]

@@ -24,6 +24,7 @@ _ACTIVATIONS = {
     activations.NewGELUActivation.forward: "gelu_tanh",
     activations.FastGELUActivation.forward: "gelu_tanh",
     activations.AccurateGELUActivation.forward: "gelu_tanh",
+    activations.ReLUSquaredActivation.forward: "relu2",
 }
 
 NormFields = tuple[str, float, bool]  # type, epsilon, weight_plus_one
@@ -116,6 +117,13 @@ def is_linear(module: nn.Module) -> bool:
     return function is nn.Linear.forward or getattr(function, "__qualname__", "") == "FalconLinear.forward"
 
 
+def activation_function(module: nn.Module) -> str | None:
+    function = forward_function(module)
+    if function is nn.GELU.forward:
+        return "gelu_tanh" if module.approximate == "tanh" else "gelu"
+    return _ACTIVATIONS.get(function)
+
+
 def serve_layer(module: nn.Module, runner: Runner, whole_n: int | None, changes: Changes) -> bool:
     """Gives False if the module is no layer that is known here."""
     function = forward_function(module)
@@ -125,12 +133,8 @@ def serve_layer(module: nn.Module, runner: Runner, whole_n: int | None, changes:
         changes.set_forward(module, _linear, module, runner, whole_n)
     elif function is Conv1D.forward:
         changes.set_forward(module, _conv1d, module, runner)
-    elif function is nn.GELU.forward:
-        changes.set_forward(
-            module, run_activation, runner, "gelu_tanh" if module.approximate == "tanh" else "gelu"
-        )
-    elif function in _ACTIVATIONS:
-        changes.set_forward(module, run_activation, runner, _ACTIVATIONS[function])
+    elif name := activation_function(module):
+        changes.set_forward(module, run_activation, runner, name)
     elif fields := _norm_fields(module, function):
         changes.set_forward(module, run_norm, module, runner, fields)
     else:

@@ -20,6 +20,7 @@ _SLICING_FIELDS = {
     "attention": ("heads", "kv_heads"),
     "norm": ("heads",),
     "activation": ("width", "gated"),
+    "combine": ("width",),
     "cache_write": ("kv_heads",),
     "convolution": ("width",),
     "recurrence": ("heads", "kv_heads"),

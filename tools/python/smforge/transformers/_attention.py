@@ -41,6 +41,17 @@ def _as_pages(cache: Tensor, shape: tuple[int, ...]) -> Tensor:
     return cache.as_strided(shape, (between_tokens, between_tokens, between_heads, between_values))
 
 
+def _unstated_window(module: nn.Module) -> int | None:
+    """These two classes leave their window to the mask alone."""
+    config: Any = getattr(module, "config", None)
+    family = getattr(config, "model_type", None)
+    if family == "phimoe" or (
+        family == "qwen2_moe" and config.layer_types[module.layer_idx] != "full_attention"
+    ):
+        return config.sliding_window or None
+    return None
+
+
 def _token_pages(k: Tensor, v: Tensor) -> tuple[Tensor, Tensor, int]:
     """Views of [batch, heads, tokens, d] as pages of one token, and how many pages apart the rows are."""
     batch, heads, tokens, width = k.shape
@@ -189,6 +200,7 @@ def _attention(
             "this model was made from a patched model's config; patch it too, or call its "
             'set_attn_implementation("sdpa")'
         )
+    sliding_window = sliding_window or _unstated_window(module)
     if dropout:
         raise UnsupportedError(
             f"{mark.name}: smforge's attention has no dropout; call model.eval(), or load the model with its "
@@ -232,7 +244,8 @@ def _mask(
     if use_vmap:  # transformers sets this for a mask with a model's own overlay
         raise UnsupportedError(OWN_MASK)
     earlier = q_offset if isinstance(q_offset, Tensor) else torch.full((), q_offset, device=device)
-    is_known = mask_function in (
+    # Without windows, Qwen2-MoE still makes a mask for one of 0, which no layer takes.
+    is_known = local_size == 0 or mask_function in (
         masking_utils.causal_mask_function,
         masking_utils.bidirectional_mask_function,
     )

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel
 from .._errors import UnsupportedError
 from .._models.audit import Watch
 from .._models.changes import Changes, Forward, forward_function, own_forward
+from .._models.expert_layers import serve_experts
 from .._models.layers import fused_width, serve_layer
 from .._models.unfused import call_unfused
 from ..torch import Runner
@@ -85,8 +86,10 @@ def serve(
     if module in towers:
         yield module
         return
-    is_served = serve_layer(module, mark.runner, whole_n, changes) or fix_frequencies(
-        module, mark.name, changes
+    is_served = (
+        serve_layer(module, mark.runner, whole_n, changes)
+        or serve_experts(module, mark.runner, changes)
+        or fix_frequencies(module, mark.name, changes)
     )
     if not is_served and not is_plain(module):
         yield module

@@ -20,7 +20,8 @@ from .._engine import Engine, StrPath
 from .._errors import ArgumentError, EngineWarning, InputError, UnsupportedError
 from .._models.audit import Coverage, auditing
 from .._models.changes import Changes, own_forward
-from .._models.packed import PackedLinear
+from .._models.expert_layers import store_rows_contiguously
+from .._models.packed import Packed
 from .._models.unfused import call_unfused
 from ..torch import Runner
 from . import _attention
@@ -76,7 +77,7 @@ def _refuse_foreign_quantisation(model: transformers.PreTrainedModel) -> None:
 
 
 def _check_packing(model: nn.Module) -> None:
-    layers = {(m.layout, m.weight.device): m for m in model.modules() if isinstance(m, PackedLinear)}
+    layers = {(m.layout, m.weight.device): m for m in model.modules() if isinstance(m, Packed)}
     for layer in layers.values():
         layer.check_device()
 
@@ -180,5 +181,6 @@ def patch(
                     prepare_inputs(each, decoder, changes)
         changes.pop_all()
     _align(model)
+    store_rows_contiguously(model)
     model.smforge_coverage = coverage = audit.coverage()
     return coverage

@@ -20,6 +20,7 @@ from .._models.layers import fused_width, is_linear
 from .._models.packed import PackedLinear
 from ..torch import Runner
 from ..torch._packed import pack_for, packed_operation
+from ._experts import ExpertLoader
 
 _METHOD = "smforge"
 _log = logging.getLogger("smforge")
@@ -62,7 +63,7 @@ class Quantiser(HfQuantizer):
             return str(rename_source_key(key, renamings, [], model.base_model_prefix, expected)[0])
 
         taken = {renamed(name) for name in checkpoint.attention_scales}
-        for stored, keys in checkpoint.formats.items():
+        for stored, keys in checkpoint.linear_formats().items():
             name = renamed(f"{stored}.weight").removesuffix(".weight")
             parent, _, last = name.rpartition(".")
             if parent not in modules:  # such as a draft head; transformers reports its tensors as unexpected
@@ -82,7 +83,8 @@ class Quantiser(HfQuantizer):
             taken |= {*checkpoint.names(stored), *map(renamed, checkpoint.names(stored))}
             if model.all_tied_weights_keys.pop(f"{name}.weight", None):  # the head has weights of its own
                 model.config.tie_word_embeddings = False
-        ignored = set(model._keys_to_ignore_on_load_unexpected or ())
+        self._experts = ExpertLoader(model, checkpoint)
+        ignored = set(model._keys_to_ignore_on_load_unexpected or ()) | self._experts.ignored_keys
         model._keys_to_ignore_on_load_unexpected = ignored | {f"^{re.escape(name)}$" for name in taken}
 
     def pack(self, model: PreTrainedModel, runner: Runner, memory: torch.device) -> None:
@@ -91,6 +93,7 @@ class Quantiser(HfQuantizer):
             layers = [self.checkpoint.tensors(stored)]
             packed = pack_for(operation, layers, self.checkpoint.checkpoint_format, memory, runner.name)
             model.get_submodule(name).hold(packed, runner)
+        self._experts.load(model, runner, memory)
 
 
 def load_packed(

@@ -15,6 +15,7 @@ _NARROW_TYPES = (torch.bfloat16, torch.float16)
 _CURES = {
     "dynamic": "load it with a static rope_type, such as yarn",
     "longrope": "set short_factor to long_factor in its rope_parameters, as vLLM does for long texts",
+    "mscale": "set short_mscale to long_mscale in its rope_parameters",
 }
 
 
@@ -29,6 +30,15 @@ def _forward(
 ) -> Any:
     positions = checked(position_ids, (position_ids < limit).all(), message)
     return call_unfused(forward, x, positions, *args, **kwargs)
+
+
+def _phimoe_forward(module: nn.Module, x: Tensor, position_ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Its own derives the frequencies again in every call, and reads the longest position on the host."""
+    rope = module.config.rope_parameters
+    scale = module.attention_scaling if rope["rope_type"] == "default" else rope["short_mscale"]
+    angles = position_ids[..., None].float() * module.inv_freq.float()
+    both = torch.cat([angles, angles], -1)
+    return (both.cos() * scale).to(x.dtype), (both.sin() * scale).to(x.dtype)
 
 
 def _apply_in_f32(module: nn.Module, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
@@ -80,12 +90,17 @@ def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
             limits[module.original_max_seq_len] = "dynamic"
         elif list(rope["short_factor"]) != list(rope["long_factor"]):
             limits[rope["original_max_position_embeddings"]] = "longrope"
+    forward = own_forward(module)
+    if is_phimoe := getattr(forward, "__qualname__", "") == "PhimoeRotaryEmbedding.forward":
+        changes.set_forward(module, call_unfused, forward := partial(_phimoe_forward, module))
+        if parameters.get("short_mscale") != parameters.get("long_mscale"):
+            limits.setdefault(parameters["original_max_position_embeddings"], "mscale")
     if not limits:
-        return False
+        return is_phimoe
     limit, rope_type = min(limits.items())
     message = (
         f"{name}: from position {limit} on, {rope_type} rotary embedding changes every token of the batch, "
         f"so no bits can be kept; stay below that, or {_CURES[rope_type]}"
     )
-    changes.set_forward(module, _forward, own_forward(module), limit, message)
+    changes.set_forward(module, _forward, forward, limit, message)
     return True

@@ -17,6 +17,8 @@ _HOOKS = {
     "vllm.model_executor.model_loader.default_loader": "DefaultModelLoader._prepare_weights",
     "vllm.model_executor.model_loader.reload": "record_metadata_for_reloading",
     "vllm.model_executor.custom_op": "CustomOp.dispatch_forward",
+    "vllm.model_executor.layers.fused_moe.routed_experts": "RoutedExperts._get_quant_method",
+    "vllm.model_executor.layers.fused_moe.runner.moe_runner": "MoERunner.forward",
     "vllm.model_executor.layers.linear": "UnquantizedLinearMethod.apply RowParallelLinear.forward",
     "vllm.model_executor.layers.vocab_parallel_embedding": "UnquantizedEmbeddingMethod.apply",
     "vllm.transformers_utils.config": "iter_rope_parameters",

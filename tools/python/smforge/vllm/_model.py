@@ -14,6 +14,7 @@ from vllm.logger import init_logger
 from vllm.model_executor.custom_op import CustomOp
 from vllm.model_executor.layers.attention import Attention
 from vllm.model_executor.layers.attention_layer_base import AttentionLayerBase
+from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear, UnquantizedLinearMethod
 from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
 from vllm.model_executor.model_loader.reload import record_metadata_for_reloading
@@ -24,15 +25,17 @@ from .._errors import UnsupportedError
 from .._models.audit import Audit, auditing
 from .._models.changes import Changes, own_forward
 from .._models.checkpoint import Checkpoint, is_quantised
+from .._models.expert_layers import serve_experts
 from .._models.layers import serve_layer
+from .._models.stored_experts import stored_experts
 from .._models.unfused import call_unfused
 from ..torch import Runner, log_softmax
-from . import _attention, _linear, _logprobs, _quantised, _rotary, _rows, _settings
+from . import _attention, _expert_weights, _experts, _linear, _logprobs, _quantised, _rotary, _rows, _settings
 
 _log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
 # vLLM's own code for these adds, scales or masks otherwise than transformers' does.
 _ROUND_OTHERWISE = ("cohere", "cohere2", "falcon", "ministral3", "opt")
-_CURE = "serve a dense model without them, or unset SMFORGE_VLLM"
+_CURE = "serve a model without them, or unset SMFORGE_VLLM"
 
 
 def _unserved_options(config: Any, checkpoint: Checkpoint | None) -> Iterator[str]:
@@ -103,18 +106,21 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
     """Builds the model with its quantised weights. vLLM then loads the dense ones."""
     checkpoint = _quantised.open_checkpoint(loader, config.model_config)
     _configure(config, checkpoint)
+    stored = {} if checkpoint is None else stored_experts(checkpoint)
+    create_model = _expert_weights.laid_out_by_rows(stored, config.parallel_config)(create_model)
     if checkpoint is None:
         model = create_model()
     else:
         with _quantised.weights_deferred() as deferred:
             model = create_model()
-        packed = _quantised.load_packed(model, checkpoint, _runner(), config.model_config.dtype)
+        packed = _quantised.load_packed(model, checkpoint, _runner(), config.model_config)
         for layer, allocate in deferred.items():
             if layer not in packed:
                 allocate()
     for layer in model.modules():
         if isinstance(layer, Attention) and isinstance(layer.impl, _attention.Impl):
             layer.impl.load_scales(layer, checkpoint, config.model_config.get_total_num_kv_heads())
+    _experts.prepare(model, config.model_config, _runner())
     _reshard(model)
     return model
 
@@ -131,7 +137,11 @@ def _serve_module(module: nn.Module, runner: Runner, config: Any, changes: Chang
     if isinstance(module, Attention) and isinstance(module.impl, _attention.Impl):
         module.impl.runner = runner
         return not module.impl.unserved
-    return isinstance(module, LinearBase) or serve_layer(module, runner, None, changes)
+    return (
+        isinstance(module, LinearBase | MoERunner)
+        or serve_layer(module, runner, None, changes)
+        or serve_experts(module, runner, changes)
+    )
 
 
 def _dry_run(model: nn.Module, config: Any, memory: torch.device, layers: list[Attention]) -> Audit:

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear, UnquantizedLinearMethod
 from vllm.model_executor.layers.quantization.base_config import QuantizeMethodBase
 from vllm.model_executor.layers.vocab_parallel_embedding import ParallelLMHead, VocabParallelEmbedding
@@ -19,15 +20,14 @@ from vllm.transformers_utils.repo_utils import get_hf_file_to_dict, try_get_loca
 from .._errors import InputError, UnsupportedError
 from .._models.checkpoint import SIDE_FILES, Checkpoint, Format, is_quantised
 from .._models.packed import PackedLinear
+from .._models.shards import BLOCK_SCALE_ROWS, take_rows
 from ..torch import Runner, gemm
 from ..torch._packed import pack_for, packed_operation
-from . import _linear
+from . import _expert_weights, _linear
 from ._hooks import find
 from ._routing import Run, route
-from ._shards import take_rows
 
 _NO_RELOAD = "smforge cannot reload a model with quantised weights; restart vLLM with the new checkpoint"
-_BLOCK_SCALE_ROWS = 16  # on a native target, these share a block scale
 
 
 def open_checkpoint(loader: object, model_config: Any) -> Checkpoint | None:
@@ -96,9 +96,7 @@ class _Slice:
     n: int
 
     def takes(self, keys: Format | None, tensors: dict[str, Tensor]) -> bool:
-        if keys != self.keys or (
-            keys and keys["weight_format"] == "fp8_block" and self.n % _BLOCK_SCALE_ROWS
-        ):
+        if keys != self.keys or (keys and keys["weight_format"] == "fp8_block" and self.n % BLOCK_SCALE_ROWS):
             return False
         return _treatment_of_x(tensors) == _treatment_of_x(self.layers[0])
 
@@ -174,7 +172,7 @@ def _refusing_missing_tensors(model: nn.Module) -> Iterator[None]:
     expected = {
         f"{name}.{own}": parameter
         for name, layer in model.named_modules()
-        if isinstance(layer, LinearBase | VocabParallelEmbedding)
+        if isinstance(layer, LinearBase | VocabParallelEmbedding | RoutedExperts)
         for own, parameter in layer.named_parameters(recurse=False)
     }
     for parameter in expected.values():
@@ -186,15 +184,18 @@ def _refusing_missing_tensors(model: nn.Module) -> Iterator[None]:
 
 
 def load_packed(
-    model: nn.Module, checkpoint: Checkpoint, runner: Runner, dtype: torch.dtype
+    model: nn.Module, checkpoint: Checkpoint, runner: Runner, model_config: Any
 ) -> set[nn.Module]:
     """Gives the layers that now hold their weights. The model's own loader then skips their tensors."""
-    modules = [each for module in checkpoint.formats for each in (module, *checkpoint.siblings(module))]
+    modules = [
+        each for module in checkpoint.linear_formats() for each in (module, *checkpoint.siblings(module))
+    ]
     routes = route(model, {module: checkpoint.rows(module) for module in modules})
     for layer, whole_n in _linear.whole_widths(model).items():
         if layer in routes:
-            _pack_layer(layer, routes[layer], whole_n, checkpoint, runner, dtype)
+            _pack_layer(layer, routes[layer], whole_n, checkpoint, runner, model_config.dtype)
     taken = {name for module in modules for name in checkpoint.names(module)} | {*checkpoint.attention_scales}
+    taken |= _expert_weights.load_stored(model, model_config, runner)
     load_weights, has_loaded = model.load_weights, False
 
     def load_the_others(weights: Iterable[tuple[str, Tensor]]) -> Any:

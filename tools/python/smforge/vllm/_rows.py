@@ -16,6 +16,7 @@ _ACTIVATIONS = {
     activations.GELUTanh.forward_native: "gelu_tanh",
     activations.NewGELU.forward_native: "gelu_tanh",
     activations.FastGELU.forward_native: "gelu_tanh",
+    activations.ReLUSquaredActivation.forward_native: "relu2",
 }
 
 

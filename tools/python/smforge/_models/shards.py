@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from .._errors import InputError, UnsupportedError
-from .._models.checkpoint import Format
+from .checkpoint import Format
 
+BLOCK_SCALE_ROWS = 16  # on a native target, these share a block scale
 _BLOCK_ROWS = 128
 _WITHOUT_ROWS = ("g_idx", "weight_g_idx", "weight_shape")
 

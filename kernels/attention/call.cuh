@@ -26,7 +26,7 @@ SMF_DEVICE int chunk_start(int position) {
 }
 
 template <class T>
-SMF_DEVICE T &shared_at(int offset) {
+SMF_DEVICE T &shared_object(int offset) {
     return *reinterpret_cast<T *>(static_cast<u8 *>(__cvta_shared_to_generic(shared_base())) + offset);
 }
 

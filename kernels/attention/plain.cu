@@ -25,7 +25,7 @@ struct alignas(16) Shared {
 static_assert(sizeof(Shared) == smf_attention_plain_shared_bytes(kHeadDim), "the planner sizes this");
 
 SMF_DEVICE Shared &shared() {
-    return shared_at<Shared>(0);
+    return shared_object<Shared>(0);
 }
 
 SMF_DEVICE int column_of(int reg) {

@@ -31,7 +31,7 @@ SMF_DEVICE bool advance(const Call &call, Control &control, bool first) {
 // Rows is one warp's part of a tile. The control block follows its shared memory.
 template <class Rows>
 SMF_DEVICE void prefill(const Call &call) {
-    Control &control = shared_at<Control>(Rows::kSharedBytes);
+    Control &control = shared_object<Control>(Rows::kSharedBytes);
     begin_kernel();
     for (bool more = advance(call, control, true); more; more = advance(call, control, false)) {
         const Call &own = call.for_head(control.tile.first_head);

@@ -44,7 +44,7 @@ SMF_DEVICE u32 shared_address(const void *pointer) {
 }
 
 SMF_DEVICE Control &control() {
-    return shared_at<Control>(kStagingBytes + kTotalsBytes);
+    return shared_object<Control>(kStagingBytes + kTotalsBytes);
 }
 
 SMF_DEVICE u32 query_address(int consumer) {

@@ -113,7 +113,7 @@ class TeamRows {
     }
 
     static SMF_DEVICE Exchange &exchange(int first_row) {
-        return shared_at<Exchange>(KeyValueStream::kBytes + first_row / kFragmentRows * sizeof(Exchange));
+        return shared_object<Exchange>(KeyValueStream::kBytes + first_row / kFragmentRows * sizeof(Exchange));
     }
 
     SMF_DEVICE void weigh_fragment(const Call &call, int f, Exchange &shared) {

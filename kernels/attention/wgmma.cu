@@ -134,7 +134,7 @@ class Consumer {
     }
 
     SMF_DEVICE Total &total() const {
-        return shared_at<Total>(kStagingBytes + first_row / kFragmentRows * sizeof(Total));
+        return shared_object<Total>(kStagingBytes + first_row / kFragmentRows * sizeof(Total));
     }
 
     SMF_DEVICE void start_scores() {

@@ -160,3 +160,114 @@ Test(copies, wgmma_reads_unswizzled_tiles) {
     assert_unswizzled_product(false, 1);
     assert_unswizzled_product(true, -1);
 }
+
+Test(copies, a_blocks_own_shared_addresses_carry_its_rank) {
+    const char *body = ".shared .b32 word; mov.u32 %r1, %cluster_ctarank; mad.wide.u32 %rd1, %r1, 8, %data; "
+                       "mov.u32 %r2, word;"
+                       "shr.u32 %r2, %r2, 24; shr.u32 %r3, %s, 24; st.global.v2.u32 [%rd1], {%r2, %r3};";
+    const uint32_t *data = run_for_data((trial){body, .blocks = 4, .cluster = 4});
+    for (unsigned i = 0; i < 8; i++) {
+        cr_assert_eq(data[i], i / 2);
+    }
+}
+
+// Block 1 feeds blocks 1 and 3, and each one's even neighbour learns of it.
+Test(copies, a_multicast_for_pairs_signals_the_blocks_of_the_mbarriers_parity) {
+    const char *body = INIT_MBARRIER(1) CLUSTER_SYNC
+        "mov.u32 %r2, %cluster_ctarank; setp.eq.and.u32 %p1, %r2, 1, %p7; and.b32 %r3, %s, 0xfeffffff; "
+        "mov.b16 %h1, 10;"
+        "@%p1 "
+        "cp.async.bulk.tensor.2d.cta_group::2.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::"
+        "cluster "
+        "[%s], [%map, {0, 1}], [%r3+8184], %h1; setp.ne.u32 %p2, %r3, %s; @%p2 bra odd;" EXPECT_BYTES(1024)
+            AWAIT_MBARRIER(0) "odd:" CLUSTER_SYNC "mad.wide.u32 %data, %r2, 128, %data;" SHOW_SHARED;
+    const uint32_t *data = run_for_data((trial){body, .blocks = 4, .cluster = 4, .target = "sm_100f"});
+    for (unsigned block = 0; block < 4; block++) {
+        cr_assert_eq(data[SHOWN + 32 * block + 5], block % 2 ? 69 : UINT32_MAX);
+    }
+}
+
+static const uint32_t *counting_bytes(void) {
+    static uint32_t words[DATA_WORDS];
+    for (unsigned i = 0; i < sizeof words; i++) {
+        ((uint8_t *)words)[i] = (uint8_t)(i % 251);
+    }
+    return words;
+}
+
+static struct {
+    int type, swizzle; // as cuda.h numbers them from 12.8 on
+    uint32_t box;
+} narrow_map;
+
+// Rows of 256 values, 256 bytes apart.
+static CUresult encode_narrow_map(CUtensorMap *map, CUdeviceptr data) {
+    return cuTensorMapEncodeTiled(map, (CUtensorMapDataType)narrow_map.type, 2, (void *)data,
+                                  (cuuint64_t[]){256, 7}, (cuuint64_t[]){256},
+                                  (cuuint32_t[]){narrow_map.box, 8}, (cuuint32_t[]){1, 1}, 0,
+                                  (CUtensorMapSwizzle)narrow_map.swizzle, 0, 0);
+}
+
+static void make_narrow_map(CUtensorMap *map, CUdeviceptr data) {
+    ASSERT_CU(encode_narrow_map(map, data));
+}
+
+// Each 16 bytes of the box's 128-byte rows hold `held` bytes of the tensor, and the mbarrier counts only
+// those.
+static void assert_narrow_box(unsigned first_value, unsigned first_byte, unsigned held, unsigned atom) {
+    const char *body = test_text(
+        "%s %u; %s {%u, 0}], %s",
+        INIT_MBARRIER(1) "bar.sync 0; @%p7 mbarrier.arrive.expect_tx.shared.b64 _, " MBARRIER ",", 64 * held,
+        "@%p7 cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes [%s], [%map,",
+        first_value, MBARRIER ";" AWAIT_MBARRIER(0) SHOW_SHARED);
+    const uint8_t *shown =
+        (const uint8_t *)(SHOWN +
+                          run_for_data((trial){body, .threads = 256, .target = "sm_100a",
+                                               .input = counting_bytes(), .make_map = make_narrow_map}));
+    for (unsigned i = 0; i < 1024; i++) {
+        unsigned row = i / 128;
+        unsigned at = i % 128 ^ row * atom % 128;
+        unsigned wanted = row == 7 ? 0 : (256 * row + first_byte + at / 16 * held + at % 16) % 251;
+        cr_assert_eq(shown[i], at % 16 < held ? wanted : SMF_SIM_POISON, "type %d, byte %u", narrow_map.type,
+                     i);
+    }
+}
+
+Test(copies, fp4_and_fp6_are_packed_or_padded) {
+    narrow_map.swizzle = CU_TENSOR_MAP_SWIZZLE_128B;
+    narrow_map.type = 13, narrow_map.box = 256;
+    assert_narrow_box(0, 0, 16, 16);
+    narrow_map.type = 14, narrow_map.box = 128;
+    assert_narrow_box(128, 64, 8, 16);
+    narrow_map.type = 15, narrow_map.swizzle = 4;
+    assert_narrow_box(128, 96, 12, 32);
+
+    _Alignas(128) CUtensorMap map;
+    ASSERT_CU_FAILS(encode_narrow_map(&map, 16), CUDA_ERROR_INVALID_VALUE, "multiples of 32");
+    narrow_map.box = 64;
+    ASSERT_CU_FAILS(encode_narrow_map(&map, 256), CUDA_ERROR_INVALID_VALUE, "a box of 128");
+    start_device("h100");
+    ASSERT_CU_FAILS(encode_narrow_map(&map, 256), CUDA_ERROR_INVALID_VALUE, "this device lacks");
+}
+
+// Shared memory holds the bytes 0, 1, 2…, in rows of 16.
+static const uint8_t *loaded_bytes(const char *load) {
+    const char *body = test_text("%s ldmatrix.sync.aligned.%s, [%%r3]; %s",
+                                 "ld.global.u32 %r1, [%slot]; st.shared.u32 [%own], %r1; bar.sync 0; and.b32 "
+                                 "%r3, %t, 15; mad.lo.u32 %r3, %r3, 16, %s;",
+                                 load, "st.global.u32 [%slot+8192], %r1; st.global.u32 [%slot+8448], %r2;");
+    return (const uint8_t *)(SHOWN + run_for_data((trial){body, .threads = 64, .target = "sm_120a",
+                                                          .input = counting_bytes()}));
+}
+
+Test(copies, ldmatrix_transposes_bytes_and_spreads_fp4) {
+    const uint8_t *bytes = loaded_bytes("m16n16.x1.trans.shared.b8 {%r1, %r2}");
+    for (unsigned i = 0; i < 128; i++) {
+        cr_assert(bytes[i] == (i % 16 * 16 + i / 16) % 251 &&
+                  bytes[256 + i] == (i % 16 * 16 + i / 16 + 8) % 251);
+    }
+    bytes = loaded_bytes("m8n16.x1.shared.b8x16.b4x16_p64 {%r1}");
+    for (unsigned i = 0; i < 128; i++) {
+        cr_assert_eq(bytes[i], (i / 16 * 16 + i % 16 / 2) >> i % 2 * 4 & 15);
+    }
+}

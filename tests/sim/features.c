@@ -61,8 +61,8 @@ Test(slow_features, every_target_has_the_instructions_that_its_row_says) {
             bool has = architecture->features & use->feature;
             cr_expect_eq(assemble(architecture, use->ptx) == SMF_OK, has, "ptxas, %s: %s", architecture->name,
                          use->ptx);
-            cr_expect_eq(simulates(architecture, use->ptx), has && use->feature != SMF_FEATURE_TCGEN05,
-                         "the simulator, %s: %s", architecture->name, use->ptx);
+            cr_expect_eq(simulates(architecture, use->ptx), has, "the simulator, %s: %s", architecture->name,
+                         use->ptx);
         }
     }
     cr_assert_geq(checked, 6 * SIM_COUNT_OF(uses));

@@ -72,9 +72,9 @@ void make_square_map(CUtensorMap *map, CUdeviceptr data) {
 
 const trial_result *run_kernel(trial wanted) {
     static trial_result result;
-    start_with((smf_sim_settings){.devices = is_blackwell(wanted.target) ? wanted.target : "h100",
-                                  .seed = wanted.seed,
-                                  .threads = wanted.workers ? wanted.workers : 1});
+    const char *device = is_blackwell(wanted.target) ? test_text("%.6s", wanted.target) : "h100";
+    start_with((smf_sim_settings){
+        .devices = device, .seed = wanted.seed, .threads = wanted.workers ? wanted.workers : 1});
     smf_sim_sample_blocks(wanted.sample);
     CUfunction function = load_kernel(tuned_module_text(wanted.target ? wanted.target : "sm_90a",
                                                         wanted.tuning ? wanted.tuning : "", wanted.body));
@@ -110,4 +110,38 @@ const uint32_t *run_for_data(trial wanted) {
     const trial_result *result = run_kernel(wanted);
     cr_assert_eq(result->code, CUDA_SUCCESS, "%s\nin:\n%s", smf_sim_last_error(), wanted.body);
     return result->data;
+}
+
+enum {
+    SEEDS = 6
+};
+
+static const char *without_marks(const char *body, bool keep_cure) {
+    const char *start = strstr(body, "<<");
+    const char *end = strstr(body, ">>");
+    cr_assert(start && end);
+    return test_text("%.*s%.*s%s", (int)(start - body), body, keep_cure ? (int)(end - start - 2) : 0,
+                     start + 2, end + 2);
+}
+
+static void assert_names_a_marked_line(const char *body, const char *message) {
+    bool named = false;
+    for (const char *marker = strstr(body, "// here"); marker; marker = strstr(marker + 1, "// here")) {
+        named |=
+            strstr(message, test_text("kernel test, PTX line %u, block (", line_of(body, marker))) != NULL;
+    }
+    cr_assert(named, "the wrong line: %s", message);
+    ASSERT_CONTAINS(message, "), thread (");
+}
+
+void assert_caught(trial wanted, CUresult code, const char *message_part) {
+    const char *body = wanted.body;
+    for (wanted.seed = 0; wanted.seed < SEEDS; wanted.seed++) {
+        wanted.body = without_marks(body, true);
+        run_for_data(wanted);
+        cr_assert_null(smf_sim_warning_at(0));
+        wanted.body = without_marks(body, false);
+        ASSERT_CU_FAILS(run_kernel(wanted)->code, code, message_part);
+        assert_names_a_marked_line(wanted.body, smf_sim_last_error());
+    }
 }

@@ -55,6 +55,10 @@ const trial_result *run_kernel(trial wanted);
 // The same, and it must succeed.
 const uint32_t *run_for_data(trial wanted);
 
+// Runs the body twice for each of several seeds. As written it must pass with no warning. Without the part
+// between << and >> it must fail, at one of the lines marked "// here".
+void assert_caught(trial wanted, CUresult code, const char *message_part);
+
 // The data as 64 rows of 64 words, in boxes of 8 rows of 32 words with the 128-byte swizzle.
 void make_square_map(CUtensorMap *map, CUdeviceptr data);
 

@@ -1,40 +1,5 @@
-// What hardware hides. Each kernel is run twice: as written it must pass, and without the part between
-// << and >> it must fail, for every seed, at one of the lines marked "here".
+// What hardware hides; see assert_caught.
 #include "sim/harness.h"
-
-enum {
-    SEEDS = 6
-};
-
-static const char *without_marks(const char *body, bool keep_cure) {
-    const char *start = strstr(body, "<<");
-    const char *end = strstr(body, ">>");
-    cr_assert(start && end);
-    return test_text("%.*s%.*s%s", (int)(start - body), body, keep_cure ? (int)(end - start - 2) : 0,
-                     start + 2, end + 2);
-}
-
-static void assert_names_a_marked_line(const char *body, const char *message) {
-    bool named = false;
-    for (const char *marker = strstr(body, "// here"); marker; marker = strstr(marker + 1, "// here")) {
-        named |=
-            strstr(message, test_text("kernel test, PTX line %u, block (", line_of(body, marker))) != NULL;
-    }
-    cr_assert(named, "the wrong line: %s", message);
-    ASSERT_CONTAINS(message, "), thread (");
-}
-
-static void assert_caught(trial wanted, CUresult code, const char *message_part) {
-    const char *body = wanted.body;
-    for (wanted.seed = 0; wanted.seed < SEEDS; wanted.seed++) {
-        wanted.body = without_marks(body, true);
-        run_for_data(wanted);
-        cr_assert_null(smf_sim_warning_at(0));
-        wanted.body = without_marks(body, false);
-        ASSERT_CU_FAILS(run_kernel(wanted)->code, code, message_part);
-        assert_names_a_marked_line(wanted.body, smf_sim_last_error());
-    }
-}
 
 #define HAZARD(name, code, message_part, ...)                                                                \
     Test(hazards, name) {                                                                                    \
@@ -69,6 +34,8 @@ HAZARD(local_past_the_end, ILLEGAL_ADDRESS, "local memory",
        .body = ".local .align 4 .b8 depot[16];\nst.local.u32 [depot+16<<-4>>], %t; // here")
 HAZARD(copy_source_past_the_end, ILLEGAL_ADDRESS, "global memory",
        .body = "cp.async.ca.shared.global [%own], [%slot+16384], 4<<, 0>>; // here")
+HAZARD(branch_index_past_the_list, ILLEGAL_INSTRUCTION, "no target 2",
+       .body = "list: .branchtargets end, end; and.b32 %r1, %t, 2<<-1>>;\nbrx.idx %r1, list; // here\nend:")
 HAZARD(trap, LAUNCH_FAILED, "trap", .body = "<<ret;>>\ntrap; // here")
 
 HAZARD(read_after_write, LAUNCH_FAILED, "race", .threads = 64,
@@ -164,6 +131,8 @@ HAZARD(more_registers_than_were_given_up, LAUNCH_TIMEOUT, "setmaxnreg asks for m
        .body = "setp.lt.u32 %p1, %t, 128; @%p1 setmaxnreg.dec.sync.aligned.u32 48<<-8>>;\n@!%p1 setmaxnreg.inc.sync.aligned.u32 232; // here")
 HAZARD(registers_that_shrink_upwards, ILLEGAL_INSTRUCTION, "from 64 registers to 72", .threads = 128, .tuning = ".maxnreg 64",
        .body = "setmaxnreg.dec.sync.aligned.u32 72<<-16>>; // here")
+HAZARD(setmaxnreg_that_differs_within_a_warpgroup, ILLEGAL_INSTRUCTION, "divergent warpgroup", .threads = 128, .tuning = ".maxnreg 64",
+       .body = FIRST_WARP "@%p1 setmaxnreg.dec.sync.aligned.u32 40; // here\n@!%p1 setmaxnreg.dec.sync.aligned.u32 48<<-8>>; // here")
 HAZARD(wgmma_without_a_proxy_fence, LAUNCH_FAILED, "missing proxy fence", .threads = 128,
        .body = "st.shared.u32 [%own], %t; <<fence.proxy.async;>> bar.sync 0;" WGMMA_READY WGMMA "// here")
 HAZARD(proxy_fence_before_the_write, LAUNCH_FAILED, "missing proxy fence", .threads = 128,

@@ -19,19 +19,21 @@ static const char *store_for(const char *text) {
     return stores[kind][1];
 }
 
-static void check(const example *examples, size_t count) {
+static void check(const example *examples, size_t count, const char *target) {
     for (size_t i = 0; i < count; i++) {
-        const uint32_t *data = run_for_data(
-            (trial){test_text("%s;\n%s", examples[i].text, store_for(examples[i].text)), .threads = 1});
+        const uint32_t *data =
+            run_for_data((trial){test_text("%s;\n%s", examples[i].text, store_for(examples[i].text)),
+                                 .threads = 1, .target = target});
         unsigned long long got = data[0] | (uint64_t)data[1] << 32;
         cr_expect_eq(got, examples[i].answer, "%s gives 0x%llx", examples[i].text, got);
     }
 }
 
-#define EXAMPLES(name, ...)                                                                                  \
+#define EXAMPLES(name, ...) EXAMPLES_ON(NULL, name, __VA_ARGS__)
+#define EXAMPLES_ON(target, name, ...)                                                                       \
     Test(instructions, name) {                                                                               \
         static const example examples[] = {__VA_ARGS__};                                                     \
-        check(examples, SIM_COUNT_OF(examples));                                                             \
+        check(examples, SIM_COUNT_OF(examples), target);                                                     \
     }
 
 // clang-format off
@@ -91,6 +93,18 @@ EXAMPLES(conversions,
     {"cvt.rn.satfinite.e4m3x2.f32 %h0, 1000.0, -1.0", 0x7eb8}, {"cvt.rn.satfinite.e5m2x2.f32 %h0, 0f7f800000, 0f7fc00000", 0x7b7f},
     {"mov.b16 %h1, 0x7e01; cvt.rn.f16x2.e4m3x2 %r0, %h1", 0x5f001800})
 
+#define TO_FP4(a, b) ".reg .b8 byte; cvt.rn.satfinite.e2m1x2.f32 byte, " a ", " b "; cvt.u32.u8 %r0, byte"
+EXAMPLES_ON("sm_120f", blackwell_conversions,
+    {TO_FP4("2.5", "-0.25"), 0x48}, {TO_FP4("5.0", "0.75"), 0x62}, {TO_FP4("-1e9", "0fffc00000"), 0xf7},
+    {".reg .b8 byte; cvt.u8.u32 byte, 0xf1; cvt.rn.f16x2.e2m1x2 %r0, byte", 0xc6003800},
+    {".reg .b8 byte; cvt.u8.u32 byte, 0xf1; cvt.rn.relu.f16x2.e2m1x2 %r0, byte", 0x3800},
+    {"cvt.rn.satfinite.e2m3x2.f32 %h0, 100.0, -0.125", 0x1f21}, {"cvt.rn.satfinite.e3m2x2.f32 %h0, 26.0, 0f7fc00000", 0x1e1f},
+    {"mov.b16 %h1, 0x1f21; cvt.rn.f16x2.e2m3x2 %r0, %h1", 0x4780b000}, {"mov.b16 %h1, 0x1f01; cvt.rn.f16x2.e3m2x2 %r0, %h1", 0x4f002c00},
+    {"cvt.rz.satfinite.ue8m0x2.f32 %h0, 3.0, -1.0", 0x807f}, {"cvt.rp.satfinite.ue8m0x2.f32 %h0, 3.0, 2.0", 0x8180},
+    {"cvt.rp.satfinite.ue8m0x2.f32 %h0, 0f7f7fffff, 0f7fc00000", 0xfeff}, {"cvt.rp.ue8m0x2.f32 %h0, 0f7f7fffff, 0.0", 0xff00},
+    {"cvt.rp.ue8m0x2.f32 %h0, 0f00400000, 0f00400001", 1}, {"mov.b32 %r1, 0x7f803fc0; cvt.rp.satfinite.ue8m0x2.bf16x2 %h0, %r1", 0xfe80},
+    {"mov.b16 %h1, 0x0080; cvt.rn.bf16x2.ue8m0x2 %r0, %h1", 0x00404000}, {"mov.b16 %h1, 0xff7f; cvt.rn.bf16x2.ue8m0x2 %r0, %h1", 0x7fff3f80})
+
 EXAMPLES(comparisons,
     {"setp.lt.s32 %p0, -1, 0", 1}, {"setp.lt.u32 %p0, -1, 0", 0}, {"setp.hs.u64 %p0, -1, 0", 1}, {"setp.gt.s16 %p0, 0x8000, 0", 0},
     {"setp.ne.f32 %p0, 0f7fc00000, 1.0", 0}, {"setp.neu.f32 %p0, 0f7fc00000, 1.0", 1}, {"setp.nan.f64 %p0, 1.0, 1.0", 0},
@@ -143,6 +157,16 @@ Test(instructions, lanes_meet_again_after_loops_and_distant_blocks) {
     check_lanes(
         "setp.lt.u32 %p1, %t, 4; mov.u32 %r0, 0; @!%p1 bra end; activemask.b32 %r0; end: mov.u32 %r1, 0", 2,
         15);
+}
+
+Test(instructions, an_indexed_branch_parts_the_lanes) {
+    const char *text =
+        "list: .branchtargets one, two, one; rem.u32 %r1, %t, 4; setp.ne.u32 %p1, %r1, 3; mov.u32 %r0, 0;"
+        "@%p1 brx.idx %r1, list; add.u32 %r0, %r0, 100; one: add.u32 %r0, %r0, 10; two: add.u32 %r0, %r0, 1";
+    const uint32_t answers[] = {11, 1, 11, 111};
+    for (unsigned lane = 4; lane < 8; lane++) {
+        check_lanes(text, lane, answers[lane % 4]);
+    }
 }
 
 Test(instructions, a_look_at_an_mbarrier_does_not_block_for_good) {

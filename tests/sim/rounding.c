@@ -12,7 +12,8 @@ static uint32_t encode(const sim_format *format, double value) {
 }
 
 Test(rounding, every_narrow_value_widens_exactly_and_comes_back) {
-    const sim_format *formats[] = {&sim_f16, &sim_bf16, &sim_e4m3, &sim_e5m2};
+    const sim_format *formats[] = {&sim_f16,  &sim_bf16, &sim_e4m3, &sim_e5m2,
+                                   &sim_e3m2, &sim_e2m3, &sim_e2m1};
     for (size_t i = 0; i < SIM_COUNT_OF(formats); i++) {
         unsigned wrong = 0;
         for (uint32_t bits = 0; bits < 2U << (formats[i]->exponent_bits + formats[i]->fraction_bits);
@@ -95,7 +96,8 @@ Test(rounding, the_vector_tensor_core_is_the_defined_one) {
     for (size_t i = 0; i < SIM_COUNT_OF(kinds); i++) {
         unsigned bits = 1U + kinds[i].format->exponent_bits + kinds[i].format->fraction_bits;
         const sim_tensor_model *model =
-            sim_tensor_model_for(kinds[i].compute_capability, bits, kinds[i].compute_capability == 90);
+            sim_tensor_model_for(kinds[i].compute_capability, bits,
+                                 kinds[i].compute_capability == 90 ? SMF_SIM_WGMMA : SMF_SIM_MMA_SYNC);
         unsigned wrong = 0;
         for (uint64_t state = 0; state < 2160; state++) {
             wrong += count_disagreements(model, kinds[i].format, state);
@@ -134,9 +136,10 @@ Test(rounding, zeros_infinities_and_cancellation) {
 Test(rounding, the_planner_believes_what_the_simulator_does) {
     for (size_t i = 0; smf_compute_capability_at(i) != SMF_CC_NONE; i++) {
         const smf_architecture *architecture = smf_architecture_find(smf_compute_capability_at(i));
-        const sim_tensor_model *wide = sim_tensor_model_for(architecture->cc, 16, false);
-        const sim_tensor_model *narrow =
-            sim_tensor_model_for(architecture->cc, 8, architecture->features & SMF_FEATURE_WGMMA);
+        const sim_tensor_model *wide = sim_tensor_model_for(architecture->cc, 16, SMF_SIM_MMA_SYNC);
+        const sim_tensor_model *narrow = sim_tensor_model_for(
+            architecture->cc, 8,
+            architecture->features & SMF_FEATURE_WGMMA ? SMF_SIM_WGMMA : SMF_SIM_MMA_SYNC);
         cr_assert(wide->group == architecture->rounding_16bit.group &&
                       wide->fraction_bits == architecture->rounding_16bit.fraction_bits,
                   "%s", architecture->name);
@@ -150,4 +153,10 @@ Test(rounding, the_evidence_is_reported) {
     cr_assert_eq(smf_sim_rounding_evidence(120, 16), SMF_SIM_ROUNDING_PUBLISHED);
     cr_assert_eq(smf_sim_rounding_evidence(87, 16), SMF_SIM_ROUNDING_ASSUMED);
     cr_assert_eq(smf_sim_rounding_evidence(86, 8), SMF_SIM_ROUNDING_NONE);
+    cr_assert_eq(smf_sim_mma_evidence(100, SMF_SIM_MMA_SYNC, 16), SMF_SIM_ROUNDING_RECORDED);
+    cr_assert_eq(smf_sim_mma_evidence(100, SMF_SIM_TCGEN05, 16), SMF_SIM_ROUNDING_PUBLISHED);
+    cr_assert_eq(smf_sim_mma_evidence(103, SMF_SIM_TCGEN05, 4), SMF_SIM_ROUNDING_ASSUMED);
+    cr_assert_eq(smf_sim_mma_evidence(120, SMF_SIM_TCGEN05, 8), SMF_SIM_ROUNDING_NONE);
+    cr_assert_eq(smf_sim_mma_evidence(120, SMF_SIM_SCALED_MMA_SYNC, 4), SMF_SIM_ROUNDING_PUBLISHED);
+    cr_assert_eq(smf_sim_mma_evidence(100, SMF_SIM_WGMMA, 16), SMF_SIM_ROUNDING_NONE);
 }

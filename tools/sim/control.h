@@ -41,7 +41,7 @@ typedef struct smf_sim_settings {
 
 typedef struct smf_sim_counters {
     uint64_t instructions;     // counted once per warp
-    uint64_t mma_instructions; // mma.sync, and wgmma once per warp
+    uint64_t mma_instructions; // mma.sync, wgmma once per warp, and tcgen05.mma once even for a pair
     uint64_t mma_products;
     uint64_t global_read_bytes;   // as requested, by loads, cp.async and TMA
     uint64_t global_read_sectors; // distinct 32-byte sectors of each request, summed
@@ -50,6 +50,8 @@ typedef struct smf_sim_counters {
     uint64_t shared_requests;
     uint64_t shared_bank_conflicts; // passes beyond the fewest that the access width allows
     uint64_t local_bytes;
+    uint64_t tensor_memory_read_bytes;  // by tcgen05.ld
+    uint64_t tensor_memory_write_bytes; // by tcgen05.st and tcgen05.cp
 } smf_sim_counters;
 
 // One instruction that touched memory or a tensor core.
@@ -69,6 +71,22 @@ typedef struct smf_sim_traffic {
     uint64_t write_bytes;
 } smf_sim_traffic;
 
+// How the model of one architecture's tensor cores is known.
+typedef enum smf_sim_rounding {
+    SMF_SIM_ROUNDING_NONE,      // there is no such instruction
+    SMF_SIM_ROUNDING_ASSUMED,   // taken from a related architecture
+    SMF_SIM_ROUNDING_PUBLISHED, // from the papers, with no recording to test against
+    SMF_SIM_ROUNDING_RECORDED,  // matches results recorded on that hardware
+} smf_sim_rounding;
+
+// Each has a rounding model of its own, as nothing shows that two of them round alike.
+typedef enum smf_sim_mma {
+    SMF_SIM_MMA_SYNC,
+    SMF_SIM_WGMMA,
+    SMF_SIM_TCGEN05,
+    SMF_SIM_SCALED_MMA_SYNC, // with .block_scale
+} smf_sim_mma;
+
 typedef struct smf_sim_launch {
     const char *kernel;
     uint32_t grid[3];
@@ -84,15 +102,8 @@ typedef struct smf_sim_launch {
     size_t line_count;
     const smf_sim_traffic *traffic;
     size_t traffic_count;
+    smf_sim_rounding rounding; // the weakest evidence for the floating-point MMAs that ran
 } smf_sim_launch;
-
-// How the model of one architecture's tensor cores is known.
-typedef enum smf_sim_rounding {
-    SMF_SIM_ROUNDING_NONE,      // there is no such instruction
-    SMF_SIM_ROUNDING_ASSUMED,   // taken from a related architecture
-    SMF_SIM_ROUNDING_PUBLISHED, // from the papers, with no recording to test against
-    SMF_SIM_ROUNDING_RECORDED,  // matches results recorded on that hardware
-} smf_sim_rounding;
 
 // X(result, name, parameters); each is exported as smf_sim_NAME. Texts and records that these
 // return stay valid until the next clear_log, configure or reset.
@@ -119,6 +130,8 @@ typedef enum smf_sim_rounding {
     X(void, clear_log, (void))                                                                               \
     /* For a compute capability such as 86, and 16-bit or 8-bit operands. */                                 \
     X(smf_sim_rounding, rounding_evidence, (int compute_capability, int operand_bits))                       \
+    /* The same for one instruction. The bits are 32 for tf32, 8 for padded fp4 and 4 for packed. */         \
+    X(smf_sim_rounding, mma_evidence, (int compute_capability, smf_sim_mma instruction, int operand_bits))   \
     /* Calls of an entry point (no _v2) since the start, or since failures were last set. */                 \
     X(uint64_t, call_count, (const char *name))                                                              \
     /* Allocations, modules, streams and events not yet freed, for leak checks. */                           \

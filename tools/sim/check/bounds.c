@@ -30,7 +30,7 @@ static bool check_range(sim_warp *warp, unsigned lane, sim_space space, sim_span
 
 sim_place sim_locate_shared_slowly(sim_warp *warp, unsigned lane, sim_span span) {
     sim_block *block = warp->block;
-    uint64_t rank = (span.address >> SIM_RANK_SHIFT) - 1;
+    uint64_t rank = span.address >> SIM_RANK_SHIFT;
     if (rank < warp->cluster->block_count) {
         block = &warp->cluster->blocks[rank];
         span.address &= sim_low_bits(SIM_RANK_SHIFT);
@@ -43,6 +43,16 @@ sim_place sim_locate_shared_slowly(sim_warp *warp, unsigned lane, sim_span span)
     bool ok =
         check_range(warp, lane, SIM_SHARED, span, SIM_SHARED_START, block->shared_end - SIM_SHARED_START);
     return (sim_place){ok ? block : NULL, (uint32_t)span.address};
+}
+
+bool sim_check_multicast(sim_warp *warp, unsigned lane, uint32_t blocks) {
+    if (blocks >> warp->cluster->block_count) {
+        sim_fault(warp, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
+                  "out of bounds: the multicast mask 0x%x in a cluster of %u", blocks,
+                  warp->cluster->block_count);
+        return false;
+    }
+    return true;
 }
 
 // Workers share one bitmap for each allocation; whoever comes first makes it.

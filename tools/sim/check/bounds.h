@@ -4,11 +4,6 @@
 
 #include "machine/machine.h"
 
-// The top byte of a shared address is 0 for the thread's own block, else 1 + a rank in the cluster.
-enum {
-    SIM_RANK_SHIFT = 24
-};
-
 typedef struct sim_span {
     uint64_t address;
     uint32_t size;
@@ -21,7 +16,7 @@ typedef struct sim_place {
 } sim_place;
 
 static inline uint32_t sim_rank_of(const sim_warp *warp, uint64_t shared_address) {
-    uint64_t rank = (shared_address >> SIM_RANK_SHIFT) - 1;
+    uint64_t rank = shared_address >> SIM_RANK_SHIFT;
     return rank < warp->cluster->block_count ? (uint32_t)rank : warp->block->rank;
 }
 
@@ -29,12 +24,16 @@ sim_place sim_locate_shared_slowly(sim_warp *warp, unsigned lane, sim_span span)
 
 SIM_INLINE sim_place sim_locate_shared(sim_warp *warp, unsigned lane, sim_span span) {
     uint32_t end = warp->block->shared_end;
-    if (span.address >= SIM_SHARED_START && span.address < end && span.address + span.size <= end &&
-        !(span.address & (span.alignment - 1))) {
-        return (sim_place){warp->block, (uint32_t)span.address};
+    uint64_t offset = span.address - sim_in_block(0, warp->block->rank);
+    if (offset >= SIM_SHARED_START && offset < end && offset + span.size <= end &&
+        !(offset & (span.alignment - 1))) {
+        return (sim_place){warp->block, (uint32_t)offset};
     }
     return sim_locate_shared_slowly(warp, lane, span);
 }
+
+// False, after a fault, if the mask names a block that the cluster lacks.
+bool sim_check_multicast(sim_warp *warp, unsigned lane, uint32_t blocks);
 
 // For operands that may be a shared or a generic address.
 static inline uint64_t sim_shared_address(sim_space space, uint64_t address) {

@@ -85,6 +85,8 @@ static void add_counters(smf_sim_counters *sum, const smf_sim_counters *part) {
     sum->shared_requests += part->shared_requests;
     sum->shared_bank_conflicts += part->shared_bank_conflicts;
     sum->local_bytes += part->local_bytes;
+    sum->tensor_memory_read_bytes += part->tensor_memory_read_bytes;
+    sum->tensor_memory_write_bytes += part->tensor_memory_write_bytes;
 }
 
 static bool gather_lines(const sim_kernel *kernel, const sim_pool *pool, uint32_t workers,
@@ -155,5 +157,10 @@ static bool gather_traffic(const sim_grid *grid, const sim_pool *pool, uint32_t 
 
 bool sim_gather_counters(const sim_grid *grid, const sim_pool *pool, uint32_t workers,
                          smf_sim_launch *record) {
+    uint32_t evidence = 0;
+    for (uint32_t i = 0; i < workers; i++) {
+        evidence |= pool->clusters[i]->rounding_evidence;
+    }
+    record->rounding = evidence ? (smf_sim_rounding)__builtin_ctz(evidence) : SMF_SIM_ROUNDING_NONE;
     return gather_traffic(grid, pool, workers, record) && gather_lines(grid->kernel, pool, workers, record);
 }

@@ -115,6 +115,14 @@ __attribute__((cold)) static bool report_conflict(const visit *now, uint32_t cel
     const char *earlier_action = earlier_wrote || (earlier & SILENT) ? "write" : "read";
     uint32_t line = instruction_of(warp, earlier)->line;
     unsigned kind = kind_of(warp, earlier);
+    if (kind == SIM_TCGEN05 && (instruction_of(warp, earlier)->traits & SIM_IS_TCGEN05)) {
+        sim_fault(
+            warp, now->lane, CUDA_ERROR_LAUNCH_FAILED,
+            "shared-memory race: %s at 0x%x while the tcgen05.%s at line %u may still read it; follow that "
+            "with tcgen05.commit, and wait on its mbarrier first",
+            action, offset, instruction_of(warp, earlier)->traits & SIM_IS_MMA ? "mma" : "cp", line);
+        return false;
+    }
     if (kind != SIM_THREADS) {
         sim_fault(warp, now->lane, CUDA_ERROR_LAUNCH_FAILED,
                   "shared-memory race: %s at 0x%x before the wait for the %s at line %u, which may still %s "
@@ -141,12 +149,14 @@ static bool both_atomic(const visit *now, uint64_t earlier) {
 
 __attribute__((cold)) static bool report_missing_fence(const visit *now, uint64_t write) {
     const sim_instruction *writer = instruction_of(now->warp, write);
-    if (writer->traits & SIM_IS_MBARRIER_INIT) {
+    if (writer->traits & (SIM_IS_MBARRIER_INIT | SIM_IS_TMEM_ALLOC)) {
         return true;
     }
     // Other compilers' kernels do this, and it works on today's hardware.
-    if (kind_of(now->warp, write) == SIM_CP_ASYNC && (now->warp->current->traits & SIM_IS_WGMMA)) {
-        sim_warn(now->warp, "wgmma reads what cp.async wrote with no fence.proxy.async between");
+    uint32_t reader = now->warp->current->traits;
+    if (kind_of(now->warp, write) == SIM_CP_ASYNC && (reader & (SIM_IS_WGMMA | SIM_IS_TCGEN05))) {
+        sim_warn(now->warp, "%s reads what cp.async wrote with no fence.proxy.async between",
+                 reader & SIM_IS_WGMMA ? "wgmma" : "tcgen05");
         return true;
     }
     sim_fault(now->warp, now->lane, CUDA_ERROR_LAUNCH_FAILED,
@@ -161,12 +171,18 @@ SIM_INLINE bool check_proxy(const visit *now, uint64_t write) {
            kind_of(now->warp, write) == SIM_AGENTS_PER_WARP || report_missing_fence(now, write);
 }
 
-// A barrier alone does not keep TMA from overtaking a thread's loads.
+static bool holds_tmem_address(const visit *now, uint32_t index) {
+    uint64_t write = now->block->cells[index].write;
+    return write && (instruction_of(now->warp, write)->traits & SIM_IS_TMEM_ALLOC);
+}
+
+// A barrier alone does not keep TMA from overtaking a thread's loads. Triton relies on it all the same for
+// the word that tcgen05.alloc wrote.
 static bool check_reads_fenced(const visit *now, uint32_t index) {
     for (uint64_t readers = now->block->cells[index].readers; readers; readers &= readers - 1) {
         uint64_t stamp = *read_stamp(now->block, (unsigned)__builtin_ctzll(readers), index);
         if (kind_of(now->warp, stamp) == SIM_THREADS &&
-            time_of(stamp) > now->warp->clock[agent_of(stamp)].fenced) {
+            time_of(stamp) > now->warp->clock[agent_of(stamp)].fenced && !holds_tmem_address(now, index)) {
             sim_fault(now->warp, now->lane, CUDA_ERROR_LAUNCH_FAILED,
                       "missing proxy fence: no fence.proxy.async comes between the read of shared memory at "
                       "line %u "
@@ -362,8 +378,9 @@ bool sim_shared_write(const sim_accessor *accessor, unsigned lane, sim_block *bl
 }
 
 // Most of a kernel's accesses come here, so the usual case has a loop of its own.
-bool sim_shared_read_rows(const sim_accessor *accessor, const uint32_t *offsets, unsigned count, void *rows) {
-    const visit now = {accessor, accessor->warp, accessor->warp->block, SIM_WHOLE_WARP};
+bool sim_shared_read_rows(const sim_accessor *accessor, sim_block *block, const uint32_t *offsets,
+                          unsigned count, void *rows) {
+    const visit now = {accessor, accessor->warp, block, SIM_WHOLE_WARP};
     const uint64_t stamp = accessor->stamp | (uint64_t)SIM_WHOLE_WARP << LANE_SHIFT;
     const uint64_t reader = UINT64_C(1) << accessor->reader;
     const uint8_t *shared = now.block->shared;

@@ -38,7 +38,8 @@ bool sim_shared_check_read(const sim_accessor *accessor, unsigned lane, sim_bloc
 bool sim_shared_write(const sim_accessor *accessor, unsigned lane, sim_block *block, uint32_t offset,
                       const void *data, uint32_t size);
 
-// Whole granules of the warp's own block, read by the whole warp into `rows`, one after another.
-bool sim_shared_read_rows(const sim_accessor *accessor, const uint32_t *offsets, unsigned count, void *rows);
+// Whole granules of one block, read by the whole warp into `rows`, one after another.
+bool sim_shared_read_rows(const sim_accessor *accessor, sim_block *block, const uint32_t *offsets,
+                          unsigned count, void *rows);
 
 #endif

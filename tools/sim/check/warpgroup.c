@@ -55,10 +55,16 @@ static sim_step lead(sim_warp *warp, struct sim_warpgroup_step step) {
     return SIM_NEXT;
 }
 
+// Triton gives the warps of one warpgroup equal setmaxnreg instructions at different lines.
+static bool are_alike(const sim_instruction *a, const sim_instruction *b) {
+    return a == b ||
+           ((a->traits & b->traits & SIM_IS_SETMAXNREG) && a->count == b->count && a->mode == b->mode);
+}
+
 static sim_step follow(sim_warp *warp, struct sim_warpgroup_step step) {
     sim_warpgroup *group = warpgroup_of(warp);
     const struct sim_warpgroup_step *noted = &group->steps[warp->warpgroup_steps % SIM_WARPGROUP_LAG];
-    if (noted->instruction != step.instruction) {
+    if (!are_alike(noted->instruction, step.instruction)) {
         return sim_fault(warp, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                          "divergent warpgroup: another of its warps executes line %u in place of this one",
                          noted->instruction->line);

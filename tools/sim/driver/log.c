@@ -92,10 +92,15 @@ SIM_EXPORT void smf_sim_clear_log(void) {
     sim_unlock();
 }
 
+SIM_EXPORT smf_sim_rounding smf_sim_mma_evidence(int compute_capability, smf_sim_mma instruction,
+                                                 int operand_bits) {
+    const sim_tensor_model *model =
+        sim_tensor_model_for((unsigned)compute_capability, (unsigned)operand_bits, instruction);
+    return model ? model->evidence : SMF_SIM_ROUNDING_NONE;
+}
+
 // Where fp8 has two instructions, this is about the one that the hardware has: wgmma.
 SIM_EXPORT smf_sim_rounding smf_sim_rounding_evidence(int compute_capability, int operand_bits) {
-    const sim_tensor_model *model =
-        sim_tensor_model_for((unsigned)compute_capability, (unsigned)operand_bits, true);
-    model = model ? model : sim_tensor_model_for((unsigned)compute_capability, (unsigned)operand_bits, false);
-    return model ? model->evidence : SMF_SIM_ROUNDING_NONE;
+    smf_sim_rounding evidence = smf_sim_mma_evidence(compute_capability, SMF_SIM_WGMMA, operand_bits);
+    return evidence ? evidence : smf_sim_mma_evidence(compute_capability, SMF_SIM_MMA_SYNC, operand_bits);
 }

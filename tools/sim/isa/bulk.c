@@ -16,7 +16,8 @@ enum {
 enum {
     STORES = 1,
     MULTICASTS = 2,
-    STAYS_IN_BLOCK = 4
+    STAYS_IN_BLOCK = 4,
+    SIGNALS_PAIR = 8 // .cta_group::2
 };
 
 // One lane's copy, for one block.
@@ -27,7 +28,7 @@ typedef struct transfer {
     bool repeats;       // a multicast reads global memory once, however many blocks it feeds
     sim_tensor_map map; // a plain copy is a tensor of one row
     int64_t start[SIM_MAX_RANK];
-    uint32_t row_bytes;
+    uint32_t row_bytes; // in global memory, as is what the mbarrier counts
     uint32_t bytes;
     sim_accessor accessor;
     sim_place place;
@@ -59,7 +60,16 @@ static const char *tensor_problem(const transfer *copy, unsigned rank) {
     if (map->rank != rank) {
         return "the tensor map has another number of dimensions";
     }
-    if (copy->start[0] * (int64_t)map->strides[0] % SIM_GRANULE) {
+    bool padded = map->granule_bytes < SIM_GRANULE;
+    if (padded && copy->stores) {
+        return map->value_bits == 4 ? "a map of padded fp4 can only load"
+                                    : "the simulator does not store padded fp6";
+    }
+    if (padded && copy->start[0] % 128) {
+        return "misaligned: a box of padded fp4 or fp6 must start at a multiple of 128 values";
+    }
+    if (copy->start[0] * (map->value_bits ? map->value_bits : 8 * (int64_t)map->strides[0]) %
+        (8 * SIM_GRANULE)) {
         return "misaligned: the box does not start at a multiple of 16 bytes";
     }
     for (unsigned axis = 0; copy->stores && axis < rank; axis++) {
@@ -67,7 +77,7 @@ static const char *tensor_problem(const transfer *copy, unsigned rank) {
             return "out of bounds: a tensor store has a negative coordinate";
         }
     }
-    bool narrow = map->swizzle && map->box[0] * map->strides[0] != map->swizzle;
+    bool narrow = map->swizzle && sim_shared_row_bytes(map) != map->swizzle;
     return narrow ? "the simulator does not model a box that is narrower than its swizzle" : NULL;
 }
 
@@ -92,6 +102,9 @@ static bool describe_tensor(transfer *copy, const sim_operand *operands, unsigne
             "spans under 128 KiB, so a GPU may report an illegal address; after encoding it, clear bit 21 "
             "of its second 64-bit word");
     }
+    if (copy->map.value_bits) {
+        copy->start[0] = copy->start[0] * copy->map.value_bits / 8;
+    }
     copy->row_bytes = copy->map.box[0] * (uint32_t)copy->map.strides[0];
     uint64_t bytes = copy->row_bytes;
     for (unsigned axis = 1; axis < rank; axis++) {
@@ -106,7 +119,8 @@ static bool describe_plain(transfer *copy, const sim_operand *address, const sim
     copy->map = (sim_tensor_map){.address = sim_lane_address(copy->warp, address, copy->lane),
                                  .strides = {1},
                                  .last_index = {copy->bytes - 1},
-                                 .rank = 1};
+                                 .rank = 1,
+                                 .granule_bytes = SIM_GRANULE};
     if (copy->bytes == 0 || copy->bytes % SIM_GRANULE) {
         sim_fault(copy->warp, copy->lane, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                   "misaligned: a bulk copy of %u bytes, not a multiple of 16", copy->bytes);
@@ -153,8 +167,9 @@ static bool locate_row(const transfer *copy, uint32_t row, row_part *part) {
 
 static bool move_granule(const transfer *copy, const row_part *part, uint32_t in_row, uint32_t offset) {
     sim_block *block = copy->place.block;
+    uint32_t unpadded = (uint32_t)sim_min(copy->map.granule_bytes, SIM_GRANULE);
     uint32_t inside =
-        in_row >= part->first && in_row < part->end ? (uint32_t)sim_min(part->end - in_row, SIM_GRANULE) : 0;
+        in_row >= part->first && in_row < part->end ? (uint32_t)sim_min(part->end - in_row, unpadded) : 0;
     uint8_t *global = inside ? part->bytes + (in_row - part->first) : NULL;
     if (copy->stores) {
         sim_copy_inverted(global, block->shared + offset, inside);
@@ -168,6 +183,7 @@ static bool move_granule(const transfer *copy, const row_part *part, uint32_t in
             data[i] = copy->map.fills_nan ? NAN_FILL : 0;
         }
         sim_copy_inverted(data, global, inside);
+        memset((uint8_t *)data + unpadded, SMF_SIM_POISON, SIM_GRANULE - unpadded);
     }
     return sim_shared_write(&copy->accessor, copy->lane, block, offset, data, SIM_GRANULE);
 }
@@ -175,8 +191,9 @@ static bool move_granule(const transfer *copy, const row_part *part, uint32_t in
 static bool move_box(transfer *copy, uint64_t shared_address) {
     uint32_t alignment = copy->warp->current->count ? TENSOR_ALIGNMENT : SIM_GRANULE;
     // A swizzle keeps each chunk within its own row, so the box's bytes are all that is touched.
-    copy->place =
-        sim_locate_shared(copy->warp, copy->lane, (sim_span){shared_address, copy->bytes, alignment});
+    uint32_t step = copy->map.granule_bytes;
+    sim_span span = {shared_address, copy->bytes / step * SIM_GRANULE, alignment};
+    copy->place = sim_locate_shared(copy->warp, copy->lane, span);
     if (!copy->place.block) {
         return false;
     }
@@ -185,8 +202,9 @@ static bool move_box(transfer *copy, uint64_t shared_address) {
         if (!locate_row(copy, row, &part)) {
             return false;
         }
-        for (uint32_t in_row = 0; in_row < copy->row_bytes; in_row += SIM_GRANULE, offset += SIM_GRANULE) {
-            if (!move_granule(copy, &part, in_row, sim_swizzle(offset, copy->map.swizzle, 0))) {
+        for (uint32_t in_row = 0; in_row < copy->row_bytes; in_row += step, offset += SIM_GRANULE) {
+            if (!move_granule(copy, &part, in_row,
+                              sim_swizzle(offset, copy->map.swizzle, copy->map.swizzle_atom, 0))) {
                 return false;
             }
         }
@@ -194,17 +212,19 @@ static bool move_box(transfer *copy, uint64_t shared_address) {
     return true;
 }
 
-static uint64_t in_block(uint64_t address, unsigned rank) {
-    return (address & sim_low_bits(SIM_RANK_SHIFT)) | (uint64_t)(rank + 1) << SIM_RANK_SHIFT;
+// The bit of a rank in which the mbarrier's block may differ from the destination's.
+static uint32_t pair_bit(const sim_instruction *instruction) {
+    return instruction->options & SIGNALS_PAIR ? 1 : 0;
 }
 
 static bool load_into(transfer *copy, uint64_t destination, uint64_t mbarrier_address) {
     uint32_t rank = sim_rank_of(copy->warp, destination);
-    if (rank != sim_rank_of(copy->warp, mbarrier_address) ||
+    if ((rank ^ sim_rank_of(copy->warp, mbarrier_address)) > pair_bit(copy->warp->current) ||
         (rank != copy->warp->block->rank && (copy->warp->current->options & STAYS_IN_BLOCK))) {
-        sim_fault(copy->warp, copy->lane, CUDA_ERROR_ILLEGAL_ADDRESS,
-                  "a bulk copy's destination and mbarrier must be in one block: with .shared::cta, the "
-                  "thread's own");
+        sim_fault(
+            copy->warp, copy->lane, CUDA_ERROR_ILLEGAL_ADDRESS,
+            "a bulk copy's destination and mbarrier must be in one block, or with .cta_group::2 in one pair; "
+            "with .shared::cta, the destination is the thread's own");
         return false;
     }
     sim_mbarrier *mbarrier = sim_mbarrier_at(copy->warp, copy->lane, mbarrier_address);
@@ -233,15 +253,11 @@ static bool load_lane(sim_warp *warp, const sim_instruction *instruction, unsign
         return load_into(&copy, destination, mbarrier);
     }
     uint32_t blocks = sim_words(warp, &rest[1])[lane];
-    if (blocks >> warp->cluster->block_count) {
-        sim_fault(warp, lane, CUDA_ERROR_ILLEGAL_ADDRESS,
-                  "out of bounds: the multicast mask 0x%x in a cluster of %u", blocks,
-                  warp->cluster->block_count);
-        return false;
-    }
-    bool ok = true;
+    bool ok = sim_check_multicast(warp, lane, blocks);
     SIM_EACH_LANE(block, blocks) {
-        ok = ok && load_into(&copy, in_block(destination, block), in_block(mbarrier, block));
+        uint32_t signalled =
+            (block & ~pair_bit(instruction)) | (sim_rank_of(warp, mbarrier) & pair_bit(instruction));
+        ok = ok && load_into(&copy, sim_in_block(destination, block), sim_in_block(mbarrier, signalled));
         copy.repeats = true;
     }
     return ok;
@@ -293,6 +309,11 @@ static void decode_load(sim_parser *parser) {
         parser->instruction.options = MULTICASTS;
         sim_bind_source(parser, SIM_B16);
     }
+    int group = parser->instruction.count ? sim_take_any(parser, "cta_group::1 cta_group::2") : -1;
+    if (group >= 0) {
+        sim_need_tcgen05(parser);
+        parser->instruction.options |= group ? SIGNALS_PAIR : 0;
+    }
 }
 
 void sim_decode_bulk(sim_parser *parser) {
@@ -304,6 +325,7 @@ void sim_decode_bulk(sim_parser *parser) {
     if (sim_take(parser, "tensor")) {
         instruction->count = (uint16_t)(1 + sim_need_any(parser, "1d 2d 3d 4d 5d"));
         sim_take(parser, "tile");
+        sim_refuse_any(parser, "tile::gather4 tile::scatter4 im2col im2col::w im2col::w::128 im2col_no_offs");
     }
     instruction->traits |= SIM_IS_COUNTED;
     instruction->run = bulk_copy;

@@ -28,6 +28,47 @@ static void decode_branch(sim_parser *parser, unsigned variant) {
     parser->instruction.run = transfer;
 }
 
+// The operands are the index, and the value of it that leads to this instruction's target.
+static sim_step branch_on_index(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
+    const uint32_t *indices = sim_words(warp, &instruction->operands[0]);
+    uint32_t wanted = *sim_words(warp, &instruction->operands[1]);
+    warp->chosen_lanes = 0;
+    SIM_EACH_LANE(lane, mask) {
+        warp->chosen_lanes |= (uint32_t)(indices[lane] == wanted) << lane;
+    }
+    return warp->chosen_lanes ? SIM_BRANCH_CHOSEN : SIM_NEXT;
+}
+
+static sim_step index_out_of_range(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
+    unsigned lane = sim_first_lane(mask);
+    return sim_fault(warp, lane, CUDA_ERROR_ILLEGAL_INSTRUCTION, "out of bounds: brx.idx has no target %u",
+                     sim_words(warp, &instruction->operands[0])[lane]);
+}
+
+// brx.idx becomes a conditional branch for each target, so that no basic block has more than two successors.
+static void decode_indexed_branch(sim_parser *parser, unsigned variant) {
+    (void)variant;
+    sim_instruction *instruction = &parser->instruction;
+    sim_need(parser, "idx");
+    sim_take(parser, "uni");
+    sim_bind_source(parser, SIM_U32);
+    uint32_t count = 0;
+    const sim_text *targets = sim_need_branch_targets(parser, &count);
+    uint32_t traits = instruction->traits;
+    instruction->traits |= SIM_IS_BRANCH | SIM_IS_GUARDED;
+    instruction->run = branch_on_index;
+    for (uint32_t i = 0; i < count && sim_parse_ok(parser); i++) {
+        sim_bind_constant(parser, SIM_U32, i);
+        sim_branch_to(parser, targets[i]);
+        sim_append_instruction(parser);
+        parser->statement.next_argument = 0;
+        sim_bind_source(parser, SIM_U32);
+    }
+    parser->statement.next_argument = 2;
+    instruction->traits = traits | SIM_IS_EXIT;
+    instruction->run = index_out_of_range;
+}
+
 static void decode_exit(sim_parser *parser, unsigned is_trap) {
     sim_take(parser, "uni");
     parser->instruction.traits |= SIM_IS_EXIT;
@@ -114,11 +155,13 @@ static void decode_register_limit(sim_parser *parser, unsigned variant) {
     }
     parser->kernel->largest_setmaxnreg =
         (uint32_t)sim_max(parser->kernel->largest_setmaxnreg, instruction->count);
+    instruction->traits |= SIM_IS_SETMAXNREG;
     instruction->run = limit_registers;
 }
 
 const sim_opcode sim_control_opcodes[] = {
     {"bra", .decode = decode_branch},
+    {"brx", .decode = decode_indexed_branch},
     {"ret", .decode = decode_exit},
     {"exit", .decode = decode_exit},
     {"trap", .decode = decode_exit, .variant = true},

@@ -8,7 +8,10 @@ enum {
 }; // the mode, for .rni and the like
 
 #define FP8_PAIRS (SIM_ONLY(E4M3X2) | SIM_ONLY(E5M2X2))
-#define CONVERTIBLE (SIM_INTEGER_TYPES | SIM_ONLY(U8) | SIM_ONLY(S8) | SIM_FLOAT_TYPES | FP8_PAIRS)
+#define SUB_BYTE_PAIRS (SIM_ONLY(E3M2X2) | SIM_ONLY(E2M3X2) | SIM_ONLY(E2M1X2))
+#define NARROW_PAIRS (FP8_PAIRS | SUB_BYTE_PAIRS)
+#define CONVERTIBLE                                                                                          \
+    (SIM_INTEGER_TYPES | SIM_ONLY(U8) | SIM_ONLY(S8) | SIM_FLOAT_TYPES | NARROW_PAIRS | SIM_ONLY(UE8M0X2))
 
 static uint64_t largest_of(const sim_type_info *type) {
     return sim_low_bits(type->bits - (type->kind == 's'));
@@ -83,6 +86,36 @@ static uint64_t from_float(const sim_warp *warp, const sim_instruction *instruct
     return result;
 }
 
+// ue8m0 is a bare exponent: it has no sign, no zero and no infinity, and 255 is NaN.
+static uint32_t scale_of(const sim_instruction *instruction, uint32_t f32_bits) {
+    const uint32_t smallest = 0x00400000; // 2^-127
+    uint32_t magnitude = f32_bits & 0x7FFFFFFF;
+    if (magnitude > 0x7F800000) {
+        return 0xFF;
+    }
+    bool rounds_up = instruction->rounding == SIM_UPWARD && magnitude > smallest && (magnitude & 0x7FFFFF);
+    return (uint32_t)sim_min((magnitude >> 23) + rounds_up, instruction->options & SIM_FINITE ? 0xFE : 0xFF);
+}
+
+static uint64_t to_scales(const sim_warp *warp, const sim_instruction *instruction, unsigned lane) {
+    uint32_t first = (uint32_t)sim_lane(warp, &instruction->operands[1], lane);
+    bool is_pair = instruction->source_type == SIM_BF16X2;
+    uint32_t upper = is_pair ? first & 0xFFFF0000U : first;
+    uint32_t lower = is_pair ? first << 16 : (uint32_t)sim_lane(warp, &instruction->operands[2], lane);
+    return scale_of(instruction, upper) << 8 | scale_of(instruction, lower);
+}
+
+static uint32_t scale_as_bf16(uint32_t scale) {
+    return scale == 0 ? 0x0040 : scale == 0xFF ? 0x7FFF : scale << 7;
+}
+
+static uint64_t from_scales(const sim_warp *warp, const sim_instruction *instruction, unsigned lane) {
+    uint32_t scales = (uint32_t)sim_lane(warp, &instruction->operands[1], lane);
+    return scale_as_bf16(scales >> 8 & 0xFF) << 16 | scale_as_bf16(scales & 0xFF);
+}
+
+SIM_EACH_LANE_HANDLER(any_to_scales, to_scales)
+SIM_EACH_LANE_HANDLER(any_from_scales, from_scales)
 SIM_EACH_LANE_HANDLER(any_from_integer, from_integer)
 SIM_EACH_LANE_HANDLER(any_from_float, from_float)
 
@@ -125,12 +158,15 @@ static sim_handler *choose_handler(const sim_parser *parser) {
             return common[i].run;
         }
     }
+    if (instruction->type == SIM_UE8M0X2 || instruction->source_type == SIM_UE8M0X2) {
+        return instruction->type == SIM_UE8M0X2 ? any_to_scales : any_from_scales;
+    }
     return sim_types[instruction->source_type].kind == 'f' ? any_from_float : any_from_integer;
 }
 
 // The modifiers of which a conversion to a float needs one, or NULL if it is exact.
 static const char *roundings_for(sim_type to, sim_type from) {
-    if (((1U << to | 1U << from) & FP8_PAIRS) || (to == SIM_F64 && sim_types[from].bits == 64)) {
+    if (((1U << to | 1U << from) & NARROW_PAIRS) || (to == SIM_F64 && sim_types[from].bits == 64)) {
         return "rn";
     }
     if (sim_types[to].elements > 1) {
@@ -153,18 +189,29 @@ static void decode_rounding(sim_parser *parser, sim_type to, sim_type from) {
     }
 }
 
+static void need_blackwell(sim_parser *parser) {
+    sim_need_family(parser, 10, 12, "sm_100 to sm_121");
+}
+
 static void check_target(sim_parser *parser, sim_type to, sim_type from) {
     uint32_t both = 1U << to | 1U << from;
     unsigned options = parser->instruction.options;
-    if (both & FP8_PAIRS) {
+    if (both & SUB_BYTE_PAIRS) {
+        need_blackwell(parser);
+        sim_need_version(parser, sim_types[from].bits == 32 && from != SIM_F32 ? 91 : 0);
+        if (!(1U << to & SUB_BYTE_PAIRS ? 1U << from & (SIM_ONLY(F32) | SIM_ONLY(F16X2) | SIM_ONLY(BF16X2))
+                                        : to == SIM_F16X2)) {
+            sim_refuse(parser, "these types do not convert");
+        }
+    } else if (both & FP8_PAIRS) {
         sim_need_target(parser, 89);
         sim_need_version(parser, parser->module->target == 89 ? 81 : 0);
     } else if (both & (SIM_ONLY(BF16) | SIM_ONLY(BF16X2) | SIM_ONLY(F16X2))) {
         sim_need_target(parser, (both & SIM_ONLY(F32)) && !(options & SIM_FTZ) ? 80 : 90);
     }
     sim_need_version(parser, (options & SIM_FINITE) && !(both & FP8_PAIRS) ? 81 : 0);
-    if ((1U << to & FP8_PAIRS) && !(options & SIM_FINITE)) {
-        sim_refuse(parser, "a conversion to fp8 needs .satfinite");
+    if ((1U << to & NARROW_PAIRS) && !(options & SIM_FINITE)) {
+        sim_refuse(parser, "a conversion to fp8, fp6 or fp4 needs .satfinite");
     }
     if ((sim_types[to].elements != sim_types[from].elements && from != SIM_F32) ||
         ((both & FP8_PAIRS) && (both & SIM_ONLY(BF16X2)))) {
@@ -172,15 +219,32 @@ static void check_target(sim_parser *parser, sim_type to, sim_type from) {
     }
 }
 
+static void decode_scale_modifiers(sim_parser *parser, sim_type to, sim_type from) {
+    need_blackwell(parser);
+    if (to == SIM_UE8M0X2 && (from == SIM_F32 || from == SIM_BF16X2)) {
+        sim_take_float_options(parser, SIM_FINITE);
+        parser->instruction.rounding = sim_need_any(parser, "rz rp") ? SIM_UPWARD : SIM_TO_ZERO;
+    } else if (to == SIM_BF16X2) {
+        sim_need(parser, "rn");
+    } else {
+        sim_refuse(parser, "these types do not convert");
+    }
+}
+
 static void decode(sim_parser *parser, unsigned variant) {
     (void)variant;
+    sim_refuse_any(parser, "rs tf32 s2f6x2");
     sim_type to = sim_need_type(parser, CONVERTIBLE);
     sim_type from = sim_need_type(parser, CONVERTIBLE);
     parser->instruction.type = (uint8_t)to;
     parser->instruction.source_type = (uint8_t)from;
-    sim_take_float_options(parser, SIM_FTZ | SIM_SATURATE | SIM_RELU | SIM_FINITE);
-    decode_rounding(parser, to, from);
-    check_target(parser, to, from);
+    if (to == SIM_UE8M0X2 || from == SIM_UE8M0X2) {
+        decode_scale_modifiers(parser, to, from);
+    } else {
+        sim_take_float_options(parser, SIM_FTZ | SIM_SATURATE | SIM_RELU | SIM_FINITE);
+        decode_rounding(parser, to, from);
+        check_target(parser, to, from);
+    }
     sim_bind(parser, to, 1, SIM_WRITE | SIM_MAY_BE_WIDER);
     sim_bind(parser, from, 1, SIM_MAY_BE_WIDER);
     if (sim_types[to].elements > sim_types[from].elements) {

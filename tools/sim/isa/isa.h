@@ -16,7 +16,7 @@ typedef struct sim_opcode {
 extern const sim_opcode sim_float_opcodes[], sim_integer_opcodes[], sim_convert_opcodes[],
     sim_compare_opcodes[], sim_move_opcodes[], sim_memory_opcodes[], sim_atomic_opcodes[], sim_warp_opcodes[],
     sim_control_opcodes[], sim_barrier_opcodes[], sim_mbarrier_opcodes[], sim_copy_opcodes[],
-    sim_matrix_opcodes[], sim_wgmma_opcodes[];
+    sim_matrix_opcodes[], sim_wgmma_opcodes[], sim_tcgen05_opcodes[];
 
 // control.c
 sim_handler sim_do_nothing;
@@ -54,6 +54,9 @@ void sim_decode_arrive_after_copies(sim_parser *parser);
 
 // bulk.c: cp.async.bulk and its forms.
 void sim_decode_bulk(sim_parser *parser);
+
+// tcgen05.c: refuses a target that lacks those instructions.
+void sim_need_tcgen05(sim_parser *parser);
 
 // copy.c: commit_group and wait_group for one kind of operation. False if this is neither.
 bool sim_decode_group(sim_parser *parser, sim_agent_kind kind);

@@ -25,7 +25,32 @@ void sim_transpose_fragment(sim_fragment *fragment) {
     memcpy(fragment->words, in, sizeof in);
 }
 
-// Lane i gives the address of row i. The count is the number of matrices, and the mode says .trans.
+void sim_spread_values(uint8_t granule[16], unsigned bits, unsigned shift) {
+    uint8_t packed[SIM_GRANULE];
+    memcpy(packed, granule, sizeof packed);
+    for (unsigned i = 0; i < SIM_GRANULE; i++) {
+        unsigned first = i * bits;
+        unsigned two_bytes = packed[first / 8] | (unsigned)packed[first / 8 + 1] << 8;
+        granule[i] = (uint8_t)((two_bytes >> first % 8 & sim_low_bits(bits)) << shift);
+    }
+}
+
+// A 16x16 matrix of bytes, in two fragments.
+static void transpose_bytes(sim_fragment *fragments) {
+    uint8_t in[2 * ROWS][SIM_GRANULE];
+    memcpy(in, fragments, sizeof in);
+    for (unsigned i = 0; i < sizeof in; i++) {
+        ((uint8_t *)fragments)[i] = in[i % SIM_GRANULE][i / SIM_GRANULE];
+    }
+}
+
+// In the mode of ldmatrix and stmatrix. The options of ldmatrix are the bits of a padded value, or 0.
+enum {
+    TRANSPOSES_HALVES = 1,
+    TRANSPOSES_BYTES
+};
+
+// Lane i gives the address of row i. The count is the number of fragments.
 static sim_step locate_rows(sim_warp *warp, const sim_operand *address, uint32_t mask,
                             uint32_t offsets[SIM_LANES]) {
     sim_step step = sim_converge_whole_warp(warp, mask);
@@ -60,12 +85,17 @@ static sim_step load_matrices(sim_warp *warp, const sim_instruction *instruction
     }
     sim_fragment fragments[MOST_MATRICES];
     sim_accessor accessor = sim_access_by(warp, SIM_THREADS, mask);
-    if (!sim_shared_read_rows(&accessor, offsets, ROWS * instruction->count, fragments)) {
+    if (!sim_shared_read_rows(&accessor, warp->block, offsets, ROWS * instruction->count, fragments)) {
         return SIM_FAULT;
     }
+    for (size_t row = 0; instruction->options && row < (size_t)ROWS * instruction->count; row++) {
+        sim_spread_values((uint8_t *)fragments + row * SIM_GRANULE, instruction->options, 0);
+    }
     for (unsigned i = 0; i < instruction->count; i++) {
-        if (instruction->mode) {
+        if (instruction->mode == TRANSPOSES_HALVES) {
             sim_transpose_fragment(&fragments[i]);
+        } else if (instruction->mode == TRANSPOSES_BYTES && i % 2 == 0) {
+            transpose_bytes(&fragments[i]);
         }
         sim_set_words(warp, &instruction->operands[i], fragments[i].words, SIM_ALL_LANES);
     }
@@ -106,14 +136,15 @@ static sim_step move_matrix(sim_warp *warp, const sim_instruction *instruction, 
     return step;
 }
 
-const sim_tensor_model *sim_model_of(sim_warp *warp, bool is_wgmma) {
+const sim_tensor_model *sim_model_of(sim_warp *warp, smf_sim_mma instruction, unsigned operand_bits) {
     unsigned compute_capability = warp->cluster->grid->compute_capability;
-    const sim_tensor_model *model =
-        sim_tensor_model_for(compute_capability, sim_types[warp->current->type].bits, is_wgmma);
+    const sim_tensor_model *model = sim_tensor_model_for(compute_capability, operand_bits, instruction);
     if (!model) {
         sim_fault(warp, 0, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                   "the simulator has no model of this instruction on sm_%u", compute_capability);
+        return NULL;
     }
+    warp->cluster->rounding_evidence |= 1U << model->evidence;
     return model;
 }
 
@@ -125,7 +156,8 @@ void sim_count_mma(const sim_warp *warp, unsigned n, unsigned k) {
 // The count is the number of B's registers. A has twice as many: upper rows, then lower rows, for each.
 static sim_step multiply(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
     sim_step step = sim_converge_whole_warp(warp, mask);
-    const sim_tensor_model *model = step == SIM_NEXT ? sim_model_of(warp, false) : NULL;
+    const sim_tensor_model *model =
+        step == SIM_NEXT ? sim_model_of(warp, SMF_SIM_MMA_SYNC, sim_types[instruction->type].bits) : NULL;
     if (!model) {
         return step == SIM_NEXT ? SIM_FAULT : step;
     }
@@ -227,11 +259,15 @@ static void decode_integer_multiply(sim_parser *parser, unsigned halves, unsigne
 
 static void decode_multiply(sim_parser *parser, unsigned variant) {
     (void)variant;
-    bool is_short = sim_take(parser, "m8n8k16");
-    unsigned k = is_short ? 16 : 8U << sim_need_any(parser, "m16n8k8 m16n8k16 m16n8k32");
+    sim_refuse_any(parser, "sp sp::ordered_metadata tf32");
     need_aligned(parser);
     sim_need(parser, "row");
     sim_need(parser, "col");
+    if (sim_decode_mma_kind(parser)) {
+        return;
+    }
+    bool is_short = sim_take(parser, "m8n8k16");
+    unsigned k = is_short ? 16 : 8U << sim_need_any(parser, "m16n8k8 m16n8k16 m16n8k32");
     if (sim_need_type(parser, (is_short ? 0 : SIM_ONLY(F32)) | (k == 8 ? 0 : SIM_ONLY(S32))) == SIM_S32) {
         decode_integer_multiply(parser, is_short ? 1 : 2, k);
         return;
@@ -255,11 +291,34 @@ static void decode_shape(sim_parser *parser) {
     sim_need_type(parser, SIM_ONLY(B16));
 }
 
+// Blackwell's ldmatrix of bytes, which can also spread padded fp4 and fp6.
+static void decode_byte_shape(sim_parser *parser, bool is_square) {
+    sim_instruction *instruction = &parser->instruction;
+    need_aligned(parser);
+    sim_need_family(parser, 10, 12, "sm_100 to sm_121");
+    if (is_square) {
+        sim_need(parser, "trans");
+        instruction->mode = TRANSPOSES_BYTES;
+    }
+    if (!is_square || !sim_take(parser, "b8")) {
+        sim_need(parser, "b8x16");
+        instruction->options = sim_need_any(parser, "b4x16_p64 b6x16_p32") ? 6 : 4;
+    }
+    instruction->count =
+        (uint16_t)((1U + is_square) << sim_need_any(parser, is_square ? "x1 x2" : "x1 x2 x4"));
+}
+
 static void decode_transfer(sim_parser *parser, unsigned stores) {
     sim_instruction *instruction = &parser->instruction;
-    decode_shape(parser);
-    instruction->count = (uint16_t)(1U << sim_need_any(parser, "x1 x2 x4"));
-    instruction->mode = sim_take(parser, "trans");
+    sim_refuse_any(parser, "m16n8");
+    int byte_shape = stores ? -1 : sim_take_any(parser, "m8n16 m16n16");
+    if (byte_shape >= 0) {
+        decode_byte_shape(parser, byte_shape == 1);
+    } else {
+        decode_shape(parser);
+        instruction->count = (uint16_t)(1U << sim_need_any(parser, "x1 x2 x4"));
+        instruction->mode = sim_take(parser, "trans") ? TRANSPOSES_HALVES : 0;
+    }
     instruction->space = (uint8_t)sim_take_shared_space(parser);
     instruction->traits |= SIM_IS_COUNTED;
     instruction->run = stores ? store_matrices : load_matrices;

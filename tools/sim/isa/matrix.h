@@ -1,4 +1,4 @@
-// What mma.sync and wgmma share. A fragment is an 8x8 matrix of 16-bit elements in one register:
+// What the tensor-core instructions share. A fragment is an 8x8 matrix of 16-bit elements in one register:
 // its rows, 16 bytes each, lie one after another across the lanes.
 #ifndef SMF_SIM_ISA_MATRIX_H
 #define SMF_SIM_ISA_MATRIX_H
@@ -22,7 +22,13 @@ enum {
 };
 
 // The device's model for the current instruction. NULL after a fault.
-const sim_tensor_model *sim_model_of(sim_warp *warp, bool is_wgmma);
+const sim_tensor_model *sim_model_of(sim_warp *warp, smf_sim_mma instruction, unsigned operand_bits);
+
+// Gives a byte to each of the 16 values of 4 or 6 bits that start a granule, from bit `shift` up.
+void sim_spread_values(uint8_t granule[16], unsigned bits, unsigned shift);
+
+// mma_kinds.c: mma.sync with a .kind. False if it has none.
+bool sim_decode_mma_kind(sim_parser *parser);
 
 // Counts one instruction of 16 rows.
 void sim_count_mma(const sim_warp *warp, unsigned n, unsigned k);

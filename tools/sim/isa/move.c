@@ -118,8 +118,8 @@ static sim_step map_to_block(sim_warp *warp, const sim_instruction *instruction,
                              "out of bounds: block %u of a cluster of %u", (unsigned)rank,
                              warp->cluster->block_count);
         }
-        uint64_t own = sim_lane(warp, &operands[1], lane) & ~(UINT64_C(0xFF) << SIM_RANK_SHIFT);
-        sim_set_lane(warp, &operands[0], lane, own | (rank + 1) << SIM_RANK_SHIFT);
+        sim_set_lane(warp, &operands[0], lane,
+                     sim_in_block(sim_lane(warp, &operands[1], lane), (uint32_t)rank));
     }
     return SIM_NEXT;
 }

@@ -67,16 +67,15 @@ SIM_VECTORISED static bool load_fragments(const sim_accessor *accessor, const ma
     uint32_t lowest = UINT32_MAX;
     uint32_t highest = 0;
     for (uint32_t i = 0; i < K_HALVES * ROWS; i++) {
-        offsets[i] =
-            sim_swizzle((i < ROWS ? starts[0] : starts[1]) + i % ROWS * pitch, m->swizzle, m->base_offset);
+        offsets[i] = sim_swizzle((i < ROWS ? starts[0] : starts[1]) + i % ROWS * pitch, m->swizzle,
+                                 SIM_GRANULE, m->base_offset);
         lowest = offsets[i] < lowest ? offsets[i] : lowest;
         highest = offsets[i] > highest ? offsets[i] : highest;
     }
-    if (!sim_locate_shared(accessor->warp, 0, (sim_span){lowest, highest - lowest + SIM_GRANULE, SIM_GRANULE})
-             .block) {
-        return false;
-    }
-    if (!sim_shared_read_rows(accessor, offsets, K_HALVES * ROWS, fragments)) {
+    sim_block *block = accessor->warp->block;
+    sim_span span = {sim_in_block(lowest, block->rank), highest - lowest + SIM_GRANULE, SIM_GRANULE};
+    if (!sim_locate_shared(accessor->warp, 0, span).block ||
+        !sim_shared_read_rows(accessor, block, offsets, K_HALVES * ROWS, fragments)) {
         return false;
     }
     for (unsigned half = 0; m->transposed && half < K_HALVES; half++) {
@@ -206,7 +205,7 @@ static sim_step multiply(sim_warp *warp, const sim_instruction *instruction, uin
     if (!sim_types[instruction->type].format) {
         return accumulate_integers(&accessor, a, &a[a_count]) ? SIM_NEXT : SIM_FAULT;
     }
-    const sim_tensor_model *model = sim_model_of(warp, true);
+    const sim_tensor_model *model = sim_model_of(warp, SMF_SIM_WGMMA, sim_types[instruction->type].bits);
     return model && accumulate(&accessor, model, a, &a[a_count]) ? SIM_NEXT : SIM_FAULT;
 }
 

@@ -2,6 +2,7 @@
 #include "machine/machine.h"
 
 #include "check/race.h"
+#include "check/tensor_memory.h"
 #include "check/warpgroup.h"
 
 enum {
@@ -51,6 +52,7 @@ static void lay_out_block(sim_cluster *cluster, layout *memory, uint32_t rank) {
     block->granules = (block->shared_end + SIM_GRANULE - 1) / SIM_GRANULE;
     block->shared = carve(memory, block->granules, SIM_GRANULE);
     block->cells = carve(memory, sim_shadow_cells(block), sizeof *block->cells);
+    block->tmem = kernel->traits & SIM_IS_TCGEN05 ? carve(memory, 1, sizeof *block->tmem) : NULL;
     for (unsigned i = 0; i < SIM_NAMED_BARRIERS; i++) {
         block->barriers[i].clock = carve_clocks(memory, cluster, 1);
     }
@@ -102,9 +104,13 @@ static void fill_register(const sim_warp *warp, const sim_register *preset, uint
 static void fill_constants(const sim_warp *warp, const sim_kernel *kernel) {
     for (size_t i = 0; i < kernel->presets.count; i++) {
         const sim_register *preset = &kernel->presets.items[i];
-        fill_register(warp, preset,
-                      preset->value +
-                          (preset->role == SIM_DYNAMIC_SHARED ? kernel->dynamic_shared_start : 0));
+        uint64_t value =
+            preset->value + (preset->role == SIM_DYNAMIC_SHARED ? kernel->dynamic_shared_start : 0);
+        if ((preset->role == SIM_SHARED_ADDRESS || preset->role == SIM_DYNAMIC_SHARED) &&
+            preset->bits >= 32) {
+            value += sim_in_block(0, warp->block->rank);
+        }
+        fill_register(warp, preset, value);
     }
 }
 
@@ -118,6 +124,7 @@ bool sim_cluster_prepare(sim_cluster *cluster, const sim_grid *grid) {
     if (grid->kernel->traits & SIM_IS_MBARRIER_INIT) {
         cluster->agent_limit += cluster->block_count * SIM_MAX_MBARRIERS;
     }
+    cluster->rounding_evidence = 0;
     cluster->traffic.count = 0;
     cluster->recent_traffic = NULL;
     cluster->fault.code = cluster->warning.code = CUDA_SUCCESS;
@@ -247,6 +254,7 @@ static void start_block(sim_cluster *cluster, sim_block *block, uint64_t cluster
     memset(block->cells, 0, block->granules * sizeof *block->cells);
     block->running_warps = cluster->warps_per_block;
     sim_warpgroups_start(block);
+    sim_tmem_start(block);
     block->mbarrier_count = 0;
     for (unsigned i = 0; i < SIM_NAMED_BARRIERS; i++) {
         block->barriers[i].arrived = 0;

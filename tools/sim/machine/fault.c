@@ -47,8 +47,9 @@ static uint32_t line_of(waiter who) {
 // Lanes that wait for an mbarrier explain why their siblings wait for them, so those come first.
 static unsigned blame(waiter who) {
     static const unsigned order[] = {
-        [SIM_AWAITS_REGISTERS] = 5, [SIM_AWAITS_MBARRIER] = 4, [SIM_AWAITS_LANES] = 3,
-        [SIM_AWAITS_BARRIER] = 2,   [SIM_AWAITS_CLUSTER] = 1,  [SIM_AWAITS_WARPGROUP] = 0};
+        [SIM_AWAITS_COLUMNS] = 7,  [SIM_AWAITS_PEER] = 6,     [SIM_AWAITS_REGISTERS] = 5,
+        [SIM_AWAITS_MBARRIER] = 4, [SIM_AWAITS_LANES] = 3,    [SIM_AWAITS_BARRIER] = 2,
+        [SIM_AWAITS_CLUSTER] = 1,  [SIM_AWAITS_WARPGROUP] = 0};
     return order[who.path->wait];
 }
 
@@ -85,6 +86,12 @@ static const char *explain(waiter who) {
     case SIM_AWAITS_CLUSTER: return "deadlock: not every warp of the cluster arrives at its barrier";
     case SIM_AWAITS_WARPGROUP: return "divergent warpgroup: its other warps never come this far";
     case SIM_AWAITS_REGISTERS: return "deadlock: setmaxnreg asks for more registers than the block gives up";
+    case SIM_AWAITS_COLUMNS:
+        return "deadlock: tcgen05.alloc waits for columns of tensor memory that nobody frees; a block has "
+               "512";
+    case SIM_AWAITS_PEER:
+        return "deadlock: with .cta_group::2, a warp of the pair's other block must run this alloc or "
+               "dealloc too";
     default:
         return warp->block->running_warps < warp->cluster->warps_per_block
                    ? "divergent barrier, and so a deadlock: warps of this block exited without arriving here"
@@ -104,6 +111,13 @@ void sim_report_stall(sim_cluster *cluster) {
         } else {
             sim_error_append(&cluster->fault, "; warp %u, lane %u waits at line %u", warp->index, lane,
                              line_of(found[i]));
+        }
+    }
+    for (const sim_warp *warp = cluster->warps; warp < cluster->warps + cluster->warp_count; warp++) {
+        if (warp->tmem_user.uncommitted_line) {
+            sim_error_append(&cluster->fault, "; no tcgen05.commit has followed line %u in warp %u",
+                             warp->tmem_user.uncommitted_line, warp->index);
+            break;
         }
     }
 }

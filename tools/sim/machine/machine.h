@@ -3,6 +3,7 @@
 #define SMF_SIM_MACHINE_MACHINE_H
 
 #include "machine/grid.h"
+#include "machine/tensor_memory.h"
 
 enum {
     SIM_MAX_WARPS = 32,
@@ -23,13 +24,14 @@ typedef enum sim_agent_kind {
     SIM_CP_ASYNC,
     SIM_WGMMA,
     SIM_BULK_STORE,
-    SIM_AGENTS_PER_WARP
+    SIM_AGENTS_PER_WARP,
+    SIM_TCGEN05 = SIM_WGMMA // its mma and cp; no target has both
 } sim_agent_kind;
 
 // A vector clock has one of these for every agent.
 typedef struct sim_time {
     uint32_t seen;   // the agent's accesses up to this time happened before now
-    uint32_t fenced; // and those up to this time are visible to the async proxy
+    uint32_t fenced; // and those up to this time are visible to the async proxy; for SIM_TCGEN05, were issued
 } sim_time;
 
 // Asynchronous operations that were committed in groups and not yet waited for, oldest first.
@@ -51,7 +53,9 @@ typedef enum sim_wait {
     SIM_AWAITS_CLUSTER,
     SIM_AWAITS_MBARRIER,
     SIM_AWAITS_WARPGROUP,
-    SIM_AWAITS_REGISTERS
+    SIM_AWAITS_REGISTERS,
+    SIM_AWAITS_COLUMNS,
+    SIM_AWAITS_PEER
 } sim_wait;
 
 // Lanes of one warp that are at the same instruction.
@@ -85,6 +89,7 @@ struct sim_warp {
     bool at_barrier;                       // arrived at a named barrier and has not left
     bool released;
     bool wgmma_in_flight;
+    uint32_t chosen_lanes; // for SIM_BRANCH_CHOSEN
     uint32_t barrier_votes;
     uint32_t barrier_voters;
     uint32_t dependency_met_at; // the time of its griddepcontrol.wait, or UINT32_MAX
@@ -92,6 +97,7 @@ struct sim_warp {
     uint32_t warpgroup_steps;
     uint32_t wgmma_fences;
     sim_register_marks *wgmma_marks;
+    sim_tmem_user tmem_user;
     uint8_t *local; // one lane after another
     uint64_t executed;
     uint32_t path_count;
@@ -146,8 +152,18 @@ typedef struct sim_cell {
     uint64_t readers;
 } sim_cell;
 
+// The top byte of a shared address is its block's rank in the cluster, even for the thread's own block.
+enum {
+    SIM_RANK_SHIFT = 24
+};
+
+static inline uint64_t sim_in_block(uint64_t shared_address, uint32_t rank) {
+    return (shared_address & ~(UINT64_C(0xFF) << SIM_RANK_SHIFT)) | (uint64_t)rank << SIM_RANK_SHIFT;
+}
+
 struct sim_block {
-    uint8_t *shared; // indexed by address
+    uint8_t *shared; // indexed by an address without its rank
+    sim_tmem *tmem;  // NULL unless the kernel has tcgen05 instructions
     uint32_t shared_end;
     uint32_t granules; // of 16 bytes, up to shared_end
     sim_cell *cells;
@@ -189,6 +205,7 @@ struct sim_cluster {
     sim_time *barrier_completed;
     uint64_t *executed; // for each instruction
     smf_sim_counters *counters;
+    uint32_t rounding_evidence; // a bit for each smf_sim_rounding that a model in use has
     SIM_LIST(sim_traffic) traffic;
     sim_traffic *recent_traffic;
     sim_error fault;

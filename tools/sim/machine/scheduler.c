@@ -2,6 +2,7 @@
 #include "machine/machine.h"
 
 #include "check/clock.h"
+#include "check/tensor_memory.h"
 #include "check/warpgroup.h"
 
 enum {
@@ -101,7 +102,7 @@ static sim_step end_block(sim_warp *warp) {
                              block->mbarriers[i].offset);
         }
     }
-    return SIM_NEXT;
+    return sim_tmem_check_exit(warp);
 }
 
 static sim_step end_warp(sim_warp *warp) {
@@ -178,8 +179,8 @@ static sim_step run_path(sim_warp *warp) {
     warp->path->wait = SIM_RUNNING;
     sim_step step = run_straight(warp, &mask);
     warp->path->blocked_at = step == SIM_BLOCKED ? warp->cluster->events : 0;
-    if (step == SIM_BRANCH) {
-        return take_branch(warp, mask);
+    if (step == SIM_BRANCH || step == SIM_BRANCH_CHOSEN) {
+        return take_branch(warp, step == SIM_BRANCH ? mask : warp->chosen_lanes);
     }
     return step == SIM_EXIT ? end_lanes(warp, mask) : step;
 }

@@ -24,6 +24,25 @@ void sim_need_version(sim_parser *parser, unsigned lowest) {
     }
 }
 
+void sim_need_family(sim_parser *parser, unsigned first_major, unsigned last_major, const char *targets) {
+    const sim_module *module = parser->module;
+    if (!module->suffix || module->target / 10 < first_major || module->target / 10 > last_major) {
+        sim_refuse(parser, "needs an a or f .target of %s, not sm_%u%.1s", targets, module->target,
+                   &module->suffix);
+    }
+    sim_need_version(parser, module->suffix == 'f' ? 88 : 86);
+}
+
+void sim_refuse_any(sim_parser *parser, const char *choices) {
+    int position = sim_take_any(parser, choices);
+    for (int i = 0; i < position; i++) {
+        choices += strcspn(choices, " ") + 1;
+    }
+    if (position >= 0) {
+        sim_refuse(parser, "the simulator does not have .%.*s", (int)strcspn(choices, " "), choices);
+    }
+}
+
 int sim_take_any(sim_parser *parser, const char *choices) {
     sim_statement *statement = &parser->statement;
     for (int position = 0; *choices; position++) {
@@ -162,7 +181,7 @@ static uint32_t register_for(sim_parser *parser, const sim_term *term, sim_type 
         check_register(parser, term, bits, use);
         return (uint32_t)term->value;
     }
-    if (term->kind == SIM_TERM_NAME) {
+    if (term->kind == SIM_TERM_NAME || term->kind == SIM_TERM_BRANCH_TARGETS) {
         sim_refuse(parser, "unknown name %.*s", SIM_TEXT_ARGUMENTS(term->text));
     } else if ((term->kind == SIM_TERM_SINK) != ((use & SIM_WRITE) != 0)) {
         sim_refuse(parser, "%.*s cannot be %s", SIM_TEXT_ARGUMENTS(term->text),
@@ -171,7 +190,9 @@ static uint32_t register_for(sim_parser *parser, const sim_term *term, sim_type 
     if (term->kind == SIM_TERM_SINK) {
         return sim_new_register(parser, bits);
     }
-    sim_role role = term->kind == SIM_TERM_DYNAMIC_SHARED ? SIM_DYNAMIC_SHARED : SIM_CONSTANT;
+    sim_role role = term->kind == SIM_TERM_DYNAMIC_SHARED ? SIM_DYNAMIC_SHARED
+                    : term->space == SIM_SHARED           ? SIM_SHARED_ADDRESS
+                                                          : SIM_CONSTANT;
     return sim_preset_register(parser, role, sim_number_bits(term, type), bits);
 }
 
@@ -272,13 +293,30 @@ int sim_need_literal(sim_parser *parser, int lowest, int highest) {
     return (int)value;
 }
 
-void sim_bind_label(sim_parser *parser) {
-    const sim_argument *argument = take_argument(parser);
-    sim_label *branch = argument ? SIM_APPEND(parser->branches) : NULL;
+void sim_branch_to(sim_parser *parser, sim_text label) {
+    sim_label *branch = SIM_APPEND(parser->branches);
     if (!branch) {
         sim_parse_out_of_memory(parser);
         return;
     }
-    *branch =
-        (sim_label){first_term(parser, argument)->text, parser->scope, (uint32_t)parser->kernel->code.count};
+    *branch = (sim_label){label, parser->scope, (uint32_t)parser->kernel->code.count};
+}
+
+void sim_bind_label(sim_parser *parser) {
+    const sim_argument *argument = take_argument(parser);
+    if (argument) {
+        sim_branch_to(parser, first_term(parser, argument)->text);
+    }
+}
+
+const sim_text *sim_need_branch_targets(sim_parser *parser, uint32_t *count) {
+    const sim_argument *argument = take_argument(parser);
+    if (!argument || first_term(parser, argument)->kind != SIM_TERM_BRANCH_TARGETS) {
+        sim_refuse(parser, "needs the label of an earlier .branchtargets");
+        *count = 0;
+        return NULL;
+    }
+    const sim_symbol *list = &parser->symbols.items[first_term(parser, argument)->value];
+    *count = list->size;
+    return &parser->branch_targets.items[list->value];
 }

@@ -10,12 +10,18 @@ void sim_refuse(sim_parser *parser, const char *format, ...) SIM_PRINTF(2);
 void sim_need_target(sim_parser *parser, unsigned lowest);
 void sim_need_version(sim_parser *parser, unsigned lowest);
 
+// For what only the a and f targets of some major versions have. `targets` names those.
+void sim_need_family(sim_parser *parser, unsigned first_major, unsigned last_major, const char *targets);
+
 bool sim_take(sim_parser *parser, const char *modifier);
 void sim_need(sim_parser *parser, const char *modifier);
 
 // `choices` has spaces between them. Gives the position of the one taken, or -1.
 int sim_take_any(sim_parser *parser, const char *choices);
 unsigned sim_need_any(sim_parser *parser, const char *choices);
+
+// Refuses by name the modifiers that PTX has and the simulator lacks.
+void sim_refuse_any(sim_parser *parser, const char *choices);
 
 // Takes a modifier such as m64n128k16.
 void sim_need_shape(sim_parser *parser, unsigned *m, unsigned *n, unsigned *k);
@@ -67,5 +73,9 @@ unsigned sim_peek_register_bits(const sim_parser *parser);
 int sim_need_literal(sim_parser *parser, int lowest, int highest);
 
 void sim_bind_label(sim_parser *parser);
+void sim_branch_to(sim_parser *parser, sim_text label);
+
+// Consumes the name of a .branchtargets list, and gives its labels.
+const sim_text *sim_need_branch_targets(sim_parser *parser, uint32_t *count);
 
 #endif

@@ -16,6 +16,27 @@ void sim_add_label(sim_parser *parser, sim_text name) {
     *label = (sim_label){name, parser->scope, (uint32_t)parser->kernel->code.count};
 }
 
+// branch targets = name ("," name)* ";", after a label and ".branchtargets"
+void sim_parse_branch_targets(sim_parser *parser, sim_text name) {
+    sim_symbol list = {.name = name, .kind = SIM_BRANCH_TARGETS, .value = parser->branch_targets.count};
+    do {
+        if (parser->branch_targets.count == SIM_MAX_LABELS) {
+            sim_parse_fail(parser, "a kernel has more than %d branch targets", SIM_MAX_LABELS);
+            return;
+        }
+        sim_text *target = SIM_APPEND(parser->branch_targets);
+        if (!target) {
+            sim_parse_out_of_memory(parser);
+            return;
+        }
+        *target = sim_lexer_take(&parser->lexer).text;
+        list.size++;
+    } while (sim_lexer_accept(&parser->lexer, ","));
+    if (sim_parse_expect(parser, ";")) {
+        sim_add_symbol(parser, list);
+    }
+}
+
 static int compare_labels(const void *left, const void *right) {
     const sim_label *a = left;
     const sim_label *b = right;

@@ -75,7 +75,8 @@ static sim_space parse_space(sim_parser *parser) {
     return SIM_GENERIC;
 }
 
-// statement = hint | registers | space variable ";" | name ":" | instruction
+// statement = hint | registers | space variable ";" | name ":" (".branchtargets" branch targets)? |
+// instruction
 static void parse_statement(sim_parser *parser) {
     if (parse_hint(parser)) {
         return;
@@ -96,7 +97,7 @@ static void parse_statement(sim_parser *parser) {
     }
     sim_token first = sim_lexer_take(&parser->lexer);
     if (first.kind == SIM_TOKEN_WORD && accept(parser, ":")) {
-        sim_add_label(parser, first.text);
+        (accept(parser, ".branchtargets") ? sim_parse_branch_targets : sim_add_label)(parser, first.text);
     } else if (!sim_text_is(first.text, ";")) {
         sim_parse_instruction(parser, first);
     }
@@ -218,6 +219,7 @@ static bool start_kernel(sim_parser *parser, sim_text name) {
     parser->kernel->name = strndup(name.start, (size_t)name.length);
     sim_table_free(&parser->used);
     parser->registers.count = parser->labels.count = parser->branches.count = parser->scope_parents.count = 0;
+    parser->branch_targets.count = 0;
     parser->scope = 0;
     parser->dynamic_alignment = 16;
     return parser->kernel->name || sim_parse_out_of_memory(parser);
@@ -329,6 +331,7 @@ bool sim_module_parse(sim_module *module, const char *text, sim_error *error) {
     sim_table_free(&parser.used);
     free(parser.labels.items);
     free(parser.branches.items);
+    free(parser.branch_targets.items);
     free(parser.scope_parents.items);
     return sim_parse_ok(&parser);
 }

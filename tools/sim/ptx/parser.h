@@ -10,7 +10,8 @@ typedef enum sim_symbol_kind {
     SIM_REGISTERS,
     SIM_PLACED,
     SIM_STATIC_SHARED,
-    SIM_EXTERN_SHARED
+    SIM_EXTERN_SHARED,
+    SIM_BRANCH_TARGETS // `size` of the parser's branch_targets, from `value` on
 } sim_symbol_kind;
 
 typedef struct sim_symbol {
@@ -37,7 +38,8 @@ typedef enum sim_term_kind {
     SIM_TERM_F64,
     SIM_TERM_DYNAMIC_SHARED,
     SIM_TERM_SINK,
-    SIM_TERM_NAME, // neither register nor variable: a label, or a mistake
+    SIM_TERM_BRANCH_TARGETS, // the value is the index of its symbol
+    SIM_TERM_NAME,           // neither register nor variable: a label, or a mistake
 } sim_term_kind;
 
 typedef struct sim_term {
@@ -89,6 +91,7 @@ typedef struct sim_parser {
     SIM_LIST(sim_register) registers;
     SIM_LIST(sim_label) labels;
     SIM_LIST(sim_label) branches;
+    SIM_LIST(sim_text) branch_targets;
     SIM_LIST(uint32_t) scope_parents;
     uint32_t scope;
     uint32_t dynamic_alignment;
@@ -128,10 +131,15 @@ uint32_t sim_preset_register(sim_parser *parser, sim_role role, uint64_t value, 
 
 // labels.c
 void sim_add_label(sim_parser *parser, sim_text name);
+void sim_parse_branch_targets(sim_parser *parser, sim_text name);
 void sim_resolve_branches(sim_parser *parser);
 
 // statement.c
 void sim_parse_instruction(sim_parser *parser, sim_token first);
+
+// Ends the instruction being decoded, so that a statement can become several.
+void sim_append_instruction(sim_parser *parser);
+
 sim_term sim_parse_number(sim_parser *parser);
 uint64_t sim_number_bits(const sim_term *number, sim_type type);
 

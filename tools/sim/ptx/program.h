@@ -17,9 +17,10 @@ typedef struct sim_instruction sim_instruction;
 
 typedef enum sim_step {
     SIM_NEXT,
-    SIM_BRANCH,  // the lanes go to the instruction's target
-    SIM_EXIT,    // the lanes end
-    SIM_BLOCKED, // run this instruction again once something has changed
+    SIM_BRANCH,        // the lanes go to the instruction's target
+    SIM_BRANCH_CHOSEN, // only the warp's chosen_lanes do
+    SIM_EXIT,          // the lanes end
+    SIM_BLOCKED,       // run this instruction again once something has changed
     SIM_FAULT,
 } sim_step;
 
@@ -51,6 +52,9 @@ enum {
     SIM_IS_MBARRIER_INIT = 1 << 11,
     SIM_IS_ATOMIC = 1 << 12,
     SIM_USES_WGMMA_REGISTER = 1 << 13,
+    SIM_IS_SETMAXNREG = 1 << 14,
+    SIM_IS_TCGEN05 = 1 << 15,
+    SIM_IS_TMEM_ALLOC = 1 << 16,
 };
 
 struct sim_instruction {
@@ -58,7 +62,7 @@ struct sim_instruction {
     sim_operand *operands; // in the order of the text
     uint32_t guard;        // as sim_operand.at
     uint32_t guard_flip;   // all ones for @!p
-    uint16_t traits;
+    uint32_t traits;
     uint16_t operand_count;
     uint16_t options; // this and the next six mean what the instruction's decoder says
     uint16_t count;
@@ -110,6 +114,7 @@ typedef enum sim_role {
     SIM_VARIABLE,
     SIM_CONSTANT,
     SIM_SPECIAL,
+    SIM_SHARED_ADDRESS, // `value`, in the block's own shared memory
     SIM_DYNAMIC_SHARED, // the start of dynamic shared memory, plus `value`
 } sim_role;
 
@@ -151,6 +156,7 @@ typedef struct sim_kernel {
     uint32_t max_registers;
     uint32_t least_blocks;       // .minnctapersm
     uint32_t largest_setmaxnreg; // 0 without that instruction
+    uint32_t cta_group;          // of its tcgen05 instructions, or 0
 } sim_kernel;
 
 struct sim_module {

@@ -156,7 +156,7 @@ static void reject_leftovers(sim_parser *parser) {
     }
 }
 
-static void append_instruction(sim_parser *parser) {
+void sim_append_instruction(sim_parser *parser) {
     sim_kernel *kernel = parser->kernel;
     if (kernel->code.count + 1 == 1U << SIM_INSTRUCTION_BITS) {
         sim_parse_fail(parser, "a kernel has more than %zu instructions", kernel->code.count);
@@ -173,6 +173,7 @@ static void append_instruction(sim_parser *parser) {
         added->target = kernel->counted_instructions++;
     }
     kernel->traits |= added->traits;
+    parser->instruction.first_operand = (uint32_t)kernel->operands.count;
 }
 
 // instruction = guard? opcode arguments
@@ -199,6 +200,6 @@ void sim_parse_instruction(sim_parser *parser, sim_token first) {
         reject_leftovers(parser);
     }
     if (sim_parse_ok(parser)) {
-        append_instruction(parser);
+        sim_append_instruction(parser);
     }
 }

@@ -128,6 +128,10 @@ static void resolve_symbol(sim_parser *parser, const sim_symbol *symbol, uint32_
         break;
     case SIM_PLACED: term->value = symbol->value; break;
     case SIM_STATIC_SHARED: term->value = shared_address_once(parser, key, symbol); break;
+    case SIM_BRANCH_TARGETS:
+        term->kind = SIM_TERM_BRANCH_TARGETS;
+        term->value = (uint64_t)(symbol - parser->symbols.items);
+        break;
     case SIM_EXTERN_SHARED:
         term->kind = SIM_TERM_DYNAMIC_SHARED;
         parser->dynamic_alignment = (uint32_t)sim_max(parser->dynamic_alignment, symbol->alignment);

@@ -30,7 +30,14 @@
     X(E4M3, "e4m3", 8, 'f', &sim_e4m3, 1)                                                                    \
     X(E4M3X2, "e4m3x2", 16, 'f', &sim_e4m3, 2)                                                               \
     X(E5M2, "e5m2", 8, 'f', &sim_e5m2, 1)                                                                    \
-    X(E5M2X2, "e5m2x2", 16, 'f', &sim_e5m2, 2)
+    X(E5M2X2, "e5m2x2", 16, 'f', &sim_e5m2, 2)                                                               \
+    X(E3M2, "e3m2", 8, 'f', &sim_e3m2, 1)                                                                    \
+    X(E3M2X2, "e3m2x2", 16, 'f', &sim_e3m2, 2)                                                               \
+    X(E2M3, "e2m3", 8, 'f', &sim_e2m3, 1)                                                                    \
+    X(E2M3X2, "e2m3x2", 16, 'f', &sim_e2m3, 2)                                                               \
+    X(E2M1, "e2m1", 8, 'f', &sim_e2m1, 1)                                                                    \
+    X(E2M1X2, "e2m1x2", 8, 'f', &sim_e2m1, 2)                                                                \
+    X(UE8M0X2, "ue8m0x2", 16, 'f', NULL, 2)
 
 typedef enum sim_type {
 #define SIM_TYPE_CONSTANT(constant, ...) SIM_##constant,
@@ -41,7 +48,7 @@ typedef enum sim_type {
 
 typedef struct sim_type_info {
     const char *spelling;
-    const sim_format *format; // NULL for integers and f64
+    const sim_format *format; // NULL for integers, f64 and ue8m0
     uint8_t bits;
     char kind;
     uint8_t elements;
@@ -50,6 +57,7 @@ typedef struct sim_type_info {
 extern const sim_type_info sim_types[SIM_NO_TYPE];
 
 // Sets of types, as masks.
+_Static_assert(SIM_NO_TYPE < 32, "a set of types is one word");
 #define SIM_ONLY(type) (1U << SIM_##type)
 enum {
     SIM_BIT_TYPES = SIM_ONLY(B16) | SIM_ONLY(B32) | SIM_ONLY(B64),

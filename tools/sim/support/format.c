@@ -4,11 +4,14 @@
 
 #include <math.h>
 
-const sim_format sim_f32 = {8, 23, true};
+const sim_format sim_f32 = {8, 23, true, false};
 const sim_format sim_f16 = {SIM_F16_FIELDS};
 const sim_format sim_bf16 = {SIM_BF16_FIELDS};
-const sim_format sim_e4m3 = {4, 3, false};
-const sim_format sim_e5m2 = {5, 2, true};
+const sim_format sim_e4m3 = {4, 3, false, false};
+const sim_format sim_e5m2 = {5, 2, true, false};
+const sim_format sim_e3m2 = {3, 2, false, true};
+const sim_format sim_e2m3 = {2, 3, false, true};
+const sim_format sim_e2m1 = {SIM_E2M1_FIELDS};
 
 static double power_of_two(int exponent) {
     return sim_double((uint64_t)(exponent + 1023) << 52);
@@ -19,7 +22,7 @@ static uint32_t all_ones(const sim_format *format) {
 }
 
 static uint32_t largest_finite(const sim_format *format) {
-    return all_ones(format) - (format->has_infinity ? 1U << format->fraction_bits : 1U);
+    return all_ones(format) - (format->has_infinity ? 1U << format->fraction_bits : !format->all_finite);
 }
 
 double sim_format_decode(const sim_format *format, uint32_t bits) {

@@ -11,11 +11,13 @@ typedef struct sim_format {
     uint8_t exponent_bits;
     uint8_t fraction_bits;
     bool has_infinity; // without one, only the magnitude of all ones is NaN
+    bool all_finite;   // not even that: fp6 and fp4
 } sim_format;
 
-#define SIM_F16_FIELDS 5, 10, true
-#define SIM_BF16_FIELDS 8, 7, true
-extern const sim_format sim_f32, sim_f16, sim_bf16, sim_e4m3, sim_e5m2;
+#define SIM_F16_FIELDS 5, 10, true, false
+#define SIM_BF16_FIELDS 8, 7, true, false
+#define SIM_E2M1_FIELDS 2, 1, false, true
+extern const sim_format sim_f32, sim_f16, sim_bf16, sim_e4m3, sim_e5m2, sim_e3m2, sim_e2m3, sim_e2m1;
 
 typedef enum sim_rounding {
     SIM_TO_NEAREST,
@@ -26,6 +28,10 @@ typedef enum sim_rounding {
 
 static inline int sim_format_min_exponent(const sim_format *format) {
     return 2 - (1 << (format->exponent_bits - 1));
+}
+
+static inline unsigned sim_format_bits(const sim_format *format) {
+    return 1U + format->exponent_bits + format->fraction_bits;
 }
 
 double sim_format_decode(const sim_format *format, uint32_t bits);

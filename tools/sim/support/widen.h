@@ -8,6 +8,7 @@
 // By value, so that they fold into constants.
 #define SIM_F16_FORMAT ((sim_format){SIM_F16_FIELDS})
 #define SIM_BF16_FORMAT ((sim_format){SIM_BF16_FIELDS})
+#define SIM_E2M1_FORMAT ((sim_format){SIM_E2M1_FIELDS})
 
 SIM_INLINE uint32_t sim_select(bool condition, uint32_t if_true, uint32_t if_false) {
     uint32_t mask = 0U - condition;
@@ -22,7 +23,8 @@ SIM_INLINE uint32_t sim_widen(sim_format format, uint32_t bits) {
     }
     int32_t ones = (1 << width) - 1;
     int32_t magnitude = (int32_t)bits & ones;
-    int32_t first_special = format.has_infinity ? ones >> format.fraction_bits << format.fraction_bits : ones;
+    int32_t first_special =
+        format.has_infinity ? ones >> format.fraction_bits << format.fraction_bits : ones + format.all_finite;
     uint32_t rebias = (uint32_t)(126 + sim_format_min_exponent(&format)) << 23;
     uint32_t normal = ((uint32_t)magnitude << (23 - format.fraction_bits)) + rebias;
     float subnormal = (float)magnitude * sim_float(rebias - ((format.fraction_bits - 1U) << 23));

@@ -20,7 +20,7 @@ SIM_VECTORISED static void multiply(const sim_integer_panel *a, const sim_intege
             for (unsigned k = 0; k < 32; k++) {
                 products += a->values[row][k] * b->values[column][k];
             }
-            uint32_t *value = &(column % 2 ? tile.odd : tile.even)[4 * row + column / 2];
+            uint32_t *value = sim_tile_value(tile, row, column);
             int64_t sum = (int64_t)(int32_t)*value + products;
             *value = (uint32_t)(!saturates        ? sum
                                 : sum < INT32_MIN ? INT32_MIN

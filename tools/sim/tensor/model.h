@@ -11,7 +11,7 @@
 #include "support/format.h"
 
 typedef struct sim_tensor_model {
-    uint8_t group;         // products: 8, 16 or 32
+    uint8_t group;         // products: 8, 16 or 32; 64 for packed fp4 (see fp4.h)
     uint8_t fraction_bits; // kept below the largest exponent
     bool through_f16;      // fp8 without hardware: widened, summed from zero, then added to the accumulator
     int16_t lowest_exponent;
@@ -20,7 +20,7 @@ typedef struct sim_tensor_model {
 
 // NULL if the architecture has no such instruction.
 const sim_tensor_model *sim_tensor_model_for(unsigned compute_capability, unsigned operand_bits,
-                                             bool is_wgmma);
+                                             smf_sim_mma instruction);
 
 // Exponents of what has none. Added to any other they still tell what the product is.
 enum {
@@ -53,11 +53,23 @@ void sim_panel_add_rows(sim_panel *panel, const uint32_t *words, const sim_forma
 void sim_panel_add_columns(sim_panel *panel, const uint32_t *words, const sim_format *format,
                            const sim_tensor_model *model);
 
+// The whole of a panel of tf32, from both registers.
+void sim_panel_set_tf32(sim_panel *panel, const uint32_t *const words[2], bool as_columns);
+
+// Where a slab, and a tile, keep a column among the eight.
+static inline unsigned sim_column_place(unsigned column) {
+    return column / 2 + 4 * (column % 2);
+}
+
 // An 8x8 tile of fp32 in two registers: the even columns, and the odd.
 typedef struct sim_tile {
     uint32_t *even;
     uint32_t *odd;
 } sim_tile;
+
+static inline uint32_t *sim_tile_value(sim_tile tile, unsigned row, unsigned column) {
+    return &(column % 2 ? tile.odd : tile.even)[4 * row + column / 2];
+}
 
 // tile += a · b
 void sim_tensor_multiply(const sim_tensor_model *model, const sim_panel *a, const sim_panel *b,
@@ -66,6 +78,11 @@ void sim_tensor_multiply(const sim_tensor_model *model, const sim_panel *a, cons
 // The definition: one group for one output. `a` and `b` point at the group's first slabs.
 uint32_t sim_tensor_group(const sim_tensor_model *model, const sim_slab *a, const sim_slab *b, unsigned row,
                           unsigned column, uint32_t accumulator);
+
+// Its two steps: the sum of the truncated terms, each product being times 2^shift; and that sum's fp32 bits.
+double sim_tensor_sum(const sim_tensor_model *model, const sim_slab *a, const sim_slab *b, unsigned row,
+                      unsigned column, uint32_t accumulator, int shift);
+uint32_t sim_tensor_round(const sim_tensor_model *model, double sum);
 
 // One group for a whole tile, with the same results. Gives the rows that it left for the definition.
 unsigned sim_tensor_group_fast(const sim_tensor_model *model, const sim_slab *a, const sim_slab *b,

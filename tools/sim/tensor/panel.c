@@ -20,10 +20,10 @@ SIM_INLINE int16_t exponent_of(uint16_t upper, int16_t lowest) {
     return (int16_t)(magnitude > 0x7F80 ? SIM_NAN_EXPONENT : exponent);
 }
 
-// Takes the two values that start at bit `shift` of each word.
+// Takes the two values that start at bit `shift` of each word. fp6 and fp4 take a byte each.
 SIM_INLINE void unpack(sim_slab *restrict slab, const uint32_t *restrict words, unsigned shift,
                        sim_format format, int lowest) {
-    unsigned width = 1U + format.exponent_bits + format.fraction_bits;
+    unsigned width = sim_format_bits(&format) > 8 ? 16 : 8;
     union {
         uint32_t pairs[32];
         uint16_t halves[64];
@@ -50,8 +50,9 @@ SIM_INLINE void add_slabs(sim_panel *panel, const uint32_t *words, const sim_for
     } else if (format == &sim_f16) {
         unpack(&panel->slabs[panel->count++], words, 0, SIM_F16_FORMAT, lowest);
     } else {
-        unpack(&panel->slabs[panel->count++], words, 0, *format, lowest);
-        unpack(&panel->slabs[panel->count++], words, 16, *format, lowest);
+        unsigned padding = format == &sim_e2m1 ? 2 : 0; // it lies in the middle of its byte
+        unpack(&panel->slabs[panel->count++], words, padding, *format, lowest);
+        unpack(&panel->slabs[panel->count++], words, 16 + padding, *format, lowest);
     }
 }
 
@@ -90,4 +91,19 @@ void sim_panel_add_rows(sim_panel *panel, const uint32_t *words, const sim_forma
 void sim_panel_add_columns(sim_panel *panel, const uint32_t *words, const sim_format *format,
                            const sim_tensor_model *model) {
     add_columns(panel, words, format, model);
+}
+
+// tf32 is fp32 with the low 13 bits ignored. The order of k within a group does not matter.
+void sim_panel_set_tf32(sim_panel *panel, const uint32_t *const words[2], bool as_columns) {
+    sim_slab *slab = &panel->slabs[0];
+    for (unsigned half = 0; half < 2; half++) {
+        for (unsigned i = 0; i < 32; i++) {
+            uint32_t bits = words[half][i] & 0xFFFFE000U;
+            unsigned at = as_columns ? 8 * (i % 4) + sim_column_place(i / 4) : i;
+            uint16_t upper = (uint16_t)(bits >> 16 | ((bits & 0xFFFF) != 0));
+            (half ? slab->second : slab->first)[at] = sim_float(bits);
+            slab->exponents[at][half] = exponent_of(upper, (int16_t)sim_format_min_exponent(&sim_f32));
+        }
+    }
+    panel->count = 1;
 }

@@ -30,6 +30,7 @@ Test(blackwell_targets, an_instruction_needs_a_target_that_has_it) {
         {"mma.sync.aligned.m16n8k64.row.col.kind::mxf4.block_scale.f32.e2m1.e2m1.f32.ue8m0" FRAGMENTS
          ", %t, {0, 0}, %t, {0, 0};",
          SM120},
+        {"mma.sync.aligned.m16n8k32.row.col.kind::f8f6f4.f32.e5m2.e4m3.f32" FRAGMENTS ";", TCGEN05 SM120},
         {"cvt.rn.satfinite.e2m3x2.f32 %h1, %f1, %f2;", TCGEN05 SM120},
         {"cvt.rn.bf16x2.ue8m0x2 %r1, %h1;", TCGEN05 SM120},
         {"wgmma.fence.sync.aligned;", "90a "},
@@ -66,7 +67,11 @@ Test(blackwell_targets, what_is_missing_or_wrong_is_refused_by_name) {
         {MMA("mxf4.block_scale.block16", SCALES), "blocks of 32"},
         {MMA("f16", "%p1") "tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;", "one .cta_group"},
         {"cvt.rn.e2m3x2.f32 %h1, %f1, %f2;", ".satfinite"},
-        {"cvt.rn.bf16x2.e2m3x2 %r1, %h1;", "do not convert"},
+        {"cvt.rn.bf16x2.e2m3x2 %r1, %h1;", ".version 9.2"},
+        {"cvt.rn.f32.e2m3x2 %f1, %h1;", "do not convert"},
+        {"cp.async.bulk.tensor.2d.shared::cta.global.tile::gather4.mbarrier::complete_tx::bytes [%s], [%map, "
+         "{0, 1, 2, 3, 4}], [%s];",
+         "does not have .tile::gather4"},
         {"brx.idx %r1, nowhere;", ".branchtargets"},
     };
     start_device("b200");

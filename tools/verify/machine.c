@@ -76,16 +76,22 @@ void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint6
     machine->sim.clear_log();
 }
 
+/* The switch has no default, so that a new kind of MMA cannot borrow another's evidence. */
+static smf_sim_mma simulated_instruction(smf_mma_kind kind) {
+    switch (kind) {
+    case SMF_MMA_WARPGROUP: return SMF_SIM_WGMMA;
+    case SMF_MMA_NONE:
+    case SMF_MMA_WARP: break;
+    }
+    return SMF_SIM_MMA_SYNC;
+}
+
 smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
                                          smf_dtype input) {
     if (numerics->mma == SMF_MMA_NONE)
         return SMF_SIM_ROUNDING_NONE;
-    smf_compute_capability cc = smf_device_cc(&machine->device);
-    const smf_architecture *architecture = smf_architecture_find(cc);
-    int bits = 8 * (int)smf_dtype_size(input);
-    /* Where wgmma is the native fp8 instruction, mma.sync is emulated, and no recording covers that. */
-    bool is_emulated = bits == 8 && numerics->mma == SMF_MMA_WARP && architecture &&
-                       (architecture->features & SMF_FEATURE_WGMMA);
-    smf_sim_rounding evidence = machine->sim.rounding_evidence((int)cc, bits);
-    return is_emulated || evidence == SMF_SIM_ROUNDING_NONE ? SMF_SIM_ROUNDING_ASSUMED : evidence;
+    smf_sim_rounding evidence =
+        machine->sim.mma_evidence((int)smf_device_cc(&machine->device), simulated_instruction(numerics->mma),
+                                  8 * (int)smf_dtype_size(input));
+    return evidence == SMF_SIM_ROUNDING_NONE ? SMF_SIM_ROUNDING_ASSUMED : evidence;
 }

@@ -193,28 +193,40 @@ static void need_blackwell(sim_parser *parser) {
     sim_need_family(parser, 10, 12, "sm_100 to sm_121");
 }
 
+// fp8 with f32 or f16x2 is Ada's. The rest is Blackwell's, and came with later versions of PTX.
+static void check_narrow_target(sim_parser *parser, sim_type narrow, sim_type wide, bool narrows) {
+    bool is_fp8 = 1U << narrow & FP8_PAIRS;
+    if (wide != SIM_F16X2 && wide != SIM_BF16X2 && !(wide == SIM_F32 && narrows)) {
+        sim_refuse(parser, "these types do not convert");
+    }
+    if (narrows && !(parser->instruction.options & SIM_FINITE)) {
+        sim_refuse(parser, "a conversion to fp8, fp6 or fp4 needs .satfinite");
+    }
+    if (is_fp8 && wide != SIM_BF16X2) {
+        sim_need_target(parser, 89);
+        sim_need_version(parser, parser->module->target == 89 ? 81 : 0);
+        return;
+    }
+    if (is_fp8 && parser->module->target < 100) {
+        sim_refuse(parser, "these types do not convert before sm_100");
+    }
+    need_blackwell(parser);
+    sim_need_version(parser, narrows && wide != SIM_F32 ? 91 : wide == SIM_BF16X2 ? 92 : 0);
+}
+
 static void check_target(sim_parser *parser, sim_type to, sim_type from) {
     uint32_t both = 1U << to | 1U << from;
     unsigned options = parser->instruction.options;
-    if (both & SUB_BYTE_PAIRS) {
-        need_blackwell(parser);
-        sim_need_version(parser, sim_types[from].bits == 32 && from != SIM_F32 ? 91 : 0);
-        if (!(1U << to & SUB_BYTE_PAIRS ? 1U << from & (SIM_ONLY(F32) | SIM_ONLY(F16X2) | SIM_ONLY(BF16X2))
-                                        : to == SIM_F16X2)) {
-            sim_refuse(parser, "these types do not convert");
-        }
-    } else if (both & FP8_PAIRS) {
-        sim_need_target(parser, 89);
-        sim_need_version(parser, parser->module->target == 89 ? 81 : 0);
-    } else if (both & (SIM_ONLY(BF16) | SIM_ONLY(BF16X2) | SIM_ONLY(F16X2))) {
+    if (both & NARROW_PAIRS) {
+        bool narrows = 1U << to & NARROW_PAIRS;
+        check_narrow_target(parser, narrows ? to : from, narrows ? from : to, narrows);
+        return;
+    }
+    if (both & (SIM_ONLY(BF16) | SIM_ONLY(BF16X2) | SIM_ONLY(F16X2))) {
         sim_need_target(parser, (both & SIM_ONLY(F32)) && !(options & SIM_FTZ) ? 80 : 90);
     }
-    sim_need_version(parser, (options & SIM_FINITE) && !(both & FP8_PAIRS) ? 81 : 0);
-    if ((1U << to & NARROW_PAIRS) && !(options & SIM_FINITE)) {
-        sim_refuse(parser, "a conversion to fp8, fp6 or fp4 needs .satfinite");
-    }
-    if ((sim_types[to].elements != sim_types[from].elements && from != SIM_F32) ||
-        ((both & FP8_PAIRS) && (both & SIM_ONLY(BF16X2)))) {
+    sim_need_version(parser, options & SIM_FINITE ? 81 : 0);
+    if (sim_types[to].elements != sim_types[from].elements && from != SIM_F32) {
         sim_refuse(parser, "these types do not convert");
     }
 }

@@ -110,16 +110,20 @@ bool sim_decode_mma_kind(sim_parser *parser) {
         return false;
     }
     sim_instruction *instruction = &parser->instruction;
-    uint32_t types = SIM_ONLY(E2M1) |
-                     (kind >= MXF4 ? 0 : SIM_ONLY(E4M3) | SIM_ONLY(E5M2) | SIM_ONLY(E3M2) | SIM_ONLY(E2M3));
-    sim_need_family(parser, 12, 12, "sm_120 or sm_121");
-    sim_need_version(parser, 87);
+    uint32_t fp8_types = SIM_ONLY(E4M3) | SIM_ONLY(E5M2);
+    uint32_t types = SIM_ONLY(E2M1) | (kind >= MXF4 ? 0 : fp8_types | SIM_ONLY(E3M2) | SIM_ONLY(E2M3));
     sim_need(parser, kind >= MXF4 ? "m16n8k64" : "m16n8k32");
     sim_refuse_any(parser, "f16");
     sim_need_type(parser, SIM_ONLY(F32));
     instruction->type = (uint8_t)sim_need_type(parser, types);
     instruction->source_type = (uint8_t)sim_need_type(parser, types);
     sim_need_type(parser, SIM_ONLY(F32));
+    if (kind == F8F6F4 && (fp8_types >> instruction->type & fp8_types >> instruction->source_type & 1)) {
+        sim_need_family(parser, 10, 12, "sm_100 to sm_121"); // as ptxas has it
+    } else {
+        sim_need_family(parser, 12, 12, "sm_120 or sm_121");
+        sim_need_version(parser, 87);
+    }
     sim_bind(parser, SIM_F32, 4, SIM_WRITE);
     sim_bind(parser, SIM_B32, 4, SIM_READ);
     sim_bind(parser, SIM_B32, 2, SIM_READ);

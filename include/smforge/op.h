@@ -36,7 +36,9 @@ SMF_API size_t smf_dtype_size(smf_dtype dtype);
     X(SMF_OP_COMBINE, 10, "combine")                                                                         \
     X(SMF_OP_GROUPED_GEMM, 11, "grouped_gemm")                                                               \
     X(SMF_OP_CONVOLUTION, 12, "convolution")                                                                 \
-    X(SMF_OP_RECURRENCE, 13, "recurrence")
+    X(SMF_OP_RECURRENCE, 13, "recurrence")                                                                   \
+    X(SMF_OP_LATENT_ATTENTION, 14, "latent_attention")                                                       \
+    X(SMF_OP_INDEXER, 15, "indexer")
 
 typedef enum smf_op_kind {
 #define SMF_OP_KIND_ENUMERATOR(name, value, text) name = (value),

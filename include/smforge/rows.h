@@ -86,7 +86,7 @@ typedef struct smf_cache_write_args {
     void *stream; /* a CUstream */
 
     const void *k; /* [tokens, kv_heads, head_dim] */
-    const void *v; /* like k */
+    const void *v; /* like k; or NULL, with v_cache, to write keys alone, such as latents */
     /* [tokens]: page * page_size + place in the page, with no slot twice. A token with a negative slot is
      * padding, and is skipped. A slot past the cache is an error on the CPU; a GPU skips it, and
      * smf_context_synchronize reports it. */

@@ -15,6 +15,7 @@
 #include <smforge/experts.h>
 #include <smforge/fleet.h>
 #include <smforge/grouped.h>
+#include <smforge/latent.h>
 #include <smforge/memory.h>
 #include <smforge/op.h>
 #include <smforge/pack.h>

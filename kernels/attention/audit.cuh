@@ -106,23 +106,28 @@ SMF_DEVICE void store_nan(const Call &call, int token) {
     }
 }
 
-// The share of one of `auditors` blocks.
-SMF_DEVICE void audit_batch(const Call &call, int auditor, int auditors) {
+// The share of one of `auditors` blocks. spoil(token) overwrites a bad token's results.
+template <class Spoil>
+SMF_DEVICE void audit_batch(const Call &call, int auditor, int auditors, Spoil spoil) {
     const bool ordered = starts_are_ordered(call, auditor == 0);
     for (int sequence = auditor; sequence < call.sequences; sequence += auditors) {
         const BatchEntry entry(call, sequence);
         if (entry.has_rows(call) && is_bad(call, sequence, entry, ordered)) {
             for (int token = entry.first_token; token < entry.end_token; ++token) {
-                store_nan(call, token);
+                spoil(token);
             }
         }
     }
     // With bad starts, a row that no sequence claims cannot be told from padding.
     for (int token = auditor; !ordered && token < call.tokens; token += auditors) {
         if (!rows_are_claimed(call, token, token + 1)) {
-            store_nan(call, token);
+            spoil(token);
         }
     }
+}
+
+SMF_DEVICE void audit_batch(const Call &call, int auditor, int auditors) {
+    audit_batch(call, auditor, auditors, [&](int token) { store_nan(call, token); });
 }
 
 } // namespace smf

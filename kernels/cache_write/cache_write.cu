@@ -49,6 +49,9 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, const Element *
         store_chunk(k_cache + page * k_cache_page_stride + place * k_cache_token_stride +
                         head * k_cache_head_stride + offset,
                     to_cached(key, k_scale, head));
+        if (v_cache == k_cache) { // the call has only keys
+            return;
+        }
         store_chunk(v_cache + page * v_cache_page_stride + place * v_cache_token_stride +
                         head * v_cache_head_stride + offset,
                     to_cached(value, v_scale, head));

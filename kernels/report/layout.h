@@ -19,6 +19,7 @@ typedef enum smf_index_fault {
     SMF_INDEX_EXPERT = 9,        /* a token's row of expert_ids names an expert past the last */
     SMF_INDEX_STATE_SLOT = 10,   /* read_slots[index] or write_slots[index] is past the pool */
     SMF_INDEX_SHARED_STATE = 11, /* sequence index uses a slot that another one writes */
+    SMF_INDEX_KEY = 12,          /* row index of indices is empty, out of order, or past its token */
 } smf_index_fault;
 
 /* From the top: SMF_REPORT_MAX_INDEX minus the index, the fault, and the bad value as an int32. */

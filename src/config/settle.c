@@ -103,7 +103,7 @@ static smf_status set_cache_type(const settler *in, const smf_settings *settings
                            "kv_cache_dtype is %s, but a cache is fp8 or has attention's own type; make it %s",
                            smf_dtype_name(cache), smf_dtype_name(own));
     for (smf_op_desc *op = ops->items; op < ops->items + ops->count; op++)
-        if (op->kind == SMF_OP_ATTENTION || op->kind == SMF_OP_CACHE_WRITE)
+        if (smf_kind_of(op->kind)->has_cache)
             op->weight_dtype = cache;
     return SMF_OK;
 }

@@ -16,6 +16,7 @@ enum {
     SMF_CPU_KV_BLOCK = 64,
 
     SMF_CPU_HEAD_PADDING = 64, /* rows of q, k, v and out are padded with zeros to a multiple of this */
+    SMF_CPU_LANE_ROWS = 8,     /* that multiply_lanes takes at once */
     SMF_CPU_TASK_COLUMNS = 96,
     SMF_CPU_SLICE_LANES = 4, /* so that this slice of a panel of x stays in L1 */
     SMF_CPU_CACHE_LINE = 64,
@@ -58,6 +59,21 @@ typedef struct smf_cpu_kv_block {
 } smf_cpu_kv_block;
 
 struct smf_cpu_stage;
+/* A matrix of [rows][steps], with any strides. It has room for a multiple of SMF_CPU_LANE_ROWS rows. */
+typedef struct smf_cpu_factors {
+    const float *values;
+    int64_t rows, steps;
+    int64_t row_stride, step_stride;
+} smf_cpu_factors;
+
+/* One query in each lane, part of the way through its keys. */
+typedef struct smf_cpu_lane_softmax {
+    float max[SMF_CPU_LANES], sum[SMF_CPU_LANES];
+    float seen[SMF_CPU_LANES]; /* how many keys of the next block */
+    float scale;
+    float *out; /* [columns][SMF_CPU_LANES], not yet divided by sum */
+    int64_t columns;
+} smf_cpu_lane_softmax;
 
 typedef struct smf_cpu_kernels {
     const char *name;
@@ -81,6 +97,10 @@ typedef struct smf_cpu_kernels {
                       int64_t columns);
     /* Takes in the block's positions [first, end), and reads no others. */
     void (*attend)(smf_cpu_query *query, const smf_cpu_kv_block *block, int first, int end);
+    /* totals[row][SMF_CPU_LANES] += factors times lanes[step][SMF_CPU_LANES], each as one chain. */
+    void (*multiply_lanes)(float *totals, smf_cpu_factors factors, const float *lanes);
+    /* Turns scores[keys][SMF_CPU_LANES] into weights, and rescales the output for them. */
+    void (*weigh_lanes)(smf_cpu_lane_softmax *softmax, float *scores, int keys);
     /* In place, on values that widen gave. */
     void (*activate)(smf_activation_function function, float *values, int64_t count);
     /* to = a * b + c, rounded once, on values that widen gave. */

@@ -9,6 +9,7 @@
 
 #include <smforge/experts.h>
 #include <smforge/grouped.h>
+#include <smforge/latent.h>
 #include <smforge/recurrent.h>
 #include <smforge/rows.h>
 
@@ -103,6 +104,7 @@ typedef enum smf_presence {
     SMF_REQUIRED,
     SMF_OPTIONAL,
     SMF_IN_PLACE_BY_DEFAULT, /* an output that is the input of its in_place_group if the call leaves it out */
+    SMF_NULLABLE, /* a call leaves out all such operands or none; Python still takes them, as None */
 } smf_presence;
 
 /* What an operand's address and strides must be multiples of. */
@@ -173,6 +175,8 @@ typedef struct smf_kind {
     /* Optional: the rules of a call that the tables cannot state. It runs on a copy of the arguments, after
      * the sizes are checked and before the operands are, and may complete them. */
     smf_status (*prepare)(const smf_op_desc *op, void *args, smf_error *error);
+    /* Optional: fills in the operands that a checked call leaves out, for kernels that need them. */
+    void (*stand_in)(void *args);
 } smf_kind;
 
 #define SMF_ARGS(type) .args_name = #type, .args_size = sizeof(type), .stream = SMF_MEMBER(type, stream)

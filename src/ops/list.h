@@ -22,6 +22,8 @@
     X(SMF_OP_COMBINE, combine)                                                                               \
     X(SMF_OP_GROUPED_GEMM, grouped_gemm)                                                                     \
     X(SMF_OP_CONVOLUTION, convolution)                                                                       \
-    X(SMF_OP_RECURRENCE, recurrence)
+    X(SMF_OP_RECURRENCE, recurrence)                                                                         \
+    X(SMF_OP_LATENT_ATTENTION, latent_attention)                                                             \
+    X(SMF_OP_INDEXER, indexer)
 
 #endif

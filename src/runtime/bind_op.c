@@ -130,15 +130,16 @@ static smf_bound_operand bind_operand(const smf_op_plan *plan, const smf_shapes 
     if (operand->alignment == SMF_ALIGNED_LIKE_INPUT || is_bytewise)
         bytes = smf_min(bytes, bytes * format->bits / smf_number_format_of(plan->desc.input_dtype)->bits);
     bytes = smf_max(bytes, smf_bytes_of(format, 1)); /* rows of sub-byte values must start at a whole byte */
-    return (smf_bound_operand){.slots = *slots,
-                               .index = index,
-                               .format = format,
-                               .presence = slots->is_allowed ? operand->presence : SMF_OPTIONAL,
-                               .is_written = operand->role != SMF_READ,
-                               .width = slots->shape[slots->rank - 1],
-                               .last_outer_axis = slots->rank - 2,
-                               .pointer_mask = slots->is_allowed ? (uintptr_t)bytes - 1 : UINTPTR_MAX,
-                               .stride_mask = bytes * CHAR_BIT / format->bits - 1};
+    return (smf_bound_operand){
+        .slots = *slots,
+        .index = index,
+        .format = format,
+        .presence = slots->is_allowed && operand->presence != SMF_NULLABLE ? operand->presence : SMF_OPTIONAL,
+        .is_written = operand->role != SMF_READ,
+        .width = slots->shape[slots->rank - 1],
+        .last_outer_axis = slots->rank - 2,
+        .pointer_mask = slots->is_allowed ? (uintptr_t)bytes - 1 : UINTPTR_MAX,
+        .stride_mask = bytes * CHAR_BIT / format->bits - 1};
 }
 
 smf_status smf_op_bind_operands(smf_op *op, const smf_scope *scope, smf_arena *arena, smf_error *error) {

@@ -35,6 +35,8 @@ static smf_status call(const smf_op *op, const smf_bound_route *route, const voi
     SMF_TRY(smf_check_operands(op, &frame, error));
     if (op->context->checks_pointers)
         SMF_TRY(smf_check_addresses(op, &frame, error));
+    if (kind->stand_in)
+        kind->stand_in(smf_frame_args(&frame));
     if (!op->context->cpu)
         return smf_route_launch(op, route, &frame, error);
     smf_status status = smf_cpu_call(op->context->cpu, &op->plan->desc, smf_frame_args(&frame), error);

@@ -90,6 +90,10 @@ static void explain(const smf_op *op, uint64_t word, smf_error *error) {
             "sequence %d used the slot %d, which another one writes, so its rows are NaN and its state was "
             "not stored; give each sequence a slot of its own to write",
             index, value);
+        EXPLAIN(SMF_INDEX_KEY,
+                "token %d had %d among its indices, so its rows are NaN; give it one or more rising "
+                "positions up to its own, and then -1",
+                index, value);
     default:
         smf_explain_call(op, error, "in an earlier call, entry %d of a table had the bad value %d", index,
                          value);

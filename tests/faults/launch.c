@@ -36,6 +36,9 @@ static void bind_to(smf_backend backend, bool check_pointers) {
             "- {name: rotary, rotary: {heads: 1, head_dim: 64}}\n"
             "- {name: activation, activation: {width: 64, function: silu}}\n"
             "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
+            "- {name: latent_attention, latent_attention: {heads: 2, head_dim: 64, value_dim: 32, scale: "
+            "1}}\n"
+            "- {name: indexer, indexer: {heads: 2, head_dim: 64, top_k: 4}}\n"
             "- {name: quantize, quantize: {width: 64}}\n"
             "- {name: routing, routing: {experts: 8, top_k: 2}}\n"
             "- {name: grouped_gemm, grouped_gemm: {n: 16, k: 64, experts: 2, top_k: 2}}\n"
@@ -92,6 +95,12 @@ LAUNCH(rotary, .tokens = TOKENS, .q = in, .k = in + BYTES / 2, .q_out = out, .k_
 LAUNCH(activation, .tokens = TOKENS, .x = in, .y = out)
 LAUNCH(cache_write, .tokens = TOKENS, .k = in, .v = in, .slots = on_device->slots, .k_cache = out,
        .v_cache = out + BYTES / 2, .pages = 1, .page_size = KEYS)
+#define LATENT_BATCH                                                                                         \
+    .tokens = TOKENS, .sequences = 1, .pages = 1, .page_size = KEYS, .q = in, .cache = in,                   \
+    .block_table = on_device->block_table, .query_starts = on_device->query_starts,                          \
+    .kv_lengths = on_device->kv_lengths, .table_stride = 1, WORKSPACE
+LAUNCH(latent_attention, LATENT_BATCH, .out = out)
+LAUNCH(indexer, LATENT_BATCH, .weights = (float *)in, .indices = (int32_t *)out)
 LAUNCH(quantize, .tokens = TOKENS, .x = in, .y = out, .scale = (float *)(out + BYTES / 2))
 LAUNCH(routing, .tokens = TOKENS, .logits = in, .expert_ids = (int32_t *)out,
        .weights = (float *)(out + BYTES / 2))

@@ -96,6 +96,11 @@ static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
         first = (int)smf_min(first, first_cc[SMF_DTYPE_FP8_E4M3]);
     else if (op->activation_scales && op->k <= 65536)
         first = 75;
+    if (op->kind == SMF_OP_LATENT_ATTENTION || op->kind == SMF_OP_INDEXER)
+        return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
+               (op->head_dim | op->value_dim) % 16 == 0 &&
+               (op->kind == SMF_OP_INDEXER ? op->heads <= 128 && op->head_dim <= 128
+                                           : op->head_dim <= 640 && op->value_dim <= 512);
     return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
            (op->weight_format || (op->k + op->head_dim) % 16 == 0) && op->head_dim <= 256 &&
            smf_kind_has_tensor_cores(op->kind);

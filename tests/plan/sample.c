@@ -118,6 +118,22 @@ static const char *draw_fields(const smf_kind *kind, dice *random, const sample_
     return text;
 }
 
+static const char *draw_latent_attention(dice *random, const sample_bounds *bounds) {
+    int64_t head_dim = draw_head_dim(random, bounds);
+    const char *text = number("heads", roll_size(random, bounds->heads));
+    ADD(text, number("head_dim", head_dim));
+    ADD(text, number("value_dim", smf_min(roll_multiple(random, MMA_STEP, bounds->head_dim), head_dim)));
+    if (one_in(random, 2))
+        ADD(text, number("top_k", roll_size(random, smf_min(bounds->context, 64 * KIB))));
+    return ADD(text, word("scale", "0.11"));
+}
+
+static const char *draw_indexer(dice *random, const sample_bounds *bounds) {
+    const char *text = number("heads", roll_size(random, bounds->heads));
+    ADD(text, number("head_dim", draw_head_dim(random, bounds)));
+    return ADD(text, number("top_k", roll_size(random, smf_min(bounds->context, 64 * KIB))));
+}
+
 static const char *draw_rotary(dice *random, const sample_bounds *bounds) {
     int64_t pairs = roll_multiple(random, 8, bounds->head_dim / 2);
     const char *text = number("rotary_dim", 2 * pairs);
@@ -185,6 +201,8 @@ static const char *draw_ops(dice *random, const sample_bounds *bounds) {
         [SMF_OP_COMBINE] = draw_combine,
         [SMF_OP_CONVOLUTION] = draw_convolution,
         [SMF_OP_RECURRENCE] = draw_recurrence,
+        [SMF_OP_INDEXER] = draw_indexer,
+        [SMF_OP_LATENT_ATTENTION] = draw_latent_attention,
     };
     const char *text = "ops:\n";
     for (int64_t left = roll(random, 1, bounds->ops); left > 0; left--) {

@@ -93,6 +93,7 @@ smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error 
         const smf_operand *operand = shapes.operands[i].operand;
         bool is_present =
             shapes.operands[i].is_allowed && (operand->presence != SMF_OPTIONAL || options >> i & 1);
+        is_present &= operand->presence != SMF_NULLABLE || options != HARNESS_FEWEST_OPERANDS;
         call->tensors[i] = (harness_tensor){
             operand, smf_operand_format(operand, &call->desc, SMF_DTYPE_DEFAULT), .is_present = is_present};
         slots[shapes.operands[i].pointer] = is_present; /* shapes may depend on its presence */

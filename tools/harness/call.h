@@ -39,6 +39,7 @@ void harness_call_start(harness_call *call, const smf_op_desc *desc, smf_call_sh
 int64_t *harness_size(const harness_call *call, const char *name);
 
 #define HARNESS_EVERY_OPTION UINT32_MAX
+#define HARNESS_FEWEST_OPERANDS (UINT32_C(1) << 31) /* no option, and not the nullable operands either */
 /* Gives each tensor its shape and packed strides. Bit i of options asks for operand i, where that is optional
  * and the operation allows it. An output that is in place by default gets memory of its own. */
 smf_status harness_call_lay_out(harness_call *call, uint32_t options, smf_error *error);

@@ -12,6 +12,8 @@ static const verify_kind *kind_of(smf_op_kind kind) {
         return &verify_grouped_kind;
     if (kind == SMF_OP_CONVOLUTION || kind == SMF_OP_RECURRENCE)
         return &verify_recurrent_kind;
+    if (kind == SMF_OP_LATENT_ATTENTION || kind == SMF_OP_INDEXER)
+        return &verify_latent_kind;
     return kind == SMF_OP_GEMM        ? &verify_gemm_kind
            : kind == SMF_OP_ATTENTION ? &verify_attention_kind
                                       : &verify_rows_kind;

@@ -84,7 +84,7 @@ struct verify_kind {
 };
 
 extern const verify_kind verify_gemm_kind, verify_grouped_kind, verify_attention_kind, verify_rows_kind;
-extern const verify_kind verify_recurrent_kind;
+extern const verify_kind verify_latent_kind, verify_recurrent_kind;
 
 /* Failed checks go into run->results. An error means that the call could not be made or that a kernel
  * faulted; its message names the call. A route that does not admit the case is passed over. */

@@ -36,6 +36,8 @@ static void run_token(const smf_cpu_job *work, int64_t token) {
         write_head(work, head_at(args->k_cache, kept, k_slot + head * args->k_cache_head_stride),
                    head_at(args->k, given, token * args->k_token_stride + head * args->k_head_stride),
                    cache_scale(args->k_scale, head));
+        if (args->v_cache == args->k_cache) /* the call has only keys */
+            continue;
         write_head(work, head_at(args->v_cache, kept, v_slot + head * args->v_cache_head_stride),
                    head_at(args->v, given, token * args->v_token_stride + head * args->v_head_stride),
                    cache_scale(args->v_scale, head));

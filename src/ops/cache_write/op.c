@@ -30,7 +30,8 @@ static const smf_operand operands[] = {
      SMF_READ,
      SMF_INPUT_TYPE,
      {"tokens", "kv_heads", "head_dim"},
-     .strides = {ARG(v_token_stride), ARG(v_head_stride)}},
+     {ARG(v_token_stride), ARG(v_head_stride)},
+     .presence = SMF_NULLABLE},
     {ARG(slots), SMF_READ, SMF_FORMAT_INT64, {"tokens"}, .alignment = SMF_ELEMENT_ALIGNED},
     SMF_CACHE_SCALE(ARG(k_scale)),
     SMF_CACHE_SCALE(ARG(v_scale)),
@@ -46,7 +47,8 @@ static const smf_operand operands[] = {
      SMF_WEIGHT_TYPE,
      {"pages", "page_size", "kv_heads", "head_dim"},
      {ARG(v_cache_page_stride), ARG(v_cache_token_stride), ARG(v_cache_head_stride)},
-     .alignment = SMF_ALIGNED_LIKE_INPUT},
+     .alignment = SMF_ALIGNED_LIKE_INPUT,
+     .presence = SMF_NULLABLE},
     {.pointer.name = NULL},
 };
 
@@ -60,7 +62,25 @@ static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *err
     if (args->k_cache && args->k_cache == args->v_cache)
         return SMF_BROKEN_RULE(error,
                                "k_cache and v_cache are the same memory; point v_cache at the first value");
+    if (!args->v != !args->v_cache)
+        return SMF_BROKEN_RULE(error, "%s is NULL; give both v and v_cache, or neither to write keys alone",
+                               args->v ? "v_cache" : "v");
     return SMF_OK;
+}
+
+/* Without values the keys take their place, so that the kernels of every release store only keys. */
+static void stand_in(void *arguments) {
+    smf_cache_write_args *args = arguments;
+    if (args->v)
+        return;
+    args->v = args->k;
+    args->v_token_stride = args->k_token_stride;
+    args->v_head_stride = args->k_head_stride;
+    args->v_scale = args->k_scale;
+    args->v_cache = args->k_cache;
+    args->v_cache_page_stride = args->k_cache_page_stride;
+    args->v_cache_token_stride = args->k_cache_token_stride;
+    args->v_cache_head_stride = args->k_cache_head_stride;
 }
 
 const smf_kind smf_cache_write_kind = {
@@ -74,4 +94,5 @@ const smf_kind smf_cache_write_kind = {
     .sizes = sizes,
     .operands = operands,
     .prepare = prepare,
+    .stand_in = stand_in,
 };

@@ -19,7 +19,7 @@ typedef enum group {
 static group group_of(const smf_operand *operand) {
     if (py_is_returned(operand))
         return OUTPUT;
-    if (smf_operand_is_weights(operand))
+    if (smf_operand_is_weights(operand) || operand->presence == SMF_NULLABLE)
         return REQUIRED;
     return operand->is_positional                                   ? POSITIONAL
            : operand->presence == SMF_REQUIRED && !operand->only_if ? REQUIRED
@@ -98,9 +98,11 @@ bool py_match_arguments(const py_signature *signature, PyObject *const *args, Py
         if (!match_keyword(signature, PyTuple_GetItem(keywords, i), args[count + i], values))
             return false;
     for (int i = 0; i < signature->count; i++) {
+        const smf_operand *operand = signature->parameters[i].operand;
+        bool is_declined = values[i] == Py_None && operand && operand->presence == SMF_NULLABLE;
         if (values[i] == Py_None)
             values[i] = NULL;
-        if (!values[i] && i < signature->required)
+        if (!values[i] && i < signature->required && !is_declined)
             return PyErr_Format(PyExc_TypeError, "%s() needs the argument '%s'", signature->kind->name,
                                 signature->parameters[i].name);
     }

@@ -180,27 +180,34 @@ static void take_arguments(launch *made) {
     set_member(made, &made->kind->stream, (const void *)&call->stream.handle);
 }
 
+static int64_t *size_in(const launch *made, smf_any_args *args, const char *name) {
+    return (int64_t *)((char *)args + smf_size_named(made->kind, name)->member.offset);
+}
+
 /* The library sees only the block table's stride, which is more than its width in a slice. */
 static void bound_by_block_table(launch *made, const py_tensor *table) {
-    smf_attention_args *args = &made->args.as_attention;
+    int64_t *stride = size_in(made, &made->args, "table_stride"),
+            *bound = size_in(made, &made->args, "max_kv_len");
     int64_t limit = made->call.op->details.max_context;
-    args->table_stride = args->table_stride ? args->table_stride : table->shape[1];
-    if (args->max_kv_len <= limit)
-        args->max_kv_len =
-            smf_min(args->max_kv_len ? args->max_kv_len : limit, table->shape[1] * args->page_size);
+    *stride = *stride ? *stride : table->shape[1];
+    if (*bound <= limit)
+        *bound = smf_min(*bound ? *bound : limit, table->shape[1] * *size_in(made, &made->args, "page_size"));
 }
 
 /* A simulated device's tables are on the host too, so a bad one can be refused at once, as on the CPU. */
 static void check_simulated_batch(launch *made) {
-    smf_attention_args batch = made->args.as_attention;
-    bool has_bad_sizes = batch.page_size < 1 || batch.max_query_len < 0 || batch.max_kv_len < 0;
-    if (!py_stages_tensors(made->call.context) || has_bad_sizes) /* the library names those */
+    if (!py_stages_tensors(made->call.context))
         return;
+    smf_any_args batch = made->args;
+    int64_t *longest_query = size_in(made, &batch, "max_query_len");
+    if (*size_in(made, &batch, "page_size") < 1 || *longest_query < 0 ||
+        *size_in(made, &batch, "max_kv_len") < 0)
+        return; /* the library names those */
     for (size_t i = 0; i < made->shapes->count; i++)
         if (made->tensors[i])
             memcpy((char *)&batch + made->kind->operands[i].pointer.offset,
                    (const void *)&made->tensors[i]->data, sizeof(void *));
-    batch.max_query_len = batch.max_query_len ? batch.max_query_len : batch.tokens;
+    *longest_query = *longest_query ? *longest_query : *size_in(made, &batch, "tokens");
     smf_error problem;
     if (smf_cpu_check_indices(made->call.desc, &batch, &problem) != SMF_OK)
         py_refuse(&made->call, "%s", problem.message);

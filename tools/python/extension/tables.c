@@ -30,6 +30,7 @@ static void write_operand(smf_json out, const smf_operand *operand) {
                     : operand->format == SMF_RESULT_TYPE || operand->format == SMF_OUTPUT_TYPE ? "output"
                                                                                                : "input");
     smf_json_bool(out, "may_be_packed", smf_operand_is_weights(operand));
+    smf_json_bool(out, "may_be_none", operand->presence == SMF_NULLABLE);
     smf_json_bool(out, "written", operand->role != SMF_READ);
     smf_json_bool(out, "vector_aligned", operand->alignment != SMF_ELEMENT_ALIGNED);
     smf_json_bool(out, "skips_padding", operand->skips_padding);

@@ -6,6 +6,9 @@
 
 void verify_attention_list_cases(verify_cases *cases);
 
+/* Returns the factor on a query's values. Neighbouring turns give scores of very different sizes. */
+float verify_query_factor(const smf_op_desc *desc, int64_t turn);
+
 typedef struct verify_page {
     const verify_span *span; /* NULL if the page is unused */
     int64_t first_position;
@@ -21,5 +24,8 @@ typedef struct verify_cache {
 
 /* Deals the sequences out to shuffled pages. It lives as long as the trial; NULL without memory. */
 const verify_cache *verify_attention_cache(const verify_trial *trial);
+/* An entry of block_table, query_starts or kv_lengths, for a trial whose kind_state is that cache. */
+int64_t verify_batch_index(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
+                           int64_t column);
 
 #endif

@@ -57,3 +57,13 @@ const verify_cache *verify_attention_cache(const verify_trial *trial) {
     fill_tables(batch, &cache);
     return smf_arena_copy(trial->scratch, &cache, 1, sizeof cache);
 }
+
+int64_t verify_batch_index(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
+                           int64_t column) {
+    const verify_cache *cache = trial->kind_state;
+    const verify_span *spans = trial->item->attention.spans;
+    if (tensor->rank == 2)
+        return cache->block_table[row * cache->columns + column];
+    return tensor == harness_tensor_of(&trial->call, "query_starts") ? cache->query_starts[row]
+                                                                     : spans[row].first + spans[row].count;
+}

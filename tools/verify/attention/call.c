@@ -29,7 +29,7 @@ static verify_window head_row(const verify_trial *trial, const harness_tensor *t
 /* Queries take turns at four strengths. At 0 every weight is exactly 1, so that even one key in thousands
  * shows if it is masked wrongly; at the last the running maximum jumps, and scores reach a soft cap. One in
  * sixteen is so strong that its scores are in the thousands, where the softmax takes another path. */
-static float query_factor(const smf_op_desc *desc, int64_t turn) {
+float verify_query_factor(const smf_op_desc *desc, int64_t turn) {
     if (turn % 16 == 15)
         return 4096;
     double deviations[] = {0, 0.5, 1.5, fmax(5, desc->softcap / 2)};
@@ -72,7 +72,7 @@ static verify_window read_query(const verify_trial *trial, const harness_tensor 
         return (verify_window){0};
     verify_token token = token_of(trial, run.row);
     const float *values = head_row(trial, q, token.sequence, token.position, run.part).values;
-    float factor = query_factor(&trial->shape->desc, token.position + run.part);
+    float factor = verify_query_factor(&trial->shape->desc, token.position + run.part);
     for (int64_t i = 0; i < run.count; i++)
         buffer->values[i] = values[i] * factor;
     return verify_buffer_round(buffer, q->format, run.count);
@@ -96,14 +96,9 @@ static verify_window read_values(const verify_trial *trial, const harness_tensor
 
 static int64_t read_index(const verify_trial *trial, const harness_tensor *tensor, int64_t row,
                           int64_t column) {
-    const verify_cache *cache = trial->kind_state;
-    const verify_span *spans = trial->item->attention.spans;
     if (tensor == harness_tensor_of(&trial->call, "span_ends")) /* a padding token's may be anything */
         return row < trial->live_rows ? span_end(trial, token_of(trial, row)) : INT32_MAX;
-    if (tensor->rank == 2)
-        return cache->block_table[row * cache->columns + column];
-    return tensor == harness_tensor_of(&trial->call, "query_starts") ? cache->query_starts[row]
-                                                                     : spans[row].first + spans[row].count;
+    return verify_batch_index(trial, tensor, row, column);
 }
 
 /* K and V get different gaps, so that a kernel that confuses their strides fails. */

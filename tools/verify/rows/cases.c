@@ -60,7 +60,7 @@ static void add_variant(const planner *plan, const smf_route *route) {
                                      .options = HARNESS_EVERY_OPTION}});
     add(plan, (verify_case){.variant = route->variant,
                             .bits_check = VERIFY_ROUTE_BITS,
-                            .rows = {.tokens = 1, .is_bare = true}});
+                            .rows = {.tokens = 1, .options = HARNESS_FEWEST_OPERANDS, .is_bare = true}});
 }
 
 /* Counts one token's values in the outputs, or else in the first input. Returns 0 without memory. */
@@ -71,7 +71,8 @@ static int64_t measure_token(const smf_op_desc *desc, bool *has_options) {
         return 0;
     int64_t values = 0;
     HARNESS_EACH(tensor, &call) {
-        *has_options |= tensor->is_present && tensor->operand->presence == SMF_OPTIONAL;
+        *has_options |= tensor->is_present && (tensor->operand->presence == SMF_OPTIONAL ||
+                                               tensor->operand->presence == SMF_NULLABLE);
         values +=
             tensor->operand->role == SMF_WRITTEN && tensor->rank > 1 ? tensor->parts * tensor->width : 0;
     }

@@ -6,6 +6,7 @@ logprobs = smforge.torch.log_softmax(logits)
 
 from ._functions import activation, attention, cache_write, gemm, log_softmax, norm, pack, quantize, rotary
 from ._grouped import grouped_gemm, pack_experts
+from ._latent import indexer, latent_attention
 from ._packed import PackedWeight
 from ._packed_experts import PackedExperts
 from ._recurrent import convolution, recurrence
@@ -23,6 +24,8 @@ __all__ = [
     "convolution",
     "gemm",
     "grouped_gemm",
+    "indexer",
+    "latent_attention",
     "log_softmax",
     "norm",
     "pack",

@@ -91,6 +91,41 @@ def _attention(call: Arguments) -> list[Tensor]:
     return [torch.zeros_like(q).index_add(0, rows.flatten(), out.flatten(0, 1)).view(call["q"].shape)]
 
 
+def listed(indices: Tensor, keys: int) -> Tensor:
+    """[..., keys]: whether each position is among the indices."""
+    marks = indices.new_zeros(*indices.shape[:-1], keys + 1, dtype=torch.bool)
+    return marks.scatter(-1, indices.long().clamp(-1, keys - 1) + 1, True)[..., 1:]
+
+
+def masked_latent_attention(q: Tensor, rows: Tensor, sees: Tensor, call: Arguments) -> Tensor:
+    """From q of [batch, queries, heads, d] and rows of [batch, keys, d]. All heads share the products' operand."""
+    is_query = sees.any(2)[..., None, None]
+    rows = torch.where(sees.any(1)[..., None], rows, 0).float()  # the rest may be NaN
+    scores = torch.einsum("bqhd,bkd->bqhk", torch.where(is_query, q, 0).float(), rows) * call["scale"]
+    weights = scores.masked_fill(~sees[:, :, None] & is_query, -torch.inf).softmax(-1)
+    return torch.where(is_query, torch.einsum("bqhk,bkd->bqhd", weights, rows[..., : call["value_dim"]]), 0)
+
+
+def _latent_attention(call: Arguments) -> list[Tensor]:
+    q, table = call["q"].reshape(-1, *call["q"].shape[-2:]), call["block_table"].long()
+    starts, lengths = call["query_starts"].long()[:, None], call["kv_lengths"].long()[:, None]
+    tokens = starts[:-1] + torch.arange(call["max_query_len"] or q.shape[0], device=q.device)
+    is_query = tokens < starts[1:]
+    if call["max_kv_len"]:
+        table = table[:, : -(-call["max_kv_len"] // call["cache"].shape[1])]
+    rows = _pages(call, "cache", table)
+    positions = torch.where(is_query, lengths - (starts[1:] - tokens), -1)
+    sees = torch.arange(rows.shape[1], device=q.device) <= positions[..., None]
+    tokens = torch.where(is_query, tokens, 0)
+    if (indices := call["indices"]) is not None:
+        sees = sees & listed(
+            indices.expand(*call["q"].shape[:-2], -1).reshape(q.shape[0], -1)[tokens], rows.shape[1]
+        )
+    out = masked_latent_attention(q[tokens], rows, sees, call).flatten(0, 1)
+    whole = out.new_zeros(q.shape[0], *out.shape[1:]).index_add(0, tokens.flatten(), out)
+    return [whole.view(*call["q"].shape[:-1], -1)]
+
+
 def _scaled_gemm(call: Arguments) -> list[Tensor]:
     y = call["x"].float() @ call["w"].float().T * call["x_scale"][..., None] * call["w_scale"]
     return [y if call["bias"] is None else y + call["bias"]]
@@ -136,6 +171,9 @@ def _activation(call: Arguments) -> list[Tensor]:
 def _cache_write(call: Arguments) -> list[Tensor]:
     results = []
     for rows, cache in ((call["k"], call["k_cache"]), (call["v"], call["v_cache"])):
+        if rows is None:
+            results.append(call["k"].new_empty(0))
+            continue
         slots, by_slot = call["slots"].long().expand(rows.shape[:-2]).flatten(), cache.flatten(0, 1)
         with_spare = torch.cat([by_slot, by_slot[:1]])  # padding goes to the last slot
         written = with_spare.index_put((slots.clamp(min=-1),), rows.reshape(-1, *rows.shape[-2:]))
@@ -189,6 +227,7 @@ FORMULAS: dict[str, Callable[[Arguments], list[Tensor]]] = {
     "gemm": _scaled_gemm,
     "grouped_gemm": scaled_grouped_gemm,
     "attention": _attention,
+    "latent_attention": _latent_attention,
     "norm": _norm,
     "rotary": _rotary,
     "activation": _activation,

@@ -216,20 +216,20 @@ def activation(
 
 def cache_write(
     k: Tensor,
-    v: Tensor,
+    v: Tensor | None,
     slots: Tensor,
     k_cache: Tensor,
-    v_cache: Tensor,
+    v_cache: Tensor | None,
     *,
     k_scale: CacheScale = None,
     v_scale: CacheScale = None,
     device: Device = None,
 ) -> None:
-    """Copies each token's key and value into its slot of the caches, in place.
+    """Copies each token's key and value into its slot of the caches, in place. v and v_cache may be None.
 
     A cache in float8_e4m3fn gets value / scale, with one scale or one for each KV head; by default 1.
     """
-    scales = _by_head(k_scale, k_cache), _by_head(v_scale, v_cache)
+    scales = _by_head(k_scale, k_cache), _by_head(v_scale, k_cache)
     _ops.cache_write.default(k, v, slots, k_cache, v_cache, device_name(device), *scales)
 
 

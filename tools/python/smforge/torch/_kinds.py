@@ -34,6 +34,7 @@ class Operand:
     dtype: torch.dtype | None  # None where it follows the operation's type
     stride: str  # operands that name the same one must agree; empty for a contiguous tensor
     is_required: bool
+    may_be_none: bool
     is_written: bool
     is_result: bool
     has_rows: bool  # its first axis counts the call's rows, and stands for any leading axes
@@ -64,6 +65,7 @@ def _operand(parameter: dict[str, Any], rows: str) -> Operand:
         dtype=None if table["format"] in ("input", "output") else DTYPES[table["format"]],
         stride=table["stride"],
         is_required=parameter["required"],
+        may_be_none=table["may_be_none"],
         is_written=table["written"],
         is_result=parameter["returned"],
         has_rows=table["shape"][0] == rows,

@@ -161,7 +161,7 @@ def _whole_sequences(call: _Call, flat: dict[str, Any], most: int) -> Iterator[d
 
 def _looks_ahead(call: _Call) -> bool:
     """Does a token need both its own position and later keys? A chunk of its sequence has only one of them."""
-    fields = json.loads(call.operation)["attention"]
+    fields = json.loads(call.operation).get("attention", {})
     is_local = fields.get("window") or fields.get("chunk")
     return bool(fields.get("spans") or (is_local and fields.get("causal") is False))
 
@@ -169,7 +169,7 @@ def _looks_ahead(call: _Call) -> bool:
 def _run(kind: Kind, call: _Call, bound: BoundOperation, flat: dict[str, Any]) -> None:
     method: Callable[..., object] = getattr(bound.context, kind.name)
     most = bound.max_tokens
-    if kind.name == "attention" and max(call.rows, len(flat["kv_lengths"])) > most:
+    if "kv_lengths" in flat and max(call.rows, len(flat["kv_lengths"])) > most:
         for part in (_whole_sequences if _looks_ahead(call) else _attention_parts)(call, flat, most):
             method(bound.name, **part)
     elif has_states(kind) and max(call.rows, len(flat["write_slots"])) > most:

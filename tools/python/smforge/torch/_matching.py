@@ -18,6 +18,7 @@ _SLICING_FIELDS = {
     "gemm": ("n",),
     "grouped_gemm": ("n", "experts", "top_k", "grouping"),
     "attention": ("heads", "kv_heads"),
+    "latent_attention": ("heads",),
     "norm": ("heads",),
     "activation": ("width", "gated"),
     "combine": ("width",),

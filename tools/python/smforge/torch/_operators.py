@@ -43,17 +43,22 @@ def _define_operators(kind: Kind) -> None:
     results = [operand for operand in kind.operands if operand.is_result]
     caches = [operand for operand in kind.operands if operand.is_written and operand.is_required]
     inputs = [operand for operand in kind.operands if not operand.is_written] + caches
-    parameters = {each.name: "Tensor" if each.is_required else "Tensor?" for each in inputs}
+    parameters = {
+        each.name: "Tensor" if each.is_required and not each.may_be_none else "Tensor?" for each in inputs
+    }
     parameters = _scales_last(parameters | _options(kind))
 
     def run_on_copies(call: Arguments) -> list[Tensor]:
-        copies = {cache.name: call[cache.name].clone() for cache in caches}
-        return launch(kind, {**call, **copies}) + list(copies.values())
+        copies = {cache.name: call[cache.name].clone() for cache in caches if call[cache.name] is not None}
+        return launch(kind, {**call, **copies}) + [or_empty(call, copies.get(cache.name)) for cache in caches]
+
+    def or_empty(call: Arguments, cache: Tensor | None) -> Tensor:
+        return call[inputs[0].name].new_empty(0) if cache is None else cache
 
     def fake(call: Arguments) -> list[Tensor]:
         shape, first = CallShape(kind, call), call[inputs[0].name]
         created = [first.new_empty(shape.result_shape(y), dtype=shape.result_dtype(y)) for y in results]
-        return created + [torch.empty_like(call[cache.name]) for cache in caches]
+        return created + [torch.empty_like(or_empty(call, call[cache.name])) for cache in caches]
 
     functional = define(
         kind.name if results else f"{kind.name}_copy",
@@ -69,6 +74,10 @@ def _define_operators(kind: Kind) -> None:
     def write_differentiably(call: Arguments) -> list[Tensor]:
         if call.get("lse") is not None:
             raise UnsupportedError("attention's lse has no gradient; ask for it under torch.no_grad()")
+        if call.get("scores") is not None:
+            raise UnsupportedError(
+                "the indexer's scores have no gradient; ask for them under torch.no_grad()"
+            )
         values: dict[str, Any] = {name: call.get(name) for name in parameters}
         if call.get("residual") is not None:
             values["x"] = call["residual"].add_(call["x"])
@@ -79,6 +88,8 @@ def _define_operators(kind: Kind) -> None:
             values["out_dtype"] = call[results[0].name].dtype
         computed = functional(*values.values())
         for output, tensor in zip(results + caches, _as_tuple(computed), strict=True):
+            if call[output.name] is None:
+                continue
             call[output.name].copy_(
                 _keeping_padding(call, output, tensor) if output.skips_padding else tensor
             )
@@ -113,7 +124,8 @@ def _keeping_padding(call: Arguments, output: Operand, new: Tensor) -> Tensor:
 
 def _mutable_type(kind: Kind, operand: Operand) -> str:
     alias = f"({chr(ord('a') + kind.operands.index(operand))}!)" if operand.is_written else ""
-    return f"Tensor{alias}{'' if operand.is_required or operand.is_result else '?'}"
+    is_always_given = (operand.is_required and not operand.may_be_none) or operand.is_result
+    return f"Tensor{alias}{'' if is_always_given else '?'}"
 
 
 for _kind in KINDS.values():

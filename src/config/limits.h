@@ -24,6 +24,7 @@ enum {
     SMF_LIMIT_CONTEXT = 1 << 24,
     SMF_LIMIT_VOCAB_MULTIPLE = 1 << 16,
     SMF_LIMIT_LAYERS = 1 << 16,
+    SMF_LIMIT_EXPERTS = 1024,
 
     /* These limits apply to a checkpoint's quantisation settings. */
     SMF_LIMIT_GEMM_FORMATS = 32, /* among the layers of one of a model's GEMMs */

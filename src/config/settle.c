@@ -54,87 +54,11 @@ static smf_settings settings_for(const smf_config *config, smf_compute_capabilit
     return settings;
 }
 
-static bool is_sixteen_bit(smf_dtype dtype) {
-    return dtype == SMF_DTYPE_F16 || dtype == SMF_DTYPE_BF16;
-}
-
-/* Each fp8 GEMM gets the operation that makes its x. */
-static void add_quantizers(smf_arena *arena, smf_op_list *ops) {
-    for (size_t i = 0, count = ops->count; i < count; i++)
-        if (ops->items[i].kind == SMF_OP_GEMM)
-            SMF_APPEND(arena, ops->items, ops->count,
-                       (smf_op_desc){.struct_size = sizeof *ops->items,
-                                     .name = smf_arena_printf(arena, "quantize_%s", ops->items[i].name),
-                                     .kind = SMF_OP_QUANTIZE,
-                                     .width = ops->items[i].k});
-}
-
-static void give_way_to_listed_ops(const smf_config *config, smf_op_list *ops) {
-    size_t kept = 0;
-    for (const smf_op_desc *op = ops->items; op < ops->items + ops->count; op++)
-        if (!smf_model_op_gives_way(op->name) || !smf_config_find_op(config, op->name))
-            ops->items[kept++] = *op;
-    ops->count = kept;
-}
-
-static smf_dtype sixteen_bit_type(const smf_config *config, smf_dtype dtype) {
-    if (is_sixteen_bit(dtype))
-        return dtype;
-    return is_sixteen_bit(config->model.dtype) ? config->model.dtype : SMF_DTYPE_BF16;
-}
-
-/* A checkpoint's weights are never quantised again, nor the layers that its authors chose to leave alone. */
-static void keep_sixteen_bits(const smf_config *config, smf_op_list *ops) {
-    for (smf_op_desc *op = ops->items; op < ops->items + ops->count; op++)
-        if (op->kind == SMF_OP_GEMM)
-            op->input_dtype = sixteen_bit_type(config, SMF_DTYPE_FP8_E4M3);
-}
-
-static smf_status set_cache_type(const settler *in, const smf_settings *settings, smf_op_list *ops) {
-    smf_dtype cache = settings->kv_cache_dtype.value, own = settings->dtype.value;
-    if (own == SMF_DTYPE_FP8_E4M3)
-        own = sixteen_bit_type(in->config, own);
-    if (cache == SMF_DTYPE_DEFAULT)
-        cache = in->config->model.has_fp8_cache ? SMF_DTYPE_FP8_E4M3 : own;
-    if (cache == own)
-        return SMF_OK;
-    if (cache != SMF_DTYPE_FP8_E4M3)
-        return SMF_FAIL_AT(in->error, settings->kv_cache_dtype.at,
-                           "kv_cache_dtype is %s, but a cache is fp8 or has attention's own type; make it %s",
-                           smf_dtype_name(cache), smf_dtype_name(own));
-    for (smf_op_desc *op = ops->items; op < ops->items + ops->count; op++)
-        if (smf_kind_of(op->kind)->has_cache)
-            op->weight_dtype = cache;
-    return SMF_OK;
-}
-
-static smf_status list_model_ops(const settler *in, const smf_settings *settings, smf_op_list *ops) {
-    const smf_config *config = in->config;
-    smf_status status = smf_model_ops(&config->model, settings->tensor_parallel.value,
-                                      settings->vocab_multiple.value, in->arena, ops, in->error);
-    SMF_TRY(smf_locate(settings->tensor_parallel.at, status, in->error));
-    if (settings->dtype.value == SMF_DTYPE_FP8_E4M3 && config->model.is_quantised)
-        keep_sixteen_bits(config, ops);
-    else if (settings->dtype.value == SMF_DTYPE_FP8_E4M3)
-        add_quantizers(in->arena, ops);
-    SMF_TRY(smf_arena_status(in->arena, in->error));
-    SMF_TRY(set_cache_type(in, settings, ops));
-    give_way_to_listed_ops(config, ops);
-    for (const smf_op_desc *op = ops->items; op < ops->items + ops->count; op++) {
-        SMF_TRY(smf_prefix_failure(smf_op_check(op, SMF_ERROR_INPUT, in->error), in->error, "the model's "));
-        const smf_listed_op *namesake = smf_config_find_op(config, op->name);
-        if (namesake)
-            return SMF_FAIL_AT(in->error, namesake->at,
-                               "the model already has an operation named '%s'; rename this one", op->name);
-    }
-    return SMF_OK;
-}
-
 static smf_status settle_ops(const settler *in, const smf_settings *settings, smf_target_spec *target) {
     const smf_config *config = in->config;
     smf_op_list of_model = {0};
     if (config->has_model)
-        SMF_TRY(list_model_ops(in, settings, &of_model));
+        SMF_TRY(smf_settle_model_ops(config, settings, in->arena, &of_model, in->error));
     else if (settings->tensor_parallel.value > 1)
         smf_strings_add(&target->warnings, in->arena,
                         "tensor_parallel has no effect without a model; ops: gives the shapes of one rank");
@@ -142,9 +66,15 @@ static smf_status settle_ops(const settler *in, const smf_settings *settings, sm
         smf_strings_add(&target->warnings, in->arena,
                         "kv_cache_dtype has no effect without a model; under ops:, give weight_dtype");
     smf_strings_add_all(&target->notes, in->arena, &of_model.notes);
+    target->expects_f32 = config->model.is_encoder && !settings->dtype.is_given;
     target->ops = smf_arena_alloc(in->arena, of_model.count + config->op_count, sizeof *target->ops);
-    if (!target->ops)
+    target->rows_per_token =
+        smf_arena_alloc(in->arena, of_model.count + config->op_count, sizeof *target->rows_per_token);
+    if (!target->ops || !target->rows_per_token)
         return SMF_FAIL_MEMORY(in->error);
+    for (size_t i = 0; i < of_model.count + config->op_count; i++)
+        target->rows_per_token[i] =
+            i < of_model.count ? smf_model_rows_per_token(&config->model, of_model.items[i].name) : 1;
     for (size_t i = 0; i < of_model.count; i++)
         target->ops[target->op_count++] = of_model.items[i];
     for (size_t i = 0; i < config->op_count; i++) {
@@ -153,7 +83,7 @@ static smf_status settle_ops(const settler *in, const smf_settings *settings, sm
         op->name = smf_arena_strdup(in->arena, op->name);
     }
     smf_dtype dtype = settings->dtype.value;
-    smf_dtype sixteen_bit = sixteen_bit_type(config, dtype);
+    smf_dtype sixteen_bit = smf_sixteen_bit_type(config, dtype);
     for (size_t i = 0; i < target->op_count; i++)
         SMF_TRY(smf_prefix_failure(smf_desc_settle(&target->ops[i], dtype, sixteen_bit, in->error), in->error,
                                    "%s: ", target->ops[i].name));
@@ -183,7 +113,6 @@ static smf_model_doubts open_doubts(const settler *in, const smf_settings *setti
     const bool is_answered[SMF_ANSWER_COUNT] = {
         [SMF_ANSWER_DTYPE] = settings->dtype.is_given,
         [SMF_ANSWER_CACHE_DTYPE] = settings->kv_cache_dtype.value != SMF_DTYPE_DEFAULT,
-        [SMF_ANSWER_TEXT_ONLY] = in->config->text_only,
         [SMF_ANSWER_TRUST_MODEL_TYPE] = in->config->trust_model_type,
     };
     smf_model_doubts open = {0};

@@ -5,6 +5,12 @@
 #include "config/config.h"
 #include "config/spec.h"
 
+/* The type of what cannot be fp8, where that is the profile's dtype. */
+smf_dtype smf_sixteen_bit_type(const smf_config *config, smf_dtype dtype);
+/* Lists the model's operations for one target. Those that take the profile's dtype have none yet. */
+smf_status smf_settle_model_ops(const smf_config *config, const smf_settings *settings, smf_arena *arena,
+                                smf_op_list *ops, smf_error *error);
+
 /* Replaces the list by the current GPU's target. */
 smf_status smf_resolve_current(smf_driver *driver, smf_targets *targets, smf_error *error);
 /* Sets the target's device, with all that the cost model needs, and says what is assumed about it. */

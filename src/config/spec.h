@@ -14,6 +14,8 @@ typedef struct smf_target_spec {
     bool is_optional;  /* a build leaves it out if no NVRTC knows it */
     smf_op_desc *ops;  /* every field settled */
     size_t op_count;
+    int32_t *rows_per_token; /* of each: 1, or more for one that takes a row for each choice of an expert */
+    bool expects_f32; /* encoders are published and served in f32, so that alone is no cause for a warning */
     bool bit_exact;
     bool keep_ptx;
     int64_t max_tokens, max_context;

@@ -39,7 +39,7 @@ static smf_status start_target(const smf_target_spec *spec, smf_arena *arena, sm
         smf_op_plan *op = &target->ops[i];
         op->desc = spec->ops[i];
         op->desc.name = smf_arena_strdup(arena, spec->ops[i].name);
-        op->max_tokens = spec->max_tokens;
+        op->max_tokens = spec->max_tokens * spec->rows_per_token[i];
         op->max_context = spec->max_context;
         op->alignment = (int32_t)smf_dtype_size(op->desc.input_dtype);
     }
@@ -99,7 +99,9 @@ static smf_status plan_ops(const smf_target_spec *spec, smf_plan_mode mode, cons
     for (smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++) {
         /* Most candidates lose, and their drafts would make up most of a large plan. */
         SMF_SCOPED_ARENA(scratch);
-        smf_problem problem = smf_problem_of(spec, &op->desc, &scratch);
+        smf_target_spec for_op = *spec;
+        for_op.max_tokens = op->max_tokens;
+        smf_problem problem = smf_problem_of(&for_op, &op->desc, &scratch);
         smf_status status = plan_op(&problem, mode, timings, &(smf_route_list){arena, target, op}, error);
         SMF_TRY(smf_prefix_failure(status, error, "%s on %s: ", op->desc.name, problem.architecture->name));
     }

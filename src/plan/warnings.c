@@ -48,7 +48,9 @@ static void warn_about_plain_routes(const smf_target_spec *spec, smf_arena *aren
                 obstacles[j].cause = NULL;
             }
         }
-        smf_strings_add(&target->warnings, arena, "%s%s: slow plain kernels, because %s; %s", buffer,
+        bool is_expected = spec->expects_f32 && target->ops[i].desc.input_dtype == SMF_DTYPE_F32;
+        smf_strings_add(is_expected ? &target->notes : &target->warnings, arena,
+                        "%s%s: slow plain kernels, because %s; %s", buffer,
                         names.length >= sizeof buffer ? "..." : "", obstacle.cause, obstacle.cure);
     }
 }

@@ -176,8 +176,8 @@ Test(checkpoints, code_of_its_own_bars_a_build_until_the_profile_trusts_the_type
          "own, Mine,"},
         {"llama", "'architectures': ['LlamaBidirectionalModel']", "architectures names code of its own"},
         {"llama", "'architectures': ['LlamaForCausalLMEagle3']", "LlamaForCausalLMEagle3"},
-        {"llama", "'architectures': ['Llama4ForCausalLM']", "Llama4ForCausalLM"},
-        {"mixtral", "'architectures': ['DeepseekV3ForCausalLM']", "DeepseekV3ForCausalLM"},
+        {"llama", "'architectures': ['Llama5ForCausalLM']", "Llama5ForCausalLM"},
+        {"mixtral", "'architectures': ['DeepseekV4ForCausalLM']", "DeepseekV4ForCausalLM"},
         {"llava", "'architectures': ['OtherVLModel'], 'text_config': {}", "OtherVLModel"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
@@ -207,32 +207,41 @@ Test(checkpoints, remote_code_under_transformers_names_passes_only_in_families_t
 
 #define TOWER "'vision_config': {'model_type': 'siglip_vision_model'}, "
 
-Test(checkpoints, image_tokens_that_see_each_other_fail_strict_but_for_text_alone) {
-    write_config("gemma3", BF16 TOWER "'text_config': {" SIZES "}");
-    assert_only_warned("among its image tokens");
-    assert_clean("text_only: true");
-    const char *build = "smforge build --model . --target cpu -o engine --strict";
-    command_result refused = run_command("%s", build);
-    cr_assert_eq(refused.status, 1);
-    ASSERT_CONTAINS(refused.err, "--text-only");
-    run(test_text("test ! -e engine && %s --text-only", build));
-
-    write_config("gemma3", BF16 "'text_config': {}");
-    assert_clean("");
-    write_config("gemma3", BF16 TOWER "'architectures': ['Gemma3ForCausalLM'], 'text_config': {}");
-    assert_clean("");
+static bool has_spans(const char *op, const char *settings) {
+    assert_clean(settings);
+    return find_op(planned(settings).targets, op)->spans;
 }
 
-Test(checkpoints, a_prefix_that_sees_itself_bars_a_build_even_for_text) {
+Test(checkpoints, image_tokens_that_see_each_other_get_spans_but_for_text_alone) {
+    write_config("gemma3", BF16 TOWER "'text_config': {" SIZES "}");
+    cr_assert(has_spans("attention", "") && has_spans("attention_sliding", ""));
+    cr_assert_not(has_spans("attention", "text_only: true"));
+    ASSERT_CONTAINS(run_command("smforge plan --model . --target 86").out, "the spans of its images");
+    cr_assert_null(strstr(run_command("smforge plan --model . --target 86 --text-only").out, "spans"));
+
+    write_config("gemma3", BF16 "'text_config': {}");
+    cr_assert_not(has_spans("attention", ""));
+    write_config("gemma3", BF16 TOWER "'architectures': ['Gemma3ForCausalLM'], 'text_config': {}");
+    cr_assert_not(has_spans("attention", ""));
+
+    write_config("gemma4", BF16 TOWER "'text_config': {'use_bidirectional_attention': 'vision'}");
+    cr_assert(!has_spans("attention", "") && has_spans("attention_sliding", ""));
+    write_config("gemma4", BF16 TOWER "'text_config': {}");
+    cr_assert_not(has_spans("attention_sliding", ""));
+}
+
+Test(checkpoints, a_prefix_that_sees_itself_gets_spans_even_for_text) {
     static const char *const cases[][2] = {
         {"paligemma", "'text_config': {}"},
-        {"paligemma", "'text_config': {'model_type': 'gemma2'}"},
+        {"paligemma", "'text_config': {'model_type': 'gemma2', 'use_bidirectional_attention': true}"},
         {"colpali", "'text_config': {'model_type': 'gemma'}"},
+        {"colpali", "'vlm_config': {'text_config': {'use_bidirectional_attention': true}}"},
         {"llava", "'architectures': ['PaliGemmaForConditionalGeneration'], 'text_config': {}"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
         write_config(cases[i][0], test_text(BF16 "%s", cases[i][1]));
-        assert_barred("text_only: true\ntrust_model_type: true", "image tokens and prompt");
+        cr_assert(has_spans("attention", "text_only: true"), "%s", cases[i][1]);
+        cr_assert_not(find_op(planned("").targets, "attention")->non_causal);
     }
 }
 
@@ -252,11 +261,13 @@ Test(checkpoints, calls_give_the_same_answers_as_keys) {
     smf_build_spec spec;
     ASSERT_OK(smf_config_load(scratch_file("p.yaml", "targets: 86\nmodel: .\n"), &config, &error));
     ASSERT_OK(settle_config(config, &spec, &error));
-    cr_assert_eq(spec.targets[0].warnings.count, 2);
+    cr_assert_eq(spec.targets[0].warnings.count, 1);
+    cr_assert(find_op(spec.targets, "attention")->spans);
     ASSERT_OK(smf_config_set_text_only(config, true, &error));
     ASSERT_OK(smf_config_set_trust_model_type(config, true, &error));
     ASSERT_OK(settle_config(config, &spec, &error));
     cr_assert_eq(spec.targets[0].warnings.count, 0);
+    cr_assert_not(find_op(spec.targets, "attention")->spans);
     smf_config_destroy(config);
 }
 

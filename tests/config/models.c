@@ -16,22 +16,20 @@ static double number_at(const smf_node *map, const char *key, size_t index) {
     return number;
 }
 
-/* The row operations come last, and have tests of their own. */
-static size_t count_before_rows(const smf_target_spec *target) {
-    size_t count = target->op_count;
-    while (target->ops[count - 1].kind > SMF_OP_ATTENTION)
-        count--;
-    return count;
+/* Other kinds are compared with transformers' classes, under oracle/. */
+static bool is_product(const smf_op_desc *op) {
+    return op->kind <= SMF_OP_ATTENTION && strcmp(op->name, "shared_expert_gate") != 0;
 }
 
 static void assert_shapes(const smf_target_spec *target, const smf_node *expected) {
     const smf_node *gemms = smf_node_find(expected, "gemm"), *heads = smf_node_find(expected, "attention");
-    cr_assert_eq(count_before_rows(target), gemms->count + smf_node_find(heads, "windows")->count, "%s",
-                 expected->key);
     bool is_causal = false;
     ASSERT_OK(smf_node_bool(smf_node_find(heads, "causal"), &is_causal, &error));
-    size_t windows = 0;
-    for (const smf_op_desc *op = target->ops; op < target->ops + count_before_rows(target); op++) {
+    size_t windows = 0, products = 0;
+    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++) {
+        if (!is_product(op))
+            continue;
+        products++;
         bool agrees;
         if (op->kind == SMF_OP_GEMM)
             agrees = smf_node_find(gemms, op->name) && op->n == number_at(gemms, op->name, 0) &&
@@ -46,6 +44,7 @@ static void assert_shapes(const smf_target_spec *target, const smf_node *expecte
                      fabs(op->scale - number_at(heads, "scale", 0)) < 1e-15 && op->non_causal != is_causal;
         cr_assert(agrees, "%s of %s", op->name, expected->key);
     }
+    cr_assert_eq(products, gemms->count + smf_node_find(heads, "windows")->count, "%s", expected->key);
 }
 
 Test(models, real_configs_give_the_shapes_that_transformers_builds) {
@@ -56,12 +55,8 @@ Test(models, real_configs_give_the_shapes_that_transformers_builds) {
     for (const smf_node *expected = all.items; expected < all.items + all.count; expected++) {
         const char *profile = test_text("targets: 86\nmodel: '%s'\n",
                                         shared_path(test_text("data/models/%s.json", expected->key)));
-        if (smf_node_find(expected, "other")) {
-            assert_refused(profile, "is not supported: it ");
-            assert_refused(profile, "under ops:");
-        } else {
+        if (!smf_node_find(expected, "other"))
             assert_shapes(settled(profile).targets, expected);
-        }
     }
     smf_arena_release(&arena);
 }
@@ -78,9 +73,10 @@ static const char *profile_for(const char *type, const char *members) {
 
 static const char *shape_text(const smf_target_spec *target) {
     const char *text = " ";
-    for (const smf_op_desc *op = target->ops; op < target->ops + count_before_rows(target); op++)
+    for (const smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
         text =
-            op->kind == SMF_OP_GEMM
+            !is_product(op) ? text
+            : op->kind == SMF_OP_GEMM
                 ? test_text("%s%s=%" PRId64 "x%" PRId64 " ", text, op->name, op->n, op->k)
                 : test_text("%s%s=%d/%dx%d,w%d,s%g,c%g%s ", text, op->name, op->heads, op->kv_heads,
                             op->head_dim, op->window, op->scale, op->softcap, op->non_causal ? ",both" : "");
@@ -133,12 +129,18 @@ Test(models, what_no_kernel_computes_is_a_warning_and_bars_a_build) {
         {"mpt", "", "ALiBi"},
         {"bloom", "", "ALiBi"},
         {"falcon", "'alibi': true", "ALiBi"},
-        {"gpt_oss", "", "attention sinks"},
+        {"gpt_oss", "'swiglu_alpha': 1", "another swiglu_alpha"},
+        {"deepseek_v3", "'scoring_func': 'softmax'", "scoring_func, 'softmax', is not its family's"},
+        {"deepseek_v3", "'topk_method': 'greedy'", "topk_method, 'greedy', is not its family's"},
+        {"deepseek_v3", "'moe_layer_freq': 2", "moe_layer_freq"},
+        {"deepseek_v2", "'num_experts_per_tok': 2, 'norm_topk_prob': true", "norm_topk_prob"},
+        {"qwen3_next", "'output_gate_type': 'sigmoid'", "another gate than SiLU"},
+        {"nemotron_h", "'mamba_hidden_act': 'gelu'", "after its convolution"},
         {"mpt", "'attn_config': {'alibi': false, 'rope': true}", "own rotary embedding"},
         {"mpt", "'attn_config': {'sliding_window_size': 512}", "own sliding window"},
         {"mpt", "'ffn_config': {'ffn_type': 'mptglu'}", "another kind of MLP"},
         {"mpt", "'norm_type': 'rmsnorm'", "own RMS norm"},
-        {"mistral", "'is_causal': false", "window on both sides"},
+        {"qwen3_next", "'is_causal': false", "also see later tokens"},
         {"llama", "'quantization_config': {'quant_method': 'compressed-tensors'}", "compressed-tensors"},
         {"llama", "'quantization_config': {'load_in_4bit': true}", "bitsandbytes quantisation"},
         {"gemma3", "'text_config': {'quantization_config': {'quant_method': 'hqq'}}", "hqq"},
@@ -149,7 +151,7 @@ Test(models, what_no_kernel_computes_is_a_warning_and_bars_a_build) {
         {"bert", "'position_embedding_type': 'relative_key'", "relative position"},
         {"xlm-roberta", "'position_embedding_type': 'rotary'", "position_embedding_type, 'rotary', is not"},
         {"granite", "'position_embedding_type': 'nope'", "position_embedding_type, 'nope', is not"},
-        {"gemma2", "'use_bidirectional_attention': true", "window on both sides"},
+        {"gemma2", "'use_bidirectional_attention': true", "window in bidirectional layers"},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(cases); i++) {
         smf_build_spec spec = settled(profile_for(cases[i][0], cases[i][1]));
@@ -177,7 +179,20 @@ Test(models, mistakes_give_the_place_in_the_models_file) {
     static const char *const cases[][3] = {
         {"llama9", "", "config.json:1:16: model_type 'llama9' is not supported: the family is unknown"},
         {"Llama", "", "Did you mean 'llama'?"},
-        {"novel", "'kv_lora_rank': 4", "latent attention"},
+        {"novel", "'compress_ratios': [4]", "is not supported: it attends to compressed keys"},
+        {"mamba2", "", "in place of attention; describe its GEMMs and attention under ops:"},
+        {"mixtral", "'num_experts_per_tok': 9", "config.json:2:24: a token takes 9 experts"},
+        {"deepseek_v2", "", "the model gives no num_experts_per_tok"},
+        {"deepseek_v3", "'kv_lora_rank': null", "config.json:2:17: the model gives no kv_lora_rank"},
+        {"deepseek_v32", "'q_lora_rank': null", "so give q_lora_rank"},
+        {"glm_moe_dsa", "'mlp_layer_types': ['moe']", "must be dense or sparse"},
+        {"nemotron_h", "'hybrid_override_pattern': 'MX'", "config.json:2:28: hybrid_override_pattern must"},
+        {"nemotron_h", "'n_groups': 5", "config.json:2:13: 5 key heads or groups do not divide"},
+        {"nemotron_h", "'time_step_limit': [1]", "the least time step and the largest"},
+        {"granitemoehybrid", "'mamba_n_heads': 100", "mamba_n_heads must divide"},
+        {"qwen3_next", "'layer_types': ['sliding_attention']", "layers of type 'sliding_attention'"},
+        {"gemma4_text", "'per_layer_config': {'5': {'head_dim': 64}}", "have different heads"},
+        {"gemma4_text", "'per_layer_config': {'5': {'intermediate_size': 64}}", "own 'intermediate_size'"},
         {"", "", "there is no model_type"},
         {"llama", "'vocab_size': 'many'", "config.json:2:15: vocab_size must be a whole number"},
         {"llama", "'vocab_size': null", "config.json:2:15: the model gives no vocab_size"},
@@ -221,4 +236,58 @@ Test(models, tensor_parallel_splits_heads_and_widths_and_repeats_scarce_kv_heads
     assert_refused(split_over(3, sizes),
                    "profile.yaml:3:18: tensor_parallel: 3 does not divide the model's 16");
     assert_refused(split_over(4, "'intermediate_size': 6"), "6 channels in an expert");
+}
+
+static const smf_target_spec *on_ranks(int ranks, const char *type, const char *members) {
+    return settled(test_text("%stensor_parallel: %d\n", profile_for(type, members), ranks)).targets;
+}
+
+Test(models, ranks_split_latent_heads_and_repeat_the_latent_and_the_indexer) {
+    const smf_target_spec *rank = on_ranks(4, "deepseek_v32", "'dtype': 'bfloat16'");
+    ASSERT_CONTAINS(shape_text(rank), " qkv_a=2112x1024 q_b=768x1536 indexer_q=8192x1536 ");
+    cr_assert_eq(find_op(rank, "q_b")->whole_n, 4 * 768);
+    cr_assert_eq(find_op(rank, "attention")->heads, 4);
+    cr_assert_eq(find_op(rank, "absorb_v")->experts, 4);
+    cr_assert_eq(find_op(rank, "attn_out")->k, 4 * 128);
+    cr_assert_eq(find_op(rank, "grouped_up")->whole_n, 4 * find_op(rank, "grouped_up")->n);
+}
+
+Test(models, ranks_split_recurrent_heads_and_repeat_a_lone_group) {
+    const smf_target_spec *delta = on_ranks(2, "qwen3_next", "");
+    ASSERT_CONTAINS(shape_text(delta),
+                    " recurrent_in=6144x1024 recurrent_gates=32x1024 recurrent_out=1024x2048 ");
+    cr_assert_eq(find_op(delta, "convolution")->width, 4096);
+    cr_assert_eq(find_op(delta, "recurrent_norm")->heads, 16);
+
+    const smf_target_spec *mamba = on_ranks(2, "granitemoehybrid", "'mamba_n_heads': 32");
+    cr_assert_eq(find_op(mamba, "recurrent_in")->n, 2 * 1024 + 2 * 256 + 16);
+    cr_assert_eq(find_op(mamba, "recurrence")->kv_heads, 1);
+    cr_assert_eq(find_op(mamba, "recurrent_norm")->width, 2048);
+    assert_refused(
+        test_text("%stensor_parallel: 2\n", profile_for("nemotron_h", "'n_groups': 3, 'mamba_num_heads': 6")),
+        "3 key heads or groups in a recurrent layer, nor");
+}
+
+Test(models, fp8_leaves_the_absorption_and_the_indexers_cache_in_16_bits) {
+    const char *profile = profile_for("deepseek_v32", "'dtype': 'bfloat16'");
+    const smf_target_spec *target =
+        settled(test_text("%sdtype: fp8\nkv_cache_dtype: fp8\n", profile)).targets;
+    cr_assert_eq(find_op(target, "grouped_down")->input_dtype, SMF_DTYPE_FP8_E4M3);
+    cr_assert_eq(find_op(target, "absorb_q")->input_dtype, SMF_DTYPE_BF16);
+    cr_assert_eq(find_op(target, "attention")->weight_dtype, SMF_DTYPE_FP8_E4M3);
+    cr_assert_eq(find_op(target, "cache_write")->weight_dtype, SMF_DTYPE_FP8_E4M3);
+    cr_assert_eq(find_op(target, "indexer_cache_write")->weight_dtype, SMF_DTYPE_BF16);
+    cr_assert_eq(target->rows_per_token[find_op(target, "quantize_expert_down") - target->ops], 8);
+}
+
+Test(models, only_an_encoders_own_f32_passes_strict) {
+    const char *sizes = "'dtype': 'float32', 'vocab_size': 64, 'intermediate_size': 64";
+    const char *plan = "smforge plan --model . --target 86 --strict";
+    profile_for("bert", sizes);
+    command_result result = run_command("%s", plan);
+    cr_assert_eq(result.status, 0, "%s", result.err);
+    ASSERT_CONTAINS(result.out, "tensor cores do not multiply f32");
+    cr_assert_eq(run_command("%s --dtype f32", plan).status, 1);
+    profile_for("llama", sizes);
+    cr_assert_eq(run_command("%s", plan).status, 1);
 }

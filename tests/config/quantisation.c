@@ -5,6 +5,7 @@
 #include "config/model/quantisation/regex.h"
 #include "formats/weights.h"
 #include "settled.h"
+#include "target/spelling.h"
 
 #include <smforge/smforge.h>
 #include <stdlib.h>
@@ -391,9 +392,10 @@ static bool check_served(const char *name, const char *weights, const char *cach
     smf_strings expected = {0}, found = {0};
     ASSERT_OK(smf_strings_split(&expected, &arena, weights, &error));
     for (const smf_op_desc *op = spec.targets->ops; op < spec.targets->ops + spec.targets->op_count; op++) {
-        if (op->kind == SMF_OP_ATTENTION)
+        if (op->kind == SMF_OP_ATTENTION || op->kind == SMF_OP_LATENT_ATTENTION)
             cr_expect_eq(op->weight_dtype == SMF_DTYPE_FP8_E4M3, *cache != '\0', "%s", name);
-        if (op->kind != SMF_OP_GEMM || !strcmp(op->name, "router") || !strcmp(op->name, "lm_head"))
+        if (op->n == 0 || strstr(op->name, "indexer") ||
+            smf_lists_word("router lm_head shared_expert_gate absorb_q absorb_v", op->name))
             continue;
         const char *format =
             op->weight_format ? smf_weight_format_names[op->weight_format] : smf_dtype_name(op->weight_dtype);
@@ -415,5 +417,5 @@ Test(quantisation, served_models_have_the_formats_that_they_are_stored_in) {
             cells[i] = strsep(&row, "\t");
         quantised += check_served(cells[0], cells[2], cells[3]);
     }
-    cr_assert_geq(quantised, 13);
+    cr_assert_geq(quantised, 29);
 }

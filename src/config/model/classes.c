@@ -71,7 +71,9 @@ static void find_remote_classes(smf_model_reader *in, const smf_node *config, re
             continue;
         const char *dot = strrchr(entry->text, '.');
         const char *name = dot ? dot + 1 : entry->text;
-        if (smf_is_class_of(name, declared_type(in, config)) || smf_is_class_of(name, in->model->type))
+        char type[SMF_TYPE_SIZE];
+        if (smf_is_class_of(name, declared_type(in, config)) || smf_is_class_of(name, in->model->type) ||
+            smf_type_of_class(name, in->family->types, type))
             found->namesake = name;
         else if (!found->foreign)
             found->foreign = name;
@@ -86,7 +88,7 @@ static void doubt_code(smf_model_reader *in, const char *key, const char *name, 
                     key, smf_shown(name).text, in->model->type);
 }
 
-void smf_model_check_classes(smf_model_reader *in, const smf_family *family) {
+void smf_model_check_classes(smf_model_reader *in) {
     const smf_node *const levels[] = {in->config, in->root};
     remote_classes remote = {0};
     const char *unknown = NULL;
@@ -100,6 +102,6 @@ void smf_model_check_classes(smf_model_reader *in, const smf_family *family) {
         doubt_code(in, "auto_map", remote.foreign, true);
     else if (unknown)
         doubt_code(in, "architectures", unknown, true);
-    else if (remote.namesake && !(family->traits & SMF_FAMILY_ADOPTED))
+    else if (remote.namesake && !(in->family->traits & SMF_FAMILY_ADOPTED))
         doubt_code(in, "auto_map", remote.namesake, false);
 }

@@ -28,6 +28,11 @@ const smf_node *smf_model_find(smf_model_reader *in, const smf_node *map, const 
     return null;
 }
 
+const smf_node *smf_model_text_config(smf_model_reader *in) {
+    const smf_node *nested = smf_model_find(in, in->root, "vlm_config.text_config text_config");
+    return nested && nested->kind == SMF_NODE_MAP ? nested : in->root;
+}
+
 static bool has_value(const smf_model_reader *in, const smf_node *node) {
     return in->status == SMF_OK && node && node->kind != SMF_NODE_NULL;
 }
@@ -41,16 +46,24 @@ int64_t smf_model_integer(smf_model_reader *in, const char *keys, int64_t min, i
     return value;
 }
 
-double smf_model_positive(smf_model_reader *in, const char *keys, double fallback) {
+static double read_real(smf_model_reader *in, const char *keys, double fallback, bool may_be_zero) {
     const smf_node *node = smf_model_find(in, in->config, keys);
     if (!has_value(in, node))
         return node ? 0 : fallback;
     double value = 0;
     in->status = smf_node_real(node, &value, in->error);
-    if (!(value > 0 && value < 1e9))
-        SMF_MODEL_FAIL(in, node->at, "%s must be above 0 and below 1e9, not '%s'", node->key,
-                       smf_shown(node->text).text);
+    if (!(value > 0 && value < 1e9) && !(may_be_zero && value == 0))
+        SMF_MODEL_FAIL(in, node->at, "%s must be %s 0 and below 1e9, not '%s'", node->key,
+                       may_be_zero ? "at least" : "above", smf_shown(node->text).text);
     return in->status == SMF_OK ? value : 0;
+}
+
+double smf_model_positive(smf_model_reader *in, const char *keys, double fallback) {
+    return read_real(in, keys, fallback, false);
+}
+
+double smf_model_real(smf_model_reader *in, const char *keys, double fallback) {
+    return read_real(in, keys, fallback, true);
 }
 
 bool smf_model_bool(smf_model_reader *in, const char *keys, bool fallback) {
@@ -67,6 +80,13 @@ const char *smf_model_text(smf_model_reader *in, const char *keys, const char *f
     if (has_value(in, node))
         in->status = smf_node_text(node, &value, in->error);
     return value;
+}
+
+const char *smf_model_item_text(smf_model_reader *in, const smf_node *item) {
+    const char *text = "";
+    if (in->status == SMF_OK)
+        in->status = smf_node_text(item, &text, in->error);
+    return text;
 }
 
 void smf_model_lacks(smf_model_reader *in, const char *feature) {

@@ -12,6 +12,7 @@ enum {
     ROTARY_DIM_KEY = 1 << 4,      /* rotary_dim gives the size, not a share */
     ROTARY_PCT_KEY = 1 << 5,      /* rotary_pct gives the share */
     ROTARY_DIM_OR_SHARE = 1 << 6, /* rotary_dim gives the size where no share is given */
+    QK_NORM_IS_USUAL = 1 << 7,    /* its switch is on by default */
 };
 
 /* A key is "" where the family's code reads none. */
@@ -30,21 +31,29 @@ typedef struct style_traits {
 #define GELU SMF_ACTIVATION_GELU
 #define TANH SMF_ACTIVATION_GELU_TANH
 #define RELU SMF_ACTIVATION_RELU
+#define SQR SMF_ACTIVATION_RELU2
 
 /* clang-format off */
 static const style_traits styles[] = {
     [SMF_LIKE_LLAMA]      = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_NONE,        NULL},
+    [SMF_LIKE_LLAMA4]     = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, INTERLEAVED | QK_NORM_IS_USUAL,           1,    SMF_QK_NORM_EACH_HEAD,   "use_qk_norm"},
     [SMF_LIKE_MIXTRAL]    = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_QWEN3]      = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_EACH_HEAD,   NULL},
+    [SMF_LIKE_QWEN3_NEXT] = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, PLUS_ONE,                                 0.25, SMF_QK_NORM_EACH_HEAD,   NULL},
     [SMF_LIKE_MINIMAX]    = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, ROTARY_DIM_OR_SHARE,                      1,    SMF_QK_NORM_WHOLE,       NULL},
     [SMF_LIKE_GEMMA]      = {"rms_norm_eps",       1e-6,      "hidden_act",          TANH, PLUS_ONE | GELU_IS_TANH,                  1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_GEMMA2]     = {"rms_norm_eps",       1e-6,      "hidden_activation",   TANH, PLUS_ONE,                                 1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_GEMMA3]     = {"rms_norm_eps",       1e-6,      "hidden_activation",   TANH, PLUS_ONE,                                 1,    SMF_QK_NORM_EACH_HEAD,   NULL},
+    [SMF_LIKE_GEMMA4]     = {"rms_norm_eps",       1e-6,      "hidden_activation",   TANH, 0,                                        1,    SMF_QK_NORM_EACH_HEAD,   NULL},
     [SMF_LIKE_OLMO]       = {"",                   1e-5,      "hidden_act",          SILU, LAYER_NORM,                               1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_OLMO2]      = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, 0,                                        1,    SMF_QK_NORM_WHOLE,       NULL},
     [SMF_LIKE_PHI]        = {"layer_norm_eps",     1e-5,      "hidden_act",          TANH, LAYER_NORM,                               0.5,  SMF_QK_NORM_EACH_HEAD,   "qk_layernorm"},
     [SMF_LIKE_PHIMOE]     = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, LAYER_NORM,                               1,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_GLM]        = {"rms_norm_eps",       1.5625e-7, "hidden_act",          SILU, INTERLEAVED,                              0.5,  SMF_QK_NORM_NONE,        NULL},
+    [SMF_LIKE_GLM_MOE]    = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, 0,                                        0.5,  SMF_QK_NORM_EACH_HEAD,   "use_qk_norm"},
+    [SMF_LIKE_GLM_LATENT] = {"rms_norm_eps",       1e-5,      "hidden_act",          SILU, 0,                                        0,    SMF_QK_NORM_NONE,        NULL},
+    [SMF_LIKE_LATENT]     = {"rms_norm_eps",       1e-6,      "hidden_act",          SILU, 0,                                        0,    SMF_QK_NORM_NONE,        NULL},
+    [SMF_LIKE_NEMOTRON]   = {"layer_norm_epsilon", 1e-5,      "mlp_hidden_act",      SQR,  0,                                        0,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_COHERE]     = {"layer_norm_eps",     1e-5,      "hidden_act",          SILU, LAYER_NORM | INTERLEAVED,                 1,    SMF_QK_NORM_OWN_WEIGHTS, "use_qk_norm"},
     [SMF_LIKE_STABLELM]   = {"layer_norm_eps",     1e-5,      "hidden_act",          SILU, LAYER_NORM,                               0.25, SMF_QK_NORM_OWN_WEIGHTS, "qk_layernorm"},
     [SMF_LIKE_STARCODER2] = {"norm_epsilon",       1e-5,      "hidden_act",          TANH, LAYER_NORM,                               1,    SMF_QK_NORM_NONE,        NULL},
@@ -56,6 +65,7 @@ static const style_traits styles[] = {
     [SMF_LIKE_MPT]        = {"layer_norm_epsilon", 1e-5,      "",                    GELU, LAYER_NORM,                               0,    SMF_QK_NORM_WHOLE,       "attn_config.qk_ln"},
     [SMF_LIKE_BLOOM]      = {"layer_norm_epsilon", 1e-5,      "",                    TANH, LAYER_NORM,                               0,    SMF_QK_NORM_NONE,        NULL},
     [SMF_LIKE_BERT]       = {"layer_norm_eps",     1e-12,     "hidden_act",          GELU, LAYER_NORM,                               0,    SMF_QK_NORM_NONE,        NULL},
+    [SMF_LIKE_MODERNBERT] = {"norm_eps",           1e-5,      "hidden_activation",   GELU, LAYER_NORM,                               1,    SMF_QK_NORM_NONE,        NULL},
 };
 /* clang-format on */
 
@@ -65,6 +75,7 @@ static const char *const function_names[] = {
     [SMF_ACTIVATION_GELU] = "gelu gelu_python",
     [SMF_ACTIVATION_GELU_TANH] = "gelu_pytorch_tanh gelu_new gelu_fast gelu_accurate gelu_python_tanh",
     [SMF_ACTIVATION_RELU] = "relu",
+    [SMF_ACTIVATION_RELU2] = "relu2",
 };
 
 static void read_function(smf_model_reader *in, const style_traits *style) {
@@ -93,7 +104,9 @@ static int64_t read_rotary_dim(smf_model_reader *in, const style_traits *style) 
     const char *share_keys = style->traits & ROTARY_PCT_KEY ? NESTED_SHARE_KEYS
                                  " rotary_pct partial_rotary_factor"
                                                             : NESTED_SHARE_KEYS " partial_rotary_factor";
-    if (style->rotary_share == 0)
+    bool is_switched_off = (in->family->traits & SMF_FAMILY_ROTARY_SWITCH) &&
+                           !smf_lists_word("rope", smf_model_text(in, "position_embedding_type", ""));
+    if (style->rotary_share == 0 || is_switched_off)
         return 0;
     int64_t head_dim = in->model->head_dim, size = 0;
     if (style->traits & ROTARY_DIM_KEY)
@@ -112,10 +125,11 @@ static int64_t read_rotary_dim(smf_model_reader *in, const style_traits *style) 
     return 0;
 }
 
-void smf_model_read_rows(smf_model_reader *in, smf_row_style like) {
-    const style_traits *style = &styles[like];
+void smf_model_read_rows(smf_model_reader *in) {
+    const style_traits *style = &styles[in->family->rows];
     double epsilon = smf_model_positive(in, style->epsilon_key, 0);
-    bool has_qk_norm = !style->qk_norm_switch || smf_model_bool(in, style->qk_norm_switch, false);
+    bool has_qk_norm =
+        !style->qk_norm_switch || smf_model_bool(in, style->qk_norm_switch, style->traits & QK_NORM_IS_USUAL);
     in->model->rows = (smf_model_rows){
         .norm = style->traits & LAYER_NORM ? SMF_NORM_LAYER : SMF_NORM_RMS,
         .epsilon = epsilon > 0 ? epsilon : style->epsilon,

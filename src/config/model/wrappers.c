@@ -7,8 +7,9 @@
 
 typedef enum wrapper_mask {
     UNCHANGED,
-    IMAGE_SPANS, /* the tokens of one image see each other */
-    PREFIX,      /* so do all tokens of the prompt, with or without an image */
+    LOCAL_IMAGE_SPANS, /* the tokens of one image see each other in sliding layers, if the config says so */
+    IMAGE_SPANS,       /* they do in all layers */
+    PREFIX,            /* so do all tokens of the prompt, with or without an image */
 } wrapper_mask;
 
 typedef struct wrapper {
@@ -24,6 +25,8 @@ static const wrapper wrappers[] = {
     {"mistral3 idefics2", "mistral", UNCHANGED},
     {"aya_vision cohere2_vision", "cohere2", UNCHANGED},
     {"granite_speech", "granite", UNCHANGED},
+    {"kimi_k25", "deepseek_v3", UNCHANGED},
+    {"gemma4", "gemma4_text", LOCAL_IMAGE_SPANS},
     {"gemma3 shieldgemma2", "gemma3_text", IMAGE_SPANS},
     {"paligemma colpali", "gemma", PREFIX},
 };
@@ -59,20 +62,36 @@ static bool takes_images(smf_model_reader *in, const char *class_name) {
     return tower && tower->kind != SMF_NODE_NULL && !is_text_class;
 }
 
-void smf_model_check_wrapper(smf_model_reader *in, const char *outer_type) {
+static void read_spans(smf_model_reader *in, wrapper_mask mask, const char *class_name) {
+    smf_model *model = in->model;
+    if (mask == PREFIX) {
+        model->span_parts = SMF_PART_FULL | SMF_PART_LOCAL;
+        /* transformers sets use_bidirectional_attention for the prefix's sake, and masks the rest itself. */
+        model->non_causal = false;
+    } else if (mask != UNCHANGED && takes_images(in, class_name) && !model->non_causal) {
+        model->spans_are_images = true;
+        if (mask == IMAGE_SPANS)
+            model->span_parts = SMF_PART_FULL | SMF_PART_LOCAL;
+        else if (strcmp(smf_model_text(in, "use_bidirectional_attention", ""), "vision") == 0)
+            model->span_parts = SMF_PART_LOCAL;
+    }
+}
+
+static void read_retrieval_head(smf_model_reader *in) {
+    smf_model_reader outer = *in;
+    outer.config = in->root;
+    in->model->retrieval_width = smf_model_integer(&outer, "embedding_dim", 1, SMF_LIMIT_WIDTH, 128);
+    in->status = outer.status;
+}
+
+void smf_model_read_wrapper(smf_model_reader *in, const char *outer_type) {
     const char *class_name = smf_model_class(in, in->root);
     const wrapper *by_type = wrapper_of_type(outer_type), *by_class = wrapper_of_class(class_name);
     wrapper_mask mask = smf_max(by_type ? by_type->mask : UNCHANGED, by_class ? by_class->mask : UNCHANGED);
-    /* A prefix makes every call wrong, whereas text never meets an image span, and so still builds. */
-    if (mask == PREFIX)
-        smf_model_lacks(in, "attention in both directions over its image tokens and prompt (a prefix mask)");
-    else if (mask == IMAGE_SPANS && takes_images(in, class_name))
-        smf_model_doubt(
-            in, SMF_ANSWER_TEXT_ONLY, false,
-            "the model needs attention in both directions among its image tokens, which no kernel "
-            "computes yet, so the engine's causal mask is right for text and wrong for images; to "
-            "serve text alone, set text_only: true (--text-only)");
-    else if (!by_type && *outer_type && !smf_family_find(outer_type))
+    read_spans(in, mask, class_name);
+    if (strcmp(outer_type, "colpali") == 0)
+        read_retrieval_head(in);
+    if (!by_type && *outer_type && !smf_family_find(outer_type))
         smf_model_doubt(
             in, SMF_ANSWER_TRUST_MODEL_TYPE, false,
             "only the %s language model inside '%s' is planned, and smforge does not know whether "

@@ -5,90 +5,33 @@ one fixed row for every token, and attention only records its arguments. No shap
 """
 
 import collections
+import copy
 import inspect
-import json
 import math
 import re
 from pathlib import Path
 
 import torch
 import transformers
+from experts import apply_gate, block_of, experts_of
+from mixers import first_with, latent_of, recurrent_of
 from torch.nn import functional
+from weights import build, gemms_of, matrix_shape, role_of, suffix_of
+
+import smforge.torch
 
 TOKENS = 3
-SMALL = 1 << 17  # values in a tensor that is worth having for real
-
-# The last parts of the names of weights that make up each GEMM.
-GEMMS = {
-    "qkv": r"[qkv]_proj|qkv_proj|c_attn|query_key_value|Wqkv|self\.(query|key|value)",
-    "attn_out": r"o_proj|out_proj|(self_)?(attn|attention|attention\.output)\.(c_proj|dense)",
-    "router": r"gate|router",
-    "expert_up": r"experts\.gate_up_proj",
-    "expert_down": r"experts\.down_proj",
-    "shared_expert_up": r"shared_expert\.(gate|up)_proj|shared_mlp\.input_linear",
-    "shared_expert_down": r"shared_expert\.down_proj|shared_mlp\.output_linear",
-    "mlp_up": r"(gate|up|gate_up)_proj|c_fc|fc1|fc_in|dense_h_to_4h|intermediate\.dense",
-    "mlp_down": r"down_proj|c_proj|fc2|fc_out|dense_4h_to_h|output\.dense",
-    "lm_head": r"lm_head|embed_out",
-    "project_in": r"project_in",
-    "project_out": r"project_out",
-}
+TOKEN_LIMIT = 8192  # a plan's default
 FUNCTIONS = {
     "silu": functional.silu,
     "gelu": functional.gelu,
     "gelu_tanh": lambda x: functional.gelu(x, approximate="tanh"),
     "relu": functional.relu,
+    "relu2": lambda x: functional.relu(x) ** 2,
 }
 DTYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+ALIASES = {"kimi_k2": "deepseek_v3"}  # which transformers reads only inside Kimi K2.5
 RELEASED_IN_BF16 = ("gpt_oss", "minimax_m2")  # their configs name no type
-
-
-def role_of(name):
-    name = name.removesuffix(".weight")
-    return next((role for role, ends in GEMMS.items() if re.search(rf"(^|\.)({ends})$", name)), None)
-
-
-def build(config):
-    config._attn_implementation = "eager"
-    is_encoder = "bert" in config.model_type and not config.is_decoder
-    has_head = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING and not is_encoder
-    with torch.device("meta"):
-        maker = transformers.AutoModelForCausalLM if has_head else transformers.AutoModel
-        model = maker.from_config(config, dtype=torch.float32).eval()
-        if not has_head and not is_encoder:  # the text part of a multimodal model, whose head is outside it
-            model.lm_head = torch.nn.Linear(*reversed(model.embed_tokens.weight.shape))
-    for module in model.modules():
-        own = [*module.parameters(recurse=False), *module.buffers(recurse=False)]
-        if own and all(weight.numel() < SMALL for weight in module.parameters(recurse=False)):
-            model._init_weights(module.to_empty(device="cpu", recurse=False))
-    return model
-
-
-def matrix_shape(module, weight):
-    n, k = weight.shape[-2:]
-    is_transposed = isinstance(module, transformers.Conv1D) or getattr(module, "is_transposed", False)
-    return (k, n) if is_transposed else (n, k)
-
-
-def gemms_of(model):
-    """Weights that one layer applies to the same input are one GEMM."""
-    layers = collections.defaultdict(dict)
-    for path, module in model.named_modules():
-        for own_name, weight in module.named_parameters(recurse=False):
-            role = role_of(f"{path}.{own_name}")
-            if role and weight.dim() > 1:
-                n, k = matrix_shape(module, weight)
-                layer = layers[role].setdefault("".join(re.findall(r"\d+\.", path)[:1]), {"n": 0, "k": k})
-                layer["n"] += n
-    gemms = {}
-    for role, shapes in layers.items():
-        gemms[role], *others = shapes.values()
-        assert all(other == gemms[role] for other in others)
-    for part in ("up", "down"):  # a shared expert is a dense MLP, unless that has another width
-        shared = gemms.get(f"shared_expert_{part}")
-        if shared and gemms.setdefault(f"mlp_{part}", shared) == shared:
-            del gemms[f"shared_expert_{part}"]
-    return gemms
 
 
 class Run:
@@ -105,7 +48,9 @@ class Run:
         if has_interface and not getattr(model.base_model, "use_alibi", False):
             model.config._attn_implementation = "record"
         with torch.no_grad():
-            model.base_model(torch.full((1, TOKENS), 5), use_cache=False)
+            getattr(model, "model", model.base_model)(
+                torch.full((1, TOKENS), 5), use_cache=False, output_hidden_states=True
+            )
 
     def stand_in_for(self, path, module):
         def answer(x, *_, **__):
@@ -118,17 +63,22 @@ class Run:
 
         if isinstance(module, (torch.nn.Linear, torch.nn.Embedding, transformers.Conv1D)):
             module.forward = answer
+        elif hasattr(module, "self_attn") and hasattr(module, "experts"):  # Gemma 4's layer holds its own
+            module.enable_moe_block = False
         elif hasattr(module, "experts"):
-            module.forward = lambda x: (x, None) if "GptOss" in type(module).__name__ else x
+            module.forward = lambda x: (x, None) if re.match("GptOss|Llama4", type(module).__name__) else x
+        elif hasattr(module, "A_log"):
+            module.forward = lambda hidden_states, *_, **__: hidden_states
+        elif path.endswith(".indexer"):
+            module.forward = lambda **_: torch.zeros(1, TOKENS, 1, dtype=torch.int32)
 
     def record_attention(self, module, query, key, value, mask, **arguments):
         self.attention_calls.append((module, query, key, mask, arguments))
-        return torch.zeros_like(query).transpose(1, 2), None
+        return torch.ones(*query.shape[:3], value.shape[3]).transpose(1, 2), None
 
 
-def window_of(mask):
-    """By bisection, how many positions a late token sees; 0 for all."""
-    last = 1 << 30
+def reach_of(mask, last):
+    """By bisection, how many positions the token at that one sees, up to itself; 0 for all."""
 
     def sees(position):
         return bool(mask(*torch.tensor([0, 0, last, position])))
@@ -142,19 +92,32 @@ def window_of(mask):
     return last - hidden
 
 
+def locality_of(mask):
+    """A window moves with the token. A chunk stays, and its last token sees all of it."""
+    late = 1 << 30
+    reach = reach_of(mask, late)
+    if reach == reach_of(mask, late + 1):
+        return {"window": reach, "chunk": 0}
+    return {"window": 0, "chunk": reach_of(mask, late - reach)}
+
+
 def attention_of(calls):
-    by_window = {}
+    ops = {}
+    has_full = any(not reach_of(call[3], 1 << 30) for call in calls)
     for module, query, key, mask, arguments in calls:
-        by_window[window_of(mask)] = {
+        locality = locality_of(mask)
+        kind = "_sliding" if locality["window"] else "_chunked" if locality["chunk"] else ""
+        keys = {"kv_heads": key.shape[1], "head_dim": query.shape[3]}
+        ops[f"attention{kind if has_full else ''}"] = (keys | locality) | {
             "heads": query.shape[1],
-            "kv_heads": key.shape[1],
-            "head_dim": query.shape[3],
-            "window": window_of(mask),
             "scale": scale_of(module, query, arguments),
             "softcap": arguments.get("softcap") or 0,
             "causal": mask is not None and not mask(*torch.tensor([0, 0, 0, 1])),
+            "sinks": arguments.get("s_aux") is not None,
         }
-    return dict(zip(("attention", "attention_sliding"), map(by_window.get, sorted(by_window)), strict=False))
+        ops[f"cache_write{suffix_of(module)}"] = keys
+        ops |= rotary_of(module, query, key) | head_norms_of(module, query, key)
+    return ops
 
 
 def scale_of(module, query, arguments):
@@ -163,21 +126,24 @@ def scale_of(module, query, arguments):
     return arguments.get("scaling") or 1 / math.sqrt(query.shape[3])
 
 
-def rotary_of(query, key):
+def rotary_of(module, query, key):
     """All tokens had the same q, so values that differ have turned. A turn keeps the length of each pair."""
     first, last = query[0, :, 0], query[0, :, -1]
     turned = (first != last).any(dim=0).nonzero()
     if len(turned) == 0:
         return {}
     size = int(turned.max()) // 2 * 2 + 2
+    if hasattr(module, "use_alternative_attention"):  # Gemma 4's tables turn some pairs by no angle
+        size = query.shape[3]
     lengths = [q[:, :size].reshape(len(q), -1, 2).norm(dim=2) for q in (first, last)]
     shape = {"heads": query.shape[1], "kv_heads": key.shape[1], "head_dim": query.shape[3]}
-    return {"rotary": shape | {"rotary_dim": size, "interleaved": torch.allclose(*lengths, atol=1e-4)}}
+    layout = {"rotary_dim": size, "interleaved": torch.allclose(*lengths, atol=1e-4)}
+    return {f"rotary{suffix_of(module)}": shape | layout}
 
 
-def norm_of(module):
+def norm_of(module, width=None):
     weight = getattr(module, "weight", None)
-    shape = module.normalized_shape if weight is None else weight.shape
+    shape = getattr(module, "normalized_shape", (width,)) if weight is None else weight.shape
     signs = torch.tensor([1.0, -1.0]).repeat(math.prod(shape) // 2).reshape(shape)
     plus_one = weight is not None and not weight.any()
     with torch.no_grad():
@@ -190,17 +156,26 @@ def norm_of(module):
         }
 
 
-def norms_of(model, attention):
+def head_norms_of(attention, query, key):
     norms = {}
-    for path, module in model.named_modules():
-        side = re.search(r"\.([qk])_(layer)?norm", path)
-        name = f"{side[1]}_norm" if side else "norm"
-        if name in norms or not type(module).__name__.endswith("Norm"):
-            continue
-        norm = norms[name] = norm_of(module) | {"heads": 1}
-        if side and norm["width"] == attention["head_dim"]:
-            norm["heads"] = attention["heads" if side[1] == "q" else "kv_heads"]
-            norm["weight_per_head"] |= ".norms." in path
+    for path, module in attention.named_modules():
+        sides = re.match(r"([qk]+)_(layer)?norm", path)
+        for side in sides[1] if sides and type(module).__name__.endswith("Norm") else "":
+            _, heads, _, head_dim = (query if side == "q" else key).shape
+            norm = norms[f"{side}_norm{suffix_of(attention)}"] = norm_of(module, head_dim) | {"heads": 1}
+            if norm["width"] == head_dim:
+                norm["heads"] = heads
+                norm["weight_per_head"] |= ".norms." in path
+    return norms
+
+
+def norms_of(model):
+    inner = r"attn\.|attention\.[qk]|mamba\.|mixer\."
+    modules = (module for path, module in model.named_modules() if not re.search(inner, path))
+    norm = next(module for module in modules if type(module).__name__.endswith("Norm"))
+    norms = {"norm": norm_of(norm) | {"heads": 1}}
+    if holder := first_with(model, "per_layer_projection_norm"):
+        norms["layer_input_norm"] = norm_of(holder.per_layer_projection_norm) | {"heads": len(holder.layers)}
     return norms
 
 
@@ -213,18 +188,46 @@ def activation_of(up, down):
     return {"width": len(down), "function": best, "gated": is_gated} if errors[best] < 2e-5 else None
 
 
+def clamped_swiglu_of(experts, width):
+    up = 8 * torch.randn(1, width)
+    fields = {"function": "swiglu_oai", "gated": True, "limit": experts.limit, "interleaved": True}
+    torch.testing.assert_close(smforge.torch.activation(up, **fields), apply_gate(experts, up))
+    return fields | {"width": width // 2}
+
+
 def activations_of(model, run, gemms):
     found = {}
     if "mlp_down" in run.inputs:
         up = torch.cat([row for _, row in sorted(run.outputs["mlp_up"].items())])
-        found["activation"] = activation_of(up, run.inputs["mlp_down"].flatten(0, -2)[0])
-    experts = next((module.experts for module in model.modules() if hasattr(module, "experts")), None)
+        last = activation_of(up, run.inputs["mlp_down"].flatten(0, -2)[0])
+        for name, gemm in (("activation", "mlp_down"), ("wide_activation", "wide_mlp_down")):
+            found[name] = last and gemm in gemms and last | {"width": gemms[gemm]["k"]}
+        if "layer_input_out" in gemms:
+            found["layer_input_activation"] = last | {"width": gemms["layer_input_out"]["k"]}
+    experts = getattr(block_of(model), "experts", None)
     for name, gemm in (("expert", "expert_up"), ("shared_expert", "shared_expert_up"), ("", "mlp_up")):
         name = f"{name}_activation".lstrip("_")
-        if experts and gemm in gemms and name not in found:
+        if hasattr(experts, "alpha") and gemm in gemms:
+            found[name] = clamped_swiglu_of(experts, gemms[gemm]["n"])
+        elif experts and gemm in gemms and name not in found:
             up = 2 * torch.randn(1, gemms[gemm]["n"])
-            found[name] = activation_of(up[0], experts._apply_gate(up)[0])
+            found[name] = activation_of(up[0], apply_gate(experts, up)[0])
+    if "shared_expert_down" in run.inputs and not experts:
+        up = run.outputs["shared_expert_up"]["input_linear"]
+        found["activation"] = activation_of(up, run.inputs["shared_expert_down"].flatten(0, -2)[0])
     return {name: activation for name, activation in found.items() if activation}
+
+
+def output_gate_of(run):
+    """Attention gave ones, so what reaches the next GEMM is the gate's function alone."""
+    gated = run.inputs["attn_out"].flatten(0, -2)[0] if run.attention_calls else torch.ones(1)
+    if (gated == 1).all():
+        return {}
+    heads = run.attention_calls[-1][1].shape[1]
+    torch.testing.assert_close(
+        gated, run.outputs["qkv"]["q_proj"].view(heads, 2, -1)[:, 1].sigmoid().flatten()
+    )
+    return {"attention_gate": {"width": len(gated), "function": "sigmoid", "gated": True}}
 
 
 def attention_without_interface(model):
@@ -233,25 +236,31 @@ def attention_without_interface(model):
     heads = model.config.num_attention_heads
     scale = getattr(module, "softmax_scale", None) or module.head_dim**-0.5
     shape = {"heads": heads, "kv_heads": heads, "head_dim": module.head_dim}
-    return {"attention": shape | {"window": 0, "scale": scale, "softcap": 0, "causal": True}}
+    return {
+        "attention": shape | {"window": 0, "scale": scale, "softcap": 0, "causal": True},
+        "cache_write": {"kv_heads": heads, "head_dim": module.head_dim},
+    }
 
 
 def config_of(folder: Path) -> transformers.PreTrainedConfig:
     """As the class that saved the weights reads it, where transformers has that class."""
-    config = transformers.AutoConfig.from_pretrained(folder)
+    keys, _ = transformers.PreTrainedConfig.get_config_dict(folder)
+    model_type = keys.pop("model_type")
+    model_type = ALIASES.get(model_type, model_type)
+    config = transformers.CONFIG_MAPPING[model_type].from_dict(copy.deepcopy(keys))
     saved_by = getattr(transformers, (config.architectures or ["?"])[0], None)
     if saved_by is None or saved_by.config_class is type(config):
         return config
-    keys = json.loads((folder / "config.json").read_text())
-    del keys["model_type"]
     return saved_by.config_class(**keys)
 
 
 def observe(folder):
-    """Gives each operation's fields by its name, and the type and context that all of them share."""
+    """Gives the model, and each operation's fields by its name."""
     torch.manual_seed(0)
     outer = config_of(folder)
     config = outer.get_text_config()
+    if config.model_type != outer.model_type and outer.model_type in ("paligemma", "colpali"):
+        config.use_bidirectional_attention = None  # the wrapper's own mask overrides it
     usual_dtype = torch.bfloat16 if config.model_type in RELEASED_IN_BF16 else torch.float16
     shared = {"dtype": DTYPES[outer.dtype or config.dtype or usual_dtype]}
     for key in ("max_position_embeddings", "max_seq_len"):
@@ -260,10 +269,14 @@ def observe(folder):
     model = build(config)
     ops = gemms_of(model)
     run = Run(model)
-    ops |= activations_of(model, run, ops)
-    ops |= attention_of(run.attention_calls) or attention_without_interface(model)
-    for _, query, key, *_ in run.attention_calls:
-        ops |= rotary_of(query, key)
-    ops |= norms_of(model, ops["attention"])
-    ops["cache_write"] = {key: ops["attention"][key] for key in ("kv_heads", "head_dim")}
-    return {name: fields | shared for name, fields in ops.items()}
+    ops |= activations_of(model, run, ops) | norms_of(model) | output_gate_of(run)
+    if ops.pop("kv_b", None):
+        ops |= latent_of(model, run, norm_of)
+    elif "qkv" in ops:
+        ops |= attention_of(run.attention_calls) or attention_without_interface(model)
+    ops |= recurrent_of(model, ops) | experts_of(model, ops)
+    if hasattr(outer, "vlm_config"):  # ColPali
+        ops["project_out"] = {"n": outer.embedding_dim, "k": ops.pop("lm_head")["k"]}
+    choices = ops.get("routing", {}).get("top_k", 1)
+    ops.get("expert_activation", {})["max_tokens"] = TOKEN_LIMIT * choices
+    return model, {name: shared | fields for name, fields in ops.items()}

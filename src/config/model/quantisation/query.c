@@ -12,10 +12,8 @@ smf_status smf_query_module_formats(smf_source source, smf_module_query *modules
     SMF_TRY(smf_model_read_config(source, &arena, &root, &path, error));
     SMF_TRY(smf_node_expect_map(&root, error));
     smf_model model = {0};
-    smf_model_reader in = {&root, &root, &model, &arena, &arena, SMF_OK, error};
-    const smf_node *nested = smf_model_find(&in, &root, "text_config");
-    if (nested && nested->kind == SMF_NODE_MAP)
-        in.config = nested;
+    smf_model_reader in = {&root, &root, &model, &arena, &arena, SMF_OK, error, NULL};
+    in.config = smf_model_text_config(&in);
     smf_scheme scheme;
     smf_scheme_read(&in, path, &scheme);
     for (size_t i = 0; i < count && in.status == SMF_OK && !scheme.is_refused; i++) {

@@ -34,6 +34,10 @@ static bool is_embedding(const char *class_name) {
     return ends_with(class_name, "Embedding") && !strstr(class_name, "Rotary");
 }
 
+static bool names_a_router(const char *entry) {
+    return strstr(entry, "gate") || strstr(entry, "router") || strstr(entry, "weights_proj");
+}
+
 /* A class is also named by nn.Linear, if it derives from that. */
 static const smf_pattern *find_class(smf_scheme *scheme, const smf_patterns *list, const char *class_name) {
     smf_spelling own = {0};
@@ -64,8 +68,7 @@ smf_module_format smf_scheme_format_of(smf_scheme *scheme, const char *name, con
     const smf_pattern *named = find(scheme, &scheme->named, &names);
     /* Lists leave out a router that is no nn.Linear, so only an entry that is meant for it counts. */
     if (names.role == SMF_ROLE_ROUTER)
-        return named && (strstr(named->text, "gate") || strstr(named->text, "router")) ? named->format
-                                                                                       : dense;
+        return named && names_a_router(named->text) ? named->format : dense;
     bool multiplies = is_linear(class_name) || (strcmp(class_name, "Conv1D") == 0 && !scheme->skips_conv1d);
     if (named && (multiplies || strcmp(class_name, "Conv1D") == 0 || is_embedding(class_name)))
         return named->format;

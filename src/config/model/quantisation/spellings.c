@@ -17,10 +17,20 @@ static const char *const nestings[] = {
 static const struct {
     const char *stored, *current, *fused;
 } projections[] = {
-    {"q_proj", "q_proj", "qkv_proj"},       {"k_proj", "k_proj", "qkv_proj"},
-    {"v_proj", "v_proj", "qkv_proj"},       {"gate_proj", "gate_proj", "gate_up_proj"},
-    {"up_proj", "up_proj", "gate_up_proj"}, {"w1", "gate_proj", "gate_up_proj"},
-    {"w3", "up_proj", "gate_up_proj"},      {"w2", "down_proj", "down_proj"},
+    {"q_proj", "q_proj", "qkv_proj"},
+    {"k_proj", "k_proj", "qkv_proj"},
+    {"v_proj", "v_proj", "qkv_proj"},
+    {"gate_proj", "gate_proj", "gate_up_proj"},
+    {"up_proj", "up_proj", "gate_up_proj"},
+    {"w1", "gate_proj", "gate_up_proj"},
+    {"w3", "up_proj", "gate_up_proj"},
+    {"w2", "down_proj", "down_proj"},
+    {"q_a_proj", "q_a_proj", "fused_qkv_a_proj"},
+    {"kv_a_proj_with_mqa", "kv_a_proj_with_mqa", "fused_qkv_a_proj"},
+    {"in_proj_qkv", "in_proj_qkv", "in_proj_qkvz"},
+    {"in_proj_z", "in_proj_z", "in_proj_qkvz"},
+    {"in_proj_b", "in_proj_b", "in_proj_ba"},
+    {"in_proj_a", "in_proj_a", "in_proj_ba"},
 };
 
 /* The rest of the text after the prefix, or NULL. */
@@ -85,7 +95,7 @@ static smf_module_role role_of(const char *name) {
     const char *last = last_part(name);
     if (!has_index(name))
         return smf_lists_word("lm_head embed_out decoder", last) ? SMF_ROLE_HEAD : SMF_ROLE_OUTSIDE;
-    if (smf_lists_word("gate router shared_expert_gate", last) || strstr(name, ".router."))
+    if (smf_lists_word("gate router shared_expert_gate weights_proj", last) || strstr(name, ".router."))
         return SMF_ROLE_ROUTER;
     return strstr(name, ".experts") || strstr(name, ".block_sparse_moe.") ? SMF_ROLE_EXPERT : SMF_ROLE_LAYER;
 }
@@ -93,7 +103,7 @@ static smf_module_role role_of(const char *name) {
 static void spell_multimodal(const char *name, smf_module_names *names) {
     for (size_t given = SMF_NESTING_INSIDE; given < SMF_COUNT_OF(nestings); given++) {
         const char *rest = after(name, nestings[given]);
-        if (!rest || (given == SMF_NESTING_FLAT && !after(rest, "layers.")))
+        if (!rest || (given == SMF_NESTING_FLAT && !after(rest, "layers.") && !after(rest, "per_layer_")))
             continue;
         for (size_t i = SMF_NESTING_INSIDE; i < SMF_COUNT_OF(nestings); i++)
             add_with_holders(names, (smf_nesting)i, nestings[i], rest);
@@ -120,6 +130,11 @@ void smf_spell_module(const char *name, smf_model_shell shell, smf_module_names 
         return;
     }
     add_with_holders(names, SMF_NESTING_ANY, "", name);
+    /* Nemotron stores its layers under backbone, which transformers renames as it loads. */
+    if (after(name, "backbone."))
+        add_with_holders(names, SMF_NESTING_ANY, "model.", after(name, "backbone."));
+    else if (after(name, "model.") && strstr(name, ".mixer."))
+        add_with_holders(names, SMF_NESTING_ANY, "backbone.", after(name, "model."));
     /* GPT-NeoX stores its head as embed_out, which transformers renames as it loads. */
     if (strcmp(name, "embed_out") == 0)
         add_whole(names, SMF_NESTING_ANY, "", "lm_head");

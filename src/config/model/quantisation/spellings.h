@@ -27,7 +27,7 @@ typedef struct smf_spelling {
 typedef enum smf_module_role {
     SMF_ROLE_LAYER,  /* in one of the language model's layers */
     SMF_ROLE_EXPERT, /* a routed expert, or a stack of them */
-    SMF_ROLE_ROUTER,
+    SMF_ROLE_ROUTER, /* or another narrow layer whose results choose or weigh, as an indexer's does */
     SMF_ROLE_HEAD,
     SMF_ROLE_OUTSIDE, /* such as a vision tower or a projection of the embedding */
 } smf_module_role;

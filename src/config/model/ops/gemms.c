@@ -1,4 +1,5 @@
-#include "config/model/gemms.h"
+/* One of a model's GEMMs as operations: one for each format that its layers have. */
+#include "config/model/ops/rank.h"
 
 #include "base/text.h"
 #include "config/limits.h"
@@ -126,8 +127,9 @@ static void note_layers(const char *op, const smf_format_use *served, smf_format
     }
 }
 
-smf_status smf_model_add_gemms(const smf_model *model, const smf_gemm_shape *shape, smf_format_uses uses,
-                               smf_format_uses more, smf_arena *arena, smf_op_list *ops, smf_error *error) {
+static smf_status add_formats(smf_rank *rank, const smf_gemm_shape *shape, smf_format_uses uses,
+                              smf_format_uses more) {
+    smf_arena *arena = rank->arena;
     smf_format_use room[2 * SMF_LIMIT_GEMM_FORMATS] = {0};
     smf_format_uses all = {room, 0};
     merge(&all, uses);
@@ -135,9 +137,7 @@ smf_status smf_model_add_gemms(const smf_model *model, const smf_gemm_shape *sha
     all.count += all.count == 0; /* the zeroed first item is a whole dense GEMM */
     for (const smf_format_use *use = room; use < room + all.count; use++) {
         smf_op_desc op = {
-            .struct_size = sizeof op,
-            .name = name_of(model, shape, &all, use, arena),
-            .kind = SMF_OP_GEMM,
+            .name = name_of(rank->model, shape, &all, use, arena),
             .n = use->slice ? shape->parts[use->slice - 1].n : shape->n,
             .k = shape->k,
             .whole_n = shape->whole_n,
@@ -146,16 +146,26 @@ smf_status smf_model_add_gemms(const smf_model *model, const smf_gemm_shape *sha
             .activation_scales = use->format.activations,
             .zero_points = use->format.zero_points,
             .act_order = use->format.act_order,
-            .gptq_v2 = model->is_gptq_v2 && use->format.weights,
+            .gptq_v2 = rank->model->is_gptq_v2 && use->format.weights,
+            .experts = shape->experts,
+            .top_k = shape->top_k,
+            .grouping = shape->grouping,
         };
-        SMF_TRY(smf_arena_status(arena, error));
-        SMF_TRY(check_blocks(shape, use, &op, error));
-        SMF_TRY(check_split(shape, &op, error));
-        SMF_APPEND(arena, ops->items, ops->count, op);
+        SMF_TRY(smf_arena_status(arena, rank->error));
+        SMF_TRY(check_blocks(shape, use, &op, rank->error));
+        SMF_TRY(check_split(shape, &op, rank->error));
+        smf_rank_add(rank, op.name, shape->experts ? SMF_OP_GROUPED_GEMM : SMF_OP_GEMM, op);
         if (all.count > 1) {
-            note_layers(op.name, use, uses, arena, &ops->notes);
-            note_layers(op.name, use, more, arena, &ops->notes);
+            note_layers(op.name, use, uses, arena, &rank->list->notes);
+            note_layers(op.name, use, more, arena, &rank->list->notes);
         }
     }
     return SMF_OK;
+}
+
+void smf_rank_add_merged_gemm(smf_rank *rank, smf_model_gemm which, smf_model_gemm also,
+                              smf_gemm_shape shape) {
+    const smf_format_uses *formats = rank->model->formats, none = {0};
+    if (rank->status == SMF_OK)
+        rank->status = add_formats(rank, &shape, formats[which], also == which ? none : formats[also]);
 }

@@ -97,7 +97,7 @@ def _norm_fields(module: nn.Module, function: Any) -> NormFields | None:
         return (
             ("layer" if function is nn.LayerNorm.forward else "rms", module.eps, False) if is_served else None
         )
-    is_transformers = getattr(function, "__module__", "").startswith("transformers.models.")
+    is_transformers = (getattr(function, "__module__", None) or "").startswith("transformers.models.")
     if not is_transformers or not type(module).__name__.endswith("Norm") or module._modules:
         return None
     epsilon = getattr(module, "variance_epsilon", getattr(module, "eps", 1e-5))

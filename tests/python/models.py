@@ -82,7 +82,7 @@ FAMILIES = {
     "falcon": {},
     "falcon+grouped": {"new_decoder_architecture": True, "num_kv_heads": 2},
     "mixtral": _EXPERTS,
-    "phimoe": _EXPERTS | {"router_jitter_noise": 0.3, "sliding_window": WINDOW},
+    "phimoe": _EXPERTS | {"router_jitter_noise": 0.3, "sliding_window": WINDOW, "lm_head_bias": True},
     "minimax_m2": _EXPERTS | _HEADS,
     "granitemoe": _EXPERTS | {"attention_multiplier": 0.2},
     "granitemoeshared": _EXPERTS | {"attention_multiplier": 0.2, "shared_intermediate_size": 80},

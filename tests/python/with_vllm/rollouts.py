@@ -5,6 +5,7 @@ usage: rollouts.py JOBS.json RESULTS.json
 
 import json
 import sys
+import traceback
 from pathlib import Path
 
 import torch
@@ -61,6 +62,7 @@ def answer(job):
     try:
         llm = LLM(job["model"], skip_tokenizer_init=True, **DEFAULTS | job.get("options", {}))
     except Exception as refusal:
+        traceback.print_exc()
         cleanup_dist_env_and_memory()
         return {"refusal": f"{type(refusal).__name__}: {refusal}"}
     result = {"first": ways_to_serve(llm, job["prompt"], job["steps"])}

@@ -6,8 +6,8 @@ from models import make
 from quantisers import written
 from serving import COMPILED, PROMPT, assert_equals_the_trainer, run_vllm
 
-# vLLM runs transformers' code for the first, and its own for the others.
-FAMILIES = ["qwen2_moe", "mixtral", "qwen3_moe", "granitemoe", "phimoe", "glm4_moe"]
+# vLLM runs transformers' code for the first three, and its own for the others.
+FAMILIES = ["qwen2_moe", "phimoe", "minimax_m2", "qwen3_moe", "granitemoe", "glm4_moe"]
 QUANTISED = ["gptq-act-order-experts", "ct-mixed-experts", "fp8-stacks"]
 
 
@@ -30,7 +30,7 @@ def one_rank(tmp_path_factory):
     jobs["compiled"] = job(
         saved(folder, "glm4_moe", num_hidden_layers=1, first_k_dense_replace=0), **COMPILED
     )
-    jobs["expert parallel"] = job(jobs["mixtral"]["model"], enable_expert_parallel=True)
+    jobs["expert parallel"] = job(jobs["qwen3_moe"]["model"], enable_expert_parallel=True)
     return run_vllm(folder, jobs)
 
 

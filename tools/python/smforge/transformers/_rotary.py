@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._models.changes import Changes, Forward, own_forward
+from .._models.phimoe import is_phimoe_rotary, phimoe_rotary
 from .._models.unfused import call_unfused
 from ._layout import checked
 
@@ -30,15 +31,6 @@ def _forward(
 ) -> Any:
     positions = checked(position_ids, (position_ids < limit).all(), message)
     return call_unfused(forward, x, positions, *args, **kwargs)
-
-
-def _phimoe_forward(module: nn.Module, x: Tensor, position_ids: Tensor) -> tuple[Tensor, Tensor]:
-    """Its own derives the frequencies again in every call, and reads the longest position on the host."""
-    rope = module.config.rope_parameters
-    scale = module.attention_scaling if rope["rope_type"] == "default" else rope["short_mscale"]
-    angles = position_ids[..., None].float() * module.inv_freq.float()
-    both = torch.cat([angles, angles], -1)
-    return (both.cos() * scale).to(x.dtype), (both.sin() * scale).to(x.dtype)
 
 
 def _apply_in_f32(module: nn.Module, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
@@ -91,8 +83,8 @@ def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
         elif list(rope["short_factor"]) != list(rope["long_factor"]):
             limits[rope["original_max_position_embeddings"]] = "longrope"
     forward = own_forward(module)
-    if is_phimoe := getattr(forward, "__qualname__", "") == "PhimoeRotaryEmbedding.forward":
-        changes.set_forward(module, call_unfused, forward := partial(_phimoe_forward, module))
+    if is_phimoe := is_phimoe_rotary(module):
+        changes.set_forward(module, call_unfused, forward := partial(phimoe_rotary, module))
         if parameters.get("short_mscale") != parameters.get("long_mscale"):
             limits.setdefault(parameters["original_max_position_embeddings"], "mscale")
     if not limits:

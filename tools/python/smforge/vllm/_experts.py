@@ -13,7 +13,7 @@ from vllm.model_executor.layers.fused_moe.config import RoutedScaleMode
 from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
-from vllm.model_executor.layers.linear import RowParallelLinear
+from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear
 
 from .._errors import UnsupportedError
 from .._models.experts import Activation, gpt_oss_activation, run_experts
@@ -160,11 +160,17 @@ def _gemma4_router(router: nn.Module, x: Tensor) -> Tensor:
     return _first(router.proj(gemma4_router_input(router, x)))
 
 
+def _router(linear: LinearBase, runner: Runner, keys: dict[str, Any], x: Tensor) -> tuple[Tensor, ...]:
+    """vLLM takes a router of transformers that derives from nn.Linear for a plain linear layer."""
+    logits = router_logits(runner, x, linear.weight, linear.bias)
+    return logits, *choose(runner, logits, keys, None)
+
+
 def prepare(model: nn.Module, model_config: Any, runner: Runner) -> None:
     """Before the weights are loaded, since the routers' take the type that they have in transformers."""
     config = model_config.hf_text_config
-    layers = [module for module in model.modules() if isinstance(module, MoERunner)]
-    for layer in layers:
+    layers = {x: block for block in model.modules() for x in block.children() if isinstance(x, MoERunner)}
+    for layer, block in layers.items():
         routes_itself = not hasattr(layer, "_moe_state")
         if unserved := next(_unserved(layer, _rule(config), routes_itself), None):
             raise UnsupportedError(
@@ -172,6 +178,8 @@ def prepare(model: nn.Module, model_config: Any, runner: Runner) -> None:
             )
         served = _Served(layer, config, runner)
         layer.forward = served.forward if routes_itself else served.chosen
+        if not routes_itself and isinstance(linear := getattr(block, "router", None), LinearBase):
+            linear.forward = partial(_router, linear, runner, served.keys)
         if served.router is not None:
             served.router.forward = partial(_gemma4_router, served.router)
     unstack_for_gpt_oss(model)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,6 +28,7 @@ from .._models.changes import Changes, own_forward
 from .._models.checkpoint import Checkpoint, is_quantised
 from .._models.expert_layers import serve_experts
 from .._models.layers import serve_layer
+from .._models.phimoe import is_phimoe_rotary, phimoe_rotary
 from .._models.stored_experts import stored_experts
 from .._models.unfused import call_unfused
 from ..torch import Runner, log_softmax
@@ -34,7 +36,7 @@ from . import _attention, _expert_weights, _experts, _linear, _logprobs, _quanti
 
 _log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
 # vLLM's own code for these adds, scales or masks otherwise than transformers' does.
-_ROUND_OTHERWISE = ("cohere", "cohere2", "falcon", "ministral3", "opt")
+_ROUND_OTHERWISE = ("cohere", "cohere2", "falcon", "minimax_m2", "ministral3", "opt", "phimoe")
 _CURE = "serve a model without them, or unset SMFORGE_VLLM"
 
 
@@ -134,6 +136,9 @@ def _serve_module(module: nn.Module, runner: Runner, config: Any, changes: Chang
             module._forward_method = method
             changes.set_forward(module, call_unfused, own_forward(module))
         return method is not None
+    if is_phimoe_rotary(module):
+        changes.set_forward(module, call_unfused, partial(phimoe_rotary, module))
+        return True
     if isinstance(module, Attention) and isinstance(module.impl, _attention.Impl):
         module.impl.runner = runner
         return not module.impl.unserved

@@ -20,6 +20,8 @@ def unserved_lengths(config: Any, max_model_len: int) -> Iterator[str]:
             limit, cure = config.max_position_embeddings, "use a static rope_type, such as yarn"
         elif rope["rope_type"] == "longrope" and list(rope["short_factor"]) != list(rope["long_factor"]):
             limit, cure = rope["original_max_position_embeddings"], "set short_factor to long_factor"
+        elif rope.get("short_mscale") != rope.get("long_mscale"):
+            limit, cure = rope["original_max_position_embeddings"], "set short_mscale to long_mscale"
         else:
             continue
         if max_model_len > limit:

@@ -33,6 +33,7 @@ static smf_status refuse_unsupported(const smf_plan *plan, smf_error *error) {
 static smf_status choose_nvrtc(build *b, const smf_target_plan *target, smf_nvrtc **nvrtc, smf_error *error) {
     smf_nvrtc_need need;
     SMF_TRY(smf_nvrtc_need_of(target->cc, target->min_driver, &need, error));
+    need.is_family_specific = smf_target_is_family_specific(target);
     if (need.min_version < smf_target_oldest_nvrtc(target)) {
         need.min_version = smf_target_oldest_nvrtc(target);
         need.min_version_for = smf_arena_printf(&b->plan.arena, "fp8 on %s", need.min_version_for);
@@ -52,7 +53,29 @@ static smf_status add_toolkit_headers(build *b, const smf_nvrtc *nvrtc, smf_kern
     return SMF_OK;
 }
 
-static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) {
+static void note(const smf_build_options *options, const smf_target_plan *target, const char *text) {
+    smf_error line; /* for its escaping */
+    smf_error_set(&line, SMF_OK, "sm_%d: %s", (int)target->cc, text);
+    if (options->on_note)
+        options->on_note(line.message, options->user);
+}
+
+/* An NVRTC without family targets has their instructions for one architecture at a time. */
+static void narrow_family_code(const smf_build_options *options, smf_target_plan *target) {
+    if (target->nvrtc_version >= SMF_FIRST_NVRTC_WITH_FAMILIES || !smf_target_is_family_specific(target))
+        return;
+    for (smf_kernel *kernel = target->kernels; kernel < target->kernels + target->kernel_count; kernel++)
+        kernel->architecture_specific |= kernel->family_specific;
+    char text[160];
+    smf_format(text, sizeof text,
+               "from NVRTC %s, it runs on sm_%d alone; with NVRTC %s or later it serves its family",
+               smf_cuda_version_text(target->nvrtc_version).text, (int)target->cc,
+               smf_cuda_version_text(SMF_FIRST_NVRTC_WITH_FAMILIES).text);
+    note(options, target, text);
+}
+
+static smf_status add_jobs(build *b, const smf_build_options *options, smf_target_plan *target,
+                           smf_error *error) {
     smf_nvrtc *nvrtc = NULL;
     SMF_TRY(choose_nvrtc(b, target, &nvrtc, error));
     target->nvrtc_version = nvrtc->version;
@@ -60,6 +83,7 @@ static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) 
     target->kernels =
         smf_arena_copy(&b->plan.arena, target->kernels, target->kernel_count, sizeof(smf_kernel));
     SMF_TRY(smf_arena_status(&b->plan.arena, error));
+    narrow_family_code(options, target);
     for (size_t i = 0; i < target->kernel_count; i++)
         SMF_TRY(add_toolkit_headers(b, nvrtc, &target->kernels[i], error));
     for (size_t i = 0; i < target->kernel_count; i++)
@@ -69,13 +93,6 @@ static smf_status add_jobs(build *b, smf_target_plan *target, smf_error *error) 
                                                    .target = target,
                                                    .kernel = &target->kernels[i]};
     return SMF_OK;
-}
-
-static void note(const smf_build_options *options, const smf_target_plan *target, const char *text) {
-    smf_error line; /* for its escaping */
-    smf_error_set(&line, SMF_OK, "sm_%d: %s", (int)target->cc, text);
-    if (options->on_note)
-        options->on_note(line.message, options->user);
 }
 
 /* A target that only `all` named is left out if NVRTC is installed, but none that knows it. */
@@ -122,7 +139,7 @@ static smf_status run(build *b, const smf_build_options *options, smf_engine **e
 
     choose_targets(b, options);
     for (size_t i = 0; i < plan->target_count; i++)
-        SMF_TRY(add_jobs(b, &plan->targets[i], error));
+        SMF_TRY(add_jobs(b, options, &plan->targets[i], error));
     SMF_TRY(smf_run_jobs(b->jobs, b->job_count, options, error));
     for (size_t i = 0; options->on_warning && i < b->job_count; i++)
         if (b->jobs[i].warning)

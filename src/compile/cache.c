@@ -79,7 +79,8 @@ static smf_status key_of(const smf_nvrtc *nvrtc, const smf_translation *translat
     *key = (XXH128_hash_t){0};
     mix(key, smf_arena_printf(arena, ENTRY_FORMAT " zstd %u nvrtc %d %s sm_%d %d options %zu",
                               ZSTD_versionNumber(), nvrtc->version, nvrtc->build_id, (int)translation->target,
-                              translation->architecture_specific, translation->option_count));
+                              translation->architecture_specific + 2 * translation->family_specific,
+                              translation->option_count));
     /* A user's macros can name a header without the text mentioning it. */
     for (size_t i = 0; translation->is_input && i < header_count; i++) {
         is_mixed[i] = true;

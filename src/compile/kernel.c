@@ -45,6 +45,7 @@ static smf_status translation_of(smf_kernel_job *job, smf_translation *translati
                                      .headers = files,
                                      .target = job->target->cc,
                                      .architecture_specific = kernel->architecture_specific,
+                                     .family_specific = kernel->family_specific,
                                      .options = options.items,
                                      .option_count = options.count,
                                      .is_input = is_custom};

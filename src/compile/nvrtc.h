@@ -59,7 +59,7 @@ typedef struct smf_translation {
     const char *file_name;
     const smf_embedded_file *headers; /* may be NULL */
     smf_compute_capability target;
-    bool architecture_specific;
+    bool architecture_specific, family_specific; /* the first outranks the second */
     const char *const *options;
     size_t option_count;
     bool is_input; /* a user wrote it, so a fault in it is SMF_ERROR_INPUT */

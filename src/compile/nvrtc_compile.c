@@ -82,7 +82,9 @@ static int compile_program(const smf_nvrtc *nvrtc, smf_nvrtc_program program, co
 static smf_strings options_of(const smf_nvrtc *nvrtc, const smf_translation *translation, smf_arena *arena) {
     smf_strings options = {0};
     smf_strings_add(&options, arena, "--gpu-architecture=sm_%d%s", (int)translation->target,
-                    translation->architecture_specific ? "a" : "");
+                    translation->architecture_specific ? "a"
+                    : translation->family_specific     ? "f"
+                                                       : "");
     /* Or it lifts the whole process's stack limit while it runs, which does nothing for a thread of ours. */
     smf_strings_add(&options, arena, "--modify-stack-limit=false");
     /* NVRTC's own cache initialises CUDA, and a hit in it loses the log. */

@@ -22,6 +22,7 @@ typedef struct smf_nvrtc_need {
     const char *min_version_for; /* "sm_120", or "fp8 on sm_89" */
     int min_driver;              /* the oldest that must load the result, or 0 */
     int asked_driver;            /* what the profile said, which may be older than the card */
+    bool is_family_specific;
 } smf_nvrtc_need;
 
 /* Lists the libraries at path, else at $SMFORGE_NVRTC, else in the usual folders. Release the toolchain

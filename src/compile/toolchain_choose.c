@@ -15,8 +15,12 @@ smf_status smf_nvrtc_need_of(smf_compute_capability target, int min_driver, smf_
                         "cannot compile for the target %s; `smforge targets` lists them", name);
     }
     /* No such card runs on a driver that does not know it, so that one need not be served. */
-    *need = (smf_nvrtc_need){target, architecture->min_nvrtc, architecture->name,
-                             min_driver ? (int)smf_max(min_driver, architecture->min_driver) : 0, min_driver};
+    *need = (smf_nvrtc_need){target,
+                             architecture->min_nvrtc,
+                             architecture->name,
+                             min_driver ? (int)smf_max(min_driver, architecture->min_driver) : 0,
+                             min_driver,
+                             false};
     return SMF_OK;
 }
 
@@ -104,22 +108,19 @@ static void explain_mismatch(const smf_toolchain *toolchain, const smf_nvrtc_nee
 
 smf_status smf_toolchain_choose(smf_toolchain *toolchain, const smf_nvrtc_need *need, smf_nvrtc **nvrtc,
                                 smf_error *error) {
-    bool found = false;
-    for (size_t i = 0; load_library(toolchain, i); i++) {
+    smf_nvrtc_fit best = SMF_NVRTC_UNFIT;
+    for (size_t i = 0; best != SMF_NVRTC_FITS && load_library(toolchain, i); i++) {
         smf_nvrtc *candidate = &toolchain->loaded[i];
         if (candidate->version < need->min_version)
             continue;
-        smf_nvrtc_fit fit = smf_nvrtc_fit_for(need->target, need->min_driver, candidate->version);
-        if (fit == SMF_NVRTC_FITS) {
+        smf_nvrtc_fit fit =
+            smf_nvrtc_fit_for(need->target, need->min_driver, need->is_family_specific, candidate->version);
+        if (fit > best) {
             *nvrtc = candidate;
-            return SMF_OK;
-        }
-        if (!found && fit == SMF_NVRTC_FITS_CUBINS) {
-            *nvrtc = candidate;
-            found = true;
+            best = fit;
         }
     }
-    if (found)
+    if (best != SMF_NVRTC_UNFIT)
         return SMF_OK;
     if (toolchain->loaded_count == 0)
         explain_absence(toolchain, error);

@@ -189,9 +189,7 @@ static void settle_digest(const smf_config *config, smf_arena *arena, smf_build_
 }
 
 static void derive_for_card(smf_target_spec *target) {
-    unsigned features = smf_architecture_find(target->cc)->features;
-    if (!target->device.capabilities.tensor_cores)
-        features &= ~(unsigned)(SMF_FEATURE_TENSOR_CORES | SMF_FEATURE_FP8_MMA);
+    unsigned features = smf_planned_features(smf_architecture_find(target->cc), &target->device);
     for (smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
         if (smf_kind_of(op->kind)->derive)
             smf_kind_of(op->kind)->derive(op, features);

@@ -24,7 +24,7 @@ typedef struct question {
 
 /* What holds for all kernels of a target together. */
 typedef struct target_code {
-    bool has_cubins, has_ptx, is_architecture_specific;
+    bool has_cubins, has_ptx, is_architecture_specific, is_family_specific;
     int64_t shared_bytes;
     int32_t threads;
 } target_code;
@@ -45,6 +45,7 @@ static target_code code_of(const smf_target_plan *target) {
         code.has_cubins &= kernel->cubin.bytes != NULL;
         code.has_ptx &= kernel->ptx.bytes != NULL;
         code.is_architecture_specific |= kernel->architecture_specific;
+        code.is_family_specific |= kernel->family_specific;
         code.shared_bytes = smf_max(code.shared_bytes, smf_kernel_shared_bytes(kernel));
         code.threads = (int32_t)smf_max(code.threads, kernel->threads);
     }
@@ -58,6 +59,11 @@ static bool architecture_fits(const question *q, smf_compute_capability cc, cons
         allowed = smf_architecture_serving(q->cc)->shared_optin_per_block;
     if (cc > q->cc)
         smf_text_append(why, "its code is newer than the card");
+    else if (code->is_family_specific && !smf_cubin_carries_over(cc, q->cc))
+        smf_text_append(why, "it uses instructions that only the family of sm_%d has", (int)cc);
+    else if (code->is_family_specific && code->is_architecture_specific && cc != q->cc)
+        smf_text_append(why, "its kernels run on sm_%d alone, and NVRTC %s is the first to serve its family",
+                        (int)cc, smf_cuda_version_text(SMF_FIRST_NVRTC_WITH_FAMILIES).text);
     else if (code->is_architecture_specific && cc != q->cc)
         smf_text_append(why, "it uses instructions that only sm_%d has", (int)cc);
     else if (code->shared_bytes > allowed)

@@ -54,7 +54,9 @@ static void append_rebuild(smf_text *text, const smf_plan *plan, const smf_refus
     const smf_target_plan *own = smf_engine_target(refusal->engine, serving->cc);
     bool needs_ptx = !smf_cubin_carries_over(serving->cc, cc);
     const char *joint = " with";
-    if (!own)
+    if (!own && needs_ptx && (serving->features & SMF_FEATURE_TCGEN05)) /* its own plan would not run there */
+        smf_text_append(text, "add this card, saved by `smforge probe --json`, to targets and ");
+    else if (!own)
         smf_text_append(text, "add %s to targets and ", serving->name);
     smf_text_append(text, "rebuild");
     if (needs_ptx && plan->target_count > 0 && !(own ? own : plan->targets)->keep_ptx) {
@@ -123,6 +125,11 @@ void smf_append_cure(smf_text *text, const smf_plan *plan, const smf_refusal *re
         smf_text_append(text, "bind the target sm_%d instead", (int)serving);
     else if (own && refusal->is_forbidden)
         smf_text_append(text, "drop the bind options that forbid its code");
+    else if (own && smf_target_is_family_specific(own) &&
+             own->nvrtc_version < SMF_FIRST_NVRTC_WITH_FAMILIES && serving != cc &&
+             smf_cubin_carries_over(serving, cc))
+        smf_text_append(text, "rebuild with NVRTC %s or later",
+                        smf_cuda_version_text(SMF_FIRST_NVRTC_WITH_FAMILIES).text);
     else if (!own || (!own->keep_ptx && !smf_cubin_carries_over(serving, cc)))
         append_rebuild(text, plan, refusal, driver);
     else

@@ -13,7 +13,8 @@ static const char *build_id(const smf_target_plan *target) {
 static smf_nvrtc_fit fit_of(const smf_target_plan *target, int nvrtc_version) {
     if (nvrtc_version < smf_target_oldest_nvrtc(target))
         return SMF_NVRTC_UNFIT;
-    return smf_nvrtc_fit_for(target->cc, target->min_driver, nvrtc_version);
+    return smf_nvrtc_fit_for(target->cc, target->min_driver, smf_target_is_family_specific(target),
+                             nvrtc_version);
 }
 
 /* Above 0 if the target's own NVRTC suits it better than the other's, and below 0 if worse. */
@@ -73,7 +74,7 @@ bool smf_parts_predate(smf_parts parts, smf_compute_capability cc) {
     for (size_t p = 0; p < parts.count; p++) {
         const smf_plan *part = smf_engine_plan(parts.items[p]);
         for (size_t t = 0; t < part->target_count; t++) {
-            if (smf_nvrtc_fit_for(cc, 0, part->targets[t].nvrtc_version) != SMF_NVRTC_UNFIT)
+            if (smf_nvrtc_fit_for(cc, 0, false, part->targets[t].nvrtc_version) != SMF_NVRTC_UNFIT)
                 return false;
             has_nvrtc = true;
         }

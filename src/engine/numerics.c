@@ -10,12 +10,15 @@ enum {
     SIGNATURE_BYTES = 256
 };
 
+static const char *const instructions[] = {
+    [SMF_MMA_WARP] = "mma", [SMF_MMA_WARPGROUP] = "wgmma", [SMF_MMA_TCGEN05] = "tcgen05"};
+
 static void append_rounding(smf_text *text, const smf_numerics *numerics, smf_dtype input,
                             smf_compute_capability runs_on) {
     const smf_architecture *architecture = smf_architecture_find(runs_on);
     bool is_fp8 = input == SMF_DTYPE_FP8_E4M3 || numerics->mma_k == SMF_FP8_MMA_K;
     smf_mma_rounding rounding = {0};
-    if (architecture)
+    if (architecture && numerics->mma != SMF_MMA_TCGEN05) /* no recording shows how that one rounds */
         rounding = is_fp8 ? architecture->rounding_fp8 : architecture->rounding_16bit;
     /* Where wgmma is the native fp8 instruction, mma.sync is emulated and rounds otherwise. */
     bool is_emulated = is_fp8 && numerics->mma == SMF_MMA_WARP && architecture &&
@@ -24,7 +27,7 @@ static void append_rounding(smf_text *text, const smf_numerics *numerics, smf_dt
         smf_text_append(text, "/g%df%d", (int)smf_min(numerics->mma_k, rounding.group),
                         rounding.fraction_bits);
     else /* With no model of the rounding, only the very same instruction is known to agree. */
-        smf_text_append(text, "/%s-k%d", numerics->mma == SMF_MMA_WARP ? "mma" : "wgmma", numerics->mma_k);
+        smf_text_append(text, "/%s-k%d", instructions[numerics->mma], numerics->mma_k);
 }
 
 size_t smf_numerics_format(const smf_numerics *numerics, smf_dtype input, smf_compute_capability runs_on,

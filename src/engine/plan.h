@@ -51,9 +51,10 @@ typedef struct smf_kernel {
     const char *source;         /* under kernels/, or as a user named it */
     smf_strings defines;        /* NAME=VALUE */
     bool architecture_specific; /* compiled for sm_90a rather than sm_90 */
-    int32_t threads;            /* 0 for a user's */
-    int32_t shared_bytes;       /* dynamic */
-    int32_t register_budget;    /* for each thread; the build fails past it */
+    bool family_specific;    /* for sm_100f; a build whose NVRTC has no such target sets the flag above too */
+    int32_t threads;         /* 0 for a user's */
+    int32_t shared_bytes;    /* dynamic */
+    int32_t register_budget; /* for each thread; the build fails past it */
     smf_custom_part custom;
 
     /* Set by the build. */
@@ -108,6 +109,7 @@ typedef enum smf_mma_kind {
     SMF_MMA_NONE = 0,
     SMF_MMA_WARP = 1,      /* mma.sync */
     SMF_MMA_WARPGROUP = 2, /* wgmma */
+    SMF_MMA_TCGEN05 = 3,
 } smf_mma_kind;
 
 /* All that fixes the arithmetic behind one output value. How the instruction rounds depends on the device. */
@@ -193,6 +195,13 @@ struct smf_plan {
     smf_strings unsupported;       /* what would be computed wrongly; smf_build refuses a plan with any */
     smf_inputs inputs;             /* the files that it was made from; no engine file holds them */
 };
+
+static inline bool smf_target_is_family_specific(const smf_target_plan *target) {
+    for (size_t i = 0; i < target->kernel_count; i++)
+        if (target->kernels[i].family_specific)
+            return true;
+    return false;
+}
 
 /* NULL if the target has no kernel of that name. */
 const smf_kernel *smf_target_kernel(const smf_target_plan *target, const char *name);

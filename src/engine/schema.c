@@ -126,6 +126,7 @@ static const smf_stored_field kernel_fields[] = {
     ONE(9, INTEGER, static_shared_bytes),
     ONE(10, BLOB, cubin),
     ONE(11, BLOB, ptx),
+    ONE(12, INTEGER, family_specific),
     ONE(32, TEXT, custom.entry),
     ONE(33, INTEGER, custom.alternative),
     ONE(34, TEXT, custom.require),

@@ -19,6 +19,8 @@ static const char *why_instructions_are_missing(const smf_problem *problem, cons
     for (unsigned feature = 1; feature <= missing; feature <<= 1)
         if (missing & feature)
             smf_text_append_item(&names, ", ", smf_feature_name((smf_feature)feature));
+    if (!missing && (variant->family->features & SMF_FEATURE_TCGEN05) && !smf_has_tcgen05(problem))
+        return "tcgen05 kernels are for the targets sm_100, sm_103 and sm_110, on cards of their families";
     return missing ? smf_arena_printf(problem->arena, "needs %s, which %s lacks", buffer,
                                       problem->architecture->name)
                    : NULL;

@@ -10,6 +10,10 @@
 
 #include <smforge/builder.h>
 
+enum {
+    MOST_NAMED_OPS = 8
+};
+
 static void write_route(smf_json out, const smf_target_plan *target, const smf_op_plan *op,
                         const smf_route *route) {
     smf_json rows = smf_json_array(out, "rows");
@@ -100,6 +104,7 @@ static void write_kernel(smf_json out, smf_json seen, const smf_kernel *kernel) 
     smf_json_string(out, "source", kernel->source);
     smf_json_strings(out, "defines", &kernel->defines);
     smf_json_bool(out, "architecture_specific", kernel->architecture_specific);
+    smf_json_bool(out, "family_specific", kernel->family_specific);
     smf_json_integer(out, "threads", kernel->threads);
     smf_json_integer(out, "shared_bytes", smf_kernel_shared_bytes(kernel));
     smf_json_integer(out, "register_budget", kernel->register_budget);
@@ -114,15 +119,37 @@ static void write_kernel(smf_json out, smf_json seen, const smf_kernel *kernel) 
     smf_json_integer(out, "stored_bytes", (int64_t)(kernel->cubin.stored_size + kernel->ptx.stored_size));
 }
 
+static bool uses_warp_products(const smf_op_plan *op) {
+    for (size_t i = 0; i < op->route_count; i++)
+        if (op->routes[i].numerics.mma == SMF_MMA_WARP)
+            return true;
+    return false;
+}
+
+static void note_warp_products(smf_json notes, const smf_target_plan *target) {
+    SMF_SCOPED_ARENA(arena);
+    const char *names = NULL;
+    size_t count = 0;
+    for (const smf_op_plan *op = target->ops; op < target->ops + target->op_count; op++)
+        if (uses_warp_products(op) && ++count <= MOST_NAMED_OPS)
+            names = names ? smf_arena_printf(&arena, "%s, %s", names, op->desc.name) : op->desc.name;
+    if (count > MOST_NAMED_OPS)
+        names = smf_arena_printf(&arena, "%s and %zu more", names, count - MOST_NAMED_OPS);
+    if (names)
+        smf_json_string(notes, NULL,
+                        smf_arena_printf(&arena,
+                                         "served by mma.sync, well below the peak of tcgen05 in prefill: %s",
+                                         names));
+    *notes.failed |= arena.failed;
+}
+
 /* Unlike a warning, a note has no cure, and so never fails --strict. */
 static void write_notes(smf_json notes, const smf_target_plan *target) {
     const smf_architecture *architecture = smf_architecture_find(target->cc);
     for (size_t i = 0; i < target->notes.count; i++)
         smf_json_string(notes, NULL, target->notes.items[i]);
     if (architecture && (architecture->features & SMF_FEATURE_TCGEN05))
-        smf_json_string(
-            notes, NULL,
-            "served by mma.sync, so prefill stays well below the peak of its tcgen05 tensor cores");
+        note_warp_products(notes, target);
 }
 
 void smf_known_faults_write(smf_json list, const smf_target_plan *target) {

@@ -118,6 +118,16 @@ unsigned smf_device_features(const smf_device_properties *device) {
     return architecture->cc == cc ? architecture->features : architecture->features & ~(unsigned)RT;
 }
 
+unsigned smf_planned_features(const smf_architecture *architecture, const smf_device_properties *device) {
+    unsigned features = architecture->features;
+    if (!device->capabilities.tensor_cores)
+        features &= ~(unsigned)(SMF_FEATURE_TENSOR_CORES | SMF_FEATURE_FP8_MMA | TC5);
+    /* A card outside the target's family needs portable PTX. sm_107 is what serves unknown successors so. */
+    if (architecture->cc == SMF_CC_SM107 || !smf_cubin_carries_over(architecture->cc, smf_device_cc(device)))
+        features &= ~(unsigned)TC5;
+    return features;
+}
+
 const char *smf_feature_name(smf_feature feature) {
     switch (feature) {
     case SMF_FEATURE_CP_ASYNC: return "cp.async";
@@ -137,13 +147,17 @@ const char *smf_feature_name(smf_feature feature) {
     return "an unknown feature";
 }
 
-smf_nvrtc_fit smf_nvrtc_fit_for(smf_compute_capability target, int min_driver, int nvrtc_version) {
+smf_nvrtc_fit smf_nvrtc_fit_for(smf_compute_capability target, int min_driver, bool is_family_specific,
+                                int nvrtc_version) {
     const smf_architecture *architecture = smf_architecture_find(target);
     if (architecture && nvrtc_version < architecture->min_nvrtc)
         return SMF_NVRTC_UNFIT;
     /* No such card runs on a driver that does not know it, so that one need not be served. */
     int64_t oldest = smf_max(min_driver, architecture ? architecture->min_driver : 0);
-    if (min_driver == 0 || nvrtc_version <= oldest)
-        return SMF_NVRTC_FITS;
-    return nvrtc_version / 1000 == oldest / 1000 ? SMF_NVRTC_FITS_CUBINS : SMF_NVRTC_UNFIT;
+    bool loads_ptx = min_driver == 0 || nvrtc_version <= oldest;
+    if (!loads_ptx && nvrtc_version / 1000 != oldest / 1000)
+        return SMF_NVRTC_UNFIT;
+    if (is_family_specific && nvrtc_version < SMF_FIRST_NVRTC_WITH_FAMILIES)
+        return SMF_NVRTC_FITS_OWN_DEVICE;
+    return loads_ptx ? SMF_NVRTC_FITS : SMF_NVRTC_FITS_CUBINS;
 }

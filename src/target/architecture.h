@@ -21,7 +21,8 @@ typedef enum smf_feature {
 } smf_feature;
 
 enum {
-    SMF_MAX_ARCHITECTURES = 16 /* no fewer than the table has rows */
+    SMF_MAX_ARCHITECTURES = 16,            /* no fewer than the table has rows */
+    SMF_FIRST_NVRTC_WITH_FAMILIES = 12090, /* targets such as sm_100f */
 };
 
 /* A tensor core adds group products at a time, each cut to fraction_bits below the largest. */
@@ -53,10 +54,13 @@ const smf_architecture *smf_architecture_serving(smf_compute_capability cc);
 /* Today's number for a compute capability: CUDA 13 renamed Thor from 101 to 110. */
 int smf_architecture_renumbered(int cc);
 bool smf_is_tegra(smf_compute_capability cc);
-/* Whether a cubin without architecture-specific instructions runs on another compute capability. */
+/* Whether a cubin without architecture-specific instructions runs on another compute capability. Code for
+ * a family, cubin or PTX, runs on just the same ones. */
 bool smf_cubin_carries_over(smf_compute_capability from, smf_compute_capability to);
 /* The smf_feature bits of any device, served or not. */
 unsigned smf_device_features(const smf_device_properties *device);
+/* Those of the architecture that a plan for this card may use. */
+unsigned smf_planned_features(const smf_architecture *architecture, const smf_device_properties *device);
 /* "cp.async", "wgmma" and so on. */
 const char *smf_feature_name(smf_feature feature);
 
@@ -67,11 +71,13 @@ static inline smf_compute_capability smf_device_cc(const smf_device_properties *
 /* How well an NVRTC suits a target, from worst to best. A build takes the first best one that it finds. */
 typedef enum smf_nvrtc_fit {
     SMF_NVRTC_UNFIT,
+    SMF_NVRTC_FITS_OWN_DEVICE, /* code for a family runs only on the target's own compute capability */
     SMF_NVRTC_FITS_CUBINS, /* the oldest driver loads cubins of its own major version, but not newer PTX */
     SMF_NVRTC_FITS,
 } smf_nvrtc_fit;
 
 /* min_driver is the profile's, or 0. */
-smf_nvrtc_fit smf_nvrtc_fit_for(smf_compute_capability target, int min_driver, int nvrtc_version);
+smf_nvrtc_fit smf_nvrtc_fit_for(smf_compute_capability target, int min_driver, bool is_family_specific,
+                                int nvrtc_version);
 
 #endif

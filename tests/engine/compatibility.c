@@ -104,6 +104,23 @@ Test(compatibility, a_plan_must_fit_and_specific_code_stays_home) {
                  "instructions that only sm_90 has");
 }
 
+Test(compatibility, family_code_serves_its_family_alone) {
+    smf_plan *plan = TOY_PLAN(SMF_CC_SM100);
+    plan->targets->kernels->family_specific = true;
+    assert_binds(plan, "b200", SMF_CC_SM100, SMF_CODE_CUBIN);
+    assert_binds(plan, "b300", SMF_CC_SM100, SMF_CODE_CUBIN);
+    ASSERT_FAILS(check(plan, "thor", "13.0"), SMF_ERROR_UNSUPPORTED, "add sm_110 to targets");
+    ASSERT_FAILS(check(plan, "rtx-5090", "13.0"), SMF_ERROR_UNSUPPORTED, "only the family of sm_100 has");
+    plan->targets->kernels->cubin = (smf_blob){0};
+    assert_binds(plan, "b300", SMF_CC_SM100, SMF_CODE_PTX);
+
+    plan->targets->nvrtc_version = 12080;
+    plan->targets->kernels->architecture_specific = true;
+    assert_binds(plan, "b200", SMF_CC_SM100, SMF_CODE_PTX);
+    ASSERT_FAILS(check(plan, "b300", "13.0"), SMF_ERROR_UNSUPPORTED,
+                 "add sm_103 to targets and rebuild with NVRTC 12.9 or later");
+}
+
 Test(compatibility, cubins_need_the_major_version_and_ptx_the_minor_too) {
     smf_plan *plan = TOY_PLAN(SMF_CC_SM80);
     ASSERT_FAILS(check(plan, "a100", "12.4"), SMF_ERROR_UNSUPPORTED,

@@ -13,7 +13,7 @@ smf_plan *rich_plan(void) {
 
     smf_kernel *kernel = target->kernels;
     kernel->defines = (smf_strings){texts, 2};
-    kernel->architecture_specific = true;
+    kernel->architecture_specific = kernel->family_specific = true;
     kernel->shared_bytes = 70000, kernel->static_shared_bytes = 48;
     kernel->register_budget = 168, kernel->registers = 99;
 

@@ -82,6 +82,10 @@ smf_status kernels_fit_the_device(const sample *drawn, smf_plan *plan, smf_error
         REQUIRE(kernel->threads % 32 == 0 && kernel->threads <= device->max_threads_per_block &&
                     kernel->register_budget <= 255 && registers_taken(kernel) <= registers,
                 "%s has %d threads of %d registers", kernel->name, kernel->threads, kernel->register_budget);
+        REQUIRE(!kernel->family_specific ||
+                    (plan->targets->cc >= SMF_CC_SM100 &&
+                     smf_cubin_carries_over(plan->targets->cc, smf_device_cc(device))),
+                "%s needs a card of its target's family", kernel->name);
         REQUIRE(!kernel->architecture_specific || plan->targets->cc == SMF_CC_SM90, "%s needs sm_90a",
                 kernel->name);
     }

@@ -80,6 +80,7 @@ void verify_machine_schedule(const verify_machine *machine, uint64_t seed, uint6
 static smf_sim_mma simulated_instruction(smf_mma_kind kind) {
     switch (kind) {
     case SMF_MMA_WARPGROUP: return SMF_SIM_WGMMA;
+    case SMF_MMA_TCGEN05: return SMF_SIM_TCGEN05;
     case SMF_MMA_NONE:
     case SMF_MMA_WARP: break;
     }

@@ -244,12 +244,11 @@ def test_what_has_no_kernel_is_refused_by_name(family, changes, message):
         patch(make(family, **changes))
 
 
-@pytest.mark.parametrize("allow_missed", [False, True])
-def test_an_image_is_refused(allow_missed):
+def test_a_vision_tower_is_refused():
     model = make("gemma3")
-    patch(model, allow_missed=allow_missed)
+    patch(model)
     ids = torch.tensor([[5, 1, 1, 1, 1, 6]])
-    with pytest.raises(smforge.Error, match="another kind" if allow_missed else "vision_tower"):
+    with pytest.raises(smforge.Error, match="vision_tower.*encode_images"):
         model(input_ids=ids, pixel_values=torch.ones(1, 3, 28, 28), token_type_ids=(ids == 1).long())
 
 

@@ -27,6 +27,8 @@ _ACTIVATIONS = {
     activations.ReLUSquaredActivation.forward: "relu2",
 }
 
+_PROBED_WIDTH = 8  # of a norm without weights, which takes any
+
 NormFields = tuple[str, float, bool]  # type, epsilon, weight_plus_one
 _norms_by_class: dict[object, NormFields | None] = {}
 
@@ -38,7 +40,11 @@ def fused_group(name: str) -> tuple[str, ...]:
 def fused_width(name: str, siblings: Mapping[str, Any], size: str = "out_features") -> int | None:
     """The whole_n of the linear layer of that name, or None if it is fused with no other."""
     group = fused_group(name)
-    widths = [getattr(siblings.get(member), size, 0) for member in group]
+    layers = {
+        "v_proj": siblings.get("k_proj"),
+        **siblings,
+    }  # where keys are values too, a server stacks k twice
+    widths = [getattr(layers.get(member), size, 0) for member in group]
     return sum(widths) if group and all(widths) else None
 
 
@@ -104,6 +110,8 @@ def _norm_fields(module: nn.Module, function: Any) -> NormFields | None:
     shape = getattr(getattr(module, "weight", None), "shape", None) or getattr(
         module, "normalized_shape", None
     )
+    if not shape and type(module).__name__.endswith("RMSNorm") and not module._parameters:
+        shape = (_PROBED_WIDTH,)
     if not shape or not epsilon:
         return None
     key = (function, epsilon, len(shape), *(name for name, _ in module.named_parameters()))

@@ -17,6 +17,7 @@ from ..torch._library import define
 from ..torch._shapes import Arguments
 from .changes import Forward
 
+_NARROW_TYPES = (torch.float16, torch.bfloat16)
 _FUNCTIONS = ("add", "sub", "mul", "div", "cos", "sin", "tanh", "log")
 _METHODS = (
     {name: name for name in (*_FUNCTIONS, "__rsub__", "__rdiv__")}
@@ -52,6 +53,8 @@ class _Unfused(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         if func is torch.ops.higher_order.tag_activation_checkpoint:  # its body would run outside this mode
             return func(partial(call_unfused, args[0]), *args[1:], **(kwargs or {}))
+        if name == "float" and not kwargs and getattr(args[0], "dtype", None) in _NARROW_TYPES:
+            return _elementwise(name, args[0], None, None)  # or the rounding just before it would be dropped
         method = _METHODS.get(name) or _IN_PLACE_METHODS.get(name)
         if method is None or kwargs or not isinstance(args[0], Tensor):
             return func(*args, **(kwargs or {}))

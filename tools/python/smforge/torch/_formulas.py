@@ -60,7 +60,8 @@ def visible(
         sees = sees & (keys <= (queries if span_ends is None else queries.maximum(span_ends[..., None] - 1)))
     if chunk := call.get("chunk"):
         sees = sees & (keys // chunk == queries // chunk)
-    return sees & ((keys - queries).abs() < call["window"]) if call["window"] else sees
+    distances = (queries - keys).abs() if call["causal"] is False else queries - keys
+    return sees & (distances < call["window"]) if call["window"] else sees
 
 
 def _pages(call: Arguments, name: str, table: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ _TYPES = ("kind", "dtype", "weight_dtype", "output_dtype")
 _SLICING_FIELDS = {
     "gemm": ("n",),
     "grouped_gemm": ("n", "experts", "top_k", "grouping"),
-    "attention": ("heads", "kv_heads"),
+    "attention": ("heads", "kv_heads", "spans"),
     "latent_attention": ("heads",),
     "norm": ("heads",),
     "activation": ("width", "gated"),

@@ -5,9 +5,10 @@ model = smforge.transformers.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruc
 """
 
 from .._models.audit import Coverage
+from ._images import encode_images
 from ._load import from_pretrained
 from ._patch import patch
 
-__all__ = ["Coverage", "from_pretrained", "patch"]
+__all__ = ["Coverage", "encode_images", "from_pretrained", "patch"]
 
 Coverage.__module__ = __name__

@@ -84,10 +84,14 @@ def _kv_heads(config: Any) -> int:
 
 
 def use_fp8_cache(decoder: PreTrainedModel, checkpoint: Checkpoint | None) -> None:
-    heads, place = _kv_heads(decoder.config), next(decoder.parameters()).device
+    place, by_layer_type = next(decoder.parameters()).device, dict[object, Tensor]()
     for module in decoder.modules():
         if type(module).__name__.endswith("Attention") and getattr(module, "layer_idx", None) is not None:
+            heads = _kv_heads(decoder.config.per_layer_config[module.layer_idx])
             scales = checkpoint.cache_scales(module.layer_idx, heads) if checkpoint else torch.ones(2, heads)
+            if getattr(module, "is_kv_shared_layer", False):  # it reads what the last of its type wrote
+                scales = by_layer_type[module.layer_type].clone()
+            by_layer_type[getattr(module, "layer_type", None)] = scales
             # As integers, they stay in f32 through model.to(dtype).
             bits = scales.float().view(torch.int32).to(place)
             module.register_buffer("smforge_cache_scales", bits, persistent=checkpoint is not None)

@@ -12,6 +12,7 @@ from .._models.unfused import call_unfused
 from ._attention import NAME
 from ._cache import let_grow
 from ._layout import checked, packed_layout
+from ._spans import Rule, rule_of, take_spans
 
 _MROPE_AXES_WITH_TEXT = 4  # Qwen's vision-language models put the text's positions before their own three
 _PACKED_BESIDE_A_MASK = (
@@ -61,6 +62,7 @@ def _forward(
     decoder: nn.Module,
     names: tuple[str, ...],
     is_decoder: bool,
+    spans: Rule | None,
     /,
     *args: object,
     **kwargs: Any,
@@ -79,6 +81,10 @@ def _forward(
         raise UnsupportedError(
             "smforge's attention never forms its weights; ask a stock model for output_attentions"
         )
+    if spans:
+        take_spans(spans, inputs, cache)
+    if is_decoder and "logits_to_keep" in names:  # Gemma 4 would drop queries, and slice the layout as a mask
+        inputs["logits_to_keep"] = 0
     if is_decoder or inputs.get("token_type_ids") is None:  # otherwise the model may mask images
         _lay_out_packed_rows(inputs, cache, decoder)
     return call_unfused(forward, **inputs)
@@ -89,4 +95,4 @@ def prepare_inputs(model: nn.Module, decoder: nn.Module, changes: Changes) -> No
     forward = own_forward(model)
     parameters = inspect.signature(forward).parameters.values()
     names = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD)
-    changes.set_forward(model, _forward, forward, decoder, names, model is decoder)
+    changes.set_forward(model, _forward, forward, decoder, names, model is decoder, rule_of(model))

@@ -18,7 +18,7 @@ from ..torch._shapes import Arguments
 _PACKED_TABLES = 3
 
 OWN_MASK = (
-    "smforge's attention serves causal, windowed and full masks, with padding or packing, and this mask is "
+    "smforge's attention serves causal, windowed, chunked and full masks, with padding or packing, and this mask is "
     "another kind; pass a 2-D attention_mask, or position_ids that restart with each packed sequence"
 )
 _FORGOTTEN_KEYS = (
@@ -85,6 +85,15 @@ class PackedRows(NamedTuple):
     def read(layout: Tensor, batch: int) -> "PackedRows":
         starts, lengths, sequences = layout[0, 0]
         return PackedRows(starts, lengths[:-1], sequences[:-1].view(batch, -1))
+
+    @property
+    def query_positions(self) -> Tensor:
+        indices = torch.arange(self.sequences.numel(), device=self.sequences.device)
+        return indices.view(self.sequences.shape) - self.query_starts[self.sequences]
+
+    @property
+    def key_positions(self) -> Tensor:
+        return self.query_positions
 
 
 def is_layout(mask: object) -> bool:

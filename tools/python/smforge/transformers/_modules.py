@@ -1,6 +1,8 @@
 """Serves, trusts or watches each module of a model, also one that is added later."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +17,8 @@ from .._models.expert_layers import serve_experts
 from .._models.layers import fused_width, serve_layer
 from .._models.unfused import call_unfused
 from ..torch import Runner
+from ._llama4 import serve_llama4
+from ._retrieval import serve_retrieval
 from ._rotary import fix_frequencies
 
 CURE = "replace them with layers of torch.nn, or accept that with allow_missed=True"
@@ -55,6 +59,19 @@ def is_plain(module: nn.Module) -> bool:
     )
 
 
+_is_unwatched = ContextVar("is_unwatched", default=False)
+
+
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a caller that keeps PyTorch's kernels from depending on the batch."""
+    token = _is_unwatched.set(True)
+    try:
+        yield
+    finally:
+        _is_unwatched.reset(token)
+
+
 def _watched(module: nn.Module, forward: Forward, /, *args: object, **kwargs: object) -> Any:
     """Another batch may take another branch of code that smforge does not know."""
     described = f"{module._smforge.name} ({module.__class__.__name__})"
@@ -62,14 +79,18 @@ def _watched(module: nn.Module, forward: Forward, /, *args: object, **kwargs: ob
         if not hasattr(module, "_smforge_has_run"):
             raise UnsupportedError(f"{described} has not been checked yet; run it once before compiling it")
         return call_unfused(forward, *args, **kwargs)
+    if _is_unwatched.get():
+        return forward(*args, **kwargs)
     if isinstance(module, PreTrainedModel) and kwargs.get("labels") is not None:
         return forward(*args, **kwargs)  # the loss is PyTorch's
+    sees_images = getattr(module, "main_input_name", None) == "pixel_values" or "pixel_values" in kwargs
+    cure = "pass mm_encoder_outputs from smforge.transformers.encode_images" if sees_images else "avoid it"
 
     def refuse(operator: str | None) -> None:
         if operator:
             raise UnsupportedError(
-                f"{described} runs PyTorch's {operator}, so a token's bits would depend on its batch; avoid "
-                "it, or accept that by patching with allow_missed=True"
+                f"{described} runs PyTorch's {operator}, so a token's bits would depend on its batch; "
+                f"{cure}, or accept that by patching with allow_missed=True"
             )
 
     with Watch(refuse):
@@ -91,6 +112,7 @@ def serve(
         or serve_experts(module, mark.runner, changes)
         or fix_frequencies(module, mark.name, changes)
     )
+    is_served = is_served or serve_llama4(module, changes) or serve_retrieval(module, mark.runner, changes)
     if not is_served and not is_plain(module):
         yield module
     for name, child in module.named_children():

@@ -28,6 +28,7 @@ from . import _attention
 from ._inputs import prepare_inputs
 from ._modules import CURE, Mark, is_plain, serve, trust_or_watch
 from ._quantiser import Quantiser
+from ._spans import rule_of, serve_spans
 
 _ADVICE_FOR_PROFILES = re.compile(r";[^;]* (under ops:( instead of naming the model|$)|with kv_cache_dtype:)")
 
@@ -163,9 +164,15 @@ def patch(
         others = list(dict.fromkeys(serve(model, Mark("", runner, allow_missed), None, changes, towers)))
         for module in others:
             changes.set_forward(module, call_unfused, own_forward(module))
+        span_types = serve_spans(model, decoder, changes)
+        for each in models:
+            if span_types and each not in towers and rule_of(each):
+                prepare_inputs(each, decoder, changes)
         with _resharding(model), auditing(model) as audit:
             ones = torch.ones((1, 2), dtype=torch.long, device=place)
             outermost(input_ids=ones, attention_mask=ones, use_cache=False)
+            for keyword, span_type in span_types.items():
+                outermost(input_ids=ones, attention_mask=ones, use_cache=False, **{keyword: ones * span_type})
         if not allow_missed:
             audit.refuse_misses(CURE)
         for memory, operations in audit.needs.items():

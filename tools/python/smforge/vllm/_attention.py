@@ -43,6 +43,10 @@ class Backend(AttentionBackend):
         return True
 
     @classmethod
+    def supports_sink(cls) -> bool:
+        return True
+
+    @classmethod
     def supports_batch_invariance(cls) -> bool:
         return True
 
@@ -77,6 +81,7 @@ class Impl(AttentionImpl):
         logits_soft_cap: float | None = None,
         attn_type: str = AttentionType.DECODER,
         kv_sharing_target_layer_name: str | None = None,
+        sinks: Tensor | None = None,
         **others: object,
     ) -> None:
         self.num_heads, self.num_kv_heads, self.head_size, self.scale = (
@@ -87,9 +92,10 @@ class Impl(AttentionImpl):
         )
         self.kv_cache_dtype = kv_cache_dtype
         self._options: dict[str, Any] = {"window": sliding_window, "softcap": logits_soft_cap, "scale": scale}
+        self._options["sink_logits"] = sinks
+        self._writes_cache = kv_sharing_target_layer_name is None
         wanted = others | {
             "ALiBi": alibi_slopes,
-            "a shared cache": kv_sharing_target_layer_name,
             f"{attn_type} attention": None if attn_type == AttentionType.DECODER else True,
             f"a cache in {kv_cache_dtype}": None
             if kv_cache_dtype in Backend.supported_kv_cache_dtypes
@@ -97,16 +103,23 @@ class Impl(AttentionImpl):
         }
         self.unserved = [feature for feature, value in wanted.items() if value is not None]
 
-    def load_scales(self, layer: nn.Module, checkpoint: Checkpoint | None, total_kv_heads: int) -> None:
+    def take_chunks(self, layer: nn.Module) -> None:
+        """vLLM would pass each chunk as a sequence of its own, and so lose the positions that bits follow."""
+        if chunk := getattr(layer, "attention_chunk_size", None):
+            layer.attn_backend, self._options["chunk"] = Backend, chunk
+
+    def load_scales(self, layer: nn.Module, checkpoint: Checkpoint | None, architecture: Any) -> None:
         """An fp8 cache gets those of this rank's heads, in a buffer, which outlives vLLM's sleep."""
         if self.kv_cache_dtype not in _FP8_CACHES:
             return
         scales = torch.ones(2, self.num_kv_heads, dtype=torch.float32)
         if checkpoint:
+            index = extract_layer_index(layer.kv_sharing_target_layer_name or layer.layer_name)
+            total_kv_heads = architecture[index].total_num_kv_heads
             first = (
                 get_tensor_model_parallel_rank() * total_kv_heads // get_tensor_model_parallel_world_size()
             )
-            stored = checkpoint.cache_scales(extract_layer_index(layer.layer_name), total_kv_heads)
+            stored = checkpoint.cache_scales(index, total_kv_heads)
             scales.copy_(stored[:, first : first + self.num_kv_heads])
         layer.register_buffer("smforge_cache_scales", scales, persistent=False)
 
@@ -142,9 +155,16 @@ class Impl(AttentionImpl):
         if scales := self._scales(layer):  # vLLM holds an fp8 cache as bytes
             kv_cache = kv_cache.view(torch.float8_e4m3fn)
         keys, values = kv_cache.transpose(1, 2).chunk(2, -1)
-        cache_write(
-            key[:rows], value[:rows], batch.slot_mapping[:rows], keys, values, **scales, device=self.runner
-        )
+        if self._writes_cache:
+            cache_write(
+                key[:rows],
+                value[:rows],
+                batch.slot_mapping[:rows],
+                keys,
+                values,
+                **scales,
+                device=self.runner,
+            )
         tables = (
             batch.block_table_tensor[: batch.num_reqs],
             batch.query_start_loc[: batch.num_reqs + 1],

@@ -32,7 +32,18 @@ from .._models.phimoe import is_phimoe_rotary, phimoe_rotary
 from .._models.stored_experts import stored_experts
 from .._models.unfused import call_unfused
 from ..torch import Runner, log_softmax
-from . import _attention, _expert_weights, _experts, _linear, _logprobs, _quantised, _rotary, _rows, _settings
+from . import (
+    _attention,
+    _expert_weights,
+    _experts,
+    _families,
+    _linear,
+    _logprobs,
+    _quantised,
+    _rotary,
+    _rows,
+    _settings,
+)
 
 _log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
 # vLLM's own code for these adds, scales or masks otherwise than transformers' does.
@@ -51,11 +62,16 @@ def _unserved_options(config: Any, checkpoint: Checkpoint | None) -> Iterator[st
         yield "quantisation that the checkpoint's config.json does not describe; put its settings there"
     if (cache := config.cache_config.cache_dtype) not in _attention.Backend.supported_kv_cache_dtypes:
         yield f"a cache in {cache}; set kv_cache_dtype to auto or fp8"
+    if config.cache_config.kv_sharing_fast_prefill:
+        yield "prefill that skips the layers which share a cache; leave out --kv-sharing-fast-prefill"
     if config.speculative_config:
         yield "speculative decoding; leave out --speculative-config"
     if parallel.decode_context_parallel_size * parallel.prefill_context_parallel_size > 1:
         yield "context parallelism; use tensor parallelism"
-    if attention.backend not in (None, AttentionBackendEnum.CUSTOM) or attention.backend_per_kind:
+    is_vllms_choice = model.hf_text_config.model_type == "gemma4_text"  # for its wide heads
+    if attention.backend_per_kind or not (
+        is_vllms_choice or attention.backend in (None, AttentionBackendEnum.CUSTOM)
+    ):
         yield "another attention backend; leave out --attention-backend"
     if model.runner_type != "generate":
         yield "a model that does not generate; use --runner generate"
@@ -76,6 +92,7 @@ def _configure(config: Any, checkpoint: Checkpoint | None) -> None:
         raise UnsupportedError(f"smforge cannot serve {unserved}, or unset SMFORGE_VLLM")
     if config.model_config.hf_config.model_type in _ROUND_OTHERWISE:
         config.model_config.model_impl = "transformers"
+    _families.follow_the_config(config.model_config)
     config.model_config.quantization = None
     if checkpoint and checkpoint.has_fp8_cache and config.cache_config.cache_dtype == "auto":
         config.cache_config.cache_dtype = "fp8"
@@ -121,7 +138,9 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
                 allocate()
     for layer in model.modules():
         if isinstance(layer, Attention) and isinstance(layer.impl, _attention.Impl):
-            layer.impl.load_scales(layer, checkpoint, config.model_config.get_total_num_kv_heads())
+            layer.impl.take_chunks(layer)
+            layer.impl.load_scales(layer, checkpoint, config.model_config.model_arch_config)
+    _families.keep_rows_in_order(model)
     _experts.prepare(model, config.model_config, _runner())
     _reshard(model)
     return model
@@ -130,7 +149,7 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
 def _serve_module(module: nn.Module, runner: Runner, config: Any, changes: Changes) -> bool:
     if isinstance(module, CustomOp):
         method = _rows.served_method(module, runner) or _rotary.served_method(
-            module, config.model_config.hf_text_config
+            module, config.model_config.hf_text_config, config.model_config.dtype
         )
         if method:
             module._forward_method = method
@@ -181,6 +200,7 @@ def serve(model: nn.Module, config: Any) -> nn.Module:
             unknown[name] = module
         elif name and not hasattr(module, "do_not_compile"):  # vLLM compiles such a module's own class
             changes.set_forward(module, call_unfused, own_forward(module))
+    _families.serve_per_layer_inputs(model, runner, changes)
 
     audit = Audit(
         missed={name: _attention_cause(m) for name, m in unknown.items() if isinstance(m, AttentionLayerBase)}

@@ -54,23 +54,27 @@ def _table(frequencies: Tensor, scale: float, positions: int, like: Tensor) -> T
     return torch.cat([angles.cos() * scale, angles.sin() * scale], -1).to(like.dtype)
 
 
-def _rotate(module: RotaryEmbedding, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+def _rotate(module: RotaryEmbedding, by_halves: bool, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     heads = x.reshape(cos.shape[0], -1, module.head_size)
     turning = heads[..., : module.rotary_dim]
-    a, b = turning.chunk(2, -1) if module.is_neox_style else (turning[..., 0::2], turning[..., 1::2])
-    turned = torch.stack([a * cos - b * sin, b * cos + a * sin], -2 if module.is_neox_style else -1)
-    turned = turned.flatten(-2)
+    a, b = turning.chunk(2, -1) if by_halves else (turning[..., 0::2], turning[..., 1::2])
+    turned = torch.stack([a * cos - b * sin, b * cos + a * sin], -2 if by_halves else -1)
+    turned = turned.flatten(-2).to(x.dtype)
     if module.rotary_dim < module.head_size:
         turned = torch.cat([turned, heads[..., module.rotary_dim :]], -1)
     return turned.view(x.shape)
 
 
-def _forward(module: RotaryEmbedding, positions: Tensor, query: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
+def _forward(
+    module: RotaryEmbedding, by_halves: bool, positions: Tensor, query: Tensor, key: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
     cos, sin = module.cos_sin_cache[positions.flatten(), None].chunk(2, -1)
-    return _rotate(module, query, cos, sin), _rotate(module, key, cos, sin)
+    return _rotate(module, by_halves, query, cos, sin), None if key is None else _rotate(
+        module, by_halves, key, cos, sin
+    )
 
 
-def served_method(module: nn.Module, config: Any) -> Any:
+def served_method(module: nn.Module, config: Any, dtype: torch.dtype) -> Any:
     """None for another module, or for a table that is not transformers'."""
     if getattr(type(module), "forward_native", None) is not RotaryEmbedding.forward_native:
         return None
@@ -80,5 +84,7 @@ def served_method(module: nn.Module, config: Any) -> Any:
     errors = [float((_table(*each, len(start), own) - start).abs().max()) for each in candidates]
     if not errors or min(errors) > _TOLERANCE:
         return None
-    own.copy_(_table(*candidates[errors.index(min(errors))], len(own), own))
-    return partial(_forward, module)
+    is_llama4 = config.model_type == "llama4_text"  # it turns neighbours, in f32
+    like = own.new_empty(0, dtype=torch.float32 if is_llama4 else dtype)
+    own.data = _table(*candidates[errors.index(min(errors))], len(own), like)
+    return partial(_forward, module, module.is_neox_style and not is_llama4)

@@ -119,13 +119,16 @@ typedef enum smf_weight_format {
     SMF_WEIGHTS_MXFP8 = 7, /* E4M3, likewise */
 } smf_weight_format;
 
-/* How a GEMM quantises its x to the weights' 8-bit type, on a target that multiplies that type. */
+/* How a GEMM quantises its x to the weights' type, on a target that multiplies that type. */
 typedef enum smf_activation_scales {
     SMF_ACTIVATIONS_NONE = 0,        /* it never does */
     SMF_ACTIVATIONS_STATIC = 1,      /* by the checkpoint's input_scale */
     SMF_ACTIVATIONS_TOKEN = 2,       /* by each row's largest magnitude */
     SMF_ACTIVATIONS_BLOCK = 3,       /* by that of each 128 values of a row */
     SMF_ACTIVATIONS_BLOCK_UE8M0 = 4, /* the same, rounded up to a power of two */
+    SMF_ACTIVATIONS_NVFP4 = 5, /* by the checkpoint's input_scale, and then an E4M3 for each 16 values */
+    SMF_ACTIVATIONS_MXFP4 = 6, /* by a power of two for each 32 */
+    SMF_ACTIVATIONS_MXFP8 = 7, /* likewise */
 } smf_activation_scales;
 
 /* The layout of packed weights. A changed layout takes a new value. */
@@ -134,6 +137,7 @@ typedef enum smf_packing {
     SMF_PACKING_FRAGMENTS = 1, /* kernels unpack the weights to x's type */
     SMF_PACKING_ROWS = 2,      /* tensor cores multiply them as they are, with x quantised */
     SMF_PACKING_COLUMNS = 3,   /* the CPU's */
+    SMF_PACKING_TILES = 4,     /* as rows, with tiles of scales that the tensor cores apply themselves */
 } smf_packing;
 
 /* Given to the builder, zero means the default. Read from an engine, every field is settled. */

@@ -28,4 +28,21 @@ enum {
 #define SMF_FRAGMENT_BIT(bits, k)                                                                            \
     ((k) / (128 / (bits)) * 128 + (k) % 8 / 2 * 32 + (k) % 2 * 16 + (k) % (128 / (bits)) / 8 * (bits))
 
+/* Tensor cores apply the scales of NVFP4, MXFP4 and MXFP8 themselves. Those are bytes, in tiles of 128 rows
+ * by 4 groups, and the tiles of 128 rows follow each other along k. The scales of padding are 0, which is the
+ * smallest finite one in both formats. */
+enum {
+    SMF_SCALE_TILE_ROWS = 128,
+    SMF_SCALE_TILE_GROUPS = 4,
+    SMF_SCALE_TILE_BYTES = SMF_SCALE_TILE_ROWS * SMF_SCALE_TILE_GROUPS,
+    SMF_SCALED_DEPTH_UNIT = 256, /* every row has scales for a multiple of this many values */
+};
+
+/* A scale's offset is the sum of these two. `groups` counts a row's, with their padding. */
+#define SMF_SCALE_OF_ROW(row, groups)                                                                        \
+    ((row) / SMF_SCALE_TILE_ROWS * SMF_SCALE_TILE_ROWS * (groups) + (row) % 32 * 16 +                        \
+     (row) % SMF_SCALE_TILE_ROWS / 32 * SMF_SCALE_TILE_GROUPS)
+#define SMF_SCALE_OF_GROUP(group)                                                                            \
+    ((group) / SMF_SCALE_TILE_GROUPS * SMF_SCALE_TILE_BYTES + (group) % SMF_SCALE_TILE_GROUPS)
+
 #endif

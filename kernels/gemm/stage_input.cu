@@ -1,5 +1,8 @@
 // The kernel that quantises, gathers or aligns x for packed weights.
 #include "gemm/stage_row.cuh"
+#ifdef STAGE_MICROSCALE
+#include "gemm/stage_microscaled.cuh"
+#endif
 
 using namespace smf;
 
@@ -8,5 +11,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
               const float *static_scale) {
     let_later_kernels_start();
     wait_for_earlier_kernels();
-    stage_row({x + blockIdx.x * x_stride, k, order, nullptr}, staged, width, scales, static_scale);
+    const InputRow row{x + blockIdx.x * x_stride, k, order, nullptr};
+#ifdef STAGE_MICROSCALE
+    stage_microscaled_row<true>(row, staged, width, scales, static_scale);
+#else
+    stage_row(row, staged, width, scales, static_scale);
+#endif
 }

@@ -17,13 +17,13 @@ constexpr int kRun = SMF_GEMM_STAGED_RUN; // the values that a thread takes at a
 constexpr int kThreads = SMF_GEMM_STAGING_THREADS;
 constexpr float kLargest = is_same<To, e4m3> ? SMF_FP8_LARGEST : 127.0f;
 
-enum Scaling {
+enum Scaling : int {
     kUnscaled,
     kStatic,
     kByToken,
     kByBlock,
     kByBlockRoundedUp
-}; // as smf_activation_scales
+}; // as smf_activation_scales, whose later ones stage_microscaled.cuh takes
 constexpr Scaling kScaling = Scaling(STAGE_SCALING);
 
 template <class T>

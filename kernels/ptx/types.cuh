@@ -23,6 +23,9 @@ struct bf16 {
 struct e4m3 {
     u8 bits;
 };
+struct e2m1x2 { // two values, the first in the low nibble
+    u8 bits;
+};
 
 template <class A, class B>
 constexpr bool is_same = false;

@@ -32,8 +32,19 @@ extern const char *const smf_weight_format_names[];
 extern const char *const smf_activation_scales_names[];
 /* All zeros for dense weights, or for an unknown format. */
 const smf_weight_traits *smf_weight_traits_of(smf_weight_format format);
-/* Whether 8-bit tensor cores can take the operation's weights without unpacking them. */
-bool smf_can_multiply_as_stored(const smf_op_desc *op);
+/* The packing in which tensor cores take the operation's weights without unpacking them, if there is one. */
+smf_packing smf_native_packing(const smf_op_desc *op);
+
+/* Whether x is quantised, for the tensor cores to multiply the weights as they are stored. */
+static inline bool smf_quantises_input(const smf_op_desc *op) {
+    return op->packing == SMF_PACKING_ROWS || op->packing == SMF_PACKING_TILES;
+}
+
+/* Whether that takes a scale from the checkpoint. */
+static inline bool smf_uses_input_scale(const smf_op_desc *op) {
+    return smf_quantises_input(op) && (op->activation_scales == SMF_ACTIVATIONS_STATIC ||
+                                       op->activation_scales == SMF_ACTIVATIONS_NVFP4);
+}
 
 /* Weight (i, j) is (code - zero) * group scale * channel scale. The channel scales are f32, and come first.
  */
@@ -43,15 +54,16 @@ typedef struct smf_packed_layout {
     int64_t rows, depth; /* n and k with their padding, whose codes are 0 */
     int64_t row_bytes;
 
-    /* Records are [rows / 16][groups]. In SMF_PACKING_ROWS, a record is one f32 for all 16 rows. */
+    /* Records are [rows / record_rows][groups]. In SMF_PACKING_ROWS, a record is one f32 for all 16 rows. In
+     * SMF_PACKING_TILES four records make a tile, and the channel scales include NVFP4's input scale. */
     int group; /* the values of k that share a record; 0 if there are none */
     smf_dtype scale_dtype;
     bool has_zeros;
-    int64_t groups, record_bytes;
+    int64_t groups, record_rows, record_bytes;
     int64_t record_pitch; /* the bytes of one block's records */
 
     /* Offsets in bytes. */
-    int64_t input_scale; /* one f32, for static activation scales */
+    int64_t input_scale; /* one f32, for static and NVFP4 activation scales */
     int64_t values, records;
     int64_t order; /* with act_order, an int32 for each packed column: the column of x that it multiplies */
     int64_t bytes;

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "formats/weights.h"
 #include "ops/kind.h"
 #include "target/cards/card.h"
 
@@ -70,7 +71,7 @@ smf_obstacle smf_tensor_core_obstacle(const smf_problem *problem) {
                                                shape.k_name, shape.k, SMF_MMA_TILE),
                               padding_cure(problem, shape)};
     }
-    if (problem->op->packing == SMF_PACKING_ROWS) /* x is quantised, whatever its type */
+    if (smf_quantises_input(problem->op)) /* x is quantised, whatever its type */
         return (smf_obstacle){NULL, NULL};
     if (dtype == SMF_DTYPE_F32)
         return (smf_obstacle){"tensor cores do not multiply f32", features & SMF_FEATURE_BF16_MMA

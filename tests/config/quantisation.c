@@ -27,6 +27,9 @@ static smf_error error;
 #define WEIGHTS(members) GROUP("'weights': {" members "}")
 #define INPUTS(weights, inputs) GROUP("'weights': {" weights "}, 'input_activations': {" inputs "}")
 #define FLOAT "'type': 'float'"
+#define NVFP4 FLOAT ", 'num_bits': 4, 'group_size': 16, 'strategy': 'tensor_group'"
+#define MXFP4 FLOAT ", 'num_bits': 4, 'group_size': 32"
+#define MXFP8 FLOAT ", 'group_size': 32, 'scale_dtype': 'torch.uint8'"
 
 static const char *profile_of(const char *model, const char *quantisation, const char *settings) {
     write_json("config.json", test_text("{%s, 'quantization_config': {%s}}", model, quantisation));
@@ -42,7 +45,8 @@ static smf_build_spec planned(const char *model, const char *quantisation, const
 
 /* Such as "int4/128 zeros", or "-" for dense weights. */
 static const char *format_text(const smf_op_desc *op) {
-    static const char *const activations[] = {"", " static", " token", " block", " ue8m0"};
+    static const char *const activations[] = {"",       " static", " token", " block",
+                                              " ue8m0", " nvfp4",  " mxfp4", " mxfp8"};
     if (!op->weight_format)
         return "-";
     return test_text("%s/%d%s%s%s%s", smf_weight_format_names[op->weight_format], op->group_size,
@@ -67,7 +71,7 @@ Test(quantisation, each_scheme_gives_its_format) {
         {FP8 ", 'weight_block_size': [128, 128]", "fp8_block/128 block"},
         {FP8 ", 'weight_block_size': [128, 128], 'scale_fmt': 'ue8m0'", "fp8_block/128 ue8m0"},
         {"'quant_method': 'fbgemm_fp8'", "fp8/0"},
-        {"'quant_method': 'mxfp8', 'weight_block_size': [1, 32]", "mxfp8/32"},
+        {"'quant_method': 'mxfp8', 'weight_block_size': [1, 32]", "mxfp8/32 mxfp8"},
         {AWQ ", 'version': 'GEMM'", "int4/128 zeros"},
         {AWQ ", 'zero_point': false, 'group_size': 64", "int4/64"},
         {GPTQ ", 'desc_act': true, 'sym': false", "int4/128 zeros ordered"},
@@ -78,7 +82,15 @@ Test(quantisation, each_scheme_gives_its_format) {
         {"'quant_algo': 'FP8_PER_CHANNEL_PER_TOKEN'", "fp8/0 token"},
         {"'quant_algo': 'fp8_pb_wo'", "fp8_block/128 block"},
         {"'quant_method': 'modelopt', 'quant_algo': 'W4A16_NVFP4', 'group_size': 16", "nvfp4/16"},
-        {"'quant_algo': 'MXFP8'", "mxfp8/32"},
+        {"'quant_algo': 'NVFP4'", "nvfp4/16 nvfp4"},
+        {"'quant_algo': 'MXFP8'", "mxfp8/32 mxfp8"},
+        {INPUTS(NVFP4, NVFP4 ", 'dynamic': 'local'"), "nvfp4/16 nvfp4"},
+        {INPUTS(NVFP4, NVFP4 ", 'dynamic': true"), "nvfp4/16"},
+        {INPUTS(NVFP4, MXFP8 ", 'dynamic': true"), "nvfp4/16"},
+        {INPUTS(MXFP4, MXFP4 ", 'dynamic': true"), "mxfp4/32 mxfp4"},
+        {INPUTS(MXFP4, MXFP4), "mxfp4/32"},
+        {INPUTS(MXFP4, MXFP8 ", 'dynamic': true"), "mxfp4/32"},
+        {INPUTS(MXFP8, MXFP8 ", 'dynamic': true"), "mxfp8/32 mxfp8"},
         {WEIGHTS("'num_bits': 4, 'group_size': 32, 'actorder': 'weight'"), "int4/32"},
         {WEIGHTS("'num_bits': 4, 'group_size': 32, 'actorder': 'group', 'symmetric': false"),
          "int4/32 zeros ordered"},

@@ -108,8 +108,9 @@ float harness_row_scale(const harness_weights *weights, int64_t row) {
 
 /* The largest test inputs exceed it, and are clamped. */
 float harness_input_scale(const harness_weights *weights) {
-    return (traits_of(weights)->codes == SMF_CODES_INT8 ? 0.05F : 0.015F) *
-           (1 + (float)(weights->expert % 5) / 8);
+    smf_weight_codes codes = traits_of(weights)->codes;
+    float scale = codes == SMF_CODES_INT8 ? 0.05F : codes == SMF_CODES_E2M1 ? 0.0025F : 0.015F;
+    return scale * (1 + (float)(weights->expert % 5) / 8);
 }
 
 /* Packed integers are stored with the midpoint added. */

@@ -1,7 +1,8 @@
 /* An accumulator that sums any run of consecutive products never exceeds the spread of the partial sums.
  * Adding one product to it loses at most 2^-23 of that, or of the largest product: a tensor core truncates
  * each of a group's 8 or more terms at 2^-24 of the largest, and their sum at 2^-23. An fp8 tensor core keeps
- * only 13 bits, so there it is 2^-12, of sums that start afresh every 128 products. */
+ * only 13 bits, so there it is 2^-12, of sums that start afresh every 128 products. One that
+ * applies scales itself keeps at least as many as a 16-bit one. */
 #include "oracle/gemm.h"
 
 #include "internal/support.h"
@@ -30,6 +31,8 @@ typedef struct factors {
     const float *x, *w;
     double scale;
     double offsets; /* so far, what terms that cancel may have added to a sum */
+    double
+        alignment; /* so far, the largest size that a tensor core may take a small scaled product to have */
     float buffers[3][ORACLE_RUN];
 } factors;
 
@@ -107,6 +110,44 @@ static float quantised(float value, bool is_fp8) {
     return is_fp8 && fabsf(value) >= 0x1p-6F ? with_bits(value, 4) : value + shifter - shifter;
 }
 
+/* E2M1 steps by a half up to 2, and has two significant bits from there. */
+static float quantised_to_4_bits(float value) {
+    value = fminf(fmaxf(value, -6), 6);
+    return fabsf(value) >= 2 ? with_bits(value, 2) : value + 0x1.8p22F - 0x1.8p22F;
+}
+
+/* The scale of a group of x with that largest magnitude, apart from NVFP4's global one. */
+static float microscale(smf_activation_scales format, float largest, float global) {
+    if (format == SMF_ACTIVATIONS_NVFP4)
+        return quantised(largest / 6 / global, true);
+    int exponent = 0;
+    float fraction = frexpf(largest, &exponent);
+    exponent += format == SMF_ACTIVATIONS_MXFP4 ? (fraction >= 0.875F) - 3 : (fraction > 0.875F) - 9;
+    return ldexpf(1, largest > 0 && exponent > -127 ? exponent : -127);
+}
+
+/* Replaces x and w by their codes times their groups' scales, which is exact. */
+static void apply_microscales(const oracle_call *call, factors *run, int64_t count) {
+    const smf_op_desc *op = &call->call->desc;
+    float *x = run->buffers[0], *w = run->buffers[1], *w_scales = run->buffers[2];
+    float global = op->activation_scales == SMF_ACTIVATIONS_NVFP4 ? harness_input_scale(&call->weights) : 1;
+    for (int64_t first = 0; first < count; first += op->group_size) {
+        int64_t end = smf_min(first + op->group_size, count);
+        float scale = microscale(op->activation_scales, largest_in(run->x + first, end - first, 0), global);
+        for (int64_t i = first; i < end; i++) {
+            float value = scale > 0 ? run->x[i] / (scale * global) : 0;
+            float code = op->activation_scales == SMF_ACTIVATIONS_MXFP8 ? quantised(value, true)
+                                                                        : quantised_to_4_bits(value);
+            double size = larger(fabsf(code), 0x1p-6) * larger(fabsf(w[i]), 0x1p-6);
+            run->alignment = larger(run->alignment, size * scale * w_scales[i]);
+            x[i] = code * scale;
+            w[i] *= w_scales[i];
+        }
+    }
+    run->x = x;
+    run->scale = global;
+}
+
 static double largest_level(const smf_op_desc *op) {
     const smf_weight_traits *traits = smf_weight_traits_of(op->weight_format);
     return traits->codes == SMF_CODES_E4M3 ? 0 : 1 << traits->bits;
@@ -122,6 +163,10 @@ static void read_factors(oracle_call *call, const oracle_product *product, oracl
     if (!op->weight_format)
         return;
     harness_weights_read(&call->weights, product->column, of_x.first, of_x.count, w, scales);
+    if (op->packing == SMF_PACKING_TILES) {
+        apply_microscales(call, run, of_x.count);
+        return;
+    }
     if (op->packing != SMF_PACKING_ROWS) { /* for tensor cores, a weight is rounded to x's type */
         int bits = op->input_dtype == SMF_DTYPE_F16 ? 11 : 8;
         for (int64_t i = 0; i < of_x.count; i++)
@@ -147,7 +192,7 @@ static oracle_value dot(oracle_call *call, const oracle_product *product, double
     double largest_total = 0;
     factors run;
     run.scale = 1;
-    run.offsets = 0;
+    run.offsets = run.alignment = 0;
     for (int64_t start = 0; start < op->k; start += length) {
         int64_t end = smf_min(start + length, op->k);
         partial_sums sums = {0};
@@ -158,7 +203,7 @@ static oracle_value dot(oracle_call *call, const oracle_product *product, double
         }
         total.value += sums.sum * run.scale;
         total.bound += (double)(end - start) * (has_fp8_mma ? FP8_STEP : F32_STEP) * run.scale *
-                       larger(sums.high - sums.low, sums.largest_product);
+                       larger(sums.high - sums.low, larger(sums.largest_product, run.alignment));
         largest_total = larger(largest_total, fabs(total.value));
         total.bound += F32_STEP * largest_total;
         *squares += sums.squares * run.scale * run.scale;

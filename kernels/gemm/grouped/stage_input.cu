@@ -3,6 +3,9 @@
 // scale.
 #include "gemm/grouped/pairs.cuh"
 #include "gemm/stage_row.cuh"
+#ifdef STAGE_MICROSCALE
+#include "gemm/stage_microscaled.cuh"
+#endif
 
 using namespace smf;
 
@@ -24,5 +27,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 2)
     }
     const InputRow row{x + pair.token() * x_token_stride + pair.choice() * x_choice_stride, k,
                        moved(order, expert * expert_bytes), weights ? weights + blockIdx.x : nullptr};
+#ifdef STAGE_MICROSCALE
+    stage_microscaled_row<false>(row, staged, width, scales, moved(static_scale, expert * expert_bytes));
+#else
     stage_row(row, staged, width, scales, moved(static_scale, expert * expert_bytes));
+#endif
 }

@@ -17,6 +17,7 @@ typedef enum role {
     GLOBAL_SCALE,
     G_IDX,
     INPUT_SCALE,
+    INPUT_DIVISOR,
     INPUT_ZERO,
     IGNORED,
     ROLE_COUNT
@@ -29,8 +30,9 @@ static const char *const role_names[ROLE_COUNT] = {
     [GLOBAL_SCALE] = "weight_global_scale weight_scale_2",
     [G_IDX] = "g_idx weight_g_idx",
     [INPUT_SCALE] = "input_scale activation_scale",
+    [INPUT_DIVISOR] = "input_global_scale",
     [INPUT_ZERO] = "input_zero_point",
-    [IGNORED] = "bias weight_shape input_global_scale input_scale_ub output_scale q_scale k_scale v_scale",
+    [IGNORED] = "bias weight_shape input_scale_ub output_scale q_scale k_scale v_scale",
 };
 
 /* NumPy holds bf16 in U16. */
@@ -292,8 +294,7 @@ static smf_status read_scalar(const smf_layer *layer, const smf_checkpoint_tenso
                           *value);
 }
 
-static smf_status read_scalars(smf_layer *layer, const smf_checkpoint_tensor *global,
-                               const smf_checkpoint_tensor *input, smf_error *error) {
+static smf_status read_global_scale(smf_layer *layer, const smf_checkpoint_tensor *global, smf_error *error) {
     layer->global_scale = 1;
     if (!global && layer->op->weight_format == SMF_WEIGHTS_NVFP4)
         return refuse_absence(
@@ -303,10 +304,26 @@ static smf_status read_scalars(smf_layer *layer, const smf_checkpoint_tensor *gl
         SMF_TRY(read_scalar(layer, global, &layer->global_scale, error));
         layer->divides_by_global_scale = is_named(global, "weight_global_scale");
     }
-    if (layer->op->activation_scales != SMF_ACTIVATIONS_STATIC)
+    return SMF_OK;
+}
+
+/* compressed-tensors stores the reciprocal of NVFP4's. */
+static smf_status read_input_scale(smf_layer *layer, const smf_checkpoint_tensor *scale,
+                                   const smf_checkpoint_tensor *divisor, smf_error *error) {
+    if (layer->op->activation_scales == SMF_ACTIVATIONS_STATIC)
+        return scale ? read_scalar(layer, scale, &layer->input_scale, error)
+                     : refuse_absence(layer, "input_scale", "the activations have static scales", error);
+    if (!smf_uses_input_scale(layer->op))
         return SMF_OK;
-    return input ? read_scalar(layer, input, &layer->input_scale, error)
-                 : refuse_absence(layer, "input_scale", "the activations have static scales", error);
+    if (scale && divisor)
+        return SMF_BAD_TENSOR(error, scale, "and %s say the same thing; give only the checkpoint's own",
+                              divisor->name);
+    if (!scale && !divisor)
+        return refuse_absence(layer, layer->divides_by_global_scale ? "input_global_scale" : "input_scale",
+                              "this target quantises x to NVFP4 by it", error);
+    SMF_TRY(read_scalar(layer, scale ? scale : divisor, &layer->input_scale, error));
+    layer->input_scale = scale ? layer->input_scale : 1 / layer->input_scale;
+    return SMF_OK;
 }
 
 smf_status smf_layer_read(smf_layer *layer, const smf_checkpoint_layer *given, bool is_gptq_v2,
@@ -319,7 +336,8 @@ smf_status smf_layer_read(smf_layer *layer, const smf_checkpoint_layer *given, b
     SMF_TRY(read_weights(layer, error));
     SMF_TRY(read_scales(layer, found[SCALES], error));
     SMF_TRY(read_zeros(layer, found[ZEROS], is_gptq_v2, error));
-    SMF_TRY(read_scalars(layer, found[GLOBAL_SCALE], found[INPUT_SCALE], error));
+    SMF_TRY(read_global_scale(layer, found[GLOBAL_SCALE], error));
+    SMF_TRY(read_input_scale(layer, found[INPUT_SCALE], found[INPUT_DIVISOR], error));
     if (op->activation_scales == SMF_ACTIVATIONS_STATIC && found[INPUT_ZERO] &&
         !has_only_bytes_of(found[INPUT_ZERO], 0))
         return SMF_BAD_TENSOR(error, found[INPUT_ZERO],

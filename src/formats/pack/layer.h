@@ -82,7 +82,8 @@ unsigned smf_stored_code(const smf_stored_codes *stored, int bits, int64_t row, 
 void smf_widen_elements(smf_element element, const void *data, int64_t first, int64_t step, int64_t count,
                         float *to);
 
-/* values.c and scales.c. Each packs at most SMF_PACK_TASK_ROWS rows of the layer, from `first` on. */
+/* values.c and scales.c. Each packs at most SMF_PACK_TASK_ROWS rows of the layer, from `first` on. The
+ * operation's input scale must already be in `packed`. */
 smf_status smf_pack_values(const smf_layer *layer, int64_t first, char *packed, smf_error *error);
 smf_status smf_pack_scales(const smf_layer *layer, int64_t first, char *packed, smf_error *error);
 

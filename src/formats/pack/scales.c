@@ -81,7 +81,7 @@ static smf_status read_row(const smf_layer *layer, int64_t row, row_scales *to, 
     if (layer->op->group_size == 0) {
         channel = to->groups[0];
         to->groups[0] = 1;
-    } else if (layer->op->packing != SMF_PACKING_ROWS) {
+    } else if (!smf_quantises_input(layer->op)) {
         channel = normalise(to->groups, layer->groups, clear_idle_scales(layer, row, to->groups, largest));
     }
     to->channel =
@@ -140,6 +140,45 @@ static smf_status check_block_scales(const smf_layer *layer, int64_t row, const 
                           row, SMF_PACKED_BLOCK_ROWS);
 }
 
+/* Returns the byte that means this scale to a tensor core, or -1 if there is none. */
+static int scale_byte(smf_weight_format format, float scale) {
+    if (format == SMF_WEIGHTS_NVFP4) {
+        uint8_t byte = smf_e4m3_from_f32(fabsf(scale));
+        return smf_e4m3_to_f32(byte) == scale ? byte : -1;
+    }
+    uint32_t exponent = smf_f32_bits(scale) >> 23 & UINT8_MAX;
+    return scale == (exponent ? smf_f32_from_bits(exponent << 23) : 0x1p-127F) ? (int)exponent : -1;
+}
+
+/* The sum is multiplied once, by the product of w's global scale and x's. */
+static smf_status write_tiled_scales(const smf_layer *layer, int64_t row, const row_scales *scales,
+                                     char *packed, smf_error *error) {
+    const smf_op_desc *op = layer->op;
+    const smf_packed_layout *layout = &layer->layout;
+    float *channel = (float *)packed + layer->first_row + row;
+    if (smf_uses_input_scale(op))
+        *channel *= *(const float *)(packed + layout->input_scale);
+    if (!isnormal(*channel))
+        return SMF_BAD_TENSOR(error, layer->weights.tensor,
+                              "has a global scale and an input scale whose product is %g; the checkpoint is "
+                              "damaged, or was not calibrated",
+                              *channel);
+    char *to = packed + layout->records + SMF_SCALE_OF_ROW(layer->first_row + row, layout->groups);
+    for (int64_t group = 0; group < layout->groups; group++) {
+        int byte = group < layer->groups ? scale_byte(op->weight_format, scales->groups[group]) : 0;
+        if (byte < 0)
+            return SMF_BAD_TENSOR(
+                error, layer->scales.tensor,
+                "holds %g for row %" PRId64 ", and tensor cores take only %s; check that the "
+                "config is this checkpoint's, or build %s without activation_scales",
+                scales->groups[group], row,
+                op->weight_format == SMF_WEIGHTS_NVFP4 ? "E4M3 scales without a sign" : "powers of two",
+                op->name);
+        to[SMF_SCALE_OF_GROUP(group)] = (char)byte;
+    }
+    return SMF_OK;
+}
+
 static smf_status pack_zeros(const smf_layer *layer, int64_t row, char *packed, smf_error *error) {
     const smf_packed_layout *layout = &layer->layout;
     int64_t packed_row = layer->first_row + row, count = layout->has_zeros ? repeats(layer) : 0, record = 0;
@@ -163,7 +202,9 @@ static smf_status pack_row(const smf_layer *layer, int64_t row, row_scales *scal
                            smf_error *error) {
     SMF_TRY(read_row(layer, row, scales, error));
     ((float *)packed)[layer->first_row + row] = scales->channel;
-    if (layer->layout.group && layer->op->packing != SMF_PACKING_ROWS) {
+    if (layer->op->packing == SMF_PACKING_TILES) {
+        SMF_TRY(write_tiled_scales(layer, row, scales, packed, error));
+    } else if (layer->layout.group && layer->op->packing != SMF_PACKING_ROWS) {
         write_scales(layer, row, scales, packed);
     } else if (layer->layout.group) {
         write_block_scales(layer, row, scales, packed);

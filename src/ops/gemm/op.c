@@ -15,7 +15,7 @@ double smf_gemm_own_group_size(const smf_op_desc *op) {
 }
 
 const char *const smf_scale_layout_names[] = {"none", "token_channel", NULL};
-const char *const smf_packing_names[] = {"none", "fragments-r1", "rows-r1", "columns-r1", NULL};
+const char *const smf_packing_names[] = {"none", "fragments-r1", "rows-r1", "columns-r1", "tiles-r1", NULL};
 
 static const smf_field fields[] = {SMF_GEMM_FIELDS, {.member.name = NULL}};
 
@@ -48,8 +48,8 @@ smf_status smf_gemm_check(const smf_op_desc *op, smf_error *error) {
     if (op->activation_scales && !(traits->activation_scales >> op->activation_scales & 1))
         return SMF_BROKEN_RULE(
             error,
-            "%s takes no activation_scales: %s; static and token are for fp8 and int8, and "
-            "block and block_ue8m0 for fp8_block",
+            "%s takes no activation_scales: %s; static and token are for fp8 and int8, "
+            "block and block_ue8m0 for fp8_block, and nvfp4, mxfp4 and mxfp8 for weights of that name",
             name, smf_activation_scales_names[op->activation_scales]);
     bool is_settled = op->packing != SMF_PACKING_NONE;
     if (is_settled && (op->input_dtype == SMF_DTYPE_FP8_E4M3 || op->weight_dtype != op->input_dtype))
@@ -57,19 +57,25 @@ smf_status smf_gemm_check(const smf_op_desc *op, smf_error *error) {
                                "with %s weights, x is f16, bf16 or f32; set dtype to one of those, and "
                                "leave out weight_dtype",
                                name);
-    if (op->packing == SMF_PACKING_ROWS && !smf_can_multiply_as_stored(op))
+    if (smf_quantises_input(op) && op->packing != smf_native_packing(op))
         return SMF_BROKEN_RULE(error,
                                "tensor cores cannot multiply these weights as they are; leave packing 0");
     return check_groups(op, traits, error);
 }
 
+/* Any one of these lets a target multiply the weights as they are. */
+static unsigned native_features(const smf_op_desc *op) {
+    if (smf_native_packing(op) == SMF_PACKING_TILES)
+        return 0;
+    return op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA;
+}
+
 void smf_gemm_derive(smf_op_desc *op, unsigned features) {
-    bool has_mma =
-        features & (op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA);
+    smf_packing native = features & native_features(op) ? smf_native_packing(op) : SMF_PACKING_NONE;
     if (op->weight_format && features == 0)
         op->packing = SMF_PACKING_COLUMNS;
     else if (op->weight_format)
-        op->packing = has_mma && smf_can_multiply_as_stored(op) ? SMF_PACKING_ROWS : SMF_PACKING_FRAGMENTS;
+        op->packing = native ? native : SMF_PACKING_FRAGMENTS;
 }
 
 #define OF_LAYOUT(member)                                                                                    \

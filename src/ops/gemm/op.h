@@ -33,7 +33,7 @@ double smf_gemm_own_group_size(const smf_op_desc *op);
      .meaning = "The checkpoint's g_idx scatters each group along k"},                                       \
     {SMF_DESC(activation_scales), 30, SMF_FIELD_CHOICE, .choices = smf_activation_scales_names,              \
      .is_timed = true, .mistaken_names = "activation_scheme input_activations",                              \
-     .meaning = "How x is quantised on a target that multiplies the weights' 8-bit type"},                   \
+     .meaning = "How x is quantised on a target that multiplies the weights' own type"},                   \
     {SMF_DESC(packing), 31, SMF_FIELD_CHOICE, .choices = smf_packing_names, .is_derived = true},             \
     {SMF_DESC(gptq_v2), 32, SMF_FIELD_FLAG, .mistaken_names = "checkpoint_format",                           \
      .meaning = "The checkpoint_format is gptq_v2, whose qzeros hold each zero point itself"}

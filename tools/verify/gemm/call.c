@@ -94,7 +94,7 @@ smf_status verify_gemm_reference(const verify_trial *trial, verify_piece piece, 
         if (!is_sampled(trial, (piece.first + i) % trial->shape->desc.n))
             continue;
         SMF_TRY(verify_expect_all(trial, (verify_piece){piece.row, piece.first + i, 1}, &expected[i], error));
-        if (trial->item->values == VERIFY_INTEGERS && trial->shape->desc.packing != SMF_PACKING_ROWS)
+        if (trial->item->values == VERIFY_INTEGERS && !smf_quantises_input(&trial->shape->desc))
             expected[i].bound = 0;
     }
     return SMF_OK;

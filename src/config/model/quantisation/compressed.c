@@ -1,5 +1,6 @@
 /* The settings of compressed-tensors. */
 #include "config/model/quantisation/scheme.h"
+#include "formats/weights.h"
 #include "target/spelling.h"
 
 #include <string.h>
@@ -112,6 +113,15 @@ static smf_module_format read_weights(smf_scheme *scheme, const smf_node *weight
     return format;
 }
 
+/* x must have the weights' own format. Only NVFP4 has a stored scale, and so scales that are "local". */
+static smf_activation_scales microscaled_activations(smf_weight_format weights, bool is_local) {
+    if (weights == SMF_WEIGHTS_NVFP4)
+        return is_local ? SMF_ACTIVATIONS_NVFP4 : SMF_ACTIVATIONS_NONE;
+    if (is_local)
+        return SMF_ACTIVATIONS_NONE;
+    return weights == SMF_WEIGHTS_MXFP4 ? SMF_ACTIVATIONS_MXFP4 : SMF_ACTIVATIONS_MXFP8;
+}
+
 /* Where no kernel quantises x in that way, x keeps its 16 bits. */
 static smf_activation_scales read_activations(smf_scheme *scheme, const smf_node *inputs,
                                               smf_module_format format) {
@@ -121,12 +131,16 @@ static smf_activation_scales read_activations(smf_scheme *scheme, const smf_node
     bool is_local = strcmp(smf_setting_text(scheme, inputs, "dynamic", ""), "local") == 0;
     bool is_dynamic = is_local || smf_setting_bool(scheme, inputs, "dynamic", false);
     int64_t group = smf_setting_integer(scheme, inputs, "group_size", 0);
-    if (smf_setting_integer(scheme, inputs, "num_bits", 8) != 8 ||
+    if (smf_setting_integer(scheme, inputs, "num_bits", 8) != smf_weight_traits_of(format.weights)->bits ||
         !smf_setting_bool(scheme, inputs, "symmetric", true) ||
         is_float(scheme, inputs) == (format.weights == SMF_WEIGHTS_INT8))
         return SMF_ACTIVATIONS_NONE;
-    if (format.weights == SMF_WEIGHTS_FP8_BLOCK)
-        return is_dynamic && group == format.group_size ? SMF_ACTIVATIONS_BLOCK : SMF_ACTIVATIONS_NONE;
+    if (smf_weight_traits_of(format.weights)->group_size) {
+        if (!is_dynamic || group != format.group_size)
+            return SMF_ACTIVATIONS_NONE;
+        return format.weights == SMF_WEIGHTS_FP8_BLOCK ? SMF_ACTIVATIONS_BLOCK
+                                                       : microscaled_activations(format.weights, is_local);
+    }
     bool is_eight_bit = format.weights == SMF_WEIGHTS_FP8 || format.weights == SMF_WEIGHTS_INT8;
     if (!is_eight_bit || format.group_size > 0 || group > 0 || !smf_lists_word("tensor token", strategy))
         return SMF_ACTIVATIONS_NONE;

@@ -55,7 +55,10 @@ void smf_scheme_read_mxfp8(smf_scheme *scheme) {
     const smf_node *block = smf_setting(scheme, scheme->settings, "weight_block_size");
     if (block)
         smf_setting_expect_block(scheme, block, 1, 32);
-    use_for_linear_layers(scheme, smf_format_for(SMF_WEIGHTS_MXFP8, SMF_ACTIVATIONS_NONE));
+    bool is_dynamic =
+        strcmp(smf_setting_text(scheme, scheme->settings, "activation_scheme", "dynamic"), "dynamic") == 0;
+    use_for_linear_layers(
+        scheme, smf_format_for(SMF_WEIGHTS_MXFP8, is_dynamic ? SMF_ACTIVATIONS_MXFP8 : SMF_ACTIVATIONS_NONE));
 }
 
 /* transformers and vLLM both read this method as being about the experts alone. */

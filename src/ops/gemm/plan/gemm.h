@@ -71,9 +71,13 @@ static inline bool smf_gemm_unpacks(const smf_problem *problem) {
     return problem->op->packing == SMF_PACKING_FRAGMENTS;
 }
 
-/* Whether x is quantised, for the tensor cores to multiply 8-bit weights as they are stored. */
 static inline bool smf_gemm_quantises(const smf_problem *problem) {
-    return problem->op->packing == SMF_PACKING_ROWS;
+    return smf_quantises_input(problem->op);
+}
+
+/* Whether x and w are NVFP4, MXFP4 or MXFP8, whose scales the tensor cores apply themselves. */
+static inline bool smf_gemm_is_microscaled(const smf_problem *problem) {
+    return problem->op->packing == SMF_PACKING_TILES;
 }
 
 static inline bool smf_gemm_is_int8(const smf_problem *problem) {
@@ -82,16 +86,21 @@ static inline bool smf_gemm_is_int8(const smf_problem *problem) {
 
 static inline bool smf_gemm_is_fp8(const smf_problem *problem) {
     return problem->op->input_dtype == SMF_DTYPE_FP8_E4M3 ||
-           (smf_gemm_quantises(problem) && !smf_gemm_is_int8(problem));
+           (problem->op->packing == SMF_PACKING_ROWS && !smf_gemm_is_int8(problem));
 }
 
 static inline bool smf_gemm_has_block_scales(const smf_problem *problem) {
-    return smf_gemm_quantises(problem) && problem->op->group_size > 0;
+    return problem->op->packing == SMF_PACKING_ROWS && problem->op->group_size > 0;
 }
 
-/* The size of one value of x as the main kernel reads it. */
+/* The size of one element of x as the main kernel reads it. Strides and tensor maps count elements. */
 static inline int smf_gemm_value_bytes(const smf_problem *problem) {
     return smf_gemm_quantises(problem) ? 1 : (int)smf_dtype_size(problem->op->input_dtype);
+}
+
+/* The values in such an element. */
+static inline int smf_gemm_element_values(const smf_problem *problem) {
+    return smf_gemm_is_microscaled(problem) ? 8 / smf_weight_traits_of(problem->op->weight_format)->bits : 1;
 }
 
 /* plan.c: the parts of the variant table that serve a grouped GEMM too. */
@@ -106,7 +115,13 @@ size_t smf_gemm_regimes(const smf_target_spec *target, int64_t (*width)(int64_t 
 const char *smf_gemm_objection(const smf_variant *variant, const smf_problem *problem);
 
 /* packed.c */
-#define SMF_GEMM_STAGED_WIDTH "round_up(k, 128)"
+/* A staged row of x, with its padding: its values, its elements, and the bytes of its scales. */
+typedef struct smf_gemm_staged_row {
+    smf_expression width, stride, scale_bytes;
+} smf_gemm_staged_row;
+smf_gemm_staged_row smf_gemm_staged_row_of(smf_draft *draft, const smf_problem *problem);
+/* The type of an element of x, as kernels/ptx/types.cuh names it. */
+const char *smf_gemm_element_type(const smf_problem *problem);
 /* Starts a launch of that source, which is built around kernels/gemm/stage_row.cuh. */
 smf_launch *smf_gemm_start_staging(smf_draft *draft, const smf_problem *problem, const char *source);
 /* Whether a first kernel gathers, aligns or quantises x into the workspace. */
@@ -118,6 +133,7 @@ void smf_gemm_define_format(smf_draft *draft, const smf_problem *problem);
 /* The expressions for a main kernel's x and scales, and for the workspace that they take. */
 typedef struct smf_gemm_input {
     smf_expression x, x_stride, scales, workspace_bytes;
+    smf_expression scale_tiles; /* of a microscaled x, which are not among the epilogue's scales */
 } smf_gemm_input;
 /* Adds the launch that stages x, if there is one. */
 smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem);

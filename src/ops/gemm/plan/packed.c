@@ -7,10 +7,16 @@ enum {
     STAGING_REGISTERS = 64
 };
 
-static const char *const scalings[] = {[SMF_ACTIVATIONS_STATIC] = "static",
-                                       [SMF_ACTIVATIONS_TOKEN] = "token",
-                                       [SMF_ACTIVATIONS_BLOCK] = "block",
-                                       [SMF_ACTIVATIONS_BLOCK_UE8M0] = "ue8m0"};
+static const char *const scalings[] = {
+    [SMF_ACTIVATIONS_STATIC] = "static", [SMF_ACTIVATIONS_TOKEN] = "token",
+    [SMF_ACTIVATIONS_BLOCK] = "block",   [SMF_ACTIVATIONS_BLOCK_UE8M0] = "ue8m0",
+    [SMF_ACTIVATIONS_NVFP4] = "a4",      [SMF_ACTIVATIONS_MXFP4] = "a4",
+    [SMF_ACTIVATIONS_MXFP8] = "a8"};
+
+/* The types of kernels/formats/microscale.cuh. */
+static const char *const microscales[] = {[SMF_ACTIVATIONS_NVFP4] = "Nvfp4Scale",
+                                          [SMF_ACTIVATIONS_MXFP4] = "Mxfp4Scale",
+                                          [SMF_ACTIVATIONS_MXFP8] = "Mxfp8Scale"};
 
 bool smf_gemm_stages_input(const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
@@ -57,31 +63,59 @@ int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *pr
     return smf_gemm_unpacks(problem) ? records * (int)layout.record_bytes : 0;
 }
 
+smf_gemm_staged_row smf_gemm_staged_row_of(smf_draft *draft, const smf_problem *problem) {
+    if (!smf_gemm_is_microscaled(problem))
+        return (smf_gemm_staged_row){"round_up(k, 128)", "round_up(k, 128)",
+                                     smf_gemm_has_block_scales(problem) ? "ceil_div(k, 128) * 4" : "4"};
+    const char *width = SMF_DRAFT_TEXT(draft, "round_up(k, %d)", SMF_SCALED_DEPTH_UNIT);
+    return (smf_gemm_staged_row){width,
+                                 SMF_DRAFT_TEXT(draft, "(%s / %d)", width, smf_gemm_element_values(problem)),
+                                 SMF_DRAFT_TEXT(draft, "(%s / %d)", width, problem->op->group_size)};
+}
+
+const char *smf_gemm_element_type(const smf_problem *problem) {
+    smf_dtype given = problem->op->input_dtype;
+    if (!smf_gemm_quantises(problem) && given != SMF_DTYPE_FP8_E4M3)
+        return smf_dtype_name(given);
+    return smf_gemm_is_int8(problem) ? "i8" : smf_gemm_element_values(problem) == 2 ? "e2m1x2" : "e4m3";
+}
+
+static const char *staging_name(smf_draft *draft, const smf_problem *problem) {
+    const smf_op_desc *op = problem->op;
+    const char *kind = smf_op_kind_name(op->kind), *from = smf_dtype_name(op->input_dtype);
+    if (!smf_gemm_quantises(problem))
+        return SMF_DRAFT_TEXT(draft, "%s_gather_%s", kind, from);
+    if (smf_gemm_is_microscaled(problem))
+        return SMF_DRAFT_TEXT(draft, "%s_quantize_%s_%s", kind, from,
+                              smf_activation_scales_names[op->activation_scales]);
+    return SMF_DRAFT_TEXT(draft, "%s_quantize_%s_%s_%s", kind, from,
+                          smf_gemm_is_int8(problem) ? "int8" : "fp8", scalings[op->activation_scales]);
+}
+
 smf_launch *smf_gemm_start_staging(smf_draft *draft, const smf_problem *problem, const char *source) {
     const smf_op_desc *op = problem->op;
-    bool quantises = smf_gemm_quantises(problem), is_int8 = smf_gemm_is_int8(problem);
-    const char *kind = smf_op_kind_name(op->kind), *from = smf_dtype_name(op->input_dtype);
     smf_kernel kernel = {
-        .name = quantises ? SMF_DRAFT_TEXT(draft, "%s_quantize_%s_%s_%s", kind, from,
-                                           is_int8 ? "int8" : "fp8", scalings[op->activation_scales])
-                          : SMF_DRAFT_TEXT(draft, "%s_gather_%s", kind, from),
+        .name = staging_name(draft, problem),
         .source = source,
         .threads = SMF_GEMM_STAGING_THREADS,
         .register_budget = STAGING_REGISTERS,
     };
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
-    define_text(draft, "STAGE_FROM", from);
-    define_text(draft, "STAGE_TO", !quantises ? from : is_int8 ? "i8" : "e4m3");
-    smf_draft_define(draft, "STAGE_SCALING", quantises ? op->activation_scales : SMF_ACTIVATIONS_NONE);
+    define_text(draft, "STAGE_FROM", smf_dtype_name(op->input_dtype));
+    define_text(draft, "STAGE_TO", smf_gemm_element_type(problem));
+    smf_draft_define(draft, "STAGE_SCALING",
+                     smf_gemm_quantises(problem) ? op->activation_scales : SMF_ACTIVATIONS_NONE);
+    if (smf_gemm_is_microscaled(problem))
+        define_text(draft, "STAGE_MICROSCALE", microscales[op->activation_scales]);
     return launch;
 }
 
 static void add_staging(smf_draft *draft, const smf_problem *problem, smf_expression scales) {
     smf_gemm_start_staging(draft, problem, "gemm/stage_input.cu")->grid[0] = "m";
-    smf_draft_arguments(
-        draft, "k; x; x_stride; workspace; " SMF_GEMM_STAGED_WIDTH "; %s; %s; packed + packed_input_scale",
-        scales, problem->op->act_order ? "packed + packed_order" : "0");
+    smf_draft_arguments(draft, "k; x; x_stride; workspace; %s; %s; %s; packed + packed_input_scale",
+                        smf_gemm_staged_row_of(draft, problem).width, scales,
+                        problem->op->act_order ? "packed + packed_order" : "0");
 }
 
 smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem) {
@@ -91,18 +125,20 @@ smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem) 
                                 .scales = op->weight_format ? "0; packed"
                                           : op->scales      ? "x_scale; w_scale"
                                                             : "0; 0"};
-    const char *staged =
-        SMF_DRAFT_TEXT(draft, "m * " SMF_GEMM_STAGED_WIDTH " * %d", smf_gemm_value_bytes(problem));
-    if (!smf_gemm_quantises(problem)) {
-        add_staging(draft, problem, "0");
-        return (smf_gemm_input){"workspace", SMF_GEMM_STAGED_WIDTH, "0; packed", staged};
-    }
-    bool has_blocks = smf_gemm_has_block_scales(problem);
-    const char *x_scales = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
+    smf_gemm_staged_row row = smf_gemm_staged_row_of(draft, problem);
+    const char *staged = SMF_DRAFT_TEXT(draft, "m * %s * %d", row.stride, smf_gemm_value_bytes(problem));
+    smf_gemm_input input = {"workspace", row.stride, "0; packed", .workspace_bytes = staged};
+    const char *x_scales =
+        smf_gemm_quantises(problem) ? SMF_DRAFT_TEXT(draft, "workspace + %s", staged) : "0";
     add_staging(draft, problem, x_scales);
-    return (smf_gemm_input){
-        "workspace", SMF_GEMM_STAGED_WIDTH,
-        SMF_DRAFT_TEXT(draft, "%s; packed%s", x_scales, has_blocks ? " + packed_records" : ""),
-        SMF_DRAFT_TEXT(draft, "%s + round_up(m * %s * 4, 128)", staged,
-                       has_blocks ? "ceil_div(k, 128)" : "1")};
+    if (smf_gemm_is_microscaled(problem)) {
+        input.scale_tiles = x_scales;
+        input.workspace_bytes =
+            SMF_DRAFT_TEXT(draft, "%s + round_up(m, %d) * %s", staged, SMF_SCALE_TILE_ROWS, row.scale_bytes);
+    } else if (smf_gemm_quantises(problem)) {
+        input.scales = SMF_DRAFT_TEXT(draft, "%s; packed%s", x_scales,
+                                      smf_gemm_has_block_scales(problem) ? " + packed_records" : "");
+        input.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + round_up(m * %s, 128)", staged, row.scale_bytes);
+    }
+    return input;
 }

@@ -24,7 +24,7 @@ bool smf_gemm_stages_output(const smf_gemm_tile *tile) {
 }
 
 int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) {
-    return tile->k_bytes /
+    return tile->k_bytes * smf_gemm_element_values(problem) /
            (tile->kernel == SMF_GEMM_PLAIN ? (int)sizeof(float) : smf_gemm_value_bytes(problem));
 }
 

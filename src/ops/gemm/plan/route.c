@@ -68,11 +68,7 @@ static const char *device_type(smf_dtype dtype) {
 }
 
 static smf_launch *start_launch(smf_draft *draft, const smf_problem *problem, smf_kernel kernel) {
-    const char *in =
-        smf_gemm_is_int8(problem)
-            ? "i8"
-            : device_type(smf_gemm_is_fp8(problem) ? SMF_DTYPE_FP8_E4M3 : problem->op->input_dtype);
-    smf_strings_add(&kernel.defines, draft->arena, "GEMM_IN=%s", in);
+    smf_strings_add(&kernel.defines, draft->arena, "GEMM_IN=%s", smf_gemm_element_type(problem));
     smf_strings_add(&kernel.defines, draft->arena, "GEMM_OUT=%s", device_type(problem->op->output_dtype));
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;

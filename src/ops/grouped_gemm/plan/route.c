@@ -76,8 +76,7 @@ static bool takes_input_weights(const smf_op_desc *op) {
 /* Whether a token's choices never share a staged row. */
 static bool stages_each_pair(const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
-    return op->grouping != SMF_GROUPING_BY_TOKEN || op->act_order ||
-           (smf_gemm_quantises(problem) && op->activation_scales == SMF_ACTIVATIONS_STATIC);
+    return op->grouping != SMF_GROUPING_BY_TOKEN || op->act_order || smf_uses_input_scale(op);
 }
 
 static smf_expression if_weighed(smf_draft *draft, smf_expression then, smf_expression otherwise) {
@@ -91,31 +90,31 @@ static void add_staging(grouped_route *route) {
     const smf_op_desc *op = problem->op;
     smf_expression by_pair = stages_each_pair(problem) ? "1" : IS_WEIGHED;
     smf_expression rows = stages_each_pair(problem) ? "top_k" : "max(top_k * " IS_WEIGHED ", 1)";
+    smf_gemm_staged_row row = smf_gemm_staged_row_of(draft, problem);
     if (smf_gemm_quantises(problem))
-        route->x_scale = reserve(draft, smf_gemm_has_block_scales(problem) ? PAIRS " * ceil_div(k, 128) * 4"
-                                                                           : PAIRS " * 4");
-    smf_expression staged = reserve(draft, SMF_DRAFT_TEXT(draft, PAIRS " * " SMF_GEMM_STAGED_WIDTH " * %d",
-                                                          smf_gemm_value_bytes(problem)));
+        route->x_scale = reserve(draft, SMF_DRAFT_TEXT(draft, PAIRS " * %s", row.scale_bytes));
+    smf_expression staged =
+        reserve(draft, SMF_DRAFT_TEXT(draft, PAIRS " * %s * %d", row.stride, smf_gemm_value_bytes(problem)));
 
     smf_launch *launch = smf_gemm_start_staging(draft, problem, "gemm/grouped/stage_input.cu");
     launch->grid[0] = SMF_DRAFT_TEXT(draft, "tokens * %s", rows);
-    smf_draft_arguments(draft, "k; x; x_token_stride; %s; %s; " SMF_GEMM_STAGED_WIDTH "; %s",
-                        op->grouping == SMF_GROUPING_BY_TOKEN ? "0" : "x_choice_stride", staged,
+    smf_draft_arguments(draft, "k; x; x_token_stride; %s; %s; %s; %s",
+                        op->grouping == SMF_GROUPING_BY_TOKEN ? "0" : "x_choice_stride", staged, row.width,
                         route->x_scale);
     smf_draft_arguments(draft, "%s; packed + packed_input_scale; packed_stride",
                         op->act_order ? "packed + packed_order" : "0");
     smf_draft_arguments(draft, "%s; experts; top_k; expert_ids; input_weights", by_pair);
 
     route->x_rows = rows;
-    smf_expression token_stride = SMF_DRAFT_TEXT(draft, "%s * " SMF_GEMM_STAGED_WIDTH, rows);
+    smf_expression token_stride = SMF_DRAFT_TEXT(draft, "%s * %s", rows, row.stride);
     if (smf_gemm_stages_input(problem)) {
-        route->x = SMF_DRAFT_TEXT(draft, "%s; %s; " SMF_GEMM_STAGED_WIDTH, staged, token_stride);
+        route->x = SMF_DRAFT_TEXT(draft, "%s; %s; %s", staged, token_stride, row.stride);
         return;
     }
     launch->when = IS_WEIGHED;
     route->x = SMF_DRAFT_TEXT(draft, "%s; %s; %s", if_weighed(draft, staged, "x"),
                               if_weighed(draft, token_stride, "x_token_stride"),
-                              if_weighed(draft, SMF_GEMM_STAGED_WIDTH, "x_choice_stride"));
+                              if_weighed(draft, row.stride, "x_choice_stride"));
 }
 
 static smf_expression w_scale_of(const smf_problem *problem) {

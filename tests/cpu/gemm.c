@@ -114,7 +114,7 @@ Test(gemm, bits_do_not_depend_on_rows_or_instruction_set) {
         for (size_t i = 0; i < SMF_COUNT_OF(shapes); i++) {
             product p = random_product(dtypes[type], shapes[i][0], shapes[i][1], shapes[i][2]);
             array expected = multiply(cpus[0], &p, p.m, SMF_DTYPE_F32);
-            const int64_t chunks[] = {1, 3, 19, p.m};
+            const int64_t chunks[] = {1, 3, 11, 19, p.m};
             for (smf_cpu **cpu = cpus; *cpu; cpu++)
                 for (size_t chunk = 0; chunk < SMF_COUNT_OF(chunks); chunk++)
                     cr_assert(same_bits(multiply(*cpu, &p, chunks[chunk], SMF_DTYPE_F32), expected),

@@ -8,8 +8,9 @@
 #include <string.h>
 
 enum {
-    TALLEST_PANEL = 32,   /* two AVX-512 vectors */
-    PACKED_AT_ONCE = 128, /* values of each row of a panel, which then stay in L1 */
+    FEW_ROWS = 3 * SMF_CPU_DOT_ROWS, /* for which reading w again from L2 costs less than regrouping it */
+    TALLEST_PANEL = 32,              /* two AVX-512 vectors */
+    PACKED_AT_ONCE = 128,            /* values of each row of a panel, which then stay in L1 */
     MIN_BLOCK_ROWS = 64,
     PREFETCH_ROWS = 2,
     LINE_FLOATS = SMF_CPU_CACHE_LINE / sizeof(float),
@@ -42,8 +43,10 @@ static void store_row(const gemm_pass *pass, int64_t row, int64_t column, float 
 
 static void multiply_by_dots(const gemm_pass *pass, int64_t column) {
     smf_cpu_weights w = weights_at(pass, column, 0, SMF_CPU_TASK_COLUMNS, pass->op->k);
-    float totals[SMF_CPU_DOT_ROWS * SMF_CPU_TASK_COLUMNS] = {0};
-    pass->kernels->dot(pass->x, pass->rows, &w, totals);
+    float totals[FEW_ROWS * SMF_CPU_TASK_COLUMNS] = {0};
+    for (int64_t row = 0; row < pass->rows; row += SMF_CPU_DOT_ROWS)
+        pass->kernels->dot(pass->x + row * pass->pitch, smf_min(SMF_CPU_DOT_ROWS, pass->rows - row), &w,
+                           totals + row * SMF_CPU_TASK_COLUMNS);
     for (int64_t row = 0; row < pass->rows; row++)
         store_row(pass, row, column, totals + row * SMF_CPU_TASK_COLUMNS, w.rows);
 }
@@ -164,7 +167,7 @@ static bool multiply_by_panels(const gemm_pass *pass, int64_t first_row, int64_t
 }
 
 static int64_t held_rows(int64_t m, int64_t panel_rows) {
-    return m <= SMF_CPU_DOT_ROWS ? m : smf_round_up(smf_min(m, PASS_ROWS), panel_rows);
+    return m <= FEW_ROWS ? m : smf_round_up(smf_min(m, PASS_ROWS), panel_rows);
 }
 
 int64_t smf_cpu_gemm_packed_rows(int64_t m) {
@@ -175,7 +178,7 @@ static void lay_out(gemm_pass *pass, int64_t wanted_blocks) {
     int64_t height = pass->kernels->panel_rows, k = pass->op->k;
     pass->pitch = smf_round_up(k, SMF_CPU_LANES);
     pass->floats = held_rows(pass->rows, height) * pass->pitch;
-    if (pass->rows > SMF_CPU_DOT_ROWS)
+    if (pass->rows > FEW_ROWS)
         pass->preparing_tasks = smf_ceil_div(pass->rows, height) * smf_ceil_div(k, SMF_CPU_SEGMENT);
     /* A taller block packs w less often, but every thread needs a few. */
     pass->block_rows = smf_round_up(smf_ceil_div(pass->rows, wanted_blocks), MIN_BLOCK_ROWS);
@@ -183,7 +186,7 @@ static void lay_out(gemm_pass *pass, int64_t wanted_blocks) {
 
 static void prepare(const gemm_pass *pass, int64_t task) {
     const smf_op_desc *op = pass->op;
-    if (pass->rows > SMF_CPU_DOT_ROWS) {
+    if (pass->rows > FEW_ROWS) {
         int64_t segments = smf_ceil_div(op->k, SMF_CPU_SEGMENT);
         pack_panel(pass, task / segments, task % segments);
         return;
@@ -194,7 +197,7 @@ static void prepare(const gemm_pass *pass, int64_t task) {
 }
 
 static bool multiply(const gemm_pass *pass, int64_t first_row, int64_t column) {
-    if (pass->rows > SMF_CPU_DOT_ROWS)
+    if (pass->rows > FEW_ROWS)
         return multiply_by_panels(pass, first_row, column);
     multiply_by_dots(pass, column);
     return true;

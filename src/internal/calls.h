@@ -5,6 +5,7 @@
 
 #include "device/driver.h"
 #include "engine/scope.h"
+#include "gemm/grouped/layout.h"
 #include "internal/engines.h"
 
 enum {

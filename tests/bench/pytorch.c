@@ -45,6 +45,16 @@ Test(pytorch, its_rounds_join_the_race) {
     cr_assert_eq(contender.seconds, 2.5e-5);
 }
 
+Test(pytorch, a_grouped_gemm_is_described_in_bf16_only) {
+    ASSERT_OK(open_script("echo ok 1; read -r line; echo \"ok $line\""));
+    work.call.desc = (smf_op_desc){.kind = SMF_OP_GROUPED_GEMM, .n = 96, .k = 64, .experts = 8, .top_k = 2};
+    work.call.shape.rows = 7;
+    ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "bf16");
+    work.call.desc.input_dtype = SMF_DTYPE_BF16;
+    ASSERT_OK(enter());
+    cr_assert_str_eq(contender.name, "grouped 7 2 8 96 64 5");
+}
+
 Test(pytorch, refusals_and_an_early_end_are_reasons) {
     ASSERT_OK(open_script("echo ok 1; read -r line; echo no kernel fits; read -r line"));
     work.call.desc.window = 1000;

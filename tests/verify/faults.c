@@ -127,6 +127,25 @@ Test(slow_faults, gemm_with_block_scales) {
                   "gemm_mma_*", faults);
 }
 
+#define SMALL_EXPERTS(keys)                                                                                  \
+    "tokens: {max: 1200}\nops: [{name: op, grouped_gemm: {n: 72, k: 512, experts: 6, top_k: 2" keys "}}]\n"
+
+Test(slow_faults, grouped_gemm) {
+    static const fault faults[] = {
+        {"the first expert's bias for all", "grouped_gemm_mma_*", "gemm/grouped/call.cuh",
+         "i64\\(expert\\) \\* p\\.n", "0", "accuracy", WRONG_VALUE},
+        {"a bad id that goes unreported", "grouped_gemm_mma_*", "gemm/grouped/schedule.cuh", "id >= 0 &&",
+         "id > call.experts &&", "guards", "not reported"},
+        {"a slice that forgets those before it", "grouped_gemm_sort", "gemm/grouped/sort.cu",
+         "count\\(placed, ids, 0,", "count(counts, ids, 0,", "execution", "race|bounds|outside"},
+        {"the first expert's order of k for all", "grouped_gemm_gather_*", "gemm/grouped/stage_input.cu",
+         "order, expert \\* expert_bytes", "order, 0", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_80\ndtype: bf16\n" SMALL_EXPERTS(
+                      ", weight_format: int4, group_size: 32, act_order: true"),
+                  "grouped_gemm_mma_*_16x*", faults);
+}
+
 Test(faults, attention_on_mma_sync) {
     static const fault faults[] = {
         {"a causal mask that is off by one", "*_prefill_*", "attention/fragment.cuh", "key < seen",

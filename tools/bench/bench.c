@@ -167,7 +167,30 @@ static bool is_dense_twin(const smf_op_plan *quantised, const smf_op_plan *other
 #undef SAME
 }
 
+/* A GEMM like one of the experts, on a row for each pair. Where it takes fewer, record scales its time. */
+static smf_status enter_one_expert(run *current, heat *race, const bench_case *item, smf_error *error) {
+    const smf_context *context = current->rig->context;
+    const smf_op_desc *a = item->desc;
+    for (size_t i = 0; i < smf_op_count(context); i++) {
+        const smf_op_plan *other = smf_op_plan_of(smf_op_at(context, i));
+        const smf_op_desc *b = &other->desc;
+#define SAME(member) (a->member == b->member)
+        if (b->kind != SMF_OP_GEMM || !(SAME(input_dtype) && SAME(n) && SAME(k) && SAME(weight_format) &&
+                                        SAME(group_size) && SAME(packing)))
+            continue;
+#undef SAME
+        race->dense_launcher = (bench_launcher){.op = smf_op_at(context, i), .route = SMF_DISPATCH};
+        bench_sizes sizes = {.rows = smf_min(item->sizes.rows * a->top_k, other->max_tokens)};
+        SMF_TRY(add_work(current, race, b, &sizes, error));
+        return enter_op(current, race, &race->dense_launcher, &race->works[race->work_count - 1], b->name,
+                        error);
+    }
+    return SMF_OK;
+}
+
 static smf_status enter_dense_twin(run *current, heat *race, const bench_case *item, smf_error *error) {
+    if (item->section == BENCH_EXPERTS)
+        return enter_one_expert(current, race, item, error);
     const smf_context *context = current->rig->context;
     for (size_t i = 0; bench_is_quantised(item->desc) && i < smf_op_count(context); i++) {
         const smf_op_plan *other = smf_op_plan_of(smf_op_at(context, i));
@@ -197,7 +220,7 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
             SMF_TRY(enter_sizes(current, race, item, &sizes, "parts apart", error));
         }
         return SMF_OK;
-    default: /* PyTorch has no attention on an fp8 cache. */
+    default: /* PyTorch has no attention on an fp8 cache, and no grouped GEMM on packed weights. */
         return bench_is_quantised(item->desc) ? SMF_OK
                                               : enter_peer(current, &current->pytorch_peer, race, error);
     }
@@ -239,7 +262,7 @@ static void record(run *current, const heat *race, bench_case *item) {
             item->baseline = smf_arena_strdup(arena, contender->name);
             item->baseline_seconds += contender->seconds;
         } else if (i < race->dense_end) {
-            item->dense_seconds = contender->seconds;
+            item->dense_seconds = contender->seconds * (item->flops / contender->work->flops);
         } else {
             item->other_engine_seconds = contender->seconds;
         }

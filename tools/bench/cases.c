@@ -95,19 +95,23 @@ static smf_status list_by_rows(listing *list, smf_error *error) {
     static const int64_t gpu_rows[] = {1, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 0};
     static const int64_t cpu_rows[] = {1, 16, 512, 0}, row_op_rows[] = {1, 64, 8192, 0};
     const smf_op_plan *plan = list->plan;
-    bench_section section = plan->desc.kind == SMF_OP_GEMM ? BENCH_GEMM : BENCH_ROWS;
+    static const int64_t gpu_expert_rows[] = {1, 4, 16, 64, 512, 2048, 8192, 0};
+    bench_section section = plan->desc.kind == SMF_OP_GEMM           ? BENCH_GEMM
+                            : plan->desc.kind == SMF_OP_GROUPED_GEMM ? BENCH_EXPERTS
+                                                                     : BENCH_ROWS;
+    const int64_t *usual_rows = section == BENCH_ROWS   ? row_op_rows
+                                : !list->is_gpu         ? cpu_rows
+                                : section == BENCH_GEMM ? gpu_rows
+                                                        : gpu_expert_rows;
     if (!wants(list, section))
         return SMF_OK;
     for (size_t i = 0; i < list->choice->row_count; i++)
         SMF_TRY(add_rows(list, section, list->choice->rows[i], error));
     if (list->choice->row_count)
         return SMF_OK;
-    for (const int64_t *rows = section == BENCH_ROWS ? row_op_rows
-                               : list->is_gpu        ? gpu_rows
-                                                     : cpu_rows;
-         *rows; rows++)
+    for (const int64_t *rows = usual_rows; *rows; rows++)
         SMF_TRY(add_rows(list, section, smf_min(*rows, plan->max_tokens), error));
-    for (size_t i = 0; section == BENCH_GEMM && i < plan->route_count; i++)
+    for (size_t i = 0; section != BENCH_ROWS && i < plan->route_count; i++)
         if (!has_case_for(list, &plan->routes[i]))
             SMF_TRY(add_rows(list, section, smf_min(plan->routes[i].max_rows, plan->max_tokens), error));
     qsort(list->cases->items + list->first, list->cases->count - list->first, sizeof(bench_case),

@@ -9,10 +9,11 @@
     X(GEMM, "gemm")                                                                                          \
     X(PREFILL, "prefill")                                                                                    \
     X(DECODE, "decode")                                                                                      \
-    X(MIXED, "mixed")   /* against its groups run apart */                                                   \
-    X(BOUND, "bound")   /* against a tight length bound */                                                   \
-    X(ROUTES, "routes") /* attention variants that no other case takes */                                    \
-    X(ROWS, "rows")     /* the row operations, against a copy */
+    X(MIXED, "mixed")     /* against its groups run apart */                                                 \
+    X(BOUND, "bound")     /* against a tight length bound */                                                 \
+    X(ROUTES, "routes")   /* attention variants that no other case takes */                                  \
+    X(ROWS, "rows")       /* the row operations, against a copy */                                           \
+    X(EXPERTS, "experts") /* grouped GEMM */
 
 #define BENCH_SECTION_ENUMERATOR(id, name) BENCH_##id,
 typedef enum bench_section {
@@ -43,7 +44,8 @@ typedef struct bench_case {
     double flops, bytes;
     /* These times are for one call, and are 0 where nothing was measured. */
     double seconds, baseline_seconds, other_engine_seconds;
-    double dense_seconds; /* of the engine's operation of the same shape that is not quantised */
+    double
+        dense_seconds; /* of the engine's operation of the same shape that is not quantised, or not grouped */
 } bench_case;
 
 typedef struct bench_cases {

@@ -1,4 +1,4 @@
-"""Times PyTorch's fastest attention backend, or its int4 GEMM. `smforge bench` carries a copy of this script.
+"""Times PyTorch's fastest attention backend, or its int4 or grouped GEMM. `smforge bench` carries a copy of this.
 
 usage: python3 pytorch_peer.py [GPU ordinal]
 
@@ -6,6 +6,7 @@ It greets with its version, then answers each line of standard input with "ok TE
 
     prepare DTYPE SEQUENCES QUERY_LEN KV_LEN HEADS KV_HEADS HEAD_DIM CAUSAL COPIES    the fastest backend
     int4 M N K GROUP_SIZE COPIES                                                      the kernel's name
+    grouped TOKENS TOP_K EXPERTS N K COPIES                                           the kernel's name
     time                                                                              seconds for one call
 
 The method is that of race.c: check first, rotate through copies of the inputs, replay a CUDA graph.
@@ -133,6 +134,27 @@ class Peer:
         self.fastest = self.capture_round("PyTorch int4", multiply)
         return self.fastest.name
 
+    def prepare_grouped(self, tokens: int, top_k: int, experts: int, n: int, k: int, copies: int) -> str:
+        """It gets the pairs sorted and their rows gathered, which smforge's time includes."""
+        torch = self.torch
+        self.fastest, self.inputs = None, []
+        torch.cuda.empty_cache()
+        ids = torch.rand((tokens, experts), device="cuda").topk(top_k).indices.flatten()
+        ends = torch.bincount(ids, minlength=experts).cumsum(0).int()
+        sizes = (tokens * top_k, k), (experts, n, k)
+        self.inputs = [
+            [torch.randn(size, dtype=torch.bfloat16, device="cuda") for size in sizes] for _ in range(copies)
+        ]
+
+        def multiply(copy: int) -> Tensor:
+            x, w = self.inputs[copy]
+            return torch._grouped_mm(x, w.mT, offs=ends)
+
+        x, w = self.inputs[0]
+        require_close(multiply(0)[-1], w[ids.max()].float() @ x[-1].float())
+        self.fastest = self.capture_round("PyTorch grouped", multiply)
+        return self.fastest.name
+
     def prepare(self, dtype: str, shape: Shape) -> str:
         self.fastest, self.inputs = None, []
         self.torch.cuda.empty_cache()
@@ -158,9 +180,11 @@ class Peer:
             return self.prepare(words[1], Shape(*map(int, words[2:])))
         if words[:1] == ["int4"]:
             return self.prepare_int4(*map(int, words[1:]))
+        if words[:1] == ["grouped"]:
+            return self.prepare_grouped(*map(int, words[1:]))
         if words == ["time"] and self.fastest:
             return repr(self.time(self.fastest))
-        raise ValueError("expected prepare or int4, and then time")
+        raise ValueError("expected prepare, int4 or grouped, and then time")
 
 
 def say(verdict: str, text: object) -> None:

@@ -68,6 +68,10 @@ static bool is_fp8_block(const smf_op_desc *op) {
     return op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
 }
 
+static bool chooses_experts(const smf_op_desc *op) {
+    return op->grouping != SMF_GROUPING_BY_HEAD;
+}
+
 static const speed_target targets[] = {
     {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0.95, 0.8,
      "section gemm and cuBLASLt", is_dense},
@@ -96,6 +100,13 @@ static const speed_target targets[] = {
     {"fp8_cache", "long decode on an fp8 cache, speed against 16 bits", SMF_BACKEND_CUDA, OVER_DENSE,
      BENCH_DECODE, 0, 0, 8192, 0, 1.7, "an fp8 cache beside a 16-bit one, and a context of 8192",
      bench_is_quantised},
+    {"experts_decode", "experts in decode, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH,
+     BENCH_EXPERTS, 0, BENCH_DECODE_ROWS, 0, 0, 0.85, "section experts, up to 16 tokens", chooses_experts},
+    {"experts_prefill", "experts in prefill, speed against PyTorch", SMF_BACKEND_CUDA, SPEED, BENCH_EXPERTS,
+     2048, 0, 0, 0, 1.0, "section experts in bf16, 2048 tokens and PyTorch", chooses_experts},
+    {"experts_dense", "experts in prefill, speed against a dense GEMM", SMF_BACKEND_CUDA, OVER_DENSE,
+     BENCH_EXPERTS, 2048, 0, 0, 0, 0.85,
+     "section experts beside a gemm of one expert's shape, and 2048 tokens", chooses_experts},
     {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 512,
      512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS", is_dense},
     {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 1, 1, 0,

@@ -126,6 +126,11 @@ smf_status bench_tensor_random(bench_rig *rig, smf_dtype dtype, int64_t count, i
     tensor->phase = phase;
     SMF_TRY(smf_memory_upload(rig->context, tensor->memory, rig->patterns[dtype].stored + phase * size,
                               (size_t)filled, error));
+    return bench_tensor_repeat(rig, tensor, filled, error);
+}
+
+smf_status bench_tensor_repeat(bench_rig *rig, const bench_tensor *tensor, int64_t filled, smf_error *error) {
+    int64_t total = (int64_t)tensor->copy_bytes * tensor->copies;
     SMF_TRY(smf_context_synchronize(rig->context, error));
     /* Doubling on the device fills gigabytes in a millisecond. */
     for (; filled < total; filled *= 2) {

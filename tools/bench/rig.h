@@ -91,6 +91,9 @@ smf_status bench_tensor_alloc(bench_rig *rig, int format, int64_t count, int cop
 smf_status bench_tensor_random(bench_rig *rig, smf_dtype dtype, int64_t count, int copies,
                                bench_tensor *tensor, smf_error *error);
 
+/* Fills all of its copies with repeats of their first bytes. */
+smf_status bench_tensor_repeat(bench_rig *rig, const bench_tensor *tensor, int64_t filled, smf_error *error);
+
 static inline void *bench_tensor_copy(const bench_tensor *tensor, int copy) {
     return tensor->memory ? tensor->memory + (size_t)(copy % tensor->copies) * tensor->copy_bytes : NULL;
 }

@@ -49,9 +49,10 @@ static bench_sample choose(bench_rig *rig, const bench_work *work, int number) {
     const harness_tensor *output = &work->call.tensors[sample.output];
     sample.row = pick(rig, number, output->rows);
     sample.count = is_cache(output) ? output->parts * output->width : output->width;
-    if (work->call.desc.kind == SMF_OP_GEMM) {
+    if (work->call.desc.k) {
         sample.count = smf_min(GEMM_SAMPLE_COLUMNS, output->width);
         sample.first_column = pick(rig, number, output->width - sample.count + 1);
+        sample.first_column += output->parts > 1 ? pick(rig, number, output->parts) * output->width : 0;
     } else if (!is_cache(output)) {
         sample.first_column = pick(rig, number, output->parts) * output->width;
     }

@@ -55,15 +55,34 @@ static bool is_streamed(const bench_work *work, const harness_tensor *tensor) {
            (tensor->is_per_token || bench_is_output(tensor) || work->call.kind->has_free_types);
 }
 
+/* The share of a grouped GEMM's weights that the call reads, or 1 for another kind. */
+static double share_in_use(const harness_call *call) {
+    const smf_op_desc *desc = &call->desc;
+    if (desc->kind != SMF_OP_GROUPED_GEMM || desc->grouping == SMF_GROUPING_BY_HEAD)
+        return 1;
+    bool is_used[SMF_GROUPED_MOST_EXPERTS] = {0};
+    double used = 0;
+    for (int64_t pair = 0; pair < call->shape.rows * desc->top_k; pair++) {
+        int64_t token = pair / desc->top_k;
+        int64_t expert = oracle_grouped_gemm.choose_index(call, NULL, token, pair % desc->top_k, token);
+        used += !is_used[expert];
+        is_used[expert] = true;
+    }
+    return used / desc->experts;
+}
+
 /* Counts FLOPs and bytes for all kinds but attention. A cache write stores as many values as it loads. */
 static void count_whole_tensors(bench_work *work) {
     const smf_op_desc *desc = &work->call.desc;
-    work->flops = 2.0 * (double)work->call.shape.rows * (double)desc->n * (double)desc->k;
+    work->flops =
+        2.0 * (double)work->call.shape.rows * (double)desc->n * (double)desc->k * fmax(desc->top_k, 1);
+    double in_use = share_in_use(&work->call);
     HARNESS_EACH(tensor, &work->call) {
         const harness_tensor *moved =
             tensor->operand->role == SMF_WRITTEN_BY_PAGE ? work->call.tensors : tensor;
         if (is_streamed(work, tensor))
-            work->bytes += (double)smf_bytes_of(tensor->format, harness_span(moved));
+            work->bytes += (double)smf_bytes_of(tensor->format, harness_span(moved)) *
+                           (tensor->is_per_token ? 1 : in_use);
     }
 }
 
@@ -76,11 +95,9 @@ static smf_status create_packed(bench_rig *rig, bench_work *work, const harness_
         bench_tensor_alloc(rig, tensor->format->number, harness_span(tensor), work->copies, memory, error));
     harness_weights weights = bench_weights(work);
     uint64_t layout = 0;
-    for (int copy = 0; copy < memory->copies; copy++)
-        SMF_TRY(harness_weights_upload(&weights, rig->context, op, bench_tensor_copy(memory, copy), &layout,
-                                       error));
+    SMF_TRY(harness_weights_upload(&weights, rig->context, op, memory->memory, &layout, error));
     harness_set_layout(&work->call, layout);
-    return SMF_OK;
+    return bench_tensor_repeat(rig, memory, (int64_t)memory->copy_bytes, error);
 }
 
 static smf_status create_tensor(bench_rig *rig, bench_work *work, const harness_tensor *tensor,

@@ -287,3 +287,17 @@ def test_a_wrong_call_is_refused(host, card):
     ]:
         with pytest.raises(smforge.Error, match=re.escape(message)):
             call()
+
+
+def test_experts_of_numpy_have_the_bits_of_their_dense_layers(host):
+    keys = {"n": N, "k": K, "experts": 3, "top_k": 2, **GEMMS["nvfp4"]}
+    ops = [{"name": "experts", "grouped_gemm": keys}]
+    context = smforge.build(ops=ops, targets="cpu", dtype="f16", max_tokens=8).bind("cpu")
+    rng, x, ids = np.random.default_rng(7), signs(2), np.array([[2, 0], [1, 2]], np.int32)
+    experts = [[write.nvfp4(rng, rows, K).tensors for rows in ROWS] for _ in range(3)]
+    y = context.grouped_gemm("experts", x, context.pack_experts("experts", experts), ids)
+    for (token, choice), expert in np.ndenumerate(ids):
+        dense = host.gemm("nvfp4", x, host.pack("nvfp4", *experts[expert]))
+        assert y[token, choice].tobytes() == dense[token].tobytes()
+    with pytest.raises(smforge.ArgumentError, match="call context.pack"):
+        host.pack_experts("nvfp4", experts)

@@ -1,5 +1,5 @@
-/* PyTorch's attention and int4 GEMM, through pytorch_peer.py. The script stays running and answers one line
- * for each request, so that its rounds alternate with ours. */
+/* PyTorch's attention, int4 and grouped GEMM, through pytorch_peer.py. The script stays running and answers
+ * one line for each request, so that its rounds alternate with ours. */
 #include "bench/peers/peer.h"
 #include "internal/support.h"
 
@@ -117,6 +117,16 @@ static smf_status describe_int4(const bench_work *work, char request[LINE_SIZE],
     return SMF_OK;
 }
 
+static smf_status describe_grouped(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
+    const smf_op_desc *op = &work->call.desc;
+    if (op->input_dtype != SMF_DTYPE_BF16 || op->top_k > op->experts)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "its grouped kernel is timed only in bf16, with distinct choices");
+    smf_format(request, LINE_SIZE, "grouped %" PRId64 " %d %d %" PRId64 " %" PRId64 " %d\n",
+               work->call.shape.rows, op->top_k, op->experts, op->n, op->k, work->copies);
+    return SMF_OK;
+}
+
 static smf_status describe_attention(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
     const smf_op_desc *op = &work->call.desc;
     const bench_group *group = &work->sizes.groups[0];
@@ -138,7 +148,10 @@ static smf_status enter(void *state, bench_rig *rig, const bench_work *work, ben
     (void)rig;
     pytorch *torch = state;
     char request[LINE_SIZE];
-    SMF_TRY((work->call.desc.kind == SMF_OP_GEMM ? describe_int4 : describe_attention)(work, request, error));
+    smf_op_kind kind = work->call.desc.kind;
+    SMF_TRY((kind == SMF_OP_GEMM           ? describe_int4
+             : kind == SMF_OP_GROUPED_GEMM ? describe_grouped
+                                           : describe_attention)(work, request, error));
     SMF_TRY(ask(torch, request, torch->backend, sizeof torch->backend, error));
     *contender = (bench_contender){.name = torch->backend, .state = torch, .time_round = time_round};
     return SMF_OK;

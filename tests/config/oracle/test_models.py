@@ -21,6 +21,7 @@ DATA = Path(os.environ["SMF_SHARED_DIR"], "data")
 PUBLISHED = sorted((DATA / "models").glob("*.json"))
 NEEDS = Path(os.environ["SMF_SHARED_DIR"], "served", "needs.tsv")
 SERVED = list(csv.DictReader(NEEDS.read_text().splitlines(), delimiter="\t")) if NEEDS.exists() else []
+OTHER_MAKERS = {"modernbert": transformers.AutoModelForMaskedLM, "mistral4": transformers.AutoModelForPreTraining}
 # Their classes fail on their own defaults.
 NEEDED_KEYS = {
     "ministral": {"head_dim": 128},
@@ -80,8 +81,7 @@ def test_a_list_of_transformers_own_modules_reaches_every_gemm(model_type, tmp_p
     )
     text = config.get_text_config()
     maker = transformers.AutoModelForCausalLM if text is config else transformers.AutoModelForImageTextToText
-    if model_type == "modernbert":
-        maker = transformers.AutoModelForMaskedLM
+    maker = OTHER_MAKERS.get(model_type, maker)
     with torch.device("meta"):
         names = [name for name, _ in maker.from_config(config).named_modules() if name]
     scheme = {

@@ -30,7 +30,7 @@ enum {
     SMF_LIMIT_GEMM_FORMATS = 32, /* among the layers of one of a model's GEMMs */
     SMF_LIMIT_MODULE_NAME_BYTES = 255,
     SMF_LIMIT_REGEX_STEPS = 1 << 20,    /* of one expression on one name */
-    SMF_LIMIT_MATCHING_STEPS = 1 << 28, /* of all lists on all modules; a byte of memory counts as one */
+    SMF_LIMIT_MATCHING_STEPS = 1 << 30, /* of all lists on all modules; a byte of memory counts as one */
 
     /* These limits apply to all of the user's kernels together. */
     SMF_LIMIT_ALTERNATIVES = 1024,

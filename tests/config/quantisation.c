@@ -362,7 +362,9 @@ Test(quantisation, long_lists_stay_within_the_limit_on_matching) {
 }
 
 Test(slow_quantisation, absurdly_many_modules_are_refused) {
-    assert_refused(profile_of("'model_type': 'mixtral', 'num_local_experts': 16000000, " SIZES, FP8, ""),
+    assert_refused(profile_of("'model_type': 'mixtral', 'num_local_experts': 1024, 'num_hidden_layers': "
+                              "65536, 'hidden_size': 1024, 'num_attention_heads': 16",
+                              FP8, ""),
                    "takes more than the limit");
 }
 

@@ -21,7 +21,10 @@ DATA = Path(os.environ["SMF_SHARED_DIR"], "data")
 PUBLISHED = sorted((DATA / "models").glob("*.json"))
 NEEDS = Path(os.environ["SMF_SHARED_DIR"], "served", "needs.tsv")
 SERVED = list(csv.DictReader(NEEDS.read_text().splitlines(), delimiter="\t")) if NEEDS.exists() else []
-OTHER_MAKERS = {"modernbert": transformers.AutoModelForMaskedLM, "mistral4": transformers.AutoModelForPreTraining}
+OTHER_MAKERS = {
+    "modernbert": transformers.AutoModelForMaskedLM,
+    "mistral4": transformers.AutoModelForPreTraining,
+}
 # Their classes fail on their own defaults.
 NEEDED_KEYS = {
     "ministral": {"head_dim": 128},

@@ -39,7 +39,55 @@ _YARN = {
 _CHOICES = _GROUPED | {"num_experts_per_tok": 2}
 _EXPERTS = _CHOICES | {"num_local_experts": 6, "intermediate_size": 48}
 _NARROW_EXPERTS = _CHOICES | {"num_experts": 6, "moe_intermediate_size": 48}
+_DELTA = _HEADS | {
+    "num_hidden_layers": 3,
+    "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "linear_key_head_dim": 16,
+    "linear_value_head_dim": 24,
+}
+_DELTA_EXPERTS = _NARROW_EXPERTS | {"shared_expert_intermediate_size": 80}
+_PARTIAL_MROPE = {
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 1e4,
+        "partial_rotary_factor": 0.5,
+        "mrope_section": [3, 3, 2],
+        "mrope_interleaved": True,
+    }
+}
+RECURRENT_FAMILIES = {
+    "qwen3_next": _DELTA | _DELTA_EXPERTS,
+    "qwen3_5": _DELTA | _PARTIAL_MROPE,
+    "qwen3_5_moe_text": _DELTA | _DELTA_EXPERTS | _PARTIAL_MROPE,
+    "granitemoehybrid": _EXPERTS
+    | {
+        "layer_types": ["linear_attention", "full_attention"],
+        "attention_multiplier": 0.2,
+        "shared_intermediate_size": 80,
+        "mamba_n_heads": 16,
+        "mamba_d_state": 24,
+        "mamba_chunk_size": 32,
+    },
+    "nemotron_h": _CHOICES
+    | {
+        "head_dim": 32,
+        "num_hidden_layers": 5,
+        "layers_block_type": ["linear_attention", "mlp", "full_attention", "moe", "linear_attention"],
+        "mamba_num_heads": 8,
+        "mamba_head_dim": 16,
+        "n_groups": 2,
+        "ssm_state_size": 24,
+        "chunk_size": 32,
+        "time_step_limit": [0.01, 0.2],
+        "n_routed_experts": 6,
+        "moe_intermediate_size": 48,
+        "moe_shared_expert_intermediate_size": 80,
+    },
+}
 FAMILIES = {
+    **RECURRENT_FAMILIES,
     "llama": _HEADS,
     "smollm3": _GROUPED | {"no_rope_layer_interval": 2},
     "mistral": _WINDOWED,
@@ -122,6 +170,7 @@ _TOWERS = {
         "patch_size": 14,
     },
 }
+_TOWERS["qwen3_5"] = _TOWERS["qwen3_vl"]
 _TOWERS["qwen3_vl_moe"] = _TOWERS["qwen3_vl"]
 
 
@@ -141,6 +190,8 @@ def make(family, dtype=torch.float32, **changes):
         for name, parameter in model.named_parameters():
             if parameter.dim() == 1 or "norm" in name:
                 parameter += 0.2 * torch.randn(parameter.shape)
+            if name.endswith("linear_attn.A_log"):  # or the state would be forgotten within a token
+                parameter -= 4
         for name, buffer in model.named_buffers():
             if name.endswith("e_score_correction_bias"):
                 buffer += 0.2 * torch.randn(buffer.shape)

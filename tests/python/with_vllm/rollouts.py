@@ -7,11 +7,13 @@ import json
 import sys
 import traceback
 from pathlib import Path
+from unittest.mock import Mock
 
 import torch
 from vllm import LLM, SamplingParams
 from vllm.compilation.passes.utility.fix_functionalization import FixFunctionalizationPass
 from vllm.distributed import cleanup_dist_env_and_memory
+from vllm.model_executor.layers.fused_moe import config as experts_config
 from vllm.model_executor.models import registry
 
 BUDGET, PAGE = 128, 64
@@ -30,7 +32,8 @@ def generated(llm, prompts, steps, keeps_cache=False):
         assert llm.reset_prefix_cache()
     sampling = SamplingParams(temperature=0, max_tokens=steps, logprobs=0, ignore_eos=True, detokenize=False)
     result = llm.generate([{"prompt_token_ids": each} for each in prompts], sampling, use_tqdm=False)[-1]
-    assert (result.num_cached_tokens >= PAGE) == keeps_cache
+    may_hit = keeps_cache and llm.llm_engine.vllm_config.cache_config.enable_prefix_caching
+    assert (result.num_cached_tokens >= PAGE) == may_hit
     answer = result.outputs[0]
     return [
         [token, step[token].logprob] for token, step in zip(answer.token_ids, answer.logprobs, strict=True)
@@ -85,5 +88,9 @@ if __name__ == "__main__":
     FixFunctionalizationPass.__call__ = lambda *_: (
         None
     )  # it only rewrites vLLM's CUDA operators, and needs them
+    # Experts without a gate are for the platforms that vLLM knows by name.
+    experts_config.current_platform = Mock(wraps=experts_config.current_platform, is_xpu=lambda: True)
+    for name in ("qwen2_vl.image_processing_qwen2_vl", "qwen3_vl.video_processing_qwen3_vl"):
+        sys.modules[f"transformers.models.{name}"] = Mock()  # Qwen3.5 imports them, and they need torchvision
     jobs = json.loads(Path(sys.argv[1]).read_text())
     Path(sys.argv[2]).write_text(json.dumps({name: answer(job) for name, job in jobs.items()}))

@@ -21,7 +21,9 @@ COMPILED = {
 
 def environment(folder, **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("SMFORGE_VLLM")}
+    platform = Path(__file__).parents[1] / "vllm-test-platform"  # the installed copy may be older
     return inherited | {
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(platform), inherited.get("PYTHONPATH")])),
         "SMFORGE_VLLM": "1",
         "VLLM_TEST_PLATFORM": "1",
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",

@@ -63,6 +63,15 @@ def prepare_pos_seq_lens_cpu(requests, starts, computed, positions, lengths):
 
 
 @replaces
+def prepare_mrope_positions_cpu(positions, in_prompts, deltas, requests, starts, prompt_lengths, computed):
+    axes = len(positions)
+    for r, a, b in spans(requests, starts):
+        own = computed[r] + torch.arange(b - a)
+        is_prompt = computed[r] < prompt_lengths[r]
+        positions[:, a:b] = in_prompts[axes * r : axes * (r + 1), own] if is_prompt else own + deltas[r]
+
+
+@replaces
 def combine_sampled_and_draft_tokens_cpu(ids, requests, last, starts, lengths, prompt_lengths, *_):
     for row, (r, _, b) in enumerate(spans(requests, starts)):
         if lengths[row] > prompt_lengths[r]:

@@ -31,7 +31,14 @@ _RANDOM = "bernoulli native_dropout rand_like"
 _HARMLESS = frozenset(f"{_MOVING} {_COMPARING} {_ROUNDING_ONCE} {_UNIFORM} {_RANDOM}".split())
 _HARMLESS_NAMESPACES = ("c10d", "_c10d_functional", "fsdp", "prim", "profiler")
 # vLLM's attention is served by its backend. Its only sum across ranks adds zeros to an embedding.
-_HARMLESS_IN_VLLM = ("unified_attention", "unified_kv_cache_update", "all_gather", "all_reduce")
+_HARMLESS_IN_VLLM: tuple[str, ...] = (
+    "unified_attention",
+    "unified_kv_cache_update",
+    "all_gather",
+    "all_reduce",
+)
+# So are its recurrent layers, behind these. One that is not served is refused before the dry run.
+_HARMLESS_IN_VLLM += ("mamba_mixer2", "qwen_gdn_attention_core")
 
 _MOST_SHOWN = 8
 

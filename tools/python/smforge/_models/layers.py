@@ -14,7 +14,12 @@ from .changes import Changes, forward_function
 from .packed import PackedLinear
 
 # A serving stack fuses these, and a column's bits follow the fused width.
-_FUSED_GROUPS = (("q_proj", "k_proj", "v_proj"), ("gate_proj", "up_proj"))
+_FUSED_GROUPS = (
+    ("q_proj", "k_proj", "v_proj"),
+    ("gate_proj", "up_proj"),
+    ("in_proj_qkv", "in_proj_z"),
+    ("in_proj_b", "in_proj_a"),
+)
 
 _ACTIVATIONS = {
     nn.SiLU.forward: "silu",

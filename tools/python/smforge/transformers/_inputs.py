@@ -12,6 +12,8 @@ from .._models.unfused import call_unfused
 from ._attention import NAME
 from ._cache import let_grow
 from ._layout import checked, packed_layout
+from ._recurrent import has_recurrent_layers
+from ._sequences import add_rows
 from ._spans import Rule, rule_of, take_spans
 
 _MROPE_AXES_WITH_TEXT = 4  # Qwen's vision-language models put the text's positions before their own three
@@ -87,11 +89,14 @@ def _forward(
         inputs["logits_to_keep"] = 0
     if is_decoder or inputs.get("token_type_ids") is None:  # otherwise the model may mask images
         _lay_out_packed_rows(inputs, cache, decoder)
+    if is_decoder and decoder._smforge_is_recurrent:
+        add_rows(inputs)
     return call_unfused(forward, **inputs)
 
 
 def prepare_inputs(model: nn.Module, decoder: nn.Module, changes: Changes) -> None:
     """model is the decoder, or a multimodal model around it."""
+    changes.set(decoder, "_smforge_is_recurrent", has_recurrent_layers(decoder))
     forward = own_forward(model)
     parameters = inspect.signature(forward).parameters.values()
     names = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD)

@@ -11,6 +11,10 @@ from .._errors import UnsupportedError
 SUPPORTED_RELEASE = "0.36"
 
 _LOADER = "vllm.model_executor.model_loader.base_loader"
+_MODEL_CONFIGS = "vllm.model_executor.models.config"
+_QWEN3_5 = [
+    f"Qwen3_5{size}For{task}" for size in ("", "Moe") for task in ("CausalLM", "ConditionalGeneration")
+]
 _HOOKS = {
     _LOADER: "BaseModelLoader.create_model BaseModelLoader.load_model",
     "vllm.config": "ModelConfig._verify_quantization VllmConfig._get_quantization_config",
@@ -21,6 +25,7 @@ _HOOKS = {
     "vllm.model_executor.layers.fused_moe.runner.moe_runner": "MoERunner.forward",
     "vllm.model_executor.layers.linear": "UnquantizedLinearMethod.apply RowParallelLinear.forward",
     "vllm.model_executor.layers.vocab_parallel_embedding": "UnquantizedEmbeddingMethod.apply",
+    _MODEL_CONFIGS: "MambaModelConfig.verify_and_update_config",
     "vllm.transformers_utils.config": "iter_rope_parameters",
     "vllm.v1.attention.backends.registry": "register_backend AttentionBackendEnum.CUSTOM",
 }
@@ -65,9 +70,26 @@ def install() -> None:
 
     loader.create_model, loader.load_model = create_served_model, load_served_model
     _refuse_other_loaders(find("vllm.model_executor.model_loader", "_LOAD_FORMAT_TO_MODEL_LOADER"), loader)
+    _prepare_recurrent_models()
     # vLLM would refuse a format that it has no kernel for on this device, and requantise fused layers.
     find("vllm.config", "ModelConfig")._verify_quantization = lambda _self: None
     find("vllm.config", "VllmConfig")._get_quantization_config = staticmethod(lambda *_: None)
+
+
+def _prepare_recurrent_models() -> None:
+    """Every process sizes the cache's pages by these, so they cannot wait for a worker."""
+    configs = find(_MODEL_CONFIGS, "MambaModelConfig")
+    update = configs.verify_and_update_config
+
+    def with_f32_states(vllm_config: Any) -> None:
+        if vllm_config.cache_config.mamba_ssm_cache_dtype == "auto":
+            vllm_config.cache_config.mamba_ssm_cache_dtype = "float32"
+        update(vllm_config)
+
+    configs.verify_and_update_config = staticmethod(with_f32_states)
+    # On a GPU, vLLM has other code for Qwen3.5, whose fused kernels no hook reaches.
+    for name in _QWEN3_5:
+        vllm.ModelRegistry.register_model(name, f"vllm.model_executor.models.qwen3_5:{name}")
 
 
 def _refuse_other_loaders(loaders: dict[str, Any], base: Any) -> None:

@@ -53,7 +53,7 @@ def _unsharded_width(layer: LinearBase) -> int:
     if isinstance(layer, QKVParallelLinear):  # its output_size counts the KV heads that several ranks repeat
         keys_and_values = layer.total_num_kv_heads * (layer.head_size + layer.v_head_size)
         return int(layer.total_num_heads * layer.head_size + keys_and_values)
-    return int(layer.output_size)
+    return int(getattr(layer, "unsharded_width", layer.output_size))
 
 
 def whole_widths(model: nn.Module) -> dict[nn.Module, int]:

@@ -40,6 +40,7 @@ from . import (
     _linear,
     _logprobs,
     _quantised,
+    _recurrent,
     _rotary,
     _rows,
     _settings,
@@ -79,6 +80,7 @@ def _unserved_options(config: Any, checkpoint: Checkpoint | None) -> Iterator[st
         yield "image or audio inputs; serve a text model"
     if model.hf_config.model_type in _ROUND_OTHERWISE and model.model_impl == "vllm":
         yield "vLLM's own code for this family; leave out --model-impl"
+    yield from _recurrent.unserved_options(config)
     yield from _rotary.unserved_lengths(model.hf_text_config, model.max_model_len)
 
 
@@ -128,10 +130,11 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
     stored = {} if checkpoint is None else stored_experts(checkpoint)
     create_model = _expert_weights.laid_out_by_rows(stored, config.parallel_config)(create_model)
     if checkpoint is None:
-        model = create_model()
+        model = _recurrent.prepare(create_model(), config)
     else:
         with _quantised.weights_deferred() as deferred:
             model = create_model()
+        _recurrent.prepare(model, config)
         packed = _quantised.load_packed(model, checkpoint, _runner(), config.model_config)
         for layer, allocate in deferred.items():
             if layer not in packed:
@@ -191,10 +194,11 @@ def serve(model: nn.Module, config: Any) -> nn.Module:
     runner, memory, changes = _runner(), next(model.parameters()).device, Changes()
     served, unknown = {}, {}
     slices = {each for layer in model.modules() for each in getattr(layer, "slices", nn.Module()).modules()}
+    recurrent = _recurrent.serve(model, runner, config, changes)
     for name, module in model.named_modules():
         if module in slices:  # their layer runs them
             continue
-        if _serve_module(module, runner, config, changes):
+        if module in recurrent or _serve_module(module, runner, config, changes):
             served[name] = module
         elif isinstance(module, CustomOp | AttentionLayerBase):
             unknown[name] = module

@@ -47,6 +47,13 @@ def open_checkpoint(loader: object, model_config: Any) -> Checkpoint | None:
     return Checkpoint(config_file, loader._prepare_weights(name, None, revision, True, None)[1])
 
 
+def _allocate_with_own_loader(layer: Any, allocate: Callable[[], None]) -> None:
+    """A model may have replaced the weight's loader since it made the layer."""
+    loader = layer.weight.weight_loader
+    allocate()
+    layer.weight.weight_loader = loader
+
+
 @contextmanager
 def weights_deferred() -> Iterator[dict[nn.Module, Callable[[], None]]]:
     """Linear layers that are made inside this take no memory. It gives the call that allocates each."""
@@ -54,7 +61,11 @@ def weights_deferred() -> Iterator[dict[nn.Module, Callable[[], None]]]:
     deferred: dict[nn.Module, Callable[[], None]] = {}
 
     def create_on_meta(method: object, layer: nn.Module, *args: object, **kwargs: object) -> None:
-        deferred[layer] = allocate = partial(create, method, layer, *args, **kwargs)
+        allocate = partial(create, method, layer, *args, **kwargs)
+        if layer.prefix.endswith("conv1d"):  # it only holds a convolution's weights, which its owner reshapes
+            allocate()
+            return
+        deferred[layer] = partial(_allocate_with_own_loader, layer, allocate)
         with torch.device("meta"):
             allocate()
 

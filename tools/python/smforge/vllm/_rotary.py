@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from vllm.model_executor.layers.rotary_embedding import RotaryEmbedding
+from vllm.model_executor.layers.rotary_embedding import MRotaryEmbedding, RotaryEmbedding
 from vllm.transformers_utils.config import iter_rope_parameters
 
 _COMPARED_POSITIONS, _TOLERANCE = 256, 2**-6
@@ -68,6 +68,8 @@ def _rotate(module: RotaryEmbedding, by_halves: bool, x: Tensor, cos: Tensor, si
 def _forward(
     module: RotaryEmbedding, by_halves: bool, positions: Tensor, query: Tensor, key: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
+    if isinstance(module, MRotaryEmbedding) and positions.dim() == 2:
+        positions = positions[0]  # a token of text has the same position along every axis
     cos, sin = module.cos_sin_cache[positions.flatten(), None].chunk(2, -1)
     return _rotate(module, by_halves, query, cos, sin), None if key is None else _rotate(
         module, by_halves, key, cos, sin
@@ -76,7 +78,10 @@ def _forward(
 
 def served_method(module: nn.Module, config: Any, dtype: torch.dtype) -> Any:
     """None for another module, or for a table that is not transformers'."""
-    if getattr(type(module), "forward_native", None) is not RotaryEmbedding.forward_native:
+    if getattr(type(module), "forward_native", None) not in (
+        RotaryEmbedding.forward_native,
+        MRotaryEmbedding.forward_native,
+    ):
         return None
     own = module.cos_sin_cache
     start = own[:_COMPARED_POSITIONS]

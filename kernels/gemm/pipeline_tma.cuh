@@ -14,7 +14,7 @@ constexpr bool kStagesOutput = !GEMM_GROUPED && SMF_GEMM_STAGES_OUTPUT(kWgmma, k
 constexpr int kStagingBytes = kStagesOutput ? SMF_GEMM_STAGING_BYTES(kTileM, kTileN) : 0;
 
 static_assert(kTileN / kClusterSize % 8 == 0, "a block's part of w must be whole swizzle patterns");
-static_assert(kClusterSize == 1 || kWgmma, "a remote arrival does not order ldmatrix");
+static_assert(kClusterSize == 1 || kWgmma || kTcgen05, "a remote arrival does not order ldmatrix");
 static_assert(kClusterSize == 1 || !kUnpacks, "nor the loads of packed weights");
 static_assert(kRowBytes == 128, "the tensor maps use the 128-byte swizzle");
 

@@ -18,10 +18,20 @@
 #define GEMM_GROUPED 0
 #endif
 
+// Only the kernels under tcgen05/ define these. The second counts a stage's tiles of scales along k.
+#ifndef GEMM_TCGEN05
+#define GEMM_TCGEN05 0
+#define GEMM_SCALE_TILES 0
+#endif
+
 namespace smf {
 
 using In = GEMM_IN;
 using Out = GEMM_OUT;
+
+// k counts values, but addresses and strides count elements of In.
+constexpr int kElementValues = is_same<In, e2m1x2> ? 2 : 1;
+constexpr int kValueBits = 8 * sizeof(In) / kElementValues;
 
 constexpr bool kFp8 = is_same<In, e4m3>;
 constexpr bool kUnpacks = GEMM_UNPACKS;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gemm/problem.cuh"
+#include "gemm/tcgen05/layout.h"
 #include "ptx/sync.cuh"
 #include "tile/swizzled.cuh"
 #if GEMM_UNPACKS
@@ -15,14 +16,16 @@ constexpr int kTileN = GEMM_TILE_N;
 constexpr int kStages = GEMM_STAGES;
 constexpr int kMathWarps = GEMM_WARPS_M * GEMM_WARPS_N;
 constexpr bool kWgmma = GEMM_WGMMA;
+constexpr bool kTcgen05 = GEMM_TCGEN05;
+constexpr int kScaleTiles = GEMM_SCALE_TILES;
 
 // A replaying kernel folds the segments of k itself. Any other gives each segment to its own block.
 constexpr bool kReplay = GEMM_REPLAY;
 
-constexpr int kStageK = GEMM_K_BYTES / sizeof(In);
+constexpr int kStageK = GEMM_K_BYTES * 8 / kValueBits;
 constexpr int kRowBytes = GEMM_K_BYTES < SMF_GEMM_PANEL_BYTES ? GEMM_K_BYTES : SMF_GEMM_PANEL_BYTES;
 constexpr int kPanels = GEMM_K_BYTES / kRowBytes;
-constexpr int kPanelK = kRowBytes / sizeof(In);
+constexpr int kPanelK = kRowBytes * 8 / kValueBits;
 constexpr int kSliceBytes = 32; // of k, for one tensor-core instruction
 constexpr int kPanelSlices = kRowBytes / kSliceBytes;
 
@@ -40,9 +43,11 @@ constexpr int kStageBytes =
     SMF_GEMM_PACKED_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES, kWeightBits, kStageRecordBytes);
 static_assert(GEMM_SWAP && sizeof(In) == 2, "weights are unpacked into 16-bit fragments of A");
 #else
-constexpr int kWeightBits = 8 * sizeof(In);
+constexpr int kWeightBits = kValueBits;
 constexpr int kStageRecordBytes = 0;
-constexpr int kStageBytes = SMF_GEMM_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES);
+constexpr int kStageBytes =
+    kTcgen05 ? SMF_TCGEN05_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES, GEMM_CLUSTER, kScaleTiles)
+             : SMF_GEMM_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES);
 #endif
 constexpr int kWeightBytes = kStageK * kWeightBits / 8; // of each row in a stage
 constexpr int kWeightRowBytes = kWeightBytes < SMF_GEMM_PANEL_BYTES ? kWeightBytes : SMF_GEMM_PANEL_BYTES;
@@ -54,7 +59,8 @@ SMF_DEVICE Panel x_panel(u32 stage, int panel) {
 }
 
 SMF_DEVICE WeightPanel w_panel(u32 stage, int panel) {
-    return {stage + kTileM * GEMM_K_BYTES + panel * kTileN * kWeightRowBytes};
+    constexpr int rows = kTileN / (kTcgen05 ? GEMM_CLUSTER : 1);
+    return {stage + kTileM * GEMM_K_BYTES + panel * rows * kWeightRowBytes};
 }
 
 // `row` is a multiple of 16.
@@ -71,9 +77,15 @@ constexpr bool kSwap = GEMM_SWAP;
 constexpr int kWarpsA = kSwap ? GEMM_WARPS_N : GEMM_WARPS_M;
 constexpr int kWarpsB = kMathWarps / kWarpsA;
 constexpr int kBlocksA = (kSwap ? kTileN : kTileM) / kWarpsA / 16;
-constexpr int kBlocksB = (kSwap ? kTileM : kTileN) / kWarpsB / 8;
+// Sums in tensor memory come into registers a chunk at a time.
+constexpr int kWarpColumns = (kSwap ? kTileM : kTileN) / kWarpsB;
+constexpr int kBlocksB =
+    (kTcgen05 && kWarpColumns > SMF_TCGEN05_CHUNK_COLUMNS ? SMF_TCGEN05_CHUNK_COLUMNS : kWarpColumns) / 8;
 
-static_assert(kBlocksA * 16 * kBlocksB * 8 * kMathWarps == kTileM * kTileN, "warps must cover the tile");
+static_assert(kBlocksA * 16 * kWarpColumns * kMathWarps == kTileM * kTileN &&
+                  kWarpColumns % (kBlocksB * 8) == 0,
+              "warps must cover the tile");
+static_assert(!kTcgen05 || kWarpsA == 4, "a warp reaches a quarter of tensor memory's lanes");
 static_assert(!kWgmma || kWarpsA % 4 == 0, "a warpgroup is four warps along A");
 
 SMF_DEVICE Panel a_panel(u32 stage, int panel) {
@@ -84,12 +96,14 @@ SMF_DEVICE Panel b_panel(u32 stage, int panel) {
     return {kSwap ? x_panel(stage, panel).base : w_panel(stage, panel).base};
 }
 
-// A math warp's share of the tile. Its blocks of A alternate with those of the other warps, as wgmma has it.
+// A math warp's share of the tile. Its blocks of A alternate with those of the other warps, as wgmma has it,
+// but in tensor memory they lie together.
 struct WarpPlace {
     int warp, lane;
 
     SMF_DEVICE int a_row(int block) const {
-        return (block * kWarpsA + u32(warp) % kWarpsA) * 16;
+        return (kTcgen05 ? u32(warp) % kWarpsA * kBlocksA + block : block * kWarpsA + u32(warp) % kWarpsA) *
+               16;
     }
 
     SMF_DEVICE int b_row(int block) const {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "ptx/sync.cuh"
+#include "ptx/tma.cuh"
 
 namespace smf {
 
@@ -67,6 +68,14 @@ SMF_DEVICE void tcgen05_commit(u32 barrier) {
 // The same shared address in the even block of a pair.
 SMF_DEVICE u32 in_even_block(u32 address) {
     return address & ~(1u << 24);
+}
+
+// As tma_load, but `barrier` may be the other block's.
+SMF_DEVICE void tma_load_for_pair(u32 destination, const TensorMap &map, u32 barrier, int c0, int c1) {
+    asm volatile("cp.async.bulk.tensor.2d.cta_group::2.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1, {%3, %4}], [%2];" ::"r"(destination),
+                 "l"(&map), "r"(barrier), "r"(c0), "r"(c1)
+                 : "memory");
 }
 
 // Describes a matrix in shared memory. `RowBytes` is its swizzle, as in SwizzledTile, or 16 for none.

@@ -9,7 +9,7 @@ namespace smf {
 // One thread's share of that, as RowCopier has it for consecutive rows.
 template <int Threads, int FirstThread = 0>
 struct RowGatherer {
-    using Share = RowShare<kTileM, 8 * sizeof(In), Threads, FirstThread>;
+    using Share = RowShare<kTileM, kValueBits, Threads, FirstThread>;
 
     const In *sources[Share::kCopies];
     int rows_left, k, k_end;
@@ -30,7 +30,8 @@ struct RowGatherer {
     SMF_DEVICE void read_next(Copy copy) {
 #pragma unroll
         for (int i = 0; i < Share::kCopies; ++i) {
-            copy(i, reinterpret_cast<const u8 *>(sources[i] + u32(k)), has_row(i) && k < k_end);
+            copy(i, reinterpret_cast<const u8 *>(sources[i] + u32(k) / kElementValues),
+                 has_row(i) && k < k_end);
         }
         k += kStageK;
     }

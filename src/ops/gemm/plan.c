@@ -55,6 +55,24 @@ static const smf_variant variants[] = {
     REPLAY(     WGMMA,     64,  64, 256,  7, 4, 1, 255, ANY),
     REPLAY(     WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY, PAIRED),
 
+    /* 227 KiB. A launch narrows n to fill its waves, but for microscaled tiles. Eight warps add up chains. */
+    WITH_SPLITK(TCGEN05,   16,  64, 256, 11, 1, 4, 255, ANY, SWAP),
+    WITH_SPLITK(TCGEN05,   32,  64, 256,  9, 1, 4, 255, ANY, SWAP),
+    WITH_SPLITK(TCGEN05,   64,  64, 256,  7, 1, 4, 255, ANY, SWAP),
+    WHOLE(      TCGEN05,   64, 128, 128,  9, 1, 4, 255, ANY, SWAP),
+    WITH_SPLITS(TCGEN05,  128, 128, 128,  7, 4, 1, 255, NO_BLOCKS),
+    WHOLE(      TCGEN05,  128, 256, 128,  4, 4, 1, 255, NO_BLOCKS),
+    WHOLE(      TCGEN05,  128, 256, 128,  7, 4, 1, 255, NO_BLOCKS, PAIRED),
+    WITH_SPLITK(TCGEN05,  128, 128, 128,  7, 4, 2, 168, ONLY_BLOCKS),
+    WHOLE(      TCGEN05,  128, 256, 128,  7, 4, 2, 168, ONLY_BLOCKS, PAIRED),
+    REPLAY(     TCGEN05,  128, 128, 128,  7, 4, 2, 168, ANY),
+    REPLAY(     TCGEN05,  128, 256, 128,  7, 4, 2, 168, NO_BLOCKS, PAIRED),
+    WITH_SPLITK(TCGEN05,  128,  64, 128,  8, 4, 1, 255, MICROSCALED),
+    WITH_SPLITK(TCGEN05,  128, 128, 128,  6, 4, 1, 255, MICROSCALED),
+    WHOLE(      TCGEN05,  128, 128, 128,  8, 4, 1, 255, MICROSCALED, PAIRED),
+    WHOLE(      TCGEN05,  128, 256, 128,  5, 4, 1, 255, MICROSCALED, PAIRED),
+    REPLAY(     TCGEN05,  128, 128, 128,  6, 4, 2, 168, MICROSCALED),
+
     /* These unpack w. Few warps along m share a row of it, since each of them unpacks that row again. */
     WITH_SPLITK(BUFFERED,  16,  64, 256,  2, 1, 4, 128, PACKED),
     WITH_SPLITK(BUFFERED,  64,  64, 128,  2, 1, 4, 168, PACKED),
@@ -75,10 +93,12 @@ static const smf_variant variants[] = {
 
 bool smf_gemm_applies(const smf_variant *variant, const smf_op_desc *op) {
     const smf_gemm_tile *tile = &((const smf_gemm_shape *)variant->shape)->tile;
-    if (tile->inputs == SMF_GEMM_FP8_BLOCK_INPUT)
-        return op->packing == SMF_PACKING_ROWS && op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
+    bool has_blocks = op->packing == SMF_PACKING_ROWS && op->weight_format == SMF_WEIGHTS_FP8_BLOCK;
+    if (tile->inputs == (has_blocks ? SMF_GEMM_NO_BLOCK_INPUT : SMF_GEMM_FP8_BLOCK_INPUT))
+        return false;
     return tile->kernel == SMF_GEMM_PLAIN ||
-           (tile->inputs == SMF_GEMM_PACKED_INPUT) == (op->packing == SMF_PACKING_FRAGMENTS);
+           ((tile->inputs == SMF_GEMM_PACKED_INPUT) == (op->packing == SMF_PACKING_FRAGMENTS) &&
+            (tile->inputs == SMF_GEMM_MICROSCALED_INPUT) == (op->packing == SMF_PACKING_TILES));
 }
 
 /* Ranges widen with the rows, and end where some tile's count steps up. */

@@ -43,6 +43,24 @@ static const smf_variant variants[] = {
     REPLAY(     WGMMA,     16,  64, 256,  5, 1, 4, 128, ANY, SWAP),
     REPLAY(     WGMMA,    128, 128, 128,  6, 8, 1, 168, ANY),
 
+    /* 227 KiB. Eight warps add up chains. */
+    WITH_SPLITK(TCGEN05,   16,  64, 256, 11, 1, 4, 168, ANY, SWAP),
+    WHOLE(      TCGEN05,   16, 128, 128, 12, 1, 4, 168, ANY, SWAP),
+    WHOLE(      TCGEN05,   64, 128, 128,  9, 1, 4, 168, NO_BLOCKS, SWAP),
+    WHOLE(      TCGEN05,  128, 128, 128,  6, 4, 1, 168, NO_BLOCKS),
+    WHOLE(      TCGEN05,  128, 256, 128,  4, 4, 1, 168, NO_BLOCKS),
+    WHOLE(      TCGEN05,   64, 128, 128,  9, 2, 4, 128, ONLY_BLOCKS, SWAP),
+    WHOLE(      TCGEN05,  128, 128, 128,  6, 4, 2, 128, ONLY_BLOCKS),
+    WHOLE(      TCGEN05,  128, 256, 128,  4, 4, 2, 128, ONLY_BLOCKS),
+    REPLAY(     TCGEN05,   16,  64, 256, 11, 1, 4, 168, ANY, SWAP),
+    REPLAY(     TCGEN05,  128, 128, 128,  6, 4, 2, 128, ANY),
+    WITH_SPLITK(TCGEN05,   16, 128, 128, 10, 1, 4, 168, MICROSCALED, SWAP),
+    WHOLE(      TCGEN05,   64, 128, 128,  7, 1, 4, 168, MICROSCALED, SWAP),
+    WHOLE(      TCGEN05,  128, 128, 128,  6, 4, 1, 168, MICROSCALED),
+    WHOLE(      TCGEN05,  128, 256, 128,  4, 4, 1, 168, MICROSCALED),
+    REPLAY(     TCGEN05,   16, 128, 128, 10, 1, 4, 168, MICROSCALED, SWAP),
+    REPLAY(     TCGEN05,  128, 128, 128,  6, 4, 2, 128, MICROSCALED),
+
     /* These unpack w. */
     WITH_SPLITK(BUFFERED,  16,  64, 256,  2, 1, 4, 168, PACKED),
     WHOLE(      BUFFERED,  64, 128, 128,  2, 1, 8, 255, PACKED),

@@ -2,6 +2,7 @@
 #include "ops/gemm/plan/gemm.h"
 
 #include "base/arithmetic.h"
+#include "formats/layout.h"
 
 #include <math.h>
 
@@ -31,6 +32,12 @@ static const double fp8_share = 0.89;
 /* Counted from the code, and not fitted: an SM issues four instructions of 32 lanes, and a weight takes two.
  */
 static const double unpacked_weights_rate = 64;
+/* No card has timed tcgen05. These come from NVIDIA's ratings and from the code. */
+static const double tcgen05_rows = 128;              /* a product of 64 takes as long */
+static const double tcgen05_least_clocks = 32;       /* of a product */
+static const double scale_copy_clocks = 16;          /* for a tile of scales */
+static const double drained_sums_rate = 64;          /* that the math warps add to their own */
+static const double mma_share_beside_tcgen05 = 0.26; /* the rate of Hopper's mma.sync */
 /* Resources that are almost equally busy contend, so their times are combined by a p-norm with this p. */
 static const double contention_norm = 4.3;
 
@@ -39,7 +46,7 @@ static const struct {
     double feed_stall, stage_delay;
 } main_loops[SMF_GEMM_KERNEL_COUNT] = {
     [SMF_GEMM_PLAIN] = {5.2, 300}, [SMF_GEMM_BUFFERED] = {0.88, 150}, [SMF_GEMM_ASYNC] = {0.88, 150},
-    [SMF_GEMM_TMA] = {0.39, 170},  [SMF_GEMM_WGMMA] = {0.022, 120},
+    [SMF_GEMM_TMA] = {0.39, 170},  [SMF_GEMM_WGMMA] = {0.022, 120},   [SMF_GEMM_TCGEN05] = {0.022, 0},
 };
 
 /* One call cut into pieces of work, each a tile of y over `depth` values of k. */
@@ -49,6 +56,7 @@ typedef struct work {
     double m, n, k, value_bytes, weight_bytes;
     double matrices;
     double x_rows; /* rows of x that a tile loads */
+    double width;  /* and of w */
     double tiles_m, tiles_n, parts, depth;
     double sm_load; /* pieces for each SM, on average */
     double per_sm;  /* pieces on the busiest SM */
@@ -61,19 +69,22 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, smf_gem
     int64_t depth = op->k;
     if (shape->walk == SMF_GEMM_SPLIT)
         depth = smf_gemm_segment_length(op->k, smf_gemm_segments(shape, problem));
+    int64_t strips = (int64_t)rows.tiles / smf_gemm_cluster_size(tile) * smf_ceil_div(op->k, depth);
+    int64_t width = smf_gemm_width(tile, problem, strips);
     work w = {
         .tile = tile,
         .problem = problem,
         .m = rows.count,
         .n = (double)op->n,
         .k = (double)op->k,
-        .value_bytes = smf_gemm_value_bytes(problem),
+        .value_bytes = (double)smf_gemm_value_bytes(problem) / smf_gemm_element_values(problem),
         .weight_bytes = op->weight_format ? smf_weight_traits_of(op->weight_format)->bits / 8.0
                                           : smf_gemm_value_bytes(problem),
         .matrices = rows.matrices,
         .x_rows = rows.in_tile,
         .tiles_m = rows.tiles,
-        .tiles_n = (double)smf_ceil_div(op->n, tile->n),
+        .width = (double)width,
+        .tiles_n = (double)smf_ceil_div(op->n, width),
         .parts = (double)smf_ceil_div(op->k, depth),
         .depth = (double)smf_round_up(depth, smf_gemm_stage_depth(tile, problem)),
     };
@@ -83,9 +94,34 @@ static work cut(const smf_gemm_shape *shape, const smf_problem *problem, smf_gem
     return w;
 }
 
+static double stages_on_sm(const work *w) {
+    return w->per_sm * w->depth / smf_gemm_stage_depth(w->tile, w->problem);
+}
+
+/* A product reads all its rows of A, loaded or not. Each block of a pair holds and reads half of w. */
+static double tcgen05_shared_clocks(const work *w) {
+    const smf_gemm_tile *tile = w->tile;
+    double own_rows = w->width / smf_gemm_cluster_size(tile);
+    double rows = w->x_rows + own_rows + tile->m + (tile->swap ? tile->n : own_rows);
+    return stages_on_sm(w) * rows * tile->k_bytes / shared_bytes_rate;
+}
+
+/* Every type's product takes 32 bytes of k, and as long as a 16-bit one. The math warps may be slower. */
+static double tcgen05_clocks(const work *w) {
+    const smf_gemm_tile *tile = w->tile;
+    double columns = tile->swap ? tile->m : w->width;
+    double product = 2 * tcgen05_rows * columns * 16 / (w->problem->mma_flops_per_sm_clock * wgmma_share);
+    double copies = smf_gemm_scale_tiles(tile, w->problem) * (1 + ceil(columns / SMF_SCALE_TILE_ROWS));
+    double stage = tile->k_bytes / 32.0 * fmax(product, tcgen05_least_clocks) + copies * scale_copy_clocks;
+    double drained = smf_gemm_has_block_scales(w->problem) ? (tile->swap ? tile->n : tile->m) * columns : 0;
+    return stages_on_sm(w) * fmax(stage, tile->k_bytes / 128.0 * drained / drained_sums_rate);
+}
+
 /* Each row is written to shared memory once, and read by every warp or warpgroup that needs it. */
 static double shared_memory_clocks(const work *w) {
     const smf_gemm_tile *tile = w->tile;
+    if (tile->kernel == SMF_GEMM_TCGEN05)
+        return tcgen05_shared_clocks(w);
     double readers_of_w = tile->kernel == SMF_GEMM_WGMMA ? tile->m / 64.0 : tile->warps_m;
     double readers_of_x = tile->warps_n;
     if (tile->kernel == SMF_GEMM_WGMMA && tile->swap) {
@@ -102,6 +138,8 @@ static double flops_rate(const work *w) {
     if (w->tile->kernel == SMF_GEMM_PLAIN)
         return plain_flops_rate;
     double rate = w->problem->mma_flops_per_sm_clock * (w->value_bytes == 1 ? 2 * fp8_share : 1);
+    if (architecture->features & SMF_FEATURE_TCGEN05)
+        return rate * mma_share_beside_tcgen05;
     if (!(architecture->features & SMF_FEATURE_WGMMA))
         return rate;
     return rate * (w->tile->kernel == SMF_GEMM_WGMMA ? wgmma_share : mma_share_beside_wgmma);
@@ -113,7 +151,9 @@ static double piece_flops(const work *w) {
 
 static double arithmetic_clocks(const work *w) {
     double stall = main_loops[w->tile->kernel].feed_stall;
-    return w->per_sm * piece_flops(w) / flops_rate(w) + stall * shared_memory_clocks(w);
+    double products =
+        w->tile->kernel == SMF_GEMM_TCGEN05 ? tcgen05_clocks(w) : w->per_sm * piece_flops(w) / flops_rate(w);
+    return products + stall * shared_memory_clocks(w);
 }
 
 static double unpacking_clocks(const work *w) {
@@ -137,7 +177,7 @@ static double l2_clocks(const work *w, double bytes) {
 }
 
 static double l2_read_clocks(const work *w) {
-    double rows = w->x_rows + w->tile->n * w->weight_bytes / w->value_bytes / smf_gemm_cluster_size(w->tile);
+    double rows = w->x_rows + w->width * w->weight_bytes / w->value_bytes / smf_gemm_cluster_size(w->tile);
     return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes);
 }
 
@@ -163,17 +203,20 @@ static double memory_clocks(const work *w) {
 static double latency_clocks(const work *w) {
     const smf_gemm_tile *tile = w->tile;
     double chain = main_loops[tile->kernel].stage_delay + tile->k_bytes / 32.0 * slice_delay;
-    if (smf_gemm_is_fp8(w->problem))
+    if (tile->kernel == SMF_GEMM_TCGEN05) /* its products wait for no thread */
+        chain = 0;
+    else if (smf_gemm_is_fp8(w->problem))
         chain += promotion_delay;
     double loads = load_delay / fmax(tile->stages - 1, 1);
     return w->waves * w->depth / smf_gemm_stage_depth(tile, w->problem) * fmax(chain, loads);
 }
 
-/* Stores through shared memory drain during the next tile, so only the last are waited for. */
+/* Stores through shared or tensor memory drain during the next tile, so only the last are waited for. */
 static double epilogue_clocks(const work *w) {
     bool splits = w->parts > 1;
-    double waited = smf_gemm_stages_output(w->tile) && !splits ? 1 : w->per_sm;
-    return w->waves * tile_delay + waited * w->x_rows * w->tile->n * (splits ? 4 : 2) / store_bytes_rate;
+    bool overlaps = w->tile->kernel == SMF_GEMM_TCGEN05 || (smf_gemm_stages_output(w->tile) && !splits);
+    double waited = overlaps ? 1 : w->per_sm;
+    return w->waves * tile_delay + waited * w->x_rows * w->width * (splits ? 4 : 2) / store_bytes_rate;
 }
 
 /* Segments' sums that do not stay in L2 go to memory and come back. */

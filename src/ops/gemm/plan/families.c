@@ -16,6 +16,8 @@ static const char *objection_to_types(const smf_gemm_tile *tile, const smf_probl
                                 smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype));
     if (op->weight_format && problem->tensor_cores && tile->kernel == SMF_GEMM_PLAIN)
         return "is for packed weights only where tensor cores cannot take them";
+    if (tile->kernel == SMF_GEMM_TCGEN05)
+        return smf_gemm_is_int8(problem) ? "tcgen05 has no int8 products in code for a family" : NULL;
     if (smf_gemm_has_block_scales(problem) && tile->m * tile->n > MOST_SUMS_WITH_BLOCK_SCALES)
         return "the tile leaves no registers for block scales";
     if (smf_gemm_is_int8(problem) && tile->k_bytes > SMF_GEMM_SEGMENT_UNIT)
@@ -29,7 +31,8 @@ static const char *objection_to_types(const smf_gemm_tile *tile, const smf_probl
 static const char *objection_to_fp8(const smf_gemm_shape *shape, const smf_problem *problem) {
     const smf_gemm_tile *tile = &shape->tile;
     const smf_architecture *architecture = problem->architecture;
-    if (!smf_gemm_is_fp8(problem) || tile->kernel == SMF_GEMM_PLAIN || tile->kernel == SMF_GEMM_WGMMA)
+    if (!smf_gemm_is_fp8(problem) || tile->kernel == SMF_GEMM_PLAIN || tile->kernel == SMF_GEMM_WGMMA ||
+        tile->kernel == SMF_GEMM_TCGEN05)
         return NULL;
     if (architecture->features & SMF_FEATURE_WGMMA)
         return smf_arena_printf(problem->arena, "fp8 mma.sync is emulated on %s, where wgmma is native",

@@ -11,6 +11,7 @@ typedef enum smf_gemm_kernel {
     SMF_GEMM_ASYNC,    /* mma.sync, loading by cp.async */
     SMF_GEMM_TMA,      /* mma.sync, loading by TMA */
     SMF_GEMM_WGMMA,    /* wgmma, loading by TMA */
+    SMF_GEMM_TCGEN05,  /* tcgen05, likewise; the warps are those that drain tensor memory */
     SMF_GEMM_KERNEL_COUNT,
 } smf_gemm_kernel;
 
@@ -19,6 +20,8 @@ typedef enum smf_gemm_inputs {
     SMF_GEMM_16_BIT_INPUT, /* or int8, which also needs only one set of accumulators */
     SMF_GEMM_FP8_INPUT,
     SMF_GEMM_FP8_BLOCK_INPUT,
+    SMF_GEMM_NO_BLOCK_INPUT, /* as any, but for fp8 with block scales */
+    SMF_GEMM_MICROSCALED_INPUT,
     SMF_GEMM_PACKED_INPUT, /* weights that the kernel unpacks */
 } smf_gemm_inputs;
 
@@ -62,6 +65,7 @@ typedef struct smf_gemm_shape {
         [SMF_GEMM_TMA] = SMF_GEMM_FAMILY(true, SMF_FEATURE_TMA, __VA_ARGS__),                                \
         [SMF_GEMM_WGMMA] =                                                                                   \
             SMF_GEMM_FAMILY(true, SMF_FEATURE_TMA | SMF_FEATURE_WGMMA | SMF_FEATURE_CLUSTERS, __VA_ARGS__),  \
+        [SMF_GEMM_TCGEN05] = SMF_GEMM_FAMILY(true, SMF_FEATURE_TCGEN05, __VA_ARGS__),                        \
     }
 
 /* One for each kind of kernel. A variant's shape is an smf_gemm_shape. */
@@ -172,6 +176,15 @@ smf_launch *smf_gemm_start_main(smf_draft *draft, const smf_gemm_shape *shape, c
 smf_launch *smf_gemm_start_fold(smf_draft *draft, const smf_problem *problem, const char *source);
 /* Adds the arguments n to group_m of kernels/gemm/problem.cuh. */
 void smf_gemm_add_sizes(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem);
+/* A matrix for TMA. Its box is one panel wide. */
+typedef struct smf_gemm_matrix {
+    smf_expression base, columns, rows, stride;
+    int element_bytes, box_bytes;
+    bool is_unswizzled;
+} smf_gemm_matrix;
+/* With expert_bytes, the map covers a stack of such matrices. */
+void smf_gemm_add_map(smf_draft *draft, smf_gemm_matrix operand, const char *box_rows,
+                      smf_expression expert_bytes);
 /* Adds GEMM_WEIGHT_PARAMETERS, or GEMM_MAP_PARAMETERS. expert_bytes is NULL for one matrix. */
 void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                           smf_expression expert_bytes);
@@ -181,6 +194,23 @@ smf_expression smf_gemm_grid(smf_draft *draft, const smf_gemm_shape *shape, cons
 smf_boundaries smf_gemm_boundaries(const smf_gemm_shape *shape, const smf_problem *problem);
 void smf_gemm_name(const smf_variant *variant, const smf_problem *problem, smf_text *name);
 void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, smf_draft *draft);
+
+/* tcgen05.c */
+/* Whether the problem's bit-exact routes all use tcgen05. */
+bool smf_gemm_uses_tcgen05(const smf_problem *problem);
+/* Returns how many tiles of scales a stage has along k. */
+int smf_gemm_scale_tiles(const smf_gemm_tile *tile, const smf_problem *problem);
+/* The columns of y that a launch gives each tile. `strips` counts its pieces of work for one tile along n. */
+int64_t smf_gemm_width(const smf_gemm_tile *tile, const smf_problem *problem, int64_t strips);
+smf_expression smf_gemm_width_expression(smf_draft *draft, const smf_gemm_tile *tile,
+                                         const smf_problem *problem, smf_expression strips);
+/* The tiles of scales of x or w. */
+typedef struct smf_gemm_scale_matrix {
+    smf_expression base, rows;
+    int tile_rows;
+} smf_gemm_scale_matrix;
+void smf_gemm_add_scale_map(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                            smf_gemm_scale_matrix scales, smf_expression expert_bytes);
 
 /* cost.c */
 /* How a call's rows fall into row tiles, and how many matrices they read. */

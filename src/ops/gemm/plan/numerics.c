@@ -58,7 +58,9 @@ static const char *chain_of(const smf_problem *problem, smf_mma_kind mma) {
         return "fma-chain";
     if (smf_gemm_is_int8(problem))
         return "exact";
-    return smf_gemm_is_fp8(problem) ? "chain128" : "chain";
+    /* tcgen05 keeps as many bits of an fp8 sum as of any other. */
+    bool promotes = mma == SMF_MMA_TCGEN05 ? smf_gemm_has_block_scales(problem) : smf_gemm_is_fp8(problem);
+    return promotes ? "chain128" : "chain";
 }
 
 static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, int segments) {
@@ -70,7 +72,8 @@ static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, in
     }
     smf_numerics numerics = {.mma = mma};
     if (mma != SMF_MMA_NONE && !smf_gemm_is_int8(problem))
-        numerics.mma_k = smf_gemm_is_fp8(problem)                                ? SMF_FP8_MMA_K
+        numerics.mma_k = smf_gemm_quantises(problem) || smf_gemm_is_fp8(problem)
+                             ? SMF_FP8_MMA_K * smf_gemm_element_values(problem)
                          : problem->architecture->features & SMF_FEATURE_MMA_K16 ? 16
                                                                                  : 8;
     const char *fold = segments == 1
@@ -83,12 +86,16 @@ static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, in
 
 smf_numerics smf_gemm_exact_numerics(const smf_problem *problem) {
     smf_mma_kind mma = problem->architecture->features & SMF_FEATURE_WGMMA ? SMF_MMA_WARPGROUP : SMF_MMA_WARP;
+    if (smf_gemm_uses_tcgen05(problem))
+        mma = SMF_MMA_TCGEN05;
     return numerics_of(problem, problem->tensor_cores ? mma : SMF_MMA_NONE, smf_gemm_exact_segments(problem));
 }
 
 smf_numerics smf_gemm_numerics(const smf_variant *variant, const smf_problem *problem) {
     const smf_gemm_shape *shape = variant->shape;
-    smf_mma_kind mma = shape->tile.kernel == SMF_GEMM_WGMMA ? SMF_MMA_WARPGROUP : SMF_MMA_WARP;
+    smf_mma_kind mma = shape->tile.kernel == SMF_GEMM_WGMMA     ? SMF_MMA_WARPGROUP
+                       : shape->tile.kernel == SMF_GEMM_TCGEN05 ? SMF_MMA_TCGEN05
+                                                                : SMF_MMA_WARP;
     return numerics_of(problem, variant->family->tensor_cores ? mma : SMF_MMA_NONE,
                        smf_gemm_segments(shape, problem));
 }

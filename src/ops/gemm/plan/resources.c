@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "gemm/grouped/layout.h"
 #include "gemm/layout.h"
+#include "gemm/tcgen05/layout.h"
 
 #include <math.h>
 
@@ -15,7 +16,7 @@ enum {
 };
 
 bool smf_gemm_uses_tma(const smf_gemm_tile *tile) {
-    return tile->kernel == SMF_GEMM_TMA || tile->kernel == SMF_GEMM_WGMMA;
+    return tile->kernel == SMF_GEMM_TMA || tile->kernel == SMF_GEMM_WGMMA || tile->kernel == SMF_GEMM_TCGEN05;
 }
 
 bool smf_gemm_stages_output(const smf_gemm_tile *tile) {
@@ -30,7 +31,9 @@ int smf_gemm_stage_depth(const smf_gemm_tile *tile, const smf_problem *problem) 
 
 int smf_gemm_threads(const smf_gemm_tile *tile) {
     int warps = tile->warps_m * tile->warps_n;
-    if (smf_gemm_uses_tma(tile))
+    if (tile->kernel == SMF_GEMM_TCGEN05)
+        warps = SMF_TCGEN05_WARPS(warps, tile->gathers ? SMF_GROUPED_PRODUCER_WARPS : 1);
+    else if (smf_gemm_uses_tma(tile))
         warps += tile->gathers ? SMF_GROUPED_PRODUCER_WARPS
                                : SMF_GEMM_PRODUCER_WARPS(tile->kernel == SMF_GEMM_WGMMA, warps);
     return warps * WARP_SIZE;
@@ -40,6 +43,11 @@ static int pipeline_bytes(const smf_gemm_tile *tile, const smf_problem *problem)
     if (tile->kernel == SMF_GEMM_PLAIN)
         return SMF_GEMM_PLAIN_BYTES(tile->m, tile->n, tile->k_bytes / (int)sizeof(float));
     int barriers = smf_gemm_uses_tma(tile) ? SMF_GEMM_BARRIER_BYTES(tile->stages) : 0;
+    if (tile->kernel == SMF_GEMM_TCGEN05)
+        return tile->stages * SMF_TCGEN05_STAGE_BYTES(tile->m, tile->n, tile->k_bytes,
+                                                      smf_gemm_cluster_size(tile),
+                                                      smf_gemm_scale_tiles(tile, problem)) +
+               barriers + SMF_TCGEN05_CONTROL_BYTES;
     int staging = smf_gemm_stages_output(tile) ? SMF_GEMM_STAGING_BYTES(tile->m, tile->n) : 0;
     int stage = SMF_GEMM_STAGE_BYTES(tile->m, tile->n, tile->k_bytes);
     if (smf_gemm_unpacks(problem))

@@ -12,9 +12,12 @@ enum {
 static const struct {
     const char *name, *source;
 } kernel_kinds[SMF_GEMM_KERNEL_COUNT] = {
-    [SMF_GEMM_PLAIN] = {"plain", "gemm/plain.cu"},      [SMF_GEMM_BUFFERED] = {"mma", "gemm/multistage.cu"},
-    [SMF_GEMM_ASYNC] = {"mma", "gemm/multistage.cu"},   [SMF_GEMM_TMA] = {"tma", "gemm/persistent.cu"},
+    [SMF_GEMM_PLAIN] = {"plain", "gemm/plain.cu"},
+    [SMF_GEMM_BUFFERED] = {"mma", "gemm/multistage.cu"},
+    [SMF_GEMM_ASYNC] = {"mma", "gemm/multistage.cu"},
+    [SMF_GEMM_TMA] = {"tma", "gemm/persistent.cu"},
     [SMF_GEMM_WGMMA] = {"wgmma", "gemm/persistent.cu"},
+    [SMF_GEMM_TCGEN05] = {"tcgen05", "gemm/tcgen05/dense.cu"},
 };
 
 /* The arguments y to w_scale of kernels/gemm/problem.cuh, for writing y and for writing split-K sums. */
@@ -28,6 +31,7 @@ typedef struct gemm_route {
     const smf_gemm_shape *shape;
     smf_gemm_input input;
     smf_expression parts; /* the address of the split-K sums */
+    smf_expression width; /* of a tile */
 } gemm_route;
 
 static void append_types(smf_text *name, const smf_problem *problem) {
@@ -103,12 +107,17 @@ smf_launch *smf_gemm_start_main(smf_draft *draft, const smf_gemm_shape *shape, c
         .name = smf_arena_strdup(draft->arena, buffer),
         .source = source,
         .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
+        .family_specific = tile->kernel == SMF_GEMM_TCGEN05,
         .threads = smf_gemm_threads(tile),
         .shared_bytes = smf_gemm_shared_bytes(tile, problem),
         .register_budget = tile->registers,
     };
     smf_launch *launch = start_launch(draft, problem, kernel);
     define_tile(draft, shape);
+    if (tile->kernel == SMF_GEMM_TCGEN05) {
+        smf_draft_define(draft, "GEMM_TCGEN05", 1);
+        smf_draft_define(draft, "GEMM_SCALE_TILES", smf_gemm_scale_tiles(tile, problem));
+    }
     return launch;
 }
 
@@ -147,15 +156,8 @@ static void add_problem_arguments(const gemm_route *route, bool writes_y) {
                             smf_gemm_has_block_scales(route->problem) ? route->input.scales : "0; 0");
 }
 
-/* A matrix for TMA. Its box is one panel wide. */
-typedef struct matrix {
-    smf_expression base, columns, rows, stride;
-    int element_bytes, box_bytes;
-    bool is_unswizzled;
-} matrix;
-
-/* With expert_bytes, the map covers a stack of such matrices. */
-static void add_map(smf_draft *draft, matrix operand, const char *box_rows, smf_expression expert_bytes) {
+void smf_gemm_add_map(smf_draft *draft, smf_gemm_matrix operand, const char *box_rows,
+                      smf_expression expert_bytes) {
     smf_tensor_map map = {
         .element_bytes = operand.element_bytes,
         .rank = 2,
@@ -179,30 +181,35 @@ static void add_map(smf_draft *draft, matrix operand, const char *box_rows, smf_
 #define PACKED_RECORDS "packed + packed_records"
 
 static void add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
-                            smf_expression expert_bytes) {
-    matrix w = {"w", "k", "n", "w_stride", smf_gemm_value_bytes(problem), .box_bytes = SMF_GEMM_PANEL_BYTES};
+                            smf_expression width, smf_expression expert_bytes) {
+    smf_gemm_matrix w = {
+        "w", "k", "n", "w_stride", smf_gemm_value_bytes(problem), .box_bytes = SMF_GEMM_PANEL_BYTES};
     if (problem->op->weight_format)
-        w = (matrix){PACKED_VALUES,
-                     "packed_row_bytes",
-                     "round_up(n, 16)",
-                     "packed_row_bytes",
-                     1,
-                     .box_bytes = smf_gemm_unpacks(problem) ? smf_gemm_stage_depth(tile, problem) *
-                                                                  smf_packed_layout_of(problem->op).bits / 8
-                                                            : SMF_GEMM_PANEL_BYTES};
-    add_map(draft, w, SMF_DRAFT_TEXT(draft, "%d", tile->n / smf_gemm_cluster_size(tile)), expert_bytes);
+        w = (smf_gemm_matrix){PACKED_VALUES,
+                              "packed_row_bytes",
+                              "round_up(n, 16)",
+                              "packed_row_bytes",
+                              1,
+                              .box_bytes = smf_gemm_unpacks(problem)
+                                               ? smf_gemm_stage_depth(tile, problem) *
+                                                     smf_packed_layout_of(problem->op).bits / 8
+                                               : SMF_GEMM_PANEL_BYTES};
+    smf_gemm_add_map(draft, w, tile->paired ? SMF_DRAFT_TEXT(draft, "%s / 2", width) : width, expert_bytes);
+    if (tile->kernel == SMF_GEMM_TCGEN05 && smf_gemm_is_microscaled(problem))
+        smf_gemm_add_scale_map(draft, tile, problem, (smf_gemm_scale_matrix){PACKED_RECORDS, "n", tile->n},
+                               expert_bytes);
     int record_bytes = smf_gemm_stage_record_bytes(tile, problem);
     if (record_bytes > 0)
-        add_map(draft,
-                (matrix){PACKED_RECORDS, "packed_record_pitch / 4", "ceil_div(n, 16)",
-                         "packed_record_pitch / 4", 4, record_bytes, true},
-                SMF_DRAFT_TEXT(draft, "%d", tile->n / SMF_PACKED_BLOCK_ROWS), expert_bytes);
+        smf_gemm_add_map(draft,
+                         (smf_gemm_matrix){PACKED_RECORDS, "packed_record_pitch / 4", "ceil_div(n, 16)",
+                                           "packed_record_pitch / 4", 4, record_bytes, true},
+                         SMF_DRAFT_TEXT(draft, "%d", tile->n / SMF_PACKED_BLOCK_ROWS), expert_bytes);
 }
 
 void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                           smf_expression expert_bytes) {
     if (smf_gemm_uses_tma(tile)) {
-        add_weight_maps(draft, tile, problem, expert_bytes);
+        add_weight_maps(draft, tile, problem, SMF_DRAFT_TEXT(draft, "%d", tile->n), expert_bytes);
         return;
     }
     if (expert_bytes)
@@ -228,15 +235,38 @@ static void add_output_map(smf_draft *draft, const smf_gemm_tile *tile) {
     smf_draft_map_argument(draft, &map);
 }
 
+/* k may end within an element of a microscaled x, so there the map takes in the staged row's zeros. */
+static void add_input_map(const gemm_route *route) {
+    const smf_gemm_input *input = &route->input;
+    smf_gemm_matrix x = {input->x,
+                         smf_gemm_is_microscaled(route->problem) ? input->x_stride : "k",
+                         "m",
+                         input->x_stride,
+                         smf_gemm_value_bytes(route->problem),
+                         .box_bytes = SMF_GEMM_PANEL_BYTES};
+    smf_gemm_add_map(route->draft, x, SMF_DRAFT_TEXT(route->draft, "min(m, %d)", route->shape->tile.m), NULL);
+}
+
+static void add_tcgen05_arguments(const gemm_route *route) {
+    const smf_gemm_tile *tile = &route->shape->tile;
+    smf_draft_arguments(route->draft, "%s", route->width);
+    add_input_map(route);
+    if (route->input.scale_tiles)
+        smf_gemm_add_scale_map(route->draft, tile, route->problem,
+                               (smf_gemm_scale_matrix){route->input.scale_tiles, "m", tile->m}, NULL);
+    add_weight_maps(route->draft, tile, route->problem, route->width, NULL);
+}
+
 static void add_operand_arguments(const gemm_route *route) {
     smf_draft *draft = route->draft;
     const smf_problem *problem = route->problem;
     const smf_gemm_tile *tile = &route->shape->tile;
+    if (tile->kernel == SMF_GEMM_TCGEN05) {
+        add_tcgen05_arguments(route);
+        return;
+    }
     if (smf_gemm_uses_tma(tile))
-        add_map(draft,
-                (matrix){route->input.x, "k", "m", route->input.x_stride, smf_gemm_value_bytes(problem),
-                         .box_bytes = SMF_GEMM_PANEL_BYTES},
-                SMF_DRAFT_TEXT(draft, "min(m, %d)", tile->m), NULL);
+        add_input_map(route);
     else
         smf_draft_arguments(draft, "%s; %s", route->input.x, route->input.x_stride);
     smf_gemm_add_weights(draft, tile, problem, NULL);
@@ -244,16 +274,23 @@ static void add_operand_arguments(const gemm_route *route) {
         add_output_map(draft, tile);
 }
 
+/* The pieces of work that share one tile's columns. */
+static smf_expression strips_of(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
+                                smf_expression row_tiles) {
+    if (shape->walk != SMF_GEMM_SPLIT)
+        return row_tiles;
+    return SMF_DRAFT_TEXT(draft, "%s * ceil_div(k, %s)", row_tiles,
+                          segment_length(draft, smf_gemm_segments(shape, problem)));
+}
+
 /* Launches one CTA for each piece of work, or for a persistent kernel no more than fit on the device. */
 smf_expression smf_gemm_grid(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
                              smf_expression row_tiles) {
     const smf_gemm_tile *tile = &shape->tile;
     int cluster = smf_gemm_cluster_size(tile);
-    const char *parts = shape->walk == SMF_GEMM_SPLIT
-                            ? SMF_DRAFT_TEXT(draft, "ceil_div(k, %s)",
-                                             segment_length(draft, smf_gemm_segments(shape, problem)))
-                            : "1";
-    const char *pieces = SMF_DRAFT_TEXT(draft, "%s * ceil_div(n, %d) * %s", row_tiles, tile->n, parts);
+    smf_expression strips = strips_of(draft, shape, problem, row_tiles);
+    const char *pieces = SMF_DRAFT_TEXT(draft, "%s * ceil_div(n, %s)", strips,
+                                        smf_gemm_width_expression(draft, tile, problem, strips));
     if (!smf_gemm_uses_tma(tile))
         return pieces;
     return SMF_DRAFT_TEXT(draft, "min(%s, max(sm_count * %d / %d, 1)) * %d", pieces,
@@ -285,11 +322,13 @@ void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, s
     const smf_gemm_shape *shape = variant->shape;
     const smf_gemm_tile *tile = &shape->tile;
     bool splits = shape->walk == SMF_GEMM_SPLIT;
-    gemm_route route = {draft, problem, shape, smf_gemm_add_input(draft, problem), "workspace"};
+    gemm_route route = {draft, problem, shape, smf_gemm_add_input(draft, problem), .parts = "workspace"};
     const char *staged = draft->route.workspace_bytes = route.input.workspace_bytes;
     if (staged)
         route.parts = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
     const char *row_tiles = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d)", tile->m * smf_gemm_cluster_size(tile));
+    route.width =
+        smf_gemm_width_expression(draft, tile, problem, strips_of(draft, shape, problem, row_tiles));
     smf_gemm_start_main(draft, shape, problem, kernel_kinds[tile->kernel].source)->grid[0] =
         smf_gemm_grid(draft, shape, problem, row_tiles);
     add_problem_arguments(&route, !splits);

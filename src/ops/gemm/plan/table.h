@@ -9,6 +9,8 @@
 #define ONLY_16 .inputs = SMF_GEMM_16_BIT_INPUT
 #define ONLY_FP8 .inputs = SMF_GEMM_FP8_INPUT
 #define ONLY_BLOCKS .inputs = SMF_GEMM_FP8_BLOCK_INPUT
+#define NO_BLOCKS .inputs = SMF_GEMM_NO_BLOCK_INPUT
+#define MICROSCALED .inputs = SMF_GEMM_MICROSCALED_INPUT
 #define PACKED .inputs = SMF_GEMM_PACKED_INPUT, .swap = true
 #define SWAP .swap = true
 #define PAIRED .paired = true

@@ -19,10 +19,9 @@ _Static_assert((int)SMF_LIMIT_TOKENS <= SMF_GROUPED_MOST_TOKENS, "no profile all
 #define IS_WEIGHED "(input_weights != 0)"
 
 static const char *const sources[SMF_GEMM_KERNEL_COUNT] = {
-    [SMF_GEMM_PLAIN] = "gemm/grouped/plain.cu",
-    [SMF_GEMM_BUFFERED] = "gemm/grouped/multistage.cu",
-    [SMF_GEMM_ASYNC] = "gemm/grouped/multistage.cu",
-    [SMF_GEMM_WGMMA] = "gemm/grouped/persistent.cu",
+    [SMF_GEMM_PLAIN] = "gemm/grouped/plain.cu",      [SMF_GEMM_BUFFERED] = "gemm/grouped/multistage.cu",
+    [SMF_GEMM_ASYNC] = "gemm/grouped/multistage.cu", [SMF_GEMM_WGMMA] = "gemm/grouped/persistent.cu",
+    [SMF_GEMM_TCGEN05] = "gemm/tcgen05/grouped.cu",
 };
 
 /* A route in the making. */
@@ -135,7 +134,8 @@ static void add_call_arguments(const grouped_route *route, smf_expression parts)
     if (parts && !smf_gemm_has_block_scales(route->problem))
         smf_draft_arguments(draft, "0; 0");
     else
-        smf_draft_arguments(draft, "%s; %s", route->x_scale, w_scale_of(route->problem));
+        smf_draft_arguments(draft, "%s; %s", smf_gemm_is_microscaled(route->problem) ? "0" : route->x_scale,
+                            w_scale_of(route->problem));
     smf_draft_arguments(draft, "experts; top_k; expert_ids; %s; %s; %s", route->x_rows,
                         parts ? SMF_GEMM_PART_STRIDE : "y_choice_stride",
                         route->problem->op->weight_format ? "packed_stride / 4" : "n");
@@ -149,6 +149,8 @@ static void add_products(const grouped_route *route, smf_expression parts) {
         smf_gemm_grid(draft, route->shape, problem, route->row_tiles);
     add_call_arguments(route, parts);
     smf_draft_arguments(draft, "%s; index_report; %s", route->sorted, route->x);
+    if (tile->kernel == SMF_GEMM_TCGEN05)
+        smf_draft_arguments(draft, "%s", route->x_scale);
     smf_gemm_add_weights(draft, tile, problem,
                          problem->op->weight_format
                              ? "packed_stride"

@@ -214,6 +214,8 @@ def test_a_prompt_may_be_cut_between_images_but_not_within_one():
     first = model(ids[:, :9], token_type_ids=types, **prompts.images(model, slice(1)))
     rest = model(ids[:, 9:], token_type_ids=types, cache=first.cache, **prompts.images(model, slice(1, 2)))
     assert_same_bits(torch.cat([first.logits[0], rest.logits[0]]), whole)
+    with pytest.raises(smforge.UnsupportedError, match="those of the whole sequence"):
+        model(ids[:, 2:], token_type_ids=types[:, 2:], cache=model(ids[:, :2]).cache)
     with pytest.raises(smforge.UnsupportedError, match="only a part of an image"):
         model(ids[:, :7], token_type_ids=types)
     with pytest.raises(smforge.UnsupportedError, match="only a part of an image"):

@@ -20,6 +20,7 @@ _CUT = (
     "this call holds only a part of an image or a prefix, whose tokens must see each other; give all of them in "
     "one call"
 )
+_OWN_TYPES = "the tokens' types count from the first token in the cache; give those of the whole sequence"
 _LATE_PREFIX = "tokens of type 0 follow the suffix; give a sequence its prefix first"
 
 
@@ -76,6 +77,8 @@ def take_spans(rule: Rule, inputs: dict[str, Any], cache: Any) -> None:
     is_member = torch.stack([types == each for each in rule.types]).any(0).to(tokens.device)
     if rule.is_prefix and inputs.get("pixel_values") is None:
         is_member = is_member & (earlier == 0)
+    if types.shape[1] == queries and cache is not None:
+        is_member = checked(is_member, ~(is_member.any() & (earlier != 0)), _OWN_TYPES)
     # The queries, with the token before them and the one after.
     places = torch.arange(queries + 2, device=tokens.device) + earlier
     around = functional.pad(is_member, (1, 1))[:, places.clamp(max=types.shape[1] + 1)]

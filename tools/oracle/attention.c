@@ -170,7 +170,8 @@ static smf_status expect_head(oracle_call *call, oracle_run run, oracle_value *e
                     .v_scale = oracle_cache_scale(call, "v_scale", kv_head)};
     bool has_spans = harness_tensor_of(call->call, "span_ends")->is_present;
     int64_t span_end = has_spans ? oracle_index(call, "span_ends", run.row, 0) : 0;
-    job.keys = smf_max(oracle_end_key(op, position, length), span_end) - job.first_key;
+    int64_t end_key = smf_max(oracle_end_key(op, position, length), span_end);
+    job.keys = smf_max(end_key - job.first_key, 1); /* a token always sees itself */
     job.places = malloc((size_t)job.keys * (sizeof *job.places + sizeof *job.weights));
     if (!job.places)
         return SMF_FAIL_MEMORY(error);

@@ -148,7 +148,7 @@ def _whole_sequences(call: _Call, flat: dict[str, Any], most: int) -> Iterator[d
     starts, longest = flat["query_starts"], min(flat.get("max_query_len", call.rows), call.rows)
     if longest > most:
         raise UnsupportedError(
-            f"attention: a token sees some of those after it, so its sequence's new tokens must fit the engine's "
+            "attention: a token sees later ones, so its sequence's new tokens must fit the engine's "
             f"{most}; give a max_query_len within that, or raise tokens.max in the profile"
         )
     stride = most - longest + 1
@@ -160,7 +160,7 @@ def _whole_sequences(call: _Call, flat: dict[str, Any], most: int) -> Iterator[d
 
 
 def _looks_ahead(call: _Call) -> bool:
-    """Does a token need both its own position and later keys? A chunk of its sequence has only one of them."""
+    """Does a token need both its own position and later keys? A chunk gives only one of them."""
     fields = json.loads(call.operation).get("attention", {})
     is_local = fields.get("window") or fields.get("chunk")
     return bool(fields.get("spans") or (is_local and fields.get("causal") is False))

@@ -24,7 +24,7 @@ def _options(kind: Kind) -> dict[str, str]:
 
 
 def _scales_last(parameters: dict[str, str]) -> dict[str, str]:
-    """A call on a 16-bit cache, without attention's other forms, can then give all its arguments by position."""
+    """A call without these rarer arguments can then give all the others by position."""
     rare = ("k_scale", "v_scale", "sink_logits", "span_ends", "chunk", "z", "gate")
     return dict(sorted(parameters.items(), key=lambda item: item[0] in rare))
 

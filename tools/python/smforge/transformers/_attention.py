@@ -235,8 +235,8 @@ def _window_on_both_sides(module: nn.Module, given: int) -> int:
     window = int(module.config.sliding_window) + 1
     if given != window and getattr(module.config, "is_causal", True):
         raise UnsupportedError(
-            f"{module._smforge.name}: its window is causal, but the layer is not; set is_causal to False in the "
-            "config, or turn use_bidirectional_attention off"
+            f"{module._smforge.name}: its window is causal, but the layer is not; set is_causal to False "
+            "in the config, or turn use_bidirectional_attention off"
         )
     return window
 

@@ -1,4 +1,4 @@
-"""A vision tower runs on PyTorch's kernels. Given one image at a time, it does not depend on the batch either."""
+"""A vision tower runs on PyTorch's kernels. It gets one image at a time, so that no batch matters."""
 
 from typing import Any
 

@@ -18,8 +18,8 @@ from ..torch._shapes import Arguments
 _PACKED_TABLES = 3
 
 OWN_MASK = (
-    "smforge's attention serves causal, windowed, chunked and full masks, with padding or packing, and this mask is "
-    "another kind; pass a 2-D attention_mask, or position_ids that restart with each packed sequence"
+    "smforge's attention serves causal, windowed, chunked and full masks, with padding or packing, and this "
+    "mask is another kind; pass a 2-D attention_mask, or position_ids that restart with each packed sequence"
 )
 _FORGOTTEN_KEYS = (
     "the cache has dropped keys that are still within the sliding window, since it counted padding among "

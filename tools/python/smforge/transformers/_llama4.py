@@ -1,5 +1,8 @@
-"""Llama 4's attention. Its own multiplies complex numbers, whose rounding depends on their place in a tensor, and
-takes its temperature from positions that count padding."""
+"""Llama 4's attention.
+
+transformers' multiplies complex numbers, whose rounding may depend on their place in a tensor, and takes its
+temperature from positions that count padding.
+"""
 
 from typing import Any
 

@@ -12,7 +12,7 @@ from ..torch import Runner, norm
 _NO_EPSILON = 2.0**-126
 
 
-@can_return_tuple
+@can_return_tuple  # type: ignore[untyped-decorator]
 def _embed(
     model: nn.Module,
     runner: Runner,

@@ -17,8 +17,8 @@ from ._layout import checked, require
 KEYWORD = "smforge_spans"
 
 _CUT = (
-    "this call holds only a part of an image or a prefix, whose tokens must see each other; give all of them in "
-    "one call"
+    "this call holds only a part of an image or a prefix, whose tokens must see each other; give all of "
+    "them in one call"
 )
 _OWN_TYPES = "the tokens' types count from the first token in the cache; give those of the whole sequence"
 _LATE_PREFIX = "tokens of type 0 follow the suffix; give a sequence its prefix first"

@@ -26,7 +26,7 @@ def _unpermuted(name: str, weight: Tensor) -> tuple[str, Tensor]:
 
 
 def keep_rows_in_order(model: nn.Module) -> None:
-    """Before the weights are loaded. vLLM would reorder Llama 4's q and k, and so the terms of every score."""
+    """Before the weights are loaded. vLLM would reorder Llama 4's q and k, and so each score's terms."""
     for owner in model.modules():
         if type(owner).__name__ == "Llama4ForCausalLM" and hasattr(owner, "permute_qk_weight_for_rotary"):
             owner.permute_qk_weight_for_rotary = _unpermuted

@@ -188,7 +188,7 @@ def make(family, dtype=torch.float32, **changes):
     model = loader.from_config(config, dtype=dtype, attn_implementation="eager").eval()
     with torch.no_grad():  # norms start as ones and biases as zeros, which would hide their misuse
         for name, parameter in model.named_parameters():
-            if parameter.dim() == 1 or "norm" in name:
+            if parameter.dim() == 1 or "norm" in name or name.endswith("_bias"):
                 parameter += 0.2 * torch.randn(parameter.shape)
             if name.endswith("linear_attn.A_log"):  # or the state would be forgotten within a token
                 parameter -= 4

@@ -227,6 +227,22 @@ def fp8_stacks(model: Any, folder: Path) -> Weights:
     return weights
 
 
+def mxfp4_stacks(model: Any, folder: Path) -> Weights:
+    """As gpt-oss stores its experts. Its quantiser needs Triton, so the codes are random."""
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    stored, weights = {}, {}
+    for name, stack in _stacks(model).items():
+        experts, k, n = stack.shape
+        blocks = stored[f"{name}_blocks"] = torch.randint(256, (experts, n, k // 32, 16), dtype=torch.uint8)
+        scales = stored[f"{name}_scales"] = torch.randint(120, 123, (experts, n, k // 32), dtype=torch.uint8)
+        weights[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+        model.get_parameter(f"{name}_bias").normal_(std=0.2)
+    skipped = ["model.layers.*.self_attn", "model.layers.*.mlp.router", "model.embed_tokens", "lm_head"]
+    _save_stacks(model, folder, stored, {"quant_method": "mxfp4", "modules_to_not_convert": skipped})
+    return weights
+
+
 def _apart(make_model: Callable[[], Any], names: str = "gate_proj up_proj down_proj") -> Callable[[], Any]:
     """The model with linear layers for each expert, which is how quantisers see it."""
 
@@ -290,6 +306,9 @@ SMALL = {
     "modelopt-fp8": (_small(), partial(modelopt, recipe="FP8_DEFAULT_CFG", has_fp8_cache=True)),
     "modelopt-nvfp4": (_small("qwen3"), partial(modelopt, recipe="NVFP4_DEFAULT_CFG")),
 }
+_STACKED = {"num_key_value_heads": 2, "head_dim": 32, "num_local_experts": 6, "num_experts_per_tok": 2}
+GPT_OSS = _STACKED | {"intermediate_size": 128}
+_LLAMA4 = _STACKED | {"intermediate_size": 64, "intermediate_size_mlp": 64}  # so gate_up_proj is square
 _WIDE_EXPERTS = _small("qwen3_moe", head_dim=64, moe_intermediate_size=128)
 # One layer's experts in two formats, whose gates are dense. The other's are all in a third.
 _MIXED_EXPERTS = {
@@ -300,6 +319,8 @@ _MIXED_EXPERTS = {
 EXPERTS = {
     "fp8-block-experts": (_apart(_WIDE_EXPERTS), fp8),
     "fp8-stacks": (_WIDE_EXPERTS, fp8_stacks),
+    "fp8-transposed-stacks": (_small("llama4_text", **_LLAMA4), fp8_stacks),
+    "mxfp4-stacks": (_small("gpt_oss", **GPT_OSS), mxfp4_stacks),
     "awq-experts": (_apart(_small("mixtral", intermediate_size=128), "w1 w3 w2"), awq),
     "gptq-act-order-experts": (
         _apart(_small("glm4_moe", moe_intermediate_size=128)),

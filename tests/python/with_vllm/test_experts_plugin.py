@@ -3,7 +3,7 @@
 import pytest
 import torch
 from models import make
-from quantisers import written
+from quantisers import GPT_OSS, written
 from serving import COMPILED, PROMPT, assert_equals_the_trainer, run_vllm
 
 # vLLM runs transformers' code for the first three, and its own for the others.
@@ -46,7 +46,9 @@ def test_expert_parallelism_is_refused(one_rank):
 def test_two_ranks_give_the_same_bits(tmp_path):
     jobs = {
         "dense": job(saved(tmp_path, "qwen2_moe", torch.float32), tensor_parallel_size=2, dtype="float32"),
-        "packed": job(written(["awq-experts"]) / "awq-experts", tensor_parallel_size=2),
+        "biased": job(saved(tmp_path, "gpt_oss", **GPT_OSS), tensor_parallel_size=2),
+    } | {
+        name: job(written([name]) / name, tensor_parallel_size=2) for name in ("awq-experts", "mxfp4-stacks")
     }
     jobs["dense"]["reload"] = str(saved(tmp_path, "qwen2_moe", torch.float32, initializer_range=0.07))
     for result in run_vllm(tmp_path, jobs).values():

@@ -1,8 +1,7 @@
 """The weights of vLLM's experts. A rank holds some rows of both matrices, each with the whole of k."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -90,9 +89,18 @@ class _Method(FusedMoEMethodBase):
         return None
 
 
-@contextmanager
-def laid_out_by_rows(stored: Stored, parallel: Any) -> Iterator[None]:
-    """For the experts that are made inside this. Those that `load_stored` reads take no memory before."""
+def _by_expert(weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
+    """vLLM's gpt-oss cuts a stack along k itself, but leaves a single expert to the parameter's loader."""
+    for name, tensor in weights:
+        if match := _GPT_OSS_DOWN.fullmatch(name):
+            last = "w2_bias" if match[2] else "w2_weight"
+            yield from ((f"{match[1]}.{expert}.{last}", own) for expert, own in enumerate(tensor))
+        else:
+            yield name, tensor
+
+
+def create_by_rows(create_model: Callable[[], nn.Module], stored: Stored, parallel: Any) -> nn.Module:
+    """Builds the model with this layout. The experts that `load_stored` reads take no memory before."""
 
     def method(_layer: object, prefix: str, _quantisation: object, moe: Any) -> _Method:
         if parallel.enable_expert_parallel or parallel.enable_eplb or parallel.data_parallel_size > 1:
@@ -105,9 +113,13 @@ def laid_out_by_rows(stored: Stored, parallel: Any) -> Iterator[None]:
 
     stock, RoutedExperts._get_quant_method = RoutedExperts._get_quant_method, method
     try:
-        yield
+        model = create_model()
     finally:
         RoutedExperts._get_quant_method = stock
+    if type(model).__name__ == "GptOssForCausalLM":
+        load_weights = model.load_weights
+        model.load_weights = lambda weights: load_weights(_by_expert(weights))
+    return model
 
 
 def _own_bias(stored: StoredProjection, shape: Shape, rows: list[range]) -> tuple[str, Tensor]:
@@ -154,19 +166,3 @@ def projection(layer: RoutedExperts, role: str) -> Projection:
         return Projection(stacks, stacks.bias, whole_n)
     bias = getattr(layer, f"{_PREFIXES[role]}_bias") if layer.moe_config.has_bias else None
     return Projection(getattr(layer, f"{_PREFIXES[role]}_weight"), bias, whole_n)
-
-
-def _by_expert(weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:
-    for name, tensor in weights:
-        if match := _GPT_OSS_DOWN.fullmatch(name):
-            last = "w2_bias" if match[2] else "w2_weight"
-            yield from ((f"{match[1]}.{expert}.{last}", own) for expert, own in enumerate(tensor))
-        else:
-            yield name, tensor
-
-
-def unstack_for_gpt_oss(model: nn.Module) -> None:
-    """vLLM's class cuts a stack along k itself, but leaves a single expert to the parameter's loader."""
-    if type(model).__name__ == "GptOssForCausalLM":
-        load_weights = model.load_weights
-        model.load_weights = lambda weights: load_weights(_by_expert(weights))

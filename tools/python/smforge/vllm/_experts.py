@@ -20,7 +20,7 @@ from .._models.experts import Activation, gpt_oss_activation, run_experts
 from .._models.layers import activation_function
 from .._models.routers import FAMILIES, Rule, choose, gemma4_router_input, router_logits, routing_keys
 from ..torch import Runner
-from ._expert_weights import projection, unstack_for_gpt_oss
+from ._expert_weights import projection
 
 _SAME_AS = {"kimi_k2": "deepseek_v3", "kimi_k25": "deepseek_v3"}
 _ACTIVATION_KEYS = ("mlp_hidden_act", "hidden_activation", "hidden_act")
@@ -182,7 +182,6 @@ def prepare(model: nn.Module, model_config: Any, runner: Runner) -> None:
             linear.forward = partial(_router, linear, runner, served.keys)
         if served.router is not None:
             served.router.forward = partial(_gemma4_router, served.router)
-    unstack_for_gpt_oss(model)
     for gate in model.modules() if layers else ():
         if isinstance(gate, GateLinear):
             gate.forward = partial(_gate, gate, runner)

@@ -128,7 +128,7 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
     checkpoint = _quantised.open_checkpoint(loader, config.model_config)
     _configure(config, checkpoint)
     stored = {} if checkpoint is None else stored_experts(checkpoint)
-    create_model = _expert_weights.laid_out_by_rows(stored, config.parallel_config)(create_model)
+    create_model = partial(_expert_weights.create_by_rows, create_model, stored, config.parallel_config)
     if checkpoint is None:
         model = _recurrent.prepare(create_model(), config)
     else:

@@ -83,9 +83,11 @@ def test_on_the_simulator(folder, tmp_path):
     assert relative_error(whole, stock(folder / "awq-experts", tmp_path)(IDS[None, :6]).logits[0]) < 0.01
 
 
-def test_experts_that_were_packed_for_another_device_are_refused(folder):
+def test_experts_in_another_devices_layout_are_refused(folder):
+    model = from_pretrained(folder / "fp8-stacks")
+    model.model.layers[1].mlp.experts.down_stacks[0].layout += 1
     with pytest.raises(smforge.ArgumentError, match="grouped_gemm: .* another kind of device"):
-        patch(from_pretrained(folder / "fp8-stacks"), "sim:h100")
+        patch(model)
 
 
 @pytest.mark.parametrize(

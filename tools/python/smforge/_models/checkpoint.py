@@ -94,7 +94,11 @@ class Checkpoint:
                         stored_quantised[module] = name
 
         # Lists of modules often omit one that stays dense, so the tensors say which are quantised.
-        facts = _native.module_formats(config, [(module, "Linear") for module in stored_quantised])
+        # The library takes a shared expert's gate to be among those, unless it is asked about a part of it.
+        asked = [
+            f"{name}.linear" if name.endswith(".shared_expert_gate") else name for name in stored_quantised
+        ]
+        facts = _native.module_formats(config, [(module, "Linear") for module in asked])
         self.method: str | None = facts["method"]
         self.checkpoint_format: str | None = facts["checkpoint_format"]
         self.has_fp8_cache: bool = facts["fp8_cache"]

@@ -68,8 +68,9 @@ static const char *draw_grouped_gemm(dice *random, const sample_bounds *bounds) 
 }
 
 static int64_t draw_head_dim(dice *random, const sample_bounds *bounds) {
-    return one_in(random, 5) ? roll_size(random, smf_min(bounds->head_dim, ATTENTION_HEAD_DIM))
-                             : MMA_STEP * roll(random, 1, smf_min(bounds->head_dim, MMA_HEAD_DIM) / MMA_STEP);
+    return one_in(random, 5)
+               ? roll_size(random, smf_min(bounds->head_dim, ATTENTION_HEAD_DIM))
+               : MMA_STEP * roll(random, 1, smf_min(bounds->head_dim, ATTENTION_HEAD_DIM) / MMA_STEP);
 }
 
 static const char *draw_attention(dice *random, const sample_bounds *bounds) {

@@ -14,5 +14,8 @@ ops:
   - {name: fp8, gemm: {n: 28672, k: 4096, weight_format: fp8, activation_scales: token}}
   - {name: fp8_block, gemm: {n: 28672, k: 4096, weight_format: fp8_block, activation_scales: block}}
   - {name: mxfp8, gemm: {n: 28672, k: 4096, weight_format: mxfp8}}
+  - {name: nvfp4_a4, gemm: {n: 28672, k: 4096, weight_format: nvfp4, activation_scales: nvfp4}}
+  - {name: mxfp4_a4, gemm: {n: 28672, k: 4096, weight_format: mxfp4, activation_scales: mxfp4}}
+  - {name: mxfp8_a8, gemm: {n: 28672, k: 4096, weight_format: mxfp8, activation_scales: mxfp8}}
   - {name: cache, attention: {heads: 32, kv_heads: 8, head_dim: 128}}
   - {name: fp8_cache, weight_dtype: fp8, attention: {heads: 32, kv_heads: 8, head_dim: 128}}

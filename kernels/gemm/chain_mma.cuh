@@ -4,6 +4,9 @@
 #include "gemm/operand_a.cuh"
 #include "gemm/promotion.cuh"
 #include "ptx/mma.cuh"
+#if GEMM_MICROSCALE
+#include "gemm/microscales.cuh"
+#endif
 
 namespace smf {
 
@@ -13,8 +16,14 @@ struct Fragments {
 
     FragmentsA a;
     u32 b[kBlocksB / 2][4];
+#if GEMM_MICROSCALE
+    ScaleFragments scales;
+#endif
 
-    SMF_DEVICE void load(OperandA &operand_a, u32 stage, int slice, WarpPlace warp) {
+    SMF_DEVICE void load(OperandA &operand_a, const Fragments &before, u32 stage, int slice, WarpPlace warp) {
+#if GEMM_MICROSCALE
+        scales.load(before.scales, stage, slice, warp);
+#endif
         operand_a.load(a, stage, slice, warp);
 #pragma unroll
         for (int j = 0; j < kBlocksB / 2; ++j) {
@@ -29,7 +38,12 @@ struct Fragments {
 #pragma unroll
             for (int step = 0; step < kBlocksB; ++step) {
                 const int j = i % 2 ? kBlocksB - 1 - step : step; // turning around reuses the last B
-                mma<In>(sums.row[i][j], a[i], b[j / 2][j % 2 * 2], b[j / 2][j % 2 * 2 + 1]);
+                const u32 b0 = b[j / 2][j % 2 * 2], b1 = b[j / 2][j % 2 * 2 + 1];
+#if GEMM_MICROSCALE
+                mma_scaled<In, kMicroscaleGroup>(sums.row[i][j], a[i], b0, b1, scales.a[i], scales.b[j]);
+#else
+                mma<In>(sums.row[i][j], a[i], b0, b1);
+#endif
             }
         }
     }
@@ -45,7 +59,7 @@ SMF_DEVICE void run_chain(Pipeline &pipeline, int steps, WarpPlace warp, Promoti
     AnySums panel_sums{};
     Promotion::Scales scales;
     u32 stage = pipeline.acquire();
-    fragments[0].load(operand_a, stage, 0, warp);
+    fragments[0].load(operand_a, fragments[1], stage, 0, warp);
 #pragma unroll 1
     for (int left = steps; left > 0; --left) {
         pipeline.refill();
@@ -55,12 +69,12 @@ SMF_DEVICE void run_chain(Pipeline &pipeline, int steps, WarpPlace warp, Promoti
                 scales = promotion.next();
             }
             if (slice + 1 < slices) {
-                fragments[(slice + 1) % 2].load(operand_a, stage, slice + 1, warp);
+                fragments[(slice + 1) % 2].load(operand_a, fragments[slice % 2], stage, slice + 1, warp);
             } else {
                 pipeline.release();
                 if (left > 1) {
                     stage = pipeline.acquire();
-                    fragments[0].load(operand_a, stage, 0, warp);
+                    fragments[0].load(operand_a, fragments[1], stage, 0, warp);
                 }
             }
             fragments[slice % 2].multiply_into(kFp8 ? panel_sums : sums);

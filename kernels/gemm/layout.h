@@ -14,6 +14,10 @@
     (((tile_m) * (k_bytes) + (tile_n) * (k_bytes) * (bits) / 16 + (tile_n) / 16 * (record_bytes) + 1023) /   \
      1024 * 1024)
 
+/* Operands that mma.sync scales itself are followed by a byte for each group of each row. */
+#define SMF_GEMM_SCALED_STAGE_BYTES(tile_m, tile_n, k_bytes, groups)                                         \
+    ((((tile_m) + (tile_n)) * ((k_bytes) + (groups)) + 1023) / 1024 * 1024)
+
 /* The kernel that gathers or quantises x. */
 #define SMF_GEMM_STAGING_THREADS 512
 #define SMF_GEMM_STAGED_RUN 8

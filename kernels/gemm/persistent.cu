@@ -26,7 +26,9 @@ static SMF_DEVICE void for_each_tile(const Problem &p, Visit visit) {
     const Schedule<kTileM * kClusterSize, kTileN, !kReplay> schedule(p);
     for (u32 index = blockIdx.x / kClusterSize; index < schedule.count(); index += gridDim.x / kClusterSize) {
         Work work = schedule[index];
-        work.m0 = min(work.m0 + cluster_rank() * kTileM, max(p.m - kTileM, 0));
+        if constexpr (!GEMM_MICROSCALE) {
+            work.m0 = min(work.m0 + cluster_rank() * kTileM, max(p.m - kTileM, 0));
+        }
         work.n0 = column_within(work.n0, p.n);
         visit(work);
     }

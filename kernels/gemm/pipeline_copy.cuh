@@ -3,6 +3,9 @@
 
 #include "gemm/row_share.cuh"
 #include "gemm/schedule.cuh"
+#if GEMM_MICROSCALE
+#include "gemm/scale_copier.cuh"
+#endif
 
 namespace smf {
 
@@ -91,18 +94,23 @@ struct RecordCopier {
 #define GEMM_WEIGHT_COPIERS(work)                                                                            \
     {values, row_bytes, ceil_div(n, SMF_PACKED_BLOCK_ROWS) * SMF_PACKED_BLOCK_ROWS, (work).n0, work},        \
     {GEMM_WEIGHTS, n, work}
+#elif GEMM_MICROSCALE
+#define GEMM_WEIGHT_COPIERS(work) {w, w_stride, n, (work).n0, work}, {}, {p, x_microscales, w_microscales, work}
 #else
 #define GEMM_WEIGHT_COPIERS(work) {w, w_stride * i64(sizeof(In)), n, (work).n0, work}
 #endif
 // clang-format on
 
-template <class InputCopier = RowCopier<kTileM, 8 * sizeof(In)>>
+template <class InputCopier = RowCopier<kTileM, kValueBits>>
 struct CopyPipeline {
     using WeightCopier = RowCopier<kTileN, kWeightBits>;
 
     InputCopier x;
     WeightCopier w;
     RecordCopier records;
+#if GEMM_MICROSCALE
+    ScaleCopiers<kThreads> scales;
+#endif
     int filling = 0;
 
     SMF_DEVICE u32 next_stage() {
@@ -134,6 +142,9 @@ struct CopyPipeline {
         copy_next(x, x_panel(stage, 0).base);
         copy_next(w, w_panel(stage, 0).base);
         copy_next(records, records_of(stage, 0));
+#if GEMM_MICROSCALE
+        scales.copy_next(stage);
+#endif
         cp_async_commit();
     }
 

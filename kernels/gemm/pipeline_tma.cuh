@@ -6,6 +6,9 @@
 #include "gemm/tiling.cuh"
 #include "ptx/tma.cuh"
 #include "tile/ring.cuh"
+#if GEMM_MICROSCALE
+#include "gemm/microscales.cuh"
+#endif
 
 namespace smf {
 
@@ -35,26 +38,57 @@ SMF_DEVICE int cluster_rank() {
 
 // TMA takes several times longer over a row outside the tensor than over one inside. So a tile that would
 // stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
-// eight columns, which keeps stores aligned, or by whole blocks of rows that share scales.
+// eight columns, which keeps stores aligned, or by whole blocks of rows that share scales. Tiles of
+// microscales cannot move.
 SMF_DEVICE int column_within(int n0, int n) {
     constexpr int step = kUnpacks || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
-    return min(n0, max(n - kTileN + step - 1, 0) & -step);
+    return GEMM_MICROSCALE ? n0 : min(n0, max(n - kTileN + step - 1, 0) & -step);
 }
 
 // The parameters that describe w, and the maps that they make.
 #if GEMM_UNPACKS && GEMM_GROUP
 #define GEMM_MAP_PARAMETERS const __grid_constant__ TensorMap w, const __grid_constant__ TensorMap records
 #define GEMM_MAPS (WeightMaps{w, records})
+#elif GEMM_MICROSCALE
+#define GEMM_MAP_PARAMETERS const __grid_constant__ TensorMap w, GEMM_SCALE_PARAMETERS
+#define GEMM_MAPS (WeightMaps{w, w, {x_microscales, w_microscales, scales_in_a_row(k)}})
 #else
 #define GEMM_MAP_PARAMETERS const __grid_constant__ TensorMap w
 #define GEMM_MAPS (WeightMaps{w, w})
 #endif
 
+// A stage's tiles of microscales are consecutive in memory, for each operand.
+struct ScaleTiles {
+#if GEMM_MICROSCALE
+    static constexpr int kStageBytes = InputScales::kBytes + WeightScales::kBytes;
+
+    const u8 *x, *w;
+    u32 row_scales;
+
+    template <class Scales>
+    SMF_DEVICE void load(const Ring &ring, Scales panel, const u8 *scales, u32 row, int k) const {
+        static_assert(Scales::kHoldsTiles, "TMA loads only whole tiles of scales");
+        tma_load_bytes(panel.base, Scales::source(scales, row, k, row_scales), Scales::kBytes,
+                       ring.full_barrier());
+    }
+
+    SMF_DEVICE void load(const Ring &ring, const Work &work, int k) const {
+        load(ring, x_scale_panel(stage_address(ring)), x, work.m0, k);
+        load(ring, w_scale_panel(stage_address(ring)), w, work.n0, k);
+    }
+#else
+    static constexpr int kStageBytes = 0;
+
+    SMF_DEVICE void load(const Ring &, const Work &, int) const {}
+#endif
+};
+
 struct WeightMaps {
     static constexpr int kStageBytes =
-        kTileN * kWeightBytes + kTileN / SMF_PACKED_BLOCK_ROWS * kStageRecordBytes;
+        kTileN * kWeightBytes + kTileN / SMF_PACKED_BLOCK_ROWS * kStageRecordBytes + ScaleTiles::kStageBytes;
 
     const TensorMap &values, &records; // the second only for packed weights with groups
+    ScaleTiles scales;
 
     // The maps of a grouped GEMM have the expert as a third coordinate.
     template <class... Expert>
@@ -91,8 +125,9 @@ struct TmaProducer {
             for (int panel = 0; panel < kPanels; ++panel) {
                 w.load_panel(ring, panel, k + panel * kPanelK, work.n0);
                 tma_load(x_panel(stage_address(ring), panel).base, x, ring.full_barrier(),
-                         k + panel * kPanelK, work.m0);
+                         u32(k + panel * kPanelK) / kElementValues, work.m0);
             }
+            w.scales.load(ring, work, k);
             ring.advance();
         }
     }

@@ -13,6 +13,11 @@
 #define GEMM_BLOCK_SCALES 0
 #endif
 
+// Only kernels on block-scaled mma.sync define this, as the number of values that share a scale.
+#ifndef GEMM_MICROSCALE
+#define GEMM_MICROSCALE 0
+#endif
+
 // Only a grouped GEMM defines this, for the kernels under grouped/.
 #ifndef GEMM_GROUPED
 #define GEMM_GROUPED 0
@@ -33,11 +38,11 @@ using Out = GEMM_OUT;
 constexpr int kElementValues = is_same<In, e2m1x2> ? 2 : 1;
 constexpr int kValueBits = 8 * sizeof(In) / kElementValues;
 
-constexpr bool kFp8 = is_same<In, e4m3>;
+constexpr bool kFp8 = is_same<In, e4m3> && !GEMM_MICROSCALE;
 constexpr bool kUnpacks = GEMM_UNPACKS;
 // Whether the epilogue multiplies by x_scale and by w_scale. Block scales apply in the main loop instead.
-constexpr bool kScalesRows = sizeof(In) == 1 && !GEMM_BLOCK_SCALES;
-constexpr bool kScalesColumns = kScalesRows || kUnpacks;
+constexpr bool kScalesRows = sizeof(In) == 1 && !GEMM_BLOCK_SCALES && !GEMM_MICROSCALE;
+constexpr bool kScalesColumns = kScalesRows || kUnpacks || GEMM_MICROSCALE;
 
 struct Problem {
     int m, n, k;
@@ -90,7 +95,10 @@ struct Operand {
 };
 
 // The parameters that follow x's, and the weights that they make. packed.cuh has those of packed ones.
-#if !GEMM_UNPACKS
+#if GEMM_MICROSCALE
+#define GEMM_SCALE_PARAMETERS const u8 *x_microscales, const u8 *w_microscales
+#define GEMM_WEIGHT_PARAMETERS const In *w, i64 w_stride, GEMM_SCALE_PARAMETERS
+#elif !GEMM_UNPACKS
 #define GEMM_WEIGHT_PARAMETERS const In *w, i64 w_stride
 #define GEMM_WEIGHTS                                                                                         \
     Operand {                                                                                                \

@@ -35,7 +35,7 @@ static_assert(!kFp8 || kPanelK == 128, "fp8 sums move to fp32 once a panel, whic
 using Panel = SwizzledTile<kRowBytes>;
 
 // A stage holds x's panels, then w's, and then for each 16 rows of packed weights the records of their
-// groups.
+// groups, or the scales of microscales.cuh.
 #if GEMM_UNPACKS
 constexpr int kWeightBits = Codes::kBits;
 constexpr int kStageRecordBytes = SMF_GEMM_STAGE_RECORDS(kStageK, GEMM_GROUP) * kRecordBytes;
@@ -45,9 +45,15 @@ static_assert(GEMM_SWAP && sizeof(In) == 2, "weights are unpacked into 16-bit fr
 #else
 constexpr int kWeightBits = kValueBits;
 constexpr int kStageRecordBytes = 0;
+#if GEMM_MICROSCALE
+constexpr int kMicroscaleGroup = GEMM_MICROSCALE;
+constexpr int kStageBytes =
+    SMF_GEMM_SCALED_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES, kStageK / kMicroscaleGroup);
+#else
 constexpr int kStageBytes =
     kTcgen05 ? SMF_TCGEN05_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES, GEMM_CLUSTER, kScaleTiles)
              : SMF_GEMM_STAGE_BYTES(kTileM, kTileN, GEMM_K_BYTES);
+#endif
 #endif
 constexpr int kWeightBytes = kStageK * kWeightBits / 8; // of each row in a stage
 constexpr int kWeightRowBytes = kWeightBytes < SMF_GEMM_PANEL_BYTES ? kWeightBytes : SMF_GEMM_PANEL_BYTES;

@@ -83,6 +83,14 @@ SMF_DEVICE void cp_async_16(u32 destination, const void *source, bool valid) {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 800
+SMF_DEVICE void cp_async_4(u32 destination, const void *source, bool valid) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(destination),
+                 "l"(__cvta_generic_to_global(source)), "r"(valid ? 4 : 0)
+                 : "memory");
+}
+#endif
+
 SMF_DEVICE void cp_async_commit() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.commit_group;" ::: "memory");

@@ -6,10 +6,11 @@
 
 // Blackwell GeForce parts are slow with the cluster form, and compilers before 12.8 know no other.
 #if __CUDA_ARCH__ >= 1200
-#define SMF_TMA_LOAD(RANK) "cp.async.bulk.tensor." RANK ".shared::cta.global.mbarrier::complete_tx::bytes"
+#define SMF_TMA_TO_SHARED ".shared::cta.global.mbarrier::complete_tx::bytes"
 #else
-#define SMF_TMA_LOAD(RANK) "cp.async.bulk.tensor." RANK ".shared::cluster.global.mbarrier::complete_tx::bytes"
+#define SMF_TMA_TO_SHARED ".shared::cluster.global.mbarrier::complete_tx::bytes"
 #endif
+#define SMF_TMA_LOAD(RANK) "cp.async.bulk.tensor." RANK SMF_TMA_TO_SHARED
 
 namespace smf {
 
@@ -37,6 +38,13 @@ SMF_DEVICE void tma_load(u32 destination, const TensorMap &map, u32 barrier, int
 SMF_DEVICE void tma_load(u32 destination, const TensorMap &map, u32 barrier, int c0, int c1, int c2, int c3) {
     asm volatile(SMF_TMA_LOAD("4d") " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(destination), "l"(&map),
                  "r"(barrier), "r"(c0), "r"(c1), "r"(c2), "r"(c3)
+                 : "memory");
+}
+
+// Consecutive bytes, without a map. Their count and both addresses are multiples of 16.
+SMF_DEVICE void tma_load_bytes(u32 destination, const void *source, u32 bytes, u32 barrier) {
+    asm volatile("cp.async.bulk" SMF_TMA_TO_SHARED " [%0], [%1], %2, [%3];" ::"r"(destination),
+                 "l"(__cvta_generic_to_global(source)), "r"(bytes), "r"(barrier)
                  : "memory");
 }
 

@@ -10,15 +10,18 @@ enum {
     SIGNATURE_BYTES = 256
 };
 
-static const char *const instructions[] = {
-    [SMF_MMA_WARP] = "mma", [SMF_MMA_WARPGROUP] = "wgmma", [SMF_MMA_TCGEN05] = "tcgen05"};
+static const char *const instructions[] = {[SMF_MMA_WARP] = "mma",
+                                           [SMF_MMA_WARPGROUP] = "wgmma",
+                                           [SMF_MMA_TCGEN05] = "tcgen05",
+                                           [SMF_MMA_WARP_SCALED] = "scaled-mma"};
 
 static void append_rounding(smf_text *text, const smf_numerics *numerics, smf_dtype input,
                             smf_compute_capability runs_on) {
     const smf_architecture *architecture = smf_architecture_find(runs_on);
     bool is_fp8 = input == SMF_DTYPE_FP8_E4M3 || numerics->mma_k == SMF_FP8_MMA_K;
     smf_mma_rounding rounding = {0};
-    if (architecture && numerics->mma != SMF_MMA_TCGEN05) /* no recording shows how that one rounds */
+    /* No recording shows how Blackwell's own instructions round. */
+    if (architecture && numerics->mma != SMF_MMA_TCGEN05 && numerics->mma != SMF_MMA_WARP_SCALED)
         rounding = is_fp8 ? architecture->rounding_fp8 : architecture->rounding_16bit;
     /* Where wgmma is the native fp8 instruction, mma.sync is emulated and rounds otherwise. */
     bool is_emulated = is_fp8 && numerics->mma == SMF_MMA_WARP && architecture &&

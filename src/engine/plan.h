@@ -110,6 +110,7 @@ typedef enum smf_mma_kind {
     SMF_MMA_WARP = 1,      /* mma.sync */
     SMF_MMA_WARPGROUP = 2, /* wgmma */
     SMF_MMA_TCGEN05 = 3,
+    SMF_MMA_WARP_SCALED = 4, /* mma.sync with block scales */
 } smf_mma_kind;
 
 /* All that fixes the arithmetic behind one output value. How the instruction rounds depends on the device. */

@@ -84,7 +84,7 @@ static smf_status check_desc(const smf_op_desc *desc, smf_error *error) {
 static smf_status check_route(const smf_route *route, const smf_scope *scope, const smf_target_plan *target,
                               smf_error *error) {
     REQUIRE_RANGE(route, max_rows, smf_max(route->min_rows, 1), INT64_MAX);
-    REQUIRE_RANGE(route, numerics.mma, SMF_MMA_NONE, SMF_MMA_TCGEN05);
+    REQUIRE_RANGE(route, numerics.mma, SMF_MMA_NONE, SMF_MMA_WARP_SCALED);
     if (target->cc != SMF_CC_NONE && route->launch_count == 0)
         return INVALID(error, "it launches nothing");
     for (size_t i = 0; i < route->launch_count; i++) {

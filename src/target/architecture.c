@@ -16,6 +16,8 @@ enum {
     RT = SMF_FEATURE_RT_CORES,
     WGMMA = SMF_FEATURE_WGMMA,
     TC5 = SMF_FEATURE_TCGEN05,
+    SM120_SET = HOPPER_SET | RT | SMF_FEATURE_SCALED_MMA,
+    OF_A_FAMILY = TC5 | SMF_FEATURE_SCALED_MMA,
 };
 
 #define TARGET(number) SMF_CC_SM##number, "sm_" #number
@@ -35,8 +37,8 @@ static const smf_architecture architectures[] = {
     {TARGET(103), "Blackwell", "b300",     false, HOPPER_SET | TC5,   2048, 32,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      12090, 12090,  {16, 25}, {0, 0},   8192},
     {TARGET(107), "Rubin",     "vr200",    false, HOPPER_SET | TC5,   1024, 16,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13040, 13040,  {16, 25}, {0, 0},   8192},
     {TARGET(110), "Blackwell", "thor",     true,  HOPPER_SET | TC5,   1536, 24,   64 * KIB,  228 * KIB, 227 * KIB, KIB,      13000, 13000,  {16, 25}, {0, 0},   8192},
-    {TARGET(120), "Blackwell", "rtx-5090", false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12080, 12080,  {16, 25}, {32, 25}, 512},
-    {TARGET(121), "Blackwell", "gb10",     false, HOPPER_SET | RT,    1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12090, 12090,  {16, 25}, {32, 25}, 1024},
+    {TARGET(120), "Blackwell", "rtx-5090", false, SM120_SET,          1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12080, 12080,  {16, 25}, {32, 25}, 512},
+    {TARGET(121), "Blackwell", "gb10",     false, SM120_SET,          1536, 24,   64 * KIB,  100 * KIB,  99 * KIB, KIB,      12090, 12090,  {16, 25}, {32, 25}, 1024},
 };
 /* clang-format on */
 _Static_assert(SMF_COUNT_OF(architectures) <= SMF_MAX_ARCHITECTURES, "raise SMF_MAX_ARCHITECTURES");
@@ -121,10 +123,10 @@ unsigned smf_device_features(const smf_device_properties *device) {
 unsigned smf_planned_features(const smf_architecture *architecture, const smf_device_properties *device) {
     unsigned features = architecture->features;
     if (!device->capabilities.tensor_cores)
-        features &= ~(unsigned)(SMF_FEATURE_TENSOR_CORES | SMF_FEATURE_FP8_MMA | TC5);
+        features &= ~(unsigned)(SMF_FEATURE_TENSOR_CORES | SMF_FEATURE_FP8_MMA | OF_A_FAMILY);
     /* A card outside the target's family needs portable PTX. sm_107 is what serves unknown successors so. */
     if (architecture->cc == SMF_CC_SM107 || !smf_cubin_carries_over(architecture->cc, smf_device_cc(device)))
-        features &= ~(unsigned)TC5;
+        features &= ~(unsigned)OF_A_FAMILY;
     return features;
 }
 
@@ -143,6 +145,7 @@ const char *smf_feature_name(smf_feature feature) {
     case SMF_FEATURE_RT_CORES: return "RT cores";
     case SMF_FEATURE_WARP_REDUCE: return "redux.sync";
     case SMF_FEATURE_TCGEN05: return "tcgen05";
+    case SMF_FEATURE_SCALED_MMA: return "block-scaled mma";
     }
     return "an unknown feature";
 }

@@ -18,6 +18,7 @@ typedef enum smf_feature {
     SMF_FEATURE_RT_CORES = 1 << 10,    /* likewise */
     SMF_FEATURE_WARP_REDUCE = 1 << 11, /* redux.sync */
     SMF_FEATURE_TCGEN05 = 1 << 12,
+    SMF_FEATURE_SCALED_MMA = 1 << 13, /* mma.sync with block scales */
 } smf_feature;
 
 enum {

@@ -23,6 +23,9 @@ static const struct use {
     {SMF_FEATURE_DEPENDENT_LAUNCH, "griddepcontrol.wait;"},
     {SMF_FEATURE_WGMMA, "wgmma.fence.sync.aligned;"},
     {SMF_FEATURE_TCGEN05, "tcgen05.fence::before_thread_sync;"},
+    {SMF_FEATURE_SCALED_MMA,
+     "mma.sync.aligned.kind::mxf4.block_scale.m16n8k64.row.col.f32.e2m1.e2m1.f32.ue8m0 "
+     "{f, f, f, f}, {r, r, r, r}, {r, r}, {f, f, f, f}, r, {0, 0}, r, {0, 0};"},
 };
 
 static const char *scoped(const char *ptx) {

@@ -139,11 +139,13 @@ static smf_status enter_sizes(run *current, heat *race, const bench_case *item, 
     return enter_op(current, race, &race->launcher, &race->works[race->work_count - 1], name, error);
 }
 
-/* cuBLASLt gets x in fp8, so its time leaves out the quantising that ours includes. */
+/* cuBLASLt gets x quantised already, so its time leaves out the quantising that ours includes. */
 static smf_status enter_quantised_peer(run *current, heat *race, const bench_case *item, smf_error *error) {
     const smf_op_desc *op = item->desc;
     if (op->weight_format == SMF_WEIGHTS_INT4 && item->sizes.rows <= BENCH_DECODE_ROWS)
         return enter_peer(current, &current->pytorch_peer, race, error);
+    if (op->packing == SMF_PACKING_TILES)
+        return enter_peer(current, &current->gemm_peer, race, error);
     if (op->packing != SMF_PACKING_ROWS || op->weight_format == SMF_WEIGHTS_INT8 || !current->gemm_peer.peer)
         return SMF_OK;
     smf_op_desc fp8 = {.kind = SMF_OP_GEMM,

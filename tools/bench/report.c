@@ -72,6 +72,10 @@ static bool chooses_experts(const smf_op_desc *op) {
     return op->grouping != SMF_GROUPING_BY_HEAD;
 }
 
+static bool is_microscaled(const smf_op_desc *op) {
+    return op->packing == SMF_PACKING_TILES;
+}
+
 static const speed_target targets[] = {
     {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0.95, 0.8,
      "section gemm and cuBLASLt", is_dense},
@@ -97,6 +101,8 @@ static const speed_target targets[] = {
      "native fp8 weights and cuBLASLt", is_fp8},
     {"fp8_block", "fp8 blocks, speed against cuBLASLt's fp8", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0,
      0.85, "native fp8_block weights and cuBLASLt", is_fp8_block},
+    {"microscaled", "NVFP4 and MX, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0,
+     0.95, "native NVFP4, MXFP4 or MXFP8 weights and cuBLASLt", is_microscaled},
     {"fp8_cache", "long decode on an fp8 cache, speed against 16 bits", SMF_BACKEND_CUDA, OVER_DENSE,
      BENCH_DECODE, 0, 0, 8192, 0, 1.7, "an fp8 cache beside a 16-bit one, and a context of 8192",
      bench_is_quantised},

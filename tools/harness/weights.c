@@ -99,8 +99,9 @@ static int zero_point(const harness_weights *weights, int64_t row, int64_t group
 }
 
 float harness_row_scale(const harness_weights *weights, int64_t row) {
+    int layer = weights->is_typical ? 0 : layer_of(weights, row);
     if (weights->op->weight_format == SMF_WEIGHTS_NVFP4)
-        return random_scale(weights, draw(weights, ROW_SCALES, layer_of(weights, row), 0), 23);
+        return random_scale(weights, draw(weights, ROW_SCALES, layer, 0), 23);
     return weights->op->group_size
                ? 1
                : usual_scale(weights) * random_scale(weights, draw(weights, ROW_SCALES, row, 0), 23);

@@ -9,7 +9,7 @@ typedef struct harness_weights {
     const smf_op_desc *op;
     uint64_t seed;
     bool is_exact; /* small codes and scales that are powers of two, so that every order gives the same sum */
-    bool is_typical; /* no fp8 code is subnormal, as hardly any of a checkpoint's is */
+    bool is_typical; /* as in most checkpoints: no subnormal fp8 code, and one global scale for all layers */
     int64_t expert;  /* each has its own codes, scales, order of k and input scale */
 } harness_weights;
 

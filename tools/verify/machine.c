@@ -81,6 +81,7 @@ static smf_sim_mma simulated_instruction(smf_mma_kind kind) {
     switch (kind) {
     case SMF_MMA_WARPGROUP: return SMF_SIM_WGMMA;
     case SMF_MMA_TCGEN05: return SMF_SIM_TCGEN05;
+    case SMF_MMA_WARP_SCALED: return SMF_SIM_SCALED_MMA_SYNC;
     case SMF_MMA_NONE:
     case SMF_MMA_WARP: break;
     }
@@ -91,8 +92,10 @@ smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const sm
                                          smf_dtype input) {
     if (numerics->mma == SMF_MMA_NONE)
         return SMF_SIM_ROUNDING_NONE;
-    smf_sim_rounding evidence =
-        machine->sim.mma_evidence((int)smf_device_cc(&machine->device), simulated_instruction(numerics->mma),
-                                  8 * (int)smf_dtype_size(input));
+    /* An instruction takes 32 bytes of k. */
+    int bits =
+        numerics->mma == SMF_MMA_WARP_SCALED ? 32 * 8 / numerics->mma_k : 8 * (int)smf_dtype_size(input);
+    smf_sim_rounding evidence = machine->sim.mma_evidence((int)smf_device_cc(&machine->device),
+                                                          simulated_instruction(numerics->mma), bits);
     return evidence == SMF_SIM_ROUNDING_NONE ? SMF_SIM_ROUNDING_ASSUMED : evidence;
 }

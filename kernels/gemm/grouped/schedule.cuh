@@ -25,6 +25,8 @@ struct Sources {
 // Moves GEMM_WEIGHT_PARAMETERS on by that many bytes, to another expert's.
 #if GEMM_UNPACKS
 #define SKIP_WEIGHTS(bytes) (values += (bytes), records += (bytes))
+#elif GEMM_MICROSCALE
+#define SKIP_WEIGHTS(bytes) (w += (bytes), w_microscales += (bytes))
 #else
 #define SKIP_WEIGHTS(bytes) (w += (bytes) / i64(sizeof(In)))
 #endif

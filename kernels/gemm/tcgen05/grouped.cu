@@ -15,12 +15,6 @@ constexpr int kMathRegisters = 216;
 
 static_assert(kScaleTiles == 0 || kTileM <= SMF_SCALE_TILE_ROWS, "a producer copies one row's scales");
 
-static SMF_DEVICE void cp_async_4(u32 destination, const void *source) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(destination),
-                 "l"(__cvta_generic_to_global(source))
-                 : "memory");
-}
-
 // Each row's scales lie together. Producer i copies word i of every tile, which is four of them.
 struct ScaleGatherer {
     const u8 *next = nullptr;
@@ -37,7 +31,7 @@ struct ScaleGatherer {
     SMF_DEVICE void copy_next(u32 stage) {
 #pragma unroll
         for (int tile = 0; tile < kScaleTiles && next != nullptr; ++tile) {
-            cp_async_4(x_scales_of(stage) + tile * SMF_SCALE_TILE_BYTES + producer_index() * 4, next);
+            cp_async_4(x_scales_of(stage) + tile * SMF_SCALE_TILE_BYTES + producer_index() * 4, next, true);
             next += SMF_SCALE_TILE_GROUPS;
         }
     }

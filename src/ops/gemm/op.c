@@ -66,7 +66,7 @@ smf_status smf_gemm_check(const smf_op_desc *op, smf_error *error) {
 /* Any one of these lets a target multiply the weights as they are. */
 static unsigned native_features(const smf_op_desc *op) {
     if (smf_native_packing(op) == SMF_PACKING_TILES)
-        return SMF_FEATURE_TCGEN05;
+        return SMF_FEATURE_TCGEN05 | SMF_FEATURE_SCALED_MMA;
     return op->weight_format == SMF_WEIGHTS_INT8 ? SMF_FEATURE_TENSOR_CORES : SMF_FEATURE_FP8_MMA;
 }
 

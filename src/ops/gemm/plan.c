@@ -88,6 +88,15 @@ static const smf_variant variants[] = {
     WITH_SPLITK(WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
     WHOLE(      WGMMA,    256, 128, 128,  5, 1, 8, 168, PACKED),
     REPLAY(     WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
+
+    /* Block-scaled mma.sync, in 99 KiB. One stage of the largest tile lasts longer than a load takes. */
+    WITH_SPLITK(ASYNC,     16,  16, 128,  8, 1, 1, 168, MICROSCALED, SWAP),
+    WHOLE(      ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),
+    WITH_SPLITK(ASYNC,     32,  32, 128,  5, 2, 2, 168, MICROSCALED, SWAP),
+    WITH_SPLITK(ASYNC,     64,  64, 128,  5, 2, 2, 255, MICROSCALED),
+    WITH_SPLITK(TMA,      128, 128, 128,  2, 2, 4, 168, MICROSCALED),
+    REPLAY(     ASYNC,     64,  64, 128,  5, 2, 2, 255, MICROSCALED),
+    REPLAY(     ASYNC,    128, 128, 128,  2, 2, 4, 255, MICROSCALED),
 };
 /* clang-format on */
 

@@ -75,6 +75,13 @@ static const smf_variant variants[] = {
     WHOLE(      WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
     REPLAY(     WGMMA,     64, 128, 128,  8, 1, 8, 168, PACKED),
     REPLAY(     WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
+
+    /* Block-scaled mma.sync, in 99 KiB */
+    WITH_SPLITK(ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),
+    WHOLE(      ASYNC,     64, 128, 128,  3, 2, 4, 255, MICROSCALED),
+    WHOLE(      ASYNC,    128, 128, 128,  2, 2, 4, 255, MICROSCALED),
+    REPLAY(     ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),
+    REPLAY(     ASYNC,     64, 128, 128,  3, 2, 4, 255, MICROSCALED),
 };
 /* clang-format on */
 

@@ -2,6 +2,7 @@
  * transpose of y, with w as A and x as B. */
 #include "bench/library.h"
 #include "bench/peers/cublaslt_abi.h"
+#include "bench/peers/microscaled.h"
 #include "bench/peers/peer.h"
 #include "internal/support.h"
 
@@ -24,6 +25,7 @@ struct cublaslt {
     size_t (*GetVersion)(void);
     void *handle, *preference;
     void *product, *w_layout, *x_layout, *y_layout; /* of the current work */
+    bench_microscaled microscaled;                  /* likewise, if its weights are packed */
     lt_heuristic heuristics[HEURISTICS];
     algorithm algorithms[HEURISTICS];
 };
@@ -70,6 +72,7 @@ static void forget_work(cublaslt *lt) {
     if (lt->product)
         lt->MatmulDescDestroy(lt->product);
     lt->product = NULL;
+    bench_microscaled_release(&lt->microscaled);
 }
 
 static void close_peer(void *state) {
@@ -81,56 +84,90 @@ static void close_peer(void *state) {
         lt->Destroy(lt->handle);
 }
 
-static smf_status describe_matrix(const cublaslt *lt, void **layout, smf_dtype dtype, int64_t rows,
-                                  int64_t row_length, smf_error *error) {
+/* `format` is an smf_dtype, or SMF_FORMAT_E2M1. */
+static smf_status describe_matrix(const cublaslt *lt, void **layout, int format, int64_t rows,
+                                  int64_t row_length, int64_t stride, smf_error *error) {
     static const int types[SMF_FORMAT_END] = {[SMF_DTYPE_F32] = LT_F32,
                                               [SMF_DTYPE_F16] = LT_F16,
                                               [SMF_DTYPE_BF16] = LT_BF16,
-                                              [SMF_DTYPE_FP8_E4M3] = LT_E4M3};
-    return CALL(lt, error, MatrixLayoutCreate, layout, types[dtype], (uint64_t)row_length, (uint64_t)rows,
-                row_length);
+                                              [SMF_DTYPE_FP8_E4M3] = LT_E4M3,
+                                              [SMF_FORMAT_E2M1] = LT_E2M1};
+    return CALL(lt, error, MatrixLayoutCreate, layout, types[format], (uint64_t)row_length, (uint64_t)rows,
+                stride);
 }
 
-static smf_status describe_scales(const cublaslt *lt, int mode_attribute, int pointer_attribute,
-                                  const void *scales, smf_error *error) {
-    int32_t mode = LT_SCALE_VECTOR;
-    SMF_TRY(CALL(lt, error, MatmulDescSetAttribute, lt->product, mode_attribute, &mode, sizeof mode));
-    return CALL(lt, error, MatmulDescSetAttribute, lt->product, pointer_attribute, (const void *)&scales,
+static smf_status point_at_scales(const cublaslt *lt, int attribute, const void *scales, smf_error *error) {
+    return CALL(lt, error, MatmulDescSetAttribute, lt->product, attribute, (const void *)&scales,
                 sizeof scales);
 }
 
-static smf_status describe_work(cublaslt *lt, const bench_work *work, smf_error *error) {
+static smf_status describe_scales(const cublaslt *lt, int32_t mode, const void *of_w, const void *of_x,
+                                  smf_error *error) {
+    SMF_TRY(CALL(lt, error, MatmulDescSetAttribute, lt->product, LT_A_SCALE_MODE, &mode, sizeof mode));
+    SMF_TRY(CALL(lt, error, MatmulDescSetAttribute, lt->product, LT_B_SCALE_MODE, &mode, sizeof mode));
+    SMF_TRY(point_at_scales(lt, LT_A_SCALES, of_w, error));
+    return point_at_scales(lt, LT_B_SCALES, of_x, error);
+}
+
+static smf_status describe_dense(cublaslt *lt, const bench_work *work, smf_error *error) {
+    const smf_op_desc *op = &work->call.desc;
+    SMF_TRY(describe_matrix(lt, &lt->w_layout, (int)op->weight_dtype, op->n, op->k, op->k, error));
+    SMF_TRY(
+        describe_matrix(lt, &lt->x_layout, (int)op->input_dtype, work->call.shape.rows, op->k, op->k, error));
+    if (op->scales == SMF_SCALES_NONE)
+        return SMF_OK;
+    return describe_scales(lt, LT_SCALE_VECTOR, bench_operand(work, "w_scale", 0),
+                           bench_operand(work, "x_scale", 0), error);
+}
+
+/* It reads the engine's own packed weights, so a right result also confirms their layout. */
+static smf_status describe_microscaled(cublaslt *lt, bench_rig *rig, const bench_work *work,
+                                       smf_error *error) {
+    const smf_op_desc *op = &work->call.desc;
+    bench_microscaled *operands = &lt->microscaled;
+    int format = op->weight_format == SMF_WEIGHTS_MXFP8 ? SMF_DTYPE_FP8_E4M3 : SMF_FORMAT_E2M1;
+    SMF_TRY(bench_microscaled_create(rig, work, operands, error));
+    SMF_TRY(describe_matrix(lt, &lt->w_layout, format, op->n, op->k, operands->w_stride, error));
+    SMF_TRY(
+        describe_matrix(lt, &lt->x_layout, format, work->call.shape.rows, op->k, operands->x_stride, error));
+    return describe_scales(lt, op->weight_format == SMF_WEIGHTS_NVFP4 ? LT_SCALE_16_UE4M3 : LT_SCALE_32_UE8M0,
+                           (char *)bench_operand(work, "packed", 0) + operands->w_scales, operands->x_scales,
+                           error);
+}
+
+static smf_status describe_work(cublaslt *lt, bench_rig *rig, const bench_work *work, smf_error *error) {
     const smf_op_desc *op = &work->call.desc;
     int32_t transposed = LT_TRANSPOSED;
     forget_work(lt);
-    SMF_TRY(describe_matrix(lt, &lt->w_layout, op->weight_dtype, op->n, op->k, error));
-    SMF_TRY(describe_matrix(lt, &lt->x_layout, op->input_dtype, work->call.shape.rows, op->k, error));
-    SMF_TRY(describe_matrix(lt, &lt->y_layout, op->output_dtype, work->call.shape.rows, op->n, error));
+    SMF_TRY(describe_matrix(lt, &lt->y_layout, (int)op->output_dtype, work->call.shape.rows, op->n, op->n,
+                            error));
     SMF_TRY(CALL(lt, error, MatmulDescCreate, &lt->product, LT_COMPUTE_F32, LT_F32));
     SMF_TRY(
         CALL(lt, error, MatmulDescSetAttribute, lt->product, LT_TRANSPOSE_A, &transposed, sizeof transposed));
-    if (op->scales == SMF_SCALES_NONE)
-        return SMF_OK;
-    SMF_TRY(describe_scales(lt, LT_A_SCALE_MODE, LT_A_SCALES, bench_operand(work, "w_scale", 0), error));
-    return describe_scales(lt, LT_B_SCALE_MODE, LT_B_SCALES, bench_operand(work, "x_scale", 0), error);
+    return op->weight_format ? describe_microscaled(lt, rig, work, error) : describe_dense(lt, work, error);
 }
 
 static smf_status launch(bench_rig *rig, const void *state, const bench_work *work, int copy,
                          smf_error *error) {
     const algorithm *chosen = state;
     const cublaslt *lt = chosen->lt;
-    const float one = 1, zero = 0;
+    const bench_microscaled *operands = &lt->microscaled;
+    const float scale = operands->x ? operands->global_scale : 1, zero = 0;
+    const char *w = bench_operand(work, operands->x ? "packed" : "w", copy);
+    const void *x = operands->x ? operands->x : bench_operand(work, "x", copy);
     void *y = bench_operand(work, "y", copy);
-    return CALL(lt, error, Matmul, lt->handle, lt->product, &one, bench_operand(work, "w", copy),
-                lt->w_layout, bench_operand(work, "x", copy), lt->x_layout, &zero, y, lt->y_layout, y,
-                lt->y_layout, chosen->heuristic->algorithm, rig->workspace, WORKSPACE_BYTES, rig->stream);
+    if (operands->x)
+        SMF_TRY(point_at_scales(lt, LT_A_SCALES, w + operands->w_scales, error));
+    return CALL(lt, error, Matmul, lt->handle, lt->product, &scale, w + operands->w, lt->w_layout, x,
+                lt->x_layout, &zero, y, lt->y_layout, y, lt->y_layout, chosen->heuristic->algorithm,
+                rig->workspace, WORKSPACE_BYTES, rig->stream);
 }
 
 static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
                         smf_error *error) {
     cublaslt *lt = state;
     int count = 0;
-    SMF_TRY(describe_work(lt, work, error));
+    SMF_TRY(describe_work(lt, rig, work, error));
     SMF_TRY(CALL(lt, error, MatmulAlgoGetHeuristic, lt->handle, lt->product, lt->w_layout, lt->x_layout,
                  lt->y_layout, lt->y_layout, lt->preference, HEURISTICS, lt->heuristics, &count));
     bench_contender candidates[HEURISTICS];

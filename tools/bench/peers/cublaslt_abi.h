@@ -11,6 +11,7 @@
     X(LT_F16, CUDA_R_16F, 2)                                                                                 \
     X(LT_BF16, CUDA_R_16BF, 14)                                                                              \
     X(LT_E4M3, CUDA_R_8F_E4M3, 28)                                                                           \
+    X(LT_E2M1, CUDA_R_4F_E2M1, 33)                                                                           \
     X(LT_COMPUTE_F32, CUBLAS_COMPUTE_32F, 68)                                                                \
     X(LT_TRANSPOSED, CUBLAS_OP_T, 1)                                                                         \
     X(LT_TRANSPOSE_A, CUBLASLT_MATMUL_DESC_TRANSA, 3)                                                        \
@@ -18,6 +19,8 @@
     X(LT_B_SCALES, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, 18)                                                 \
     X(LT_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_A_SCALE_MODE, 31)                                                \
     X(LT_B_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_MODE, 32)                                                \
+    X(LT_SCALE_16_UE4M3, CUBLASLT_MATMUL_MATRIX_SCALE_VEC16_UE4M3, 1)                                        \
+    X(LT_SCALE_32_UE8M0, CUBLASLT_MATMUL_MATRIX_SCALE_VEC32_UE8M0, 2)                                        \
     X(LT_SCALE_VECTOR, CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F, 3)                                        \
     X(LT_MAX_WORKSPACE, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)
 

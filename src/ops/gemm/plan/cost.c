@@ -38,6 +38,8 @@ static const double tcgen05_least_clocks = 32;       /* of a product */
 static const double scale_copy_clocks = 16;          /* for a tile of scales */
 static const double drained_sums_rate = 64;          /* that the math warps add to their own */
 static const double mma_share_beside_tcgen05 = 0.26; /* the rate of Hopper's mma.sync */
+/* Block-scaled mma.sync on fp8, and twice that on fp4. It is every such card's rating, and not fitted. */
+static const double scaled_mma_flops_rate = 2048;
 /* Resources that are almost equally busy contend, so their times are combined by a p-norm with this p. */
 static const double contention_norm = 4.3;
 
@@ -137,6 +139,8 @@ static double flops_rate(const work *w) {
     const smf_architecture *architecture = w->problem->architecture;
     if (w->tile->kernel == SMF_GEMM_PLAIN)
         return plain_flops_rate;
+    if (smf_gemm_uses_scaled_mma(w->tile))
+        return scaled_mma_flops_rate / w->value_bytes;
     double rate = w->problem->mma_flops_per_sm_clock * (w->value_bytes == 1 ? 2 * fp8_share : 1);
     if (architecture->features & SMF_FEATURE_TCGEN05)
         return rate * mma_share_beside_tcgen05;
@@ -176,9 +180,20 @@ static double l2_clocks(const work *w, double bytes) {
     return bytes / fmin(l2_speedup * rated_bytes_rate(w), l2_bytes_rate * w->problem->device->sm_count);
 }
 
+/* What microscales add to each value that a tile loads. One that takes them word by word uses a quarter of
+ * each sector. */
+static double scale_bytes(const work *w, int tile_rows) {
+    if (!smf_gemm_is_microscaled(w->problem))
+        return 0;
+    bool takes_words = smf_gemm_uses_scaled_mma(w->tile) && tile_rows < SMF_SCALE_TILE_ROWS;
+    return (takes_words ? 4.0 : 1.0) / w->problem->op->group_size;
+}
+
 static double l2_read_clocks(const work *w) {
     double rows = w->x_rows + w->width * w->weight_bytes / w->value_bytes / smf_gemm_cluster_size(w->tile);
-    return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes);
+    double scales = w->x_rows * scale_bytes(w, w->tile->m) + w->width * scale_bytes(w, w->tile->n);
+    return l2_clocks(w, w->tiles_m * w->tiles_n * rows * w->k * w->value_bytes +
+                            w->tiles_m * w->tiles_n * scales * w->k);
 }
 
 static bool stays_in_l2(const work *w, double bytes) {
@@ -191,7 +206,7 @@ static double memory_clocks(const work *w) {
     double height = smf_gemm_group_height(w->tile, w->problem) * smf_gemm_cluster_size(w->tile);
     double groups = ceil(w->tiles_m / height);
     double reads = fmin(w->matrices + groups - 1, w->tiles_m);
-    double row_bytes = w->k * w->value_bytes;
+    double row_bytes = w->k * (w->value_bytes + scale_bytes(w, SMF_SCALE_TILE_ROWS));
     bool x_stays = stays_in_l2(w, w->m / groups * row_bytes);
     double bytes =
         (w->n * reads * w->weight_bytes / w->value_bytes + w->m * (x_stays ? 1 : ceil(w->waves / groups))) *

@@ -14,6 +14,9 @@ static const char *objection_to_types(const smf_gemm_tile *tile, const smf_probl
     if (op->weight_dtype != op->input_dtype)
         return smf_arena_printf(problem->arena, "needs x and w of one type, not %s and %s",
                                 smf_dtype_name(op->input_dtype), smf_dtype_name(op->weight_dtype));
+    if (smf_gemm_uses_scaled_mma(tile) && !(problem->architecture->features & SMF_FEATURE_SCALED_MMA))
+        return smf_arena_printf(problem->arena, "needs %s, which %s lacks",
+                                smf_feature_name(SMF_FEATURE_SCALED_MMA), problem->architecture->name);
     if (op->weight_format && problem->tensor_cores && tile->kernel == SMF_GEMM_PLAIN)
         return "is for packed weights only where tensor cores cannot take them";
     if (tile->kernel == SMF_GEMM_TCGEN05)

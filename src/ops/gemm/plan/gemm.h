@@ -71,6 +71,10 @@ typedef struct smf_gemm_shape {
 /* One for each kind of kernel. A variant's shape is an smf_gemm_shape. */
 extern const smf_variant_family smf_gemm_families[SMF_GEMM_KERNEL_COUNT];
 
+static inline bool smf_gemm_uses_scaled_mma(const smf_gemm_tile *tile) {
+    return tile->inputs == SMF_GEMM_MICROSCALED_INPUT && tile->kernel != SMF_GEMM_TCGEN05;
+}
+
 static inline bool smf_gemm_unpacks(const smf_problem *problem) {
     return problem->op->packing == SMF_PACKING_FRAGMENTS;
 }
@@ -141,6 +145,8 @@ typedef struct smf_gemm_input {
 } smf_gemm_input;
 /* Adds the launch that stages x, if there is one. */
 smf_gemm_input smf_gemm_add_input(smf_draft *draft, const smf_problem *problem);
+/* Adds GEMM_SCALE_PARAMETERS, if the tile uses block-scaled mma.sync. */
+void smf_gemm_add_microscales(smf_draft *draft, const smf_gemm_tile *tile, smf_expression x_scales);
 /* The bytes of the records that one stage holds for 16 rows of w. */
 int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *problem);
 

@@ -70,7 +70,8 @@ static smf_numerics numerics_of(const smf_problem *problem, smf_mma_kind mma, in
         smf_gemm_append_format(&format, problem);
         smf_text_append(&format, "%s", smf_gemm_unpacks(problem) ? "-unpack-" : "-native-");
     }
-    smf_numerics numerics = {.mma = mma};
+    smf_numerics numerics = {
+        .mma = mma == SMF_MMA_WARP && smf_gemm_is_microscaled(problem) ? SMF_MMA_WARP_SCALED : mma};
     if (mma != SMF_MMA_NONE && !smf_gemm_is_int8(problem))
         numerics.mma_k = smf_gemm_quantises(problem) || smf_gemm_is_fp8(problem)
                              ? SMF_FP8_MMA_K * smf_gemm_element_values(problem)

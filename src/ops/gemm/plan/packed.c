@@ -57,6 +57,11 @@ void smf_gemm_define_format(smf_draft *draft, const smf_problem *problem) {
     smf_draft_define(draft, "GEMM_ZEROS", layout.has_zeros);
 }
 
+void smf_gemm_add_microscales(smf_draft *draft, const smf_gemm_tile *tile, smf_expression x_scales) {
+    if (smf_gemm_uses_scaled_mma(tile))
+        smf_draft_arguments(draft, "%s; packed + packed_records", x_scales);
+}
+
 int smf_gemm_stage_record_bytes(const smf_gemm_tile *tile, const smf_problem *problem) {
     smf_packed_layout layout = smf_packed_layout_of(problem->op);
     int records = SMF_GEMM_STAGE_RECORDS(smf_gemm_stage_depth(tile, problem), layout.group);

@@ -54,6 +54,9 @@ static int pipeline_bytes(const smf_gemm_tile *tile, const smf_problem *problem)
         stage = SMF_GEMM_PACKED_STAGE_BYTES(tile->m, tile->n, tile->k_bytes,
                                             smf_packed_layout_of(problem->op).bits,
                                             smf_gemm_stage_record_bytes(tile, problem));
+    if (smf_gemm_uses_scaled_mma(tile))
+        stage = SMF_GEMM_SCALED_STAGE_BYTES(tile->m, tile->n, tile->k_bytes,
+                                            smf_gemm_stage_depth(tile, problem) / problem->op->group_size);
     return tile->stages * stage + staging + barriers;
 }
 

@@ -107,13 +107,15 @@ smf_launch *smf_gemm_start_main(smf_draft *draft, const smf_gemm_shape *shape, c
         .name = smf_arena_strdup(draft->arena, buffer),
         .source = source,
         .architecture_specific = tile->kernel == SMF_GEMM_WGMMA,
-        .family_specific = tile->kernel == SMF_GEMM_TCGEN05,
+        .family_specific = tile->kernel == SMF_GEMM_TCGEN05 || smf_gemm_uses_scaled_mma(tile),
         .threads = smf_gemm_threads(tile),
         .shared_bytes = smf_gemm_shared_bytes(tile, problem),
         .register_budget = tile->registers,
     };
     smf_launch *launch = start_launch(draft, problem, kernel);
     define_tile(draft, shape);
+    if (smf_gemm_uses_scaled_mma(tile))
+        smf_draft_define(draft, "GEMM_MICROSCALE", problem->op->group_size);
     if (tile->kernel == SMF_GEMM_TCGEN05) {
         smf_draft_define(draft, "GEMM_TCGEN05", 1);
         smf_draft_define(draft, "GEMM_SCALE_TILES", smf_gemm_scale_tiles(tile, problem));
@@ -270,6 +272,7 @@ static void add_operand_arguments(const gemm_route *route) {
     else
         smf_draft_arguments(draft, "%s; %s", route->input.x, route->input.x_stride);
     smf_gemm_add_weights(draft, tile, problem, NULL);
+    smf_gemm_add_microscales(draft, tile, route->input.scale_tiles);
     if (smf_gemm_stages_output(tile))
         add_output_map(draft, tile);
 }

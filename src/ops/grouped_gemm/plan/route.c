@@ -155,6 +155,7 @@ static void add_products(const grouped_route *route, smf_expression parts) {
                          problem->op->weight_format
                              ? "packed_stride"
                              : SMF_DRAFT_TEXT(draft, "w_expert_stride * %d", smf_gemm_value_bytes(problem)));
+    smf_gemm_add_microscales(draft, tile, route->x_scale);
 }
 
 static void add_split_products(const grouped_route *route) {

@@ -57,7 +57,7 @@ class Scorer {
         cp_async_commit();
         for (int row = threadIdx.x; row < tokens.count * kPaddedHeads; row += kThreads) {
             const int head = row % kPaddedHeads;
-            shared_at<float>(kWeights + 4 * row) =
+            shared_object<float>(kWeights + 4 * row) =
                 head < kHeads ? call.weights[(tokens.first + row / kPaddedHeads) * call.weights_stride + head]
                               : 0.0f;
         }
@@ -142,14 +142,15 @@ class Scorer {
             float dots[2][4] = {};
 #pragma unroll
             for (int run = 0; run < kRuns; ++run) {
-                const uint4 b = shared_at<uint4>(kQueries + (row + quad) * kPitch + 64 * run + 16 * place);
+                const uint4 b =
+                    shared_object<uint4>(kQueries + (row + quad) * kPitch + 64 * run + 16 * place);
 #pragma unroll
                 for (int f = 0; f < 2; ++f) {
                     mma<Element>(dots[f], a[f][2 * run], b.x, b.y);
                     mma<Element>(dots[f], a[f][2 * run + 1], b.z, b.w);
                 }
             }
-            const float2 weights = shared_at<float2>(kWeights + 4 * (row + 2 * place));
+            const float2 weights = shared_object<float2>(kWeights + 4 * (row + 2 * place));
 #pragma unroll
             for (int i = 0; i < 4; ++i) {
                 sums[i] = add_head(sums[i], weights.x, dots[i / 2][i % 2 * 2]);

@@ -25,7 +25,7 @@ struct alignas(16) SelectScratch {
 static_assert(sizeof(SelectScratch) == SMF_INDEXER_SELECT_BYTES, "the planner sizes this");
 
 SMF_DEVICE SelectScratch &scratch() {
-    return shared_at<SelectScratch>(0);
+    return shared_object<SelectScratch>(0);
 }
 
 // Ranks in global memory. They are aligned to 16 bytes, with room up to the next multiple of kQuad.

@@ -18,7 +18,7 @@ static_assert(kExchangeOffset + sizeof(Exchange) ==
               "the planner sizes this");
 
 SMF_DEVICE Exchange &exchange() {
-    return shared_at<Exchange>(kExchangeOffset);
+    return shared_object<Exchange>(kExchangeOffset);
 }
 
 // One thread's share of the fold of a tile's earlier segments: in registers if they have room.

@@ -7,7 +7,7 @@
 #include "support/toy_plan.h"
 
 typedef struct engine_file {
-    uint8_t bytes[1 << 16];
+    uint8_t bytes[1 << 17];
     size_t size;
 } engine_file;
 

@@ -67,6 +67,42 @@ def attended(q, k, v, table, starts, lengths, window=CONTEXT, softcap=None, caus
     return out
 
 
+def paged_rows():
+    q, k, _, *tables = paged()
+    return [q, k[:, :, 0], *tables]
+
+
+def seen_rows(cache, table, starts, lengths):
+    """For each token, the cached rows up to its own."""
+    for pages, start, end, length in zip(table, starts, starts[1:], lengths, strict=False):
+        for last in range(length - (end - start), length):
+            seen = torch.arange(last + 1)
+            yield cache[pages[seen // cache.shape[1]], seen % cache.shape[1]]
+
+
+def attended_latents(q, *batch, value_dim, scale, indices=None):
+    seen = list(seen_rows(*batch))
+    if indices is not None:
+        seen = [rows[listed[listed >= 0]] for rows, listed in zip(seen, indices, strict=True)]
+    return torch.stack(
+        [(x @ rows.T * scale).softmax(-1) @ rows[:, :value_dim] for x, rows in zip(q, seen, strict=True)]
+    )
+
+
+def picked(q, weights, *batch, top_k):
+    indices = torch.full((len(q), top_k), -1, dtype=torch.int32)
+    for token, keys in enumerate(seen_rows(*batch)):
+        scores = weights[token] @ (q[token] @ keys.T).relu()
+        best = scores.argsort(descending=True, stable=True)[:top_k]
+        indices[token, : len(best)] = best.sort().values
+    return indices
+
+
+def indexer_inputs():
+    q, *batch = paged_rows()
+    return [q, random(len(q), HEADS), *batch]
+
+
 def stored(k, v, slots, k_cache, v_cache):
     kept = slots >= 0
     place = (slots[kept] // k_cache.shape[1], slots[kept] % k_cache.shape[1])
@@ -137,6 +173,17 @@ CASES = {
     "attention": with_options(st.attention, attended, paged),
     "attention with a window and a cap": with_options(st.attention, attended, paged, window=7, softcap=2.0),
     "attention both ways": with_options(st.attention, attended, paged, causal=False),
+    "latent_attention": with_options(
+        st.latent_attention, attended_latents, paged_rows, value_dim=16, scale=0.3
+    ),
+    "latent_attention over listed keys": (
+        lambda *x, device: st.latent_attention(
+            *x[:-1], indices=x[-1], value_dim=16, scale=0.3, device=device
+        ),
+        lambda *x: attended_latents(*x[:-1], indices=x[-1], value_dim=16, scale=0.3),
+        lambda: [*paged_rows(), picked(*indexer_inputs(), top_k=7)],
+    ),
+    "indexer": with_options(st.indexer, picked, indexer_inputs, top_k=7),
     "layer norm": with_options(
         st.norm,
         lambda x, *affine, type: functional.layer_norm(x, [K], *affine),
@@ -218,6 +265,13 @@ CASES = {
             random(2, 8, 2, HEAD_DIM),
         ],
     ),
+    "cache_write of keys alone": (
+        lambda k, slots, cache, device: (
+            st.cache_write(k, None, slots, new := cache.clone(), None, device=device) or new
+        ),
+        lambda k, slots, cache: stored(k, k, slots, cache, cache)[0],
+        lambda: [heads(1), torch.tensor([[9, -1, 0], [4, 15, 2]]), random(2, 8, 1, HEAD_DIM)],
+    ),
     "quantize": with_options(
         st.quantize, lambda x, out_dtype: quantised(x), lambda: [random(2, 3, K)], out_dtype=torch.float32
     ),
@@ -248,7 +302,8 @@ def trainable(inputs):
 def results_and_gradients(function, inputs):
     results = tree_leaves(function(*trainable(inputs)))
     loss = sum((y * random(*y.shape).to(y.device)).sum() for y in results)
-    gradients = torch.autograd.grad(loss, [x for x in inputs if x.requires_grad])
+    has_gradients = any(y.is_floating_point() for y in results)
+    gradients = torch.autograd.grad(loss, [x for x in inputs if x.requires_grad]) if has_gradients else []
     return [[x.cpu() for x in group] for group in (results, gradients)]
 
 

@@ -79,9 +79,8 @@ def _kind(table: dict[str, Any]) -> Kind:
     parameters = table["parameters"]
     rows = parameters[0]["operand"]["shape"][0]
     operands = tuple(_operand(parameter, rows) for parameter in parameters if "operand" in parameter)
-    implied = {
-        axis for operand in operands if not operand.is_result for axis in operand.shape
-    } | _IMPLIED_FIELDS
+    given = (x for x in operands if not x.is_result and (x.is_required or not x.is_written))
+    implied = {axis for operand in given for axis in operand.shape} | _IMPLIED_FIELDS
     options = {
         field["key"]: _SCHEMA_TYPES[field["type"]] for field in table["fields"] if field["key"] not in implied
     }

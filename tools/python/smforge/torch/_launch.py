@@ -195,6 +195,7 @@ def launch(kind: Kind, arguments: Arguments) -> list[Tensor]:
 
     bound = runner_named(arguments["device"]).find(first.device, call.operation)
     flat: dict[str, Any] = dict(call.bounds)
+    flat |= {x.name: None for x in kind.operands if x.may_be_none and arguments.get(x.name) is None}
     results, copied_outputs = [], []
     for operand, shape, flat_shape, dtype in call.tensors:
         if (given := arguments.get(operand.name)) is None:

@@ -86,6 +86,25 @@ RECURRENT_FAMILIES = {
         "moe_shared_expert_intermediate_size": 80,
     },
 }
+_LATENT = {
+    "num_key_value_heads": 4,
+    "q_lora_rank": 48,
+    "kv_lora_rank": 32,
+    "qk_nope_head_dim": 32,
+    "qk_rope_head_dim": 16,
+    "v_head_dim": 48,
+    "n_routed_experts": 6,
+    "num_experts_per_tok": 2,
+    "moe_intermediate_size": 48,
+    "n_group": 1,
+    "topk_group": 1,
+    "first_k_dense_replace": 1,
+}
+_INDEXED = _LATENT | {"index_topk": 20, "index_n_heads": 16, "index_head_dim": 32}
+_DEEPSEEK_YARN = {key: x for key, x in _YARN.items() if "llama" not in key} | {
+    "mscale": 1.0,
+    "mscale_all_dim": 0.7,
+}
 FAMILIES = {
     **RECURRENT_FAMILIES,
     "llama": _HEADS,
@@ -129,6 +148,12 @@ FAMILIES = {
     "opt": {"ffn_dim": 208, "word_embed_proj_dim": 64, "dropout": 0.0, "init_std": 0.08},
     "falcon": {},
     "falcon+grouped": {"new_decoder_architecture": True, "num_kv_heads": 2},
+    "deepseek_v2": _LATENT | {"q_lora_rank": None, "rope_parameters": _DEEPSEEK_YARN},
+    "deepseek_v3": _LATENT | {"rope_parameters": _DEEPSEEK_YARN, "n_group": 3, "topk_group": 2},
+    "deepseek_v32": _INDEXED,
+    "glm4_moe_lite": _LATENT | {"rope_interleave": False},
+    "glm_moe_dsa": _INDEXED | {"num_hidden_layers": 3, "indexer_types": ["full", "shared", "full"]},
+    "mistral4": _LATENT | {"rope_parameters": _YARN | {"mscale": 1.0, "mscale_all_dim": 1.0}},
     "mixtral": _EXPERTS,
     "phimoe": _EXPERTS | {"router_jitter_noise": 0.3, "sliding_window": WINDOW, "lm_head_bias": True},
     "minimax_m2": _EXPERTS | _HEADS,
@@ -185,7 +210,9 @@ def make(family, dtype=torch.float32, **changes):
         loader = transformers.AutoModelForImageTextToText
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(model_type, **options)
-    model = loader.from_config(config, dtype=dtype, attn_implementation="eager").eval()
+    # No Auto class gives Mistral 4's decoder alone.
+    build = transformers.Mistral4ForCausalLM._from_config if model_type == "mistral4" else loader.from_config
+    model = build(config, dtype=dtype, attn_implementation="eager").eval()
     with torch.no_grad():  # norms start as ones and biases as zeros, which would hide their misuse
         for name, parameter in model.named_parameters():
             if parameter.dim() == 1 or "norm" in name or name.endswith("_bias"):

@@ -328,6 +328,11 @@ EXPERTS = {
     ),
     "ct-mixed-experts": (_apart(_WIDE_EXPERTS), partial(compressed, presets=_MIXED_EXPERTS)),
 }
+_LATENT = partial(_small, q_lora_rank=64, kv_lora_rank=64, qk_rope_head_dim=32, first_k_dense_replace=2)
+LATENT = {
+    "awq-latent": (_LATENT("deepseek_v3"), awq),
+    "ct-fp8-latent": (_LATENT("deepseek_v32"), _preset("FP8_BLOCK", ignore=("lm_head", "re:.*weights_proj"))),
+}
 LARGE = {
     "smollm2-int4": (_smollm2, _preset("W4A16_ASYM", group=32)),
     "smollm2-fp8": (_smollm2, _preset("FP8_BLOCK")),
@@ -366,7 +371,7 @@ if __name__ == "__main__":
     sys.modules["vllm"] = None  # ModelOpt would take long to import it, for a plug-in
     torch.set_grad_enabled(False)
     for wanted in sys.argv[2:]:
-        make_model, write = (SMALL | EXPERTS | LARGE)[wanted]
+        make_model, write = (SMALL | EXPERTS | LATENT | LARGE)[wanted]
         place = Path(sys.argv[1]) / wanted
         dequantised = write(make_model(), place)
         torch.save({} if wanted in LARGE else dequantised, place / DEQUANTISED)

@@ -33,6 +33,7 @@ _HARMLESS_NAMESPACES = ("c10d", "_c10d_functional", "fsdp", "prim", "profiler")
 # vLLM's attention is served by its backend. Its only sum across ranks adds zeros to an embedding.
 _HARMLESS_IN_VLLM: tuple[str, ...] = (
     "unified_attention",
+    "unified_mla_attention",
     "unified_kv_cache_update",
     "all_gather",
     "all_reduce",

@@ -129,15 +129,25 @@ def _exact_input(packed: Tensor, operation: str) -> Tensor:
     return torch.where(static_scale > 0, static_scale * _EXACT_CODE, 1)
 
 
-def times_weights(rows: Tensor, packed: Tensor, layout: int, operation: str, device: str | None) -> Tensor:
-    """rows[m, n] @ w. The kernel gives some columns of w at a time, from rows of the identity."""
-    one, parts = _exact_input(packed, operation).to(rows.dtype), []
-    indices = torch.arange(_sizes(operation)[1], device=rows.device)
+def _columns(
+    packed: Tensor, layout: int, operation: str, dtype: torch.dtype, device: str | None
+) -> Iterator[Tensor]:
+    """The kernel gives some columns of w at a time, from rows of the identity."""
+    one = _exact_input(packed, operation).to(dtype)
+    indices = torch.arange(_sizes(operation)[1], device=packed.device)
     for chosen in indices.split(_BACKWARD_COLUMNS):
         identity = (chosen[:, None] == indices) * one
-        columns = _operator(identity, packed, layout, operation, None, torch.float32, device) / one
-        parts.append(rows @ columns.to(rows.dtype).T)
-    return torch.cat(parts, 1)
+        yield (_operator(identity, packed, layout, operation, None, torch.float32, device) / one).to(dtype).T
+
+
+def times_weights(rows: Tensor, packed: Tensor, layout: int, operation: str, device: str | None) -> Tensor:
+    """rows[m, n] @ w"""
+    return torch.cat([rows @ part for part in _columns(packed, layout, operation, rows.dtype, device)], 1)
+
+
+def dequantised(w: PackedWeight, device: str | None) -> Tensor:
+    """[n, k], in the type of x."""
+    return torch.cat(list(_columns(w.data, w.layout, w.operation, w.dtype, device)), 1).contiguous()
 
 
 def _gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -> dict[str, Tensor | None]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+from transformers.cache_utils import DynamicCompressedLayer, DynamicLayer, DynamicSlidingWindowLayer
 
 _LEAST_ROOM = 64
 
@@ -76,7 +76,15 @@ class GrowingWindowLayer(DynamicSlidingWindowLayer):
         return _append(self, key_states, value_states, self.sliding_window - 1)
 
 
-_GROWING = {DynamicLayer: GrowingLayer, DynamicSlidingWindowLayer: GrowingWindowLayer}
+class GrowingIndexedLayer(DynamicCompressedLayer, GrowingLayer):
+    pass
+
+
+_GROWING = {
+    DynamicLayer: GrowingLayer,
+    DynamicSlidingWindowLayer: GrowingWindowLayer,
+    DynamicCompressedLayer: GrowingIndexedLayer,
+}
 
 
 def let_grow(cache: object) -> None:

@@ -78,7 +78,7 @@ def _wrap_cache(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 def _kv_heads(config: Any) -> int:
     if getattr(config, "new_decoder_architecture", False):  # Falcon
         return int(config.num_kv_heads)
-    if getattr(config, "multi_query", False):
+    if getattr(config, "multi_query", False) or getattr(config, "kv_lora_rank", None):
         return 1
     return int(getattr(config, "num_key_value_heads", None) or config.num_attention_heads)
 
@@ -89,6 +89,8 @@ def use_fp8_cache(decoder: PreTrainedModel, checkpoint: Checkpoint | None) -> No
         if type(module).__name__.endswith("Attention") and getattr(module, "layer_idx", None) is not None:
             heads = _kv_heads(decoder.config.per_layer_config[module.layer_idx])
             scales = checkpoint.cache_scales(module.layer_idx, heads) if checkpoint else torch.ones(2, heads)
+            if hasattr(module, "kv_b_proj"):  # a latent has the keys' scale, and an indexer's key none
+                scales[1] = 1
             if getattr(module, "is_kv_shared_layer", False):  # it reads what the last of its type wrote
                 scales = by_layer_type[module.layer_type].clone()
             by_layer_type[getattr(module, "layer_type", None)] = scales

@@ -17,6 +17,7 @@ from ._sequences import add_rows
 from ._spans import Rule, rule_of, take_spans
 
 _MROPE_AXES_WITH_TEXT = 4  # Qwen's vision-language models put the text's positions before their own three
+_INDEXED = "indexed_attention"
 _PACKED_BESIDE_A_MASK = (
     "position_ids restart within a row, but with an attention_mask its sequences would see each other; "
     "leave out the mask to pack them"
@@ -53,7 +54,10 @@ def _lay_out_packed_rows(inputs: dict[str, Any], cache: Any, decoder: nn.Module)
         if cache is None or not (cache.is_compileable or cache.get_seq_length() > 0):
             # With a cache, a gap must not split a sequence, since it would not in a later chunk.
             splits_at_gaps = cache is None and not _uses_cache(inputs, decoder)
-            inputs["attention_mask"] = packed_layout(positions, splits_at_gaps)
+            layout = packed_layout(positions, splits_at_gaps)
+            # A model with an indexer makes a mask of its own from anything but a dict.
+            is_indexed = _INDEXED in (getattr(decoder.config, "layer_types", None) or ())
+            inputs["attention_mask"] = {_INDEXED: layout} if is_indexed else layout
     elif isinstance(mask, Tensor) and mask.shape == positions.shape:
         restarts = (positions[:, 1:] == 0) & (positions[:, :-1] > 0) & (mask[:, 1:] * mask[:, :-1] != 0)
         inputs["attention_mask"] = checked(mask, ~restarts.any(), _PACKED_BESIDE_A_MASK)

@@ -39,9 +39,20 @@ def _quantised_config(name_or_folder: StrPath, options: dict[str, Any]) -> str |
     return config_file if config_file and is_quantised(config_file) else None
 
 
+def _kimi_k2_config(name_or_folder: StrPath, options: dict[str, Any]) -> transformers.PreTrainedConfig | None:
+    """Kimi K2 is DeepSeek V3 under a name that transformers lacks, so it would ask to run the checkpoint's code."""
+    hub = {key: options[key] for key in _HUB_OPTIONS if key in options}
+    described, _ = transformers.PreTrainedConfig.get_config_dict(name_or_folder, **hub)
+    if described.get("model_type") != "kimi_k2":
+        return None
+    return transformers.DeepseekV3Config.from_dict(
+        described | {"model_type": "deepseek_v3", "auto_map": None}
+    )
+
+
 def _loader_for(config: transformers.PreTrainedConfig) -> Any:
     """The class that saved the checkpoint, such as a classifier; else a language model."""
-    if getattr(config, "auto_map", None):
+    if getattr(config, "auto_map", None) and config.model_type != "kimi_k25":
         return transformers.AutoModelForCausalLM
     saver = getattr(transformers, next(iter(config.architectures or ()), ""), None)
     if getattr(saver, "config_class", None) is type(config):
@@ -86,6 +97,8 @@ def from_pretrained(
     wants_report = options.pop("output_loading_info", False)
     if options.get("quantization_config") is None:  # None would replace the checkpoint's own
         options.pop("quantization_config", None)
+    if not options.keys() & {"config", "gguf_file"} and (kimi := _kimi_k2_config(name_or_folder, options)):
+        options["config"] = kimi
     given = options.get("config")
     config = given or transformers.AutoConfig.from_pretrained(name_or_folder, **options)
     check_family(config)  # before any weight is downloaded

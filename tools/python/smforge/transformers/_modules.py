@@ -17,6 +17,7 @@ from .._models.expert_layers import serve_experts
 from .._models.layers import fused_width, serve_layer
 from .._models.unfused import call_unfused
 from ..torch import Runner
+from ._latent import serve_latent
 from ._llama4 import serve_llama4
 from ._recurrent import serve_recurrent
 from ._retrieval import serve_retrieval
@@ -112,6 +113,7 @@ def serve(
         serve_layer(module, mark.runner, whole_n, changes)
         or serve_experts(module, mark.runner, changes)
         or serve_recurrent(module, mark.runner, changes)
+        or serve_latent(module, mark.runner, changes)
         or fix_frequencies(module, mark.name, changes)
     )
     is_served = is_served or serve_llama4(module, changes) or serve_retrieval(module, mark.runner, changes)

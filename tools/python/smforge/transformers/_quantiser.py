@@ -16,6 +16,7 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 
 from .._errors import InputError, UnsupportedError
 from .._models.checkpoint import Checkpoint
+from .._models.latent import held_dense
 from .._models.layers import fused_width, is_linear
 from .._models.packed import PackedLinear
 from ..torch import Runner
@@ -93,6 +94,8 @@ class Quantiser(HfQuantizer):
             layers = [self.checkpoint.tensors(stored)]
             packed = pack_for(operation, layers, self.checkpoint.checkpoint_format, memory, runner.name)
             model.get_submodule(name).hold(packed, runner)
+            if name.endswith(".kv_b_proj"):
+                model.set_submodule(name, held_dense([model.get_submodule(name)]))
         self._experts.load(model, runner, memory)
 
 

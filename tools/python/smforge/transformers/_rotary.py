@@ -33,6 +33,12 @@ def _forward(
     return call_unfused(forward, x, positions, *args, **kwargs)
 
 
+def _deepseek_v2_forward(module: nn.Module, x: Tensor, position_ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Its own are complex numbers, whose products PyTorch rounds by their place in the batch."""
+    angles = position_ids[..., None].float() * module.inv_freq.to(x.device).float()
+    return angles.cos() * module.attention_scaling, angles.sin() * module.attention_scaling
+
+
 def _apply_in_f32(module: nn.Module, convert: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
     """Stands in for Module._apply, through which `to` and `bfloat16` would round the frequencies."""
 
@@ -87,8 +93,10 @@ def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
         changes.set_forward(module, call_unfused, forward := partial(phimoe_rotary, module))
         if parameters.get("short_mscale") != parameters.get("long_mscale"):
             limits.setdefault(parameters["original_max_position_embeddings"], "mscale")
+    if is_complex := getattr(forward, "__qualname__", "") == "DeepseekV2RotaryEmbedding.forward":
+        changes.set_forward(module, call_unfused, forward := partial(_deepseek_v2_forward, module))
     if not limits:
-        return is_phimoe
+        return is_phimoe or is_complex
     limit, rope_type = min(limits.items())
     message = (
         f"{name}: from position {limit} on, {rope_type} rotary embedding changes every token of the batch, "

@@ -19,12 +19,12 @@ from .._errors import UnsupportedError
 from .._models.checkpoint import Checkpoint
 from ..torch import Runner, attention, cache_write
 
-_FP8_CACHES = ("fp8", "fp8_e4m3")
+FP8_CACHES = ("fp8", "fp8_e4m3")
 
 
 class Backend(AttentionBackend):
     supported_dtypes: ClassVar[list[torch.dtype]] = [torch.float32, torch.float16, torch.bfloat16]
-    supported_kv_cache_dtypes: ClassVar[list[str]] = ["auto", "float16", "bfloat16", *_FP8_CACHES]
+    supported_kv_cache_dtypes: ClassVar[list[str]] = ["auto", "float16", "bfloat16", *FP8_CACHES]
 
     @staticmethod
     def get_name() -> str:
@@ -110,7 +110,7 @@ class Impl(AttentionImpl):
 
     def load_scales(self, layer: nn.Module, checkpoint: Checkpoint | None, architecture: Any) -> None:
         """An fp8 cache gets those of this rank's heads, in a buffer, which outlives vLLM's sleep."""
-        if self.kv_cache_dtype not in _FP8_CACHES:
+        if self.kv_cache_dtype not in FP8_CACHES:
             return
         scales = torch.ones(2, self.num_kv_heads, dtype=torch.float32)
         if checkpoint:
@@ -124,7 +124,7 @@ class Impl(AttentionImpl):
         layer.register_buffer("smforge_cache_scales", scales, persistent=False)
 
     def _scales(self, layer: Any) -> dict[str, Any]:
-        if self.kv_cache_dtype not in _FP8_CACHES:
+        if self.kv_cache_dtype not in FP8_CACHES:
             return {}
         return dict(zip(("k_scale", "v_scale"), layer.smforge_cache_scales, strict=True))
 

@@ -23,11 +23,16 @@ _HOOKS = {
     "vllm.model_executor.custom_op": "CustomOp.dispatch_forward",
     "vllm.model_executor.layers.fused_moe.routed_experts": "RoutedExperts._get_quant_method",
     "vllm.model_executor.layers.fused_moe.runner.moe_runner": "MoERunner.forward",
+    "vllm.model_executor.layers.attention.mla_attention": "unified_mla_attention_with_output",
     "vllm.model_executor.layers.linear": "UnquantizedLinearMethod.apply RowParallelLinear.forward",
     "vllm.model_executor.layers.vocab_parallel_embedding": "UnquantizedEmbeddingMethod.apply",
     _MODEL_CONFIGS: "MambaModelConfig.verify_and_update_config",
     "vllm.transformers_utils.config": "iter_rope_parameters",
     "vllm.v1.attention.backends.registry": "register_backend AttentionBackendEnum.CUSTOM",
+}
+_GENERIC_CLASSES = {
+    "DeepseekV32ForCausalLM": "DeepseekV3ForCausalLM",
+    "GlmMoeDsaForCausalLM": "GlmMoeDsaForCausalLM",
 }
 
 
@@ -71,6 +76,11 @@ def install() -> None:
     loader.create_model, loader.load_model = create_served_model, load_served_model
     _refuse_other_loaders(find("vllm.model_executor.model_loader", "_LOAD_FORMAT_TO_MODEL_LOADER"), loader)
     _prepare_recurrent_models()
+    # On a GPU vLLM has other classes for these, whose fused kernels pass by every layer.
+    for architecture, generic in _GENERIC_CLASSES.items():
+        find("vllm", "ModelRegistry").register_model(
+            architecture, f"vllm.model_executor.models.deepseek_v2:{generic}"
+        )
     # vLLM would refuse a format that it has no kernel for on this device, and requantise fused layers.
     find("vllm.config", "ModelConfig")._verify_quantization = lambda _self: None
     find("vllm.config", "VllmConfig")._get_quantization_config = staticmethod(lambda *_: None)

@@ -37,6 +37,7 @@ from . import (
     _expert_weights,
     _experts,
     _families,
+    _latent,
     _linear,
     _logprobs,
     _quantised,
@@ -45,6 +46,7 @@ from . import (
     _rows,
     _settings,
 )
+from ._latent_cache import RowCache
 
 _log = init_logger("vllm.smforge")  # vLLM shows only the loggers below its own
 # vLLM's own code for these adds, scales or masks otherwise than transformers' does.
@@ -81,6 +83,7 @@ def _unserved_options(config: Any, checkpoint: Checkpoint | None) -> Iterator[st
     if model.hf_config.model_type in _ROUND_OTHERWISE and model.model_impl == "vllm":
         yield "vLLM's own code for this family; leave out --model-impl"
     yield from _recurrent.unserved_options(config)
+    yield from _latent.unserved_options(config)
     yield from _rotary.unserved_lengths(model.hf_text_config, model.max_model_len)
 
 
@@ -129,6 +132,7 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
     _configure(config, checkpoint)
     stored = {} if checkpoint is None else stored_experts(checkpoint)
     create_model = partial(_expert_weights.create_by_rows, create_model, stored, config.parallel_config)
+    create_model = _latent.replacing_attention(config, _runner())(create_model)
     if checkpoint is None:
         model = _recurrent.prepare(create_model(), config)
     else:
@@ -139,6 +143,7 @@ def create(loader: object, config: Any, create_model: Callable[[], nn.Module]) -
         for layer, allocate in deferred.items():
             if layer not in packed:
                 allocate()
+        _latent.load_quantised(model, checkpoint)
     for layer in model.modules():
         if isinstance(layer, Attention) and isinstance(layer.impl, _attention.Impl):
             layer.impl.take_chunks(layer)
@@ -165,7 +170,7 @@ def _serve_module(module: nn.Module, runner: Runner, config: Any, changes: Chang
         module.impl.runner = runner
         return not module.impl.unserved
     return (
-        isinstance(module, LinearBase | MoERunner)
+        isinstance(module, LinearBase | MoERunner | RowCache)
         or serve_layer(module, runner, None, changes)
         or serve_experts(module, runner, changes)
     )
@@ -186,6 +191,9 @@ def _dry_run(model: nn.Module, config: Any, memory: torch.device, layers: list[A
             model.compute_logits(hidden)
         for layer in layers:
             layer.impl.rehearse(layer, like)
+        for cache in model.modules():
+            if isinstance(cache, RowCache):
+                cache.rehearse(like)
     return audit
 
 

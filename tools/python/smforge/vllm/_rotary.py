@@ -49,7 +49,7 @@ def _transformers_frequencies(config: Any) -> list[tuple[Tensor, float]]:
     return found
 
 
-def _table(frequencies: Tensor, scale: float, positions: int, like: Tensor) -> Tensor:
+def angle_table(frequencies: Tensor, scale: float, positions: int, like: Tensor) -> Tensor:
     angles = torch.arange(positions, device=like.device)[:, None].float() * frequencies.to(like.device)
     return torch.cat([angles.cos() * scale, angles.sin() * scale], -1).to(like.dtype)
 
@@ -86,10 +86,10 @@ def served_method(module: nn.Module, config: Any, dtype: torch.dtype) -> Any:
     own = module.cos_sin_cache
     start = own[:_COMPARED_POSITIONS]
     candidates = [each for each in _transformers_frequencies(config) if 2 * len(each[0]) == own.shape[1]]
-    errors = [float((_table(*each, len(start), own) - start).abs().max()) for each in candidates]
+    errors = [float((angle_table(*each, len(start), own) - start).abs().max()) for each in candidates]
     if not errors or min(errors) > _TOLERANCE:
         return None
     is_llama4 = config.model_type == "llama4_text"  # it turns neighbours, in f32
     like = own.new_empty(0, dtype=torch.float32 if is_llama4 else dtype)
-    own.data = _table(*candidates[errors.index(min(errors))], len(own), like)
+    own.data = angle_table(*candidates[errors.index(min(errors))], len(own), like)
     return partial(_forward, module, module.is_neox_style and not is_llama4)

@@ -33,7 +33,7 @@ static experts open_experts(const char *device, const char *dtype, int tokens, i
         "tokens: {max: %d}\nops: [{name: op, grouped_gemm: {n: %d, k: %zu, experts: %d, top_k: %d%s}}]",
         tokens, N, k, count, TOP_K, keys);
     experts made = {rig_open(plan_for(device, dtype, SMF_PLAN_BEST, rest), device, 0),
-                    .args = {sizeof made.args}};
+                    .args = {.struct_size = sizeof made.args}};
     smf_error error;
     made.op = smf_op_at(made.rig.context, 0);
     const smf_op_desc *desc = &smf_op_plan_of(made.op)->desc;

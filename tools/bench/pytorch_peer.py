@@ -1,4 +1,4 @@
-"""Times PyTorch's fastest attention backend, or its int4 or grouped GEMM. `smforge bench` carries a copy of this.
+"""Times PyTorch's fastest attention backend, or its int4 or grouped GEMM. `smforge bench` carries a copy.
 
 usage: python3 pytorch_peer.py [GPU ordinal]
 

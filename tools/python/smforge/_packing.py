@@ -26,7 +26,7 @@ _SAFETENSORS_TYPES = {
 
 
 Layer: TypeAlias = Mapping[str, Any]
-# One layer whose tensors have the experts as their first axis; or for each expert its layer, or those it fuses.
+# One layer whose tensors' first axis counts the experts; or for each expert its layer, or those it fuses.
 Experts: TypeAlias = Layer | Iterable[Layer | Sequence[Layer]]
 
 
@@ -86,8 +86,8 @@ def _unstacked(layer: Layer, count: int) -> Iterator[Layer]:
     for name, tensor in given.items():
         if np.ndim(tensor) > 0 and len(tensor) != count:
             raise ArgumentError(
-                f"{name} has the shape {list(tensor.shape)}, and its first axis must count the {count} experts; "
-                "give stacked tensors, or a list with each expert's layer"
+                f"{name} has the shape {list(tensor.shape)}, and its first axis must count the {count} "
+                "experts; give stacked tensors, or a list with each expert's layer"
             )
     for expert in range(count):
         yield {name: tensor[expert] if np.ndim(tensor) > 0 else tensor for name, tensor in given.items()}

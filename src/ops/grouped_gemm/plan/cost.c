@@ -20,9 +20,10 @@ static smf_gemm_rows expected_rows(const smf_op_desc *op, int64_t tokens, int ti
         rows.tiles = rows.matrices * (double)smf_ceil_div(tokens, tile_rows);
     } else {
         rows.matrices *= 1 - pow(fmax(1 - (double)op->top_k / op->experts, 0), (double)tokens);
-        for (size_t i = 0; i < SMF_COUNT_OF(loads); i++)
+        size_t shares = SMF_COUNT_OF(loads);
+        for (size_t i = 0; i < shares; i++)
             rows.tiles += ceil(rows.count / rows.matrices * loads[i] / tile_rows);
-        rows.tiles = round(rows.tiles * rows.matrices / (double)SMF_COUNT_OF(loads));
+        rows.tiles = round(rows.tiles * rows.matrices / (double)shares);
     }
     rows.in_tile = rows.count / rows.tiles;
     return rows;

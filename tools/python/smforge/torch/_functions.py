@@ -1,6 +1,6 @@
 """The operators with keywords, and with PyTorch's habits such as autocast."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 import torch
@@ -39,6 +39,12 @@ def _by_head(scale: CacheScale, cache: Tensor) -> Tensor | None:
     return None if scale is None else torch.full(heads, scale, dtype=torch.float32, device=cache.device)
 
 
+def packed_memory(name: str | None, layers: Iterable[object]) -> torch.device:
+    first = next((x for layer in layers if isinstance(layer, Mapping) for x in layer.values()), None)
+    own = first.device if isinstance(first, Tensor) and not first.is_meta else torch.device("cpu")
+    return torch.device(name.split()[0]) if name and name.startswith("cuda") else own
+
+
 def pack(
     *layers: Mapping[str, Tensor],
     n: int,
@@ -58,9 +64,7 @@ def pack(
     device is by default that of the first tensor. A CUDA device also takes tensors from the host.
     """
     name = device_name(device)
-    first = next((x for layer in layers if isinstance(layer, Mapping) for x in layer.values()), None)
-    own = first.device if isinstance(first, Tensor) and not first.is_meta else torch.device("cpu")
-    memory = torch.device(name.split()[0]) if name and name.startswith("cuda") else own
+    memory = packed_memory(name, layers)
     keys = {
         "weight_format": weight_format,
         "group_size": group_size,

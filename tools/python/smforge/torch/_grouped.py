@@ -1,6 +1,7 @@
 """The grouped GEMM with keywords, and the packing of its experts."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from .. import _packing
 from .._errors import ArgumentError
 from ._direct import is_unwatched, launch_directly
-from ._functions import Device, autocast, device_name
+from ._functions import Device, autocast, device_name, packed_memory
 from ._packed import packed_operation, without_name
 from ._packed_experts import PackedExperts, grouped_operation, packed_grouped_gemm
 from ._runner import runner_named
@@ -83,6 +84,21 @@ def _count(source: _packing.Experts) -> int:
     return len(source)
 
 
+def _with_memory(source: _packing.Experts, name: str | None) -> tuple[_packing.Experts, torch.device]:
+    """Looks at the first expert, and keeps it only until it is packed."""
+    if isinstance(source, Mapping):
+        return source, packed_memory(name, [source])
+    rest = iter(source)
+    held = list(islice(rest, 1))
+
+    def experts() -> Iterator[_packing.Layer | Sequence[_packing.Layer]]:
+        while held:
+            yield held.pop()
+        yield from rest
+
+    return experts(), packed_memory(name, held[0] if held and isinstance(held[0], Sequence) else held)
+
+
 def pack_experts(
     source: _packing.Experts,
     *,
@@ -103,12 +119,12 @@ def pack_experts(
 ) -> PackedExperts:
     """Packs quantised experts of [n, k] for x of that dtype, one at a time.
 
-    source gives each expert's layer, or a sequence of the layers that it fuses, and may be a generator. It may
-    also be one layer whose tensors have the experts as their first axis. device is by default the CPU. The
+    source gives each expert's layer, or a sequence of the layers that it fuses, and may be a generator. It
+    may also be one layer whose tensors have the experts as their first axis. device is as for `pack`. The
     result serves any call; with that call's top_k and grouping, no other kernels are built.
     """
     name, count = device_name(device), _count(source) if experts is None else experts
-    place = name.split()[0] if name and name.startswith("cuda") else "cpu"
+    source, place = _with_memory(source, name)
     memory = torch.empty(0, device=place).device  # cuda becomes cuda:N
     keys = {
         "weight_format": weight_format,

@@ -13,3 +13,8 @@ ops:
   - name: deepseek_up
     grouped_gemm: {n: 512, whole_n: 4096, k: 7168, experts: 256, top_k: 8, weight_format: fp8_block, activation_scales: block}
   - {name: deepseek_up_dense, gemm: {n: 512, whole_n: 4096, k: 7168, weight_format: fp8_block, activation_scales: block}}
+  - {name: qwen_routing, dtype: f32, routing: {experts: 128, top_k: 8, normalize: true}}
+  - name: deepseek_routing
+    dtype: f32
+    routing: {experts: 256, top_k: 8, scoring: sigmoid, groups: 8, top_groups: 4, normalize: true, scale: 2.5}
+  - {name: qwen_combine, combine: {width: 2048, top_k: 8}}

@@ -204,6 +204,14 @@ def test_a_layer_is_six_calls_and_the_model_can_be_saved_and_pickled(tmp_path):
         assert_same_bits(other(IDS[None]).logits, model(IDS[None]).logits)
 
 
+@pytest.mark.parametrize("family", ["qwen2_moe", "granitemoeshared", "glm4_moe"])
+@torch.no_grad()
+def test_the_engine_of_a_models_config_serves_it(tmp_path, family):
+    make(family, torch.bfloat16).save_pretrained(tmp_path)
+    model = from_pretrained(tmp_path, engine=smforge.build(model=tmp_path, targets="cpu"))
+    assert_same_bits(model(IDS[None]).logits, from_pretrained(tmp_path)(IDS[None]).logits)
+
+
 def test_what_is_not_served_is_refused_by_name():
     model = make("qwen3_moe")
     router = model.model.layers[1].mlp.gate

@@ -56,10 +56,16 @@ class GivenEngine:
     def find(self, entries: list[Plan]) -> list[str | None]:
         return [self._names.get(_key(plan)) for plan in _settled(entries)]
 
+    def _is_its_router_in_f32(self, plan: Plan) -> bool:
+        """transformers keeps some routers in f32, and a model's engine has them in the model's type."""
+        router = self.context.ops.get("router")
+        is_alike = router and all(plan.get(key) == router.get(key) for key in ("kind", "n", "k"))
+        return bool(is_alike and plan["dtype"] == "f32")
+
     def check_serves(self, operations: list[str], entries: list[Plan]) -> None:
         """The engine must hold each operation, or one of which that is a slice."""
         for operation, plan in zip(operations, _settled(entries), strict=True):
-            if _arithmetic(plan) not in self._wholes:
+            if _arithmetic(plan) not in self._wholes and not self._is_its_router_in_f32(plan):
                 raise UnsupportedError(
                     f"the engine is for another model or type, since it has nothing like {operation}; leave "
                     "it out, or build it with this model's smforge_coverage.ops"

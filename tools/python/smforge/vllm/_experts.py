@@ -14,6 +14,7 @@ from vllm.model_executor.layers.fused_moe.routed_experts import RoutedExperts
 from vllm.model_executor.layers.fused_moe.router.gate_linear import GateLinear
 from vllm.model_executor.layers.fused_moe.runner.moe_runner import MoERunner
 from vllm.model_executor.layers.linear import LinearBase, RowParallelLinear
+from vllm.model_executor.utils import set_weight_attrs
 
 from .._errors import UnsupportedError
 from .._models.experts import Activation, gpt_oss_activation, run_experts
@@ -187,4 +188,6 @@ def prepare(model: nn.Module, model_config: Any, runner: Runner) -> None:
             gate.forward = partial(_gate, gate, runner)
             if gate.weight is not None:
                 dtype = torch.float32 if _rule(config).keeps_f32 else model_config.dtype
-                gate.weight.data = gate.weight.data.to(dtype)
+                # A plain parameter, since the compiler cannot read the type of vLLM's subclass.
+                gate.weight = nn.Parameter(gate.weight.data.to(dtype), requires_grad=False)
+                set_weight_attrs(gate.weight, {"weight_loader": gate.weight_loader})

@@ -34,7 +34,7 @@ smf_add_library(smforge
         ops/kind.c ops/desc.c ops/*/op.c ops/*/cpu*.c
   LINK smf::xxhash smf::zstd smf::pthreadpool Threads::Threads ${CMAKE_DL_LIBS} m)
 # A call's frame holds its argument struct in the 64-bit slots that expressions read.
-file(GLOB runtime_sources "${PROJECT_SOURCE_DIR}/src/runtime/*.c")
+file(GLOB_RECURSE runtime_sources "${PROJECT_SOURCE_DIR}/src/runtime/*.c")
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS -fno-strict-aliasing)
 
 smf_embed(smf_kernel_files "${PROJECT_SOURCE_DIR}/kernels" "*")

@@ -56,6 +56,13 @@ SMF_API smf_status smf_engine_merge_with_options(const smf_engine *const *parts,
                                                  const smf_merge_options *options, smf_engine **engine,
                                                  smf_error *error);
 
+/* Whether binding to a GPU runs each kernel on a small case, and refuses one that gives a wrong answer. */
+typedef enum smf_self_check {
+    SMF_SELF_CHECK_DEFAULT = 0, /* as SMFORGE_SELF_CHECK says; without that, unless the GPU is simulated */
+    SMF_SELF_CHECK_ON = 1,
+    SMF_SELF_CHECK_OFF = 2,
+} smf_self_check;
+
 /* Which of an engine's code a device may run. By default: the exact cubin, a compatible one, then PTX. */
 typedef struct smf_bind_options {
     size_t struct_size;
@@ -65,6 +72,8 @@ typedef struct smf_bind_options {
     int cpu_threads; /* CPU backend; default: the CPUs that this process may use */
     /* Every call asks the driver whether the GPU can reach its tensors, at a few driver calls for each. */
     bool check_pointers;
+    smf_self_check self_check;
+    int : 32;
 } smf_bind_options;
 
 typedef enum smf_code_form {

@@ -17,7 +17,9 @@ typedef struct smf_op smf_op;
 
 /* Binds to the device that smf_device_probe or smf_select_device described, and loads every module now, into
  * the caller's current CUDA context if that is on the device, else into the primary one. It never falls back
- * to another backend. A NULL driver means the default one; the CPU needs none. options may be NULL. */
+ * to another backend. By default it checks the kernels, and fails with SMF_ERROR_UNSUPPORTED if one gives a
+ * wrong answer. It uses a stream of its own, and leaves any graph capture intact.
+ * A NULL driver means the default one; the CPU needs none. options may be NULL. */
 SMF_API smf_status smf_context_create(const smf_engine *engine, smf_driver *driver,
                                       const smf_device_properties *device, const smf_bind_options *options,
                                       smf_context **context, smf_error *error);

@@ -64,6 +64,7 @@ static const char *load_entry_points(smf_driver *driver) {
 /* A stub and an old driver may lack symbols too, so that complaint comes last. */
 static smf_status start(smf_driver *driver, const char *path, smf_error *error) {
     const char *missing = load_entry_points(driver);
+    driver->is_hardware = !dlsym(driver->library, "smf_sim_reset");
     if (driver->cuDriverGetVersion) {
         CUresult result = driver->cuDriverGetVersion(&driver->version);
         SMF_TRY(check_start(driver, path, result, "cuDriverGetVersion", error));

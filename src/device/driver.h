@@ -15,7 +15,9 @@
     X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) X(cuCtxSynchronize) \
     X(cuModuleLoadDataEx) X(cuModuleUnload) X(cuModuleGetFunction) X(cuFuncSetAttribute) X(cuMemAlloc_v2) \
     X(cuMemFree_v2) X(cuMemcpyHtoD_v2) X(cuMemcpyDtoH_v2) X(cuMemsetD8Async) X(cuLaunchKernel) \
-    X(cuLaunchKernelEx) X(cuTensorMapEncodeTiled) X(cuPointerGetAttribute) X(cuStreamSynchronize)
+    X(cuLaunchKernelEx) X(cuTensorMapEncodeTiled) X(cuPointerGetAttribute) X(cuStreamSynchronize) \
+    X(cuStreamCreate) X(cuStreamDestroy_v2) X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2) \
+    X(cuThreadExchangeStreamCaptureMode)
 /* clang-format on */
 
 struct smf_driver {
@@ -23,6 +25,7 @@ struct smf_driver {
     atomic_int references;
     int version; /* 13000 is CUDA 13.0 */
     int device_count;
+    bool is_hardware; /* a library that only imitates a GPU says so by exporting smf_sim_reset */
 #define SMF_DRIVER_FIELD(name) __typeof__(name) *(name);
     SMF_DRIVER_ENTRY_POINTS(SMF_DRIVER_FIELD)
 #undef SMF_DRIVER_FIELD

@@ -122,7 +122,7 @@ struct smf_context {
     smf_index_reports *index_reports; /* NULL if no kernel reports; its contents do change, under its lock */
 };
 
-/* Picks the CUDA context and loads the target's kernels into it. Unload after a failure too. */
+/* Picks the CUDA context, loads the target's kernels into it and checks them. Unload after a failure too. */
 smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind_options *options,
                         smf_error *error);
 void smf_gpu_unload(smf_context *context);

@@ -4,12 +4,13 @@
 #include "report/layout.h"
 #include "runtime/call.h"
 
-static smf_status clear(const smf_context *context, size_t first, size_t count, smf_error *error) {
+static smf_status clear(const smf_context *context, size_t first, size_t count, CUstream stream,
+                        smf_error *error) {
     SMF_TRY(SMF_CU(context->driver, error, cuMemsetD8Async,
                    context->index_reports->words + first * sizeof(uint64_t), 0, count * sizeof(uint64_t),
-                   CU_STREAM_LEGACY));
+                   stream));
     /* Wait here, or a launch on a non-blocking stream could overtake the memset. */
-    return SMF_CU(context->driver, error, cuStreamSynchronize, CU_STREAM_LEGACY);
+    return SMF_CU(context->driver, error, cuStreamSynchronize, stream);
 }
 
 static bool reports_indices(const smf_target_plan *target) {
@@ -20,7 +21,7 @@ static bool reports_indices(const smf_target_plan *target) {
     return false;
 }
 
-smf_status smf_index_reports_create(smf_context *context, smf_error *error) {
+smf_status smf_index_reports_create(smf_context *context, CUstream stream, smf_error *error) {
     if (!reports_indices(context->target))
         return SMF_OK;
     size_t count = context->target->op_count;
@@ -31,7 +32,7 @@ smf_status smf_index_reports_create(smf_context *context, smf_error *error) {
     *reports = (smf_index_reports){.copy = copy, .lock = PTHREAD_MUTEX_INITIALIZER};
     SMF_TRY(SMF_CU(context->driver, error, cuMemAlloc_v2, &reports->words, count * sizeof *copy));
     context->index_reports = reports;
-    return clear(context, 0, count, error);
+    return clear(context, 0, count, stream, error);
 }
 
 void smf_index_reports_destroy(smf_context *context) {
@@ -111,7 +112,7 @@ static smf_status take(const smf_context *context, smf_error *error) {
         if (reports->copy[i] == 0)
             continue;
         /* One word at a time, since another thread's kernel may be raising a neighbour. */
-        SMF_TRY(clear(context, i, 1, error));
+        SMF_TRY(clear(context, i, 1, CU_STREAM_LEGACY, error));
         if (status == SMF_OK)
             explain(&context->ops[i], reports->copy[i], error);
         else

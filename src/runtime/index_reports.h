@@ -17,7 +17,7 @@ typedef struct smf_index_reports {
 /* Each of these expects the context's CUDA context to be current. */
 
 /* Leaves context->index_reports NULL if none of the target's kernels reports. Destroy after a failure too. */
-smf_status smf_index_reports_create(smf_context *context, smf_error *error);
+smf_status smf_index_reports_create(smf_context *context, CUstream stream, smf_error *error);
 void smf_index_reports_destroy(smf_context *context);
 /* Fails with SMF_ERROR_ARGUMENT if a finished kernel has left a report, and clears every such report. */
 smf_status smf_index_reports_take(const smf_context *context, smf_error *error);

@@ -3,6 +3,7 @@
 #include "runtime/context.h"
 
 #include "base/arithmetic.h"
+#include "runtime/self_check/self_check.h"
 
 #include <stdlib.h>
 
@@ -141,6 +142,39 @@ static smf_status load_kernels(smf_context *context, bool forbid_ptx, smf_error 
     return SMF_OK;
 }
 
+static void unload_all(smf_context *context) {
+    for (size_t i = 0; i < context->target->kernel_count; i++)
+        unload_kernel(context->driver, &context->kernels[i]);
+    smf_index_reports_destroy(context);
+}
+
+/* A stream that does not block neither waits for the caller's nor joins a capture. */
+static smf_status load_and_check(smf_context *context, bool forbid_ptx, bool checks, smf_error *error) {
+    SMF_TRY(load_kernels(context, forbid_ptx, error));
+    CUstream stream = NULL;
+    SMF_TRY(SMF_CU(context->driver, error, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
+    smf_status status = smf_index_reports_create(context, stream, error);
+    if (status == SMF_OK && checks)
+        status = smf_self_check_run(context, stream, error);
+    context->driver->cuStreamDestroy_v2(stream);
+    return status;
+}
+
+/* No call tells whether some stream is capturing a graph, and allocating would then end that capture. In the
+ * relaxed mode it does not. Waiting for the whole device still would, so a failure unloads here. */
+static smf_status load_beside_captures(smf_context *context, bool forbid_ptx, bool checks, smf_error *error) {
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    SMF_TRY(SMF_CU(context->driver, error, cuThreadExchangeStreamCaptureMode, &mode));
+    smf_status status = load_and_check(context, forbid_ptx, checks, error);
+    if (status != SMF_OK) {
+        unload_all(context);
+        context->cuda = NULL;
+    }
+    smf_status restored =
+        SMF_CU(context->driver, status == SMF_OK ? error : NULL, cuThreadExchangeStreamCaptureMode, &mode);
+    return status == SMF_OK ? restored : status;
+}
+
 smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind_options *options,
                         smf_error *error) {
     context->kernels =
@@ -148,23 +182,21 @@ smf_status smf_gpu_load(smf_context *context, smf_driver *driver, const smf_bind
     if (!context->kernels)
         return SMF_FAIL_MEMORY(error);
     SMF_TRY(smf_driver_acquire(driver, &context->driver, error));
+    bool checks = false;
+    SMF_TRY(smf_self_check_is_wanted(context->driver, options->self_check, &checks, error));
     SMF_TRY(check_device(context, error));
     SMF_TRY(choose_cuda_context(context, error));
     bool pushed = false;
     SMF_TRY(smf_gpu_enter(context, &pushed, error));
-    smf_status status = load_kernels(context, options->forbid_ptx, error);
-    if (status == SMF_OK)
-        status = smf_index_reports_create(context, error);
-    return smf_gpu_leave(context, pushed, status, error);
+    return smf_gpu_leave(context, pushed, load_beside_captures(context, options->forbid_ptx, checks, error),
+                         error);
 }
 
 void smf_gpu_unload(smf_context *context) {
     bool pushed = false;
     if (context->cuda && smf_gpu_enter(context, &pushed, NULL) == SMF_OK) {
         context->driver->cuCtxSynchronize(); /* unloading is not promised to wait for the kernels */
-        for (size_t i = 0; i < context->target->kernel_count; i++)
-            unload_kernel(context->driver, &context->kernels[i]);
-        smf_index_reports_destroy(context);
+        unload_all(context);
         smf_gpu_leave(context, pushed, SMF_OK, NULL);
     }
     if (context->holds_primary)

@@ -19,7 +19,9 @@
     X(cuFuncSetAttribute, , 9000) X(cuMemAlloc, _v2, 3020) X(cuMemFree, _v2, 3020) \
     X(cuMemcpyHtoD, _v2, 3020) X(cuMemcpyDtoH, _v2, 3020) X(cuMemsetD8Async, , 3020) \
     X(cuLaunchKernel, , 4000) X(cuLaunchKernelEx, , 11060) X(cuTensorMapEncodeTiled, , 12000) \
-    X(cuPointerGetAttribute, , 4000) X(cuStreamSynchronize, , 2000)
+    X(cuPointerGetAttribute, , 4000) X(cuStreamSynchronize, , 2000) X(cuStreamCreate, , 2000) \
+    X(cuStreamDestroy, _v2, 4000) X(cuMemcpyHtoDAsync, _v2, 3020) X(cuMemcpyDtoHAsync, _v2, 3020) \
+    X(cuThreadExchangeStreamCaptureMode, , 10010)
 /* clang-format on */
 
 Test(entry_points, none_is_newer_than_the_oldest_driver) {

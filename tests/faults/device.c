@@ -94,8 +94,10 @@ static smf_status use_memory(const smf_context *context, smf_error *error) {
     return status;
 }
 
+static smf_self_check self_check;
+
 static smf_status bind_use_and_unbind(smf_error *error) {
-    smf_bind_options options = {.struct_size = sizeof options, .cpu_threads = 3};
+    smf_bind_options options = {.struct_size = sizeof options, .cpu_threads = 3, .self_check = self_check};
     smf_context *context = NULL;
     smf_status status = smf_context_create(engine, NULL, &device, &options, &context, error);
     expect(status == SMF_OK || !context, "a bind that fails gives no context");
@@ -136,6 +138,19 @@ Test(slow_device, binding_real_kernels) {
                                                        "ops: [{name: gemm, gemm: {n: 256, k: 128}}]"));
     ASSERT_OK(smf_device_probe(driver, SMF_BACKEND_CUDA, 0, &device, &error));
     sweep(bind, KIND(ALLOCATION) | KIND(DRIVER));
+}
+
+/* The operations take packed weights, and report bad indices. */
+Test(slow_device, the_self_check) {
+    smf_error error;
+    smf_engine_close(engine);
+    engine = build_engine(scratch_file("profile.yaml",
+                                       "targets: sm_90\ndtype: f32\ntokens: 1\nops:\n"
+                                       "  - {name: gemm, gemm: {n: 8, k: 32, weight_format: int4}}\n"
+                                       "  - {name: write, cache_write: {kv_heads: 1, head_dim: 4}}\n"));
+    self_check = SMF_SELF_CHECK_ON;
+    ASSERT_OK(smf_device_probe(driver, SMF_BACKEND_CUDA, 0, &device, &error));
+    sweep(bind, KIND(ALLOCATION) | DRIVER_CALLS);
 }
 
 Test(device, a_context_on_the_cpu) {

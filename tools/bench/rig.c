@@ -59,9 +59,13 @@ void bench_rig_close(bench_rig *rig) {
     smf_driver_close(rig->driver);
 }
 
+/* Each call is checked before it is timed, and a wrong variant must not keep the others from their turn. */
 smf_status bench_rig_bind(const bench_rig *rig, const smf_engine *engine, smf_compute_capability target,
                           smf_context **context, smf_error *error) {
-    smf_bind_options options = {.struct_size = sizeof options, .target = target, .cpu_threads = rig->threads};
+    smf_bind_options options = {.struct_size = sizeof options,
+                                .target = target,
+                                .cpu_threads = rig->threads,
+                                .self_check = SMF_SELF_CHECK_OFF};
     return smf_context_create(engine, rig->driver, &rig->device, &options, context, error);
 }
 

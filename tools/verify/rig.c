@@ -72,7 +72,8 @@ smf_status verify_rig_open(verify_rig *rig, const verify_machine *machine, const
     smf_engine *engine = NULL;
     SMF_TRY(narrow_engine(plan, target, cases, &engine, error));
 
-    smf_bind_options options = {.struct_size = sizeof options, .target = target->cc};
+    smf_bind_options options = {
+        .struct_size = sizeof options, .target = target->cc, .self_check = SMF_SELF_CHECK_OFF};
     smf_device_properties device = machine->device;
     smf_status status = smf_context_create(engine, machine->driver, &device, &options, &rig->all_sms, error);
     device.sm_count = (int32_t)smf_min(device.sm_count, VERIFY_FEW_SMS);

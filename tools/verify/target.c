@@ -60,7 +60,8 @@ static smf_status bind_engine(const verify_subject *subject, smf_binding *promis
                               smf_error *error) {
     const verify_machine *machine = subject->machine;
     smf_bind_options options = {.struct_size = sizeof options,
-                                .target = subject->target ? subject->target->cc : SMF_CC_NONE};
+                                .target = subject->target ? subject->target->cc : SMF_CC_NONE,
+                                .self_check = SMF_SELF_CHECK_OFF};
     smf_context *context = NULL;
     SMF_TRY(smf_engine_check(subject->engine, &machine->device, &options, promised, error));
     SMF_TRY(

@@ -20,6 +20,7 @@ static const struct {
 } pairs[] = {
     {HELD_RETAINS, "cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease"},
     {HELD_PUSHES, "cuCtxPushCurrent", "cuCtxPopCurrent"},
+    {HELD_STREAMS, "cuStreamCreate", "cuStreamDestroy"},
     {HELD_MODULES, "cuModuleLoad", "cuModuleUnload"},
     {HELD_DEVICE_MEMORY, "cuMemAlloc", "cuMemFree"},
 };

@@ -35,6 +35,7 @@ typedef struct fault {
     X(HELD_PROGRAMS, "NVRTC programs")                                                                       \
     X(HELD_RETAINS, "retains of a primary context")                                                          \
     X(HELD_PUSHES, "pushes of a context")                                                                    \
+    X(HELD_STREAMS, "streams")                                                                               \
     X(HELD_MODULES, "modules")                                                                               \
     X(HELD_DEVICE_MEMORY, "blocks of device memory")
 

@@ -241,3 +241,15 @@ def test_binding_warns_of_known_faults_only_where_the_kernels_run():
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         stored.bind("cpu")
+
+
+def test_the_self_check_can_be_asked_for_and_skipped(monkeypatch):
+    engine = smforge.build(ops=[{"name": "op", "norm": {"width": 64}}], targets="sm_80", dtype="f16")
+    monkeypatch.setenv("SMFORGE_SIM_FAIL", "cuLaunchKernel=1")
+    engine.bind("sim:a100").close()
+    with pytest.raises(smforge.DriverError, match="the self-check of norm_vector_f16 could not run"):
+        engine.bind("sim:a100", self_check=True)
+    monkeypatch.setenv("SMFORGE_SELF_CHECK", "1")
+    engine.bind("sim:a100", self_check=False).close()
+    monkeypatch.delenv("SMFORGE_SIM_FAIL")
+    engine.bind("sim:a100").close()

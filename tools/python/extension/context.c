@@ -140,14 +140,17 @@ static void destroy(py_context *self) {
 
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     bind_request asked = {.options = {.struct_size = sizeof asked.options}};
-    int forbid_compatible_cubin = 0, forbid_ptx = 0, check_pointers = 0;
-    if (!PyArg_ParseTuple(args, "O&iyzzpppi:bind", py_unwrap_engine, &asked.engine, &asked.ordinal,
+    int forbid_compatible_cubin = 0, forbid_ptx = 0, check_pointers = 0, self_check = 0;
+    if (!PyArg_ParseTuple(args, "O&iyzzpppii:bind", py_unwrap_engine, &asked.engine, &asked.ordinal,
                           &asked.simulator, &asked.simulated_device, &asked.target, &forbid_compatible_cubin,
-                          &forbid_ptx, &check_pointers, &asked.options.cpu_threads))
+                          &forbid_ptx, &check_pointers, &asked.options.cpu_threads, &self_check))
         return NULL;
     asked.options.forbid_compatible_cubin = forbid_compatible_cubin;
     asked.options.forbid_ptx = forbid_ptx;
     asked.options.check_pointers = check_pointers;
+    asked.options.self_check = self_check < 0 ? SMF_SELF_CHECK_DEFAULT
+                               : self_check   ? SMF_SELF_CHECK_ON
+                                              : SMF_SELF_CHECK_OFF;
 
     py_context *self = (py_context *)PyType_GenericAlloc(type, 0);
     if (!self)

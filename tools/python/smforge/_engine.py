@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from ._arguments import comma_list, optional_count, optional_text
+from ._arguments import comma_list, optional_count, optional_flag, optional_text
 from ._context import Context
 from ._errors import ArgumentError, EngineWarning, UnsupportedError
 
@@ -89,10 +89,12 @@ class Engine:
         forbid_ptx: bool = False,
         check_pointers: bool = False,
         cpu_threads: int | None = None,
+        self_check: bool | None = None,
     ) -> Context:
         """Loads the kernels on "cuda:N", "cpu", a torch.device, or a simulated GPU such as "sim:rtx-3090".
 
         "cuda" alone is this thread's current GPU, and "sim" a typical card of the engine's first target.
+        A real GPU's kernels are first checked on small cases, unless self_check or SMFORGE_SELF_CHECK says no.
         """
         options = (
             target,
@@ -100,6 +102,7 @@ class Engine:
             forbid_ptx,
             check_pointers,
             optional_count("cpu_threads", cpu_threads),
+            optional_flag("self_check", self_check),
         )
         ordinal, simulated = self._place(str(device), target)
         context = Context(self._handle, ordinal, _SIMULATOR, simulated, *options)

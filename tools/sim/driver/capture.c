@@ -3,6 +3,7 @@
 #include "driver/work.h"
 
 static _Thread_local char this_thread;
+static _Thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 static CUresult spoil(sim_stream *stream, CUresult code, const char *why) {
     stream->spoilt = true;
@@ -18,12 +19,18 @@ static sim_stream *next_capturing(sim_object *object) {
     return (sim_stream *)object;
 }
 
+static bool forbids_unsafe_calls(const sim_stream *capturing) {
+    if (capturing->capturing_thread == &this_thread) {
+        return capturing->mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+               thread_mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    }
+    return capturing->mode == CU_STREAM_CAPTURE_MODE_GLOBAL && thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
+
 CUresult sim_check_no_capture(void) {
     for (sim_stream *stream = next_capturing(sim.objects); stream;
          stream = next_capturing(stream->object.next)) {
-        if (stream->mode == CU_STREAM_CAPTURE_MODE_GLOBAL ||
-            (stream->mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL &&
-             stream->capturing_thread == &this_thread)) {
+        if (forbids_unsafe_calls(stream)) {
             return spoil(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED,
                          "this call allocates or waits, which a stream capture forbids");
         }
@@ -142,6 +149,16 @@ static CUresult get_capture_status(CUstream handle, CUstreamCaptureStatus *statu
                     stream->spoilt ? CU_STREAM_CAPTURE_STATUS_INVALIDATED : CU_STREAM_CAPTURE_STATUS_ACTIVE);
 }
 
+static CUresult exchange_mode(CUstreamCaptureMode *mode) {
+    if (!mode || (unsigned)*mode > CU_STREAM_CAPTURE_MODE_RELAXED) {
+        return SIM_REFUSE(CUDA_ERROR_INVALID_VALUE, "that is no capture mode");
+    }
+    CUstreamCaptureMode before = thread_mode;
+    thread_mode = *mode;
+    *mode = before;
+    return CUDA_SUCCESS;
+}
+
 static CUresult instantiate(CUgraphExec *result, CUgraph handle) {
     const sim_graph *graph = sim_object_find_here(SIM_GRAPH, handle);
     sim_graph *copy = graph ? create_graph(SIM_GRAPH_EXEC, &sim.context->object) : NULL;
@@ -176,6 +193,10 @@ SIM_EXPORT CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 
 SIM_EXPORT CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
     return SIM_CALL(SIM_NEEDS_HEALTHY_CONTEXT, get_capture_status(hStream, captureStatus));
+}
+
+SIM_EXPORT CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    return SIM_CALL(SIM_NEEDS_INIT, exchange_mode(mode));
 }
 
 SIM_EXPORT CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph,

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from .._arguments import optional_count
+from .._arguments import optional_count, optional_flag
 from .._build import Progress, build
 from .._context import Context
 from .._engine import Engine, StrPath, load
@@ -74,6 +74,7 @@ class Runner:
     _device: str | None
     _engine: Engine | None
     _cpu_threads: int | None
+    _self_check: bool | None
     _bound: dict[tuple[torch.device, str], BoundOperation]
     _given: dict[str, GivenEngine]
 
@@ -82,10 +83,12 @@ class Runner:
         device: object = None,
         engine: Engine | StrPath | None = None,
         cpu_threads: int | None = None,
+        self_check: bool | None = None,
     ) -> "Runner":
         """Equal arguments give the same runner, whose kernels stay loaded for as long as a graph may run.
 
         device is by default each call's own, engine the file in SMFORGE_ENGINE, and cpu_threads PyTorch's.
+        self_check is that of Engine.bind.
         """
         source = engine or os.environ.get("SMFORGE_ENGINE") or None
         loaded = source if source is None or isinstance(source, Engine) else load(source)
@@ -95,6 +98,8 @@ class Runner:
             name += f" engine={hashlib.sha256(loaded.to_bytes()).hexdigest()[:16]}"
         if threads := optional_count("cpu_threads", cpu_threads):
             name += f" cpu_threads={threads}"
+        if optional_flag("self_check", self_check) >= 0:
+            name += f" self_check={int(bool(self_check))}"
         with _lock:
             if name not in _runners:
                 self = _runners[name] = super().__new__(cls)
@@ -104,11 +109,11 @@ class Runner:
                     loaded,
                     threads or None,
                 )
-                self._bound, self._given = {}, {}
+                self._self_check, self._bound, self._given = self_check, {}, {}
             return _runners[name]
 
     def __reduce__(self) -> tuple[object, tuple[object, ...]]:
-        return Runner, (self._device, self._engine, self._cpu_threads)
+        return Runner, (self._device, self._engine, self._cpu_threads, self._self_check)
 
     def __deepcopy__(self, _memo: object) -> "Runner":
         return self
@@ -197,7 +202,9 @@ class Runner:
 
     def _bind(self, engine: Engine, place: str) -> Context:
         team = _openmp_team() if place.startswith("cpu") else None
-        context = engine.bind(place, cpu_threads=1 if team else self._cpu_threads)
+        context = engine.bind(
+            place, cpu_threads=1 if team else self._cpu_threads, self_check=self._self_check
+        )
         if team:
             context._borrow_threads(team, self._cpu_threads or 0)
         context._take_leading_axes()
@@ -207,7 +214,7 @@ class Runner:
 @cache
 def runner_named(device: str | None) -> Runner:
     """The runner for an operator's `device`, which is a device or a runner's name."""
-    if device is None or " engine=" not in device and " cpu_threads=" not in device:
+    if device is None or not any(f" {key}=" in device for key in ("engine", "cpu_threads", "self_check")):
         return Runner(device)
     if device not in _runners:
         raise ArgumentError(f"this process has no runner '{device}'; make it with smforge.torch.Runner first")

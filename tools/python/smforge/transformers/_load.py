@@ -87,6 +87,7 @@ def from_pretrained(
     kv_cache_dtype: torch.dtype | str = "auto",
     engine: Engine | StrPath | None = None,
     cpu_threads: int | None = None,
+    self_check: bool | None = None,
     allow_missed: bool = False,
     **options: Any,
 ) -> transformers.PreTrainedModel:
@@ -110,7 +111,7 @@ def from_pretrained(
         others = {
             key: x for key, x in options.items() if key != "config" and (given or not hasattr(config, key))
         }
-        runner, memory = Runner(device, engine, cpu_threads), torch.empty(0, device=place).device
+        runner, memory = Runner(device, engine, cpu_threads, self_check), torch.empty(0, device=place).device
         model, report = load_packed(
             loader, name_or_folder, config, config_file, runner, memory, others | {"dtype": dtype}
         )
@@ -124,5 +125,12 @@ def from_pretrained(
         model.to(place)
     if _wants_fp8(kv_cache_dtype, model.dtype, checkpoint is not None and checkpoint.has_fp8_cache):
         use_fp8_cache(find_decoder(model), checkpoint)
-    patch(model, device, engine=engine, cpu_threads=cpu_threads, allow_missed=allow_missed)
+    patch(
+        model,
+        device,
+        engine=engine,
+        cpu_threads=cpu_threads,
+        self_check=self_check,
+        allow_missed=allow_missed,
+    )
     return (model, report) if wants_report else model

@@ -138,6 +138,7 @@ def patch(
     *,
     engine: Engine | StrPath | None = None,
     cpu_threads: int | None = None,
+    self_check: bool | None = None,
     allow_missed: bool = False,
 ) -> Coverage:
     """Gives each token the same bits in any batch, in prefill and in decode. It changes the model in place.
@@ -149,8 +150,8 @@ def patch(
     check_family(outermost.config)
     _refuse_foreign_quantisation(outermost)
     decoder = find_decoder(outermost)
-    is_repeated = "_smforge" in vars(decoder) and (device, engine, cpu_threads) == (None, None, None)
-    runner = decoder._smforge.runner if is_repeated else Runner(device, engine, cpu_threads)
+    is_repeated = "_smforge" in vars(decoder) and (device, engine, cpu_threads, self_check) == (None,) * 4
+    runner = decoder._smforge.runner if is_repeated else Runner(device, engine, cpu_threads, self_check)
     allow_missed |= is_repeated and decoder._smforge.allows_misses
     models = [each for each in model.modules() if isinstance(each, transformers.PreTrainedModel)]
     towers: set[nn.Module] = {each for each in models if decoder not in each.modules()}

@@ -33,6 +33,28 @@ Test(commands, bench_checks_every_section_on_the_simulator, .init = build_engine
         0, "sm_86 by ptx, bit-exact; checked, not timed");
 }
 
+static void check_recurrent_layers(const char *target, const char *command) {
+    scratch_file(
+        "p.yaml",
+        "tokens: {max: 20}\nops:\n- {name: convolution, convolution: {width: 64, taps: 4}}\n"
+        "- {name: recurrence, recurrence: {rule: gated_delta, heads: 2, head_dim: 16, value_dim: 8}}\n"
+        "- {name: other, recurrence: {rule: mamba2, heads: 2, kv_heads: 1, head_dim: 8, value_dim: 16}}\n"
+        "- {name: recurrent_norm, norm: {width: 8, heads: 2, gate: after}}\n");
+    output_of(test_text("smforge build p.yaml --target %s -o e", target), 0);
+    const char *text = output_of(test_text("%s e --check-only --section recurrent --json", command), 0);
+    ASSERT_CONTAINS(text, "\"16 x 1\"");
+    ASSERT_CONTAINS(text, "\"1 x 20\"");
+    ASSERT_CONTAINS(text, "\"20 rows\"");
+}
+
+Test(commands, bench_checks_recurrent_layers_on_the_cpu) {
+    check_recurrent_layers("cpu", "smforge bench");
+}
+
+Test(slow_commands, bench_checks_recurrent_layers_on_the_simulator) {
+    check_recurrent_layers("sm_86", "smforge --sim rtx-3090 bench");
+}
+
 Test(commands, tune_checks_every_variant_on_the_simulator) {
     small_profile("p.yaml", GEMM_OP, "");
     assert_output("smforge --sim rtx-3090 tune p.yaml --check-only", 0, "right results on 3 workloads");

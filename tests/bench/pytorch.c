@@ -55,6 +55,14 @@ Test(pytorch, a_grouped_gemm_is_described_in_bf16_only) {
     cr_assert_str_eq(contender.name, "grouped 7 2 8 96 64 5");
 }
 
+Test(pytorch, a_recurrence_is_described_with_its_rule) {
+    ASSERT_OK(open_script("echo ok 1; read -r line; echo \"ok $line\""));
+    work.call.desc.kind = SMF_OP_RECURRENCE, work.call.desc.rule = SMF_RULE_MAMBA2,
+    work.call.desc.value_dim = 64;
+    ASSERT_OK(enter());
+    cr_assert_str_eq(contender.name, "recurrence bf16 0 2 1024 32 8 128 64 5");
+}
+
 Test(pytorch, refusals_and_an_early_end_are_reasons) {
     ASSERT_OK(open_script("echo ok 1; read -r line; echo no kernel fits; read -r line"));
     work.call.desc.window = 1000;

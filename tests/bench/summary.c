@@ -68,6 +68,44 @@ Test(summary, quantised_weights_have_targets_of_their_own) {
     cr_assert_eq(number_at("/summary/9/worst"), 0.8);
 }
 
+static json_object *line_named(const char *name) {
+    for (int line = 0;; line++)
+        if (strcmp(json_object_get_string(json_at(report, test_text("/summary/%d/name", line))), name) == 0)
+            return json_at(report, test_text("/summary/%d", line));
+}
+
+static double figure_in(const char *line, const char *path) {
+    return json_object_get_double(json_at(line_named(line), path));
+}
+
+Test(summary, a_recurrence_counts_with_the_rest_of_its_own_layer) {
+    static const smf_op_desc ops[] = {
+        {.name = "a_recurrence", .kind = SMF_OP_RECURRENCE, .rule = SMF_RULE_MAMBA2},
+        {.name = "a_convolution", .kind = SMF_OP_CONVOLUTION},
+        {.name = "a_recurrent_in", .kind = SMF_OP_GEMM},
+        {.name = "b_recurrent_in", .kind = SMF_OP_GEMM},
+        {.name = "a_recurrent_norm", .kind = SMF_OP_NORM},
+        {.name = "a_recurrent_out", .kind = SMF_OP_GEMM}};
+    const bench_sizes prompt = {.groups = {{1, 2048, 0}}}, decode = {.groups = {{64, 1, 0}}},
+                      rows = {.rows = 2048};
+    bench_case cases[] = {
+        {BENCH_RECURRENT, .desc = &ops[0], .sizes = prompt, .seconds = 4, .baseline_seconds = 2, .bytes = 1},
+        {BENCH_RECURRENT, .desc = &ops[0], .sizes = decode, .seconds = 1, .bytes = 90},
+        {BENCH_RECURRENT, .desc = &ops[1], .sizes = prompt, .seconds = 1},
+        {BENCH_RECURRENT, .desc = &ops[1], .sizes = decode, .seconds = 100, .bytes = 1},
+        {BENCH_GEMM, .desc = &ops[2], .sizes = rows, .seconds = 100},
+        {BENCH_RECURRENT, .desc = &ops[2], .sizes = rows, .seconds = 4},
+        {BENCH_RECURRENT, .desc = &ops[3], .sizes = rows, .seconds = 100},
+        {BENCH_RECURRENT, .desc = &ops[4], .sizes = rows, .seconds = 1},
+        {BENCH_RECURRENT, .desc = &ops[5], .sizes = rows, .seconds = 2}};
+    summarize(cases, SMF_COUNT_OF(cases));
+    cr_assert_eq(figure_in("recurrent_decode", "/worst"), 0.9);
+    cr_assert_eq(figure_in("recurrent_prefill", "/worst"), 1.2);
+    cr_assert(json_object_get_boolean(json_at(line_named("recurrent_prefill"), "/met")));
+    summarize(cases, SMF_COUNT_OF(cases) - 1);
+    cr_assert_eq(figure_in("recurrent_prefill", "/cases"), 0);
+}
+
 Test(summary, times_must_stay_low_and_shares_high) {
     bench_case cases[] = {
         {BENCH_GEMM, .sizes.rows = 16, .seconds = 1, .bytes = 86, .flops = 100, .other_engine_seconds = 1},

@@ -213,6 +213,10 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
         return item->desc->weight_format ? enter_quantised_peer(current, race, item, error)
                                          : enter_peer(current, &current->gemm_peer, race, error);
     case BENCH_ROWS: return SMF_OK;
+    case BENCH_RECURRENT:
+        return item->desc->kind == SMF_OP_RECURRENCE && sizes.groups[0].query_len > 1
+                   ? enter_peer(current, &current->pytorch_peer, race, error)
+                   : SMF_OK;
     case BENCH_BOUND:
         sizes.kv_bound = 0;
         return enter_sizes(current, race, item, &sizes, "tight bound", error);
@@ -282,7 +286,7 @@ static smf_status race_case(run *current, heat *race, bench_case *item, smf_erro
     race->baseline_end = race->count;
     SMF_TRY(enter_dense_twin(current, race, item, error));
     race->dense_end = race->count;
-    if (current->options->other && item->section != BENCH_ROWS)
+    if (current->options->other && item->section != BENCH_ROWS && item->section != BENCH_RECURRENT)
         SMF_TRY(enter_other_engine(current, race, item, error));
     SMF_TRY(bench_race(current->rig, race->contenders, race->count, BENCH_COMPARE, error));
     record(current, race, item);

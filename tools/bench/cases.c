@@ -9,6 +9,7 @@
 const char *const bench_section_names[BENCH_SECTION_COUNT] = {BENCH_SECTIONS(SECTION_NAME)};
 
 #define LOOSE_BOUND 131072
+#define LAYER_PROMPT 2048
 
 /* Groups are {sequences, new tokens, all tokens}. */
 static const struct {
@@ -162,6 +163,45 @@ static smf_status list_attention(listing *list, smf_error *error) {
     return SMF_OK;
 }
 
+int bench_layer_prefix(const smf_op_desc *op) {
+    static const struct {
+        smf_op_kind kind;
+        const char *name;
+    } layer[] = {{SMF_OP_GEMM, "recurrent_in"},       {SMF_OP_GEMM, "recurrent_gates"},
+                 {SMF_OP_CONVOLUTION, "convolution"}, {SMF_OP_RECURRENCE, "recurrence"},
+                 {SMF_OP_NORM, "recurrent_norm"},     {SMF_OP_GEMM, "recurrent_out"}};
+    for (size_t i = 0; i < SMF_COUNT_OF(layer); i++) {
+        int prefix = (int)strlen(op->name) - (int)strlen(layer[i].name);
+        if (op->kind == layer[i].kind && prefix >= 0 && strcmp(op->name + prefix, layer[i].name) == 0)
+            return prefix;
+    }
+    return -1;
+}
+
+static smf_status list_with_states(listing *list, smf_error *error) {
+    static const bench_group groups[] = {{1, 1, 0},   {16, 1, 0},           {64, 1, 0},
+                                         {256, 1, 0}, {1, LAYER_PROMPT, 0}, {8, LAYER_PROMPT / 8, 0}};
+    for (size_t i = 0; wants(list, BENCH_RECURRENT) && i < SMF_COUNT_OF(groups); i++) {
+        bench_group group = groups[i];
+        group.query_len = smf_min(group.query_len, list->plan->max_tokens);
+        group.sequences = smf_min(group.sequences, list->plan->max_tokens / group.query_len);
+        SMF_TRY(add_case(list, BENCH_RECURRENT, &(bench_sizes){.groups = {group}}, error));
+    }
+    return SMF_OK;
+}
+
+static smf_status list_op(listing *list, smf_error *error) {
+    const smf_op_desc *op = &list->plan->desc;
+    if (op->kind == SMF_OP_ATTENTION)
+        return list_attention(list, error);
+    if (op->kind == SMF_OP_CONVOLUTION || op->kind == SMF_OP_RECURRENCE)
+        return list_with_states(list, error);
+    SMF_TRY(list_by_rows(list, error));
+    return wants(list, BENCH_RECURRENT) && bench_layer_prefix(op) >= 0
+               ? add_rows(list, BENCH_RECURRENT, smf_min(LAYER_PROMPT, list->plan->max_tokens), error)
+               : SMF_OK;
+}
+
 static smf_status check_choice(const smf_context *context, const bench_choice *choice, smf_arena *arena,
                                smf_error *error) {
     smf_strings names = {0};
@@ -182,8 +222,7 @@ smf_status bench_list_cases(const smf_context *context, bool is_gpu, const bench
         const smf_op *op = smf_op_at(context, i);
         listing list = {choice, is_gpu, op, smf_op_plan_of(op), arena, cases, cases->count};
         if (harness_is_chosen(&choice->ops, list.plan->desc.name))
-            SMF_TRY(list.plan->desc.kind == SMF_OP_ATTENTION ? list_attention(&list, error)
-                                                             : list_by_rows(&list, error));
+            SMF_TRY(list_op(&list, error));
     }
     if (cases->count == 0)
         return SMF_FAIL(error, SMF_ERROR_ARGUMENT,

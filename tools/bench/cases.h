@@ -13,7 +13,8 @@
     X(BOUND, "bound")     /* against a tight length bound */                                                 \
     X(ROUTES, "routes")   /* attention variants that no other case takes */                                  \
     X(ROWS, "rows")       /* the row operations, against a copy */                                           \
-    X(EXPERTS, "experts") /* grouped GEMM */
+    X(EXPERTS, "experts") /* grouped GEMM */                                                                 \
+    X(RECURRENT, "recurrent")
 
 #define BENCH_SECTION_ENUMERATOR(id, name) BENCH_##id,
 typedef enum bench_section {
@@ -30,6 +31,10 @@ enum {
 static inline bool bench_is_quantised(const smf_op_desc *op) {
     return op->weight_format || op->weight_dtype != op->input_dtype;
 }
+
+/* A recurrent layer's operations have the names that a model gives them, after a prefix that they share.
+ * Returns that prefix's length, or -1 for any other operation. */
+int bench_layer_prefix(const smf_op_desc *op);
 
 typedef struct bench_case {
     bench_section section;

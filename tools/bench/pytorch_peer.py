@@ -1,4 +1,4 @@
-"""Times PyTorch's fastest attention backend, or its int4 or grouped GEMM. `smforge bench` carries a copy.
+"""Times PyTorch's attention, int4 and grouped GEMM, or a chunked recurrence. `smforge bench` carries a copy.
 
 usage: python3 pytorch_peer.py [GPU ordinal]
 
@@ -7,6 +7,7 @@ It greets with its version, then answers each line of standard input with "ok TE
     prepare DTYPE SEQUENCES QUERY_LEN KV_LEN HEADS KV_HEADS HEAD_DIM CAUSAL COPIES    the fastest backend
     int4 M N K GROUP_SIZE COPIES                                                      the kernel's name
     grouped TOKENS TOP_K EXPERTS N K COPIES                                           the kernel's name
+    recurrence DTYPE IS_DELTA SEQUENCES TOKENS HEADS KV_HEADS HEAD_DIM VALUE_DIM COPIES   the fastest form
     time                                                                              seconds for one call
 
 The method is that of race.c: check first, rotate through copies of the inputs, replay a CUDA graph.
@@ -14,6 +15,7 @@ The method is that of race.c: check first, rotate through copies of the inputs, 
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
 import sys
@@ -27,6 +29,8 @@ LONG_ROUND_SECONDS = 5e-3
 TOLERANCE = 2e-2
 CHECKED_ROWS = 64
 INNER_K_TILES = 8
+CHUNK, MAMBA_CHUNK = 64, 256
+DECAY_RATE = 1 / 16
 DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 BACKENDS = {"CUDNN_ATTENTION": "cuDNN", "FLASH_ATTENTION": "flash", "EFFICIENT_ATTENTION": "efficient"}
 
@@ -44,6 +48,17 @@ class Shape(NamedTuple):
     copies: int
 
 
+class Recurrence(NamedTuple):
+    is_delta: int
+    sequences: int
+    tokens: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    value_dim: int
+    copies: int
+
+
 class Contender(NamedTuple):
     name: str
     graph: Any
@@ -55,6 +70,67 @@ def require_close(result: Tensor, expected: Tensor) -> None:
     error = float((result.float() - expected).norm() / expected.norm())
     if not error < TOLERANCE:
         raise RuntimeError(f"a relative error of {error:.2g}")
+
+
+def recurrence_inputs(torch: Any, shape: Recurrence, dtype: Any, device: str) -> list[Tensor]:
+    """q, k, v, the decay's logarithm and the write's strength. smforge's time includes making these."""
+    size, normalize = (shape.sequences, shape.tokens), torch.nn.functional.normalize
+    q, k = (
+        normalize(torch.randn(*size, shape.kv_heads, shape.head_dim, device=device), dim=-1) for _ in "qk"
+    )
+    if shape.is_delta:  # its libraries take no groups
+        q, k = (x.repeat_interleave(shape.heads // shape.kv_heads, 2) for x in (q, k))
+    v = torch.randn(*size, shape.heads, shape.value_dim, device=device)
+    strength = torch.rand(*size, shape.heads, device=device).to(dtype)
+    return [q.to(dtype), k.to(dtype), v.to(dtype), -DECAY_RATE * strength.float(), strength]
+
+
+def last_result(is_delta: bool, inputs: list[Tensor]) -> Tensor:
+    """Of the last sequence's last head, token by token."""
+    q, k, v, log_decay, strength = (x[-1, :, -1].float() for x in inputs)
+    state = v.new_zeros(v.shape[1], k.shape[1])
+    for token, key in enumerate(k):
+        state = log_decay[token].exp() * state
+        state = state + strength[token] * (v[token] - state @ key if is_delta else v[token]).outer(key)
+    return state @ q[-1]
+
+
+def in_plain_chunks(torch: Any, is_delta: bool, inputs: list[Tensor]) -> Tensor:
+    """All chunks at once, in the inputs' type; only the state goes from one to the next."""
+    (_, tokens, heads, _), dtype = inputs[2].shape, inputs[2].dtype
+
+    def chunked(x: Tensor) -> Tensor:
+        x = x.view(*x.shape[:3], -1).repeat_interleave(heads // x.shape[2], 2).transpose(1, 2)
+        return torch.nn.functional.pad(x, (0, 0, 0, -tokens % CHUNK)).unflatten(2, (-1, CHUNK))
+
+    q, k, v, log_decay, strength = map(chunked, inputs)
+    totals = log_decay.cumsum(3)
+    since_start, between = totals.exp(), (totals - totals.mT).tril().exp().tril()
+    writes = strength * v
+    if is_delta:
+        identity = torch.eye(CHUNK, device=v.device)
+        overlaps = strength * between * (k @ k.mT)
+        inverse = torch.linalg.solve_triangular(overlaps, identity, upper=False, unitriangular=True).to(dtype)
+        writes, recalls = inverse @ writes, inverse @ (strength * since_start * k).to(dtype)
+    keys_at_end = (k * between[..., -1:, :].mT).to(dtype).mT
+    state, states = totals.new_zeros(len(v), heads, k.shape[-1], v.shape[-1]), []
+    for chunk in range(v.shape[2]):
+        states.append(state.to(dtype))
+        if is_delta:
+            writes[:, :, chunk] -= recalls[:, :, chunk] @ states[-1]
+        state = (keys_at_end[:, :, chunk] @ writes[:, :, chunk]).addcmul(since_start[:, :, chunk, -1:], state)
+    y = since_start.to(dtype) * (q @ torch.stack(states, 2)) + (between * (q @ k.mT)).to(dtype) @ writes
+    return y.flatten(2, 3)[:, :, :tokens].transpose(1, 2)
+
+
+def in_fused_chunks(is_delta: bool, inputs: list[Tensor]) -> Tensor:
+    q, k, v, log_decay, strength = inputs
+    if is_delta:
+        rule = importlib.import_module("fla.ops.gated_delta_rule").chunk_gated_delta_rule
+        return rule(q, k, v, g=log_decay, beta=strength, scale=1.0, output_final_state=True)[0]
+    scan = importlib.import_module("mamba_ssm.ops.triton.ssd_combined").mamba_chunk_scan_combined
+    rates = log_decay.new_full(log_decay.shape[-1:], -DECAY_RATE)
+    return scan(v, strength, rates, k, q, chunk_size=MAMBA_CHUNK, return_final_states=True)[0]
 
 
 class Peer:
@@ -155,6 +231,29 @@ class Peer:
         self.fastest = self.capture_round("PyTorch grouped", multiply)
         return self.fastest.name
 
+    def enter_form(self, name: str, form: Callable[[list[Tensor]], Tensor], expected: Tensor) -> Contender:
+        require_close(form(self.inputs[0])[-1, -1, -1], expected)
+        return self.capture_round(name, lambda copy: form(self.inputs[copy]))
+
+    def prepare_recurrence(self, dtype: str, shape: Recurrence) -> str:
+        torch, is_delta = self.torch, bool(shape.is_delta)
+        self.fastest, self.inputs = None, []
+        torch.cuda.empty_cache()
+        self.inputs = [
+            recurrence_inputs(torch, shape, getattr(torch, DTYPES[dtype]), "cuda")
+            for _ in range(shape.copies)
+        ]
+        expected = last_result(is_delta, self.inputs[0])
+        contenders = [self.enter_form("PyTorch chunks", partial(in_plain_chunks, torch, is_delta), expected)]
+        with contextlib.suppress(ImportError):
+            library = "flash-linear-attention" if is_delta else "mamba_ssm"
+            contenders.append(self.enter_form(library, partial(in_fused_chunks, is_delta), expected))
+        return self.keep_fastest(contenders)
+
+    def keep_fastest(self, contenders: list[Contender]) -> str:
+        self.fastest = min(contenders, key=lambda contender: min(self.time(contender) for _ in range(2)))
+        return self.fastest.name
+
     def prepare(self, dtype: str, shape: Shape) -> str:
         self.fastest, self.inputs = None, []
         self.torch.cuda.empty_cache()
@@ -172,8 +271,7 @@ class Peer:
                 reasons.append(f"{name}: {error}")
         if not contenders:
             raise RuntimeError("; ".join(reasons))
-        self.fastest = min(contenders, key=lambda contender: min(self.time(contender) for _ in range(2)))
-        return self.fastest.name
+        return self.keep_fastest(contenders)
 
     def answer(self, words: list[str]) -> str:
         if words[:1] == ["prepare"]:
@@ -182,9 +280,11 @@ class Peer:
             return self.prepare_int4(*map(int, words[1:]))
         if words[:1] == ["grouped"]:
             return self.prepare_grouped(*map(int, words[1:]))
+        if words[:1] == ["recurrence"]:
+            return self.prepare_recurrence(words[1], Recurrence(*map(int, words[2:])))
         if words == ["time"] and self.fastest:
             return repr(self.time(self.fastest))
-        raise ValueError("expected prepare, int4 or grouped, and then time")
+        raise ValueError("expected prepare, int4, grouped or recurrence, and then time")
 
 
 def say(verdict: str, text: object) -> None:

@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Each of these returns a case's figure, or 0 or a non-finite value if the case has none. */
 static double speed_ratio(const bench_case *item) {
@@ -30,6 +31,7 @@ typedef enum measure {
     BANDWIDTH,  /* as a share of the copy's */
     TIME,       /* against the baseline; lower is better */
     EXACT_TIME, /* against an engine that is not bit-exact, in every section; lower is better */
+    LAYER_TIME, /* against the baseline, each with the rest of its recurrent layer; lower is better */
 } measure;
 
 typedef struct speed_target {
@@ -76,6 +78,10 @@ static bool is_microscaled(const smf_op_desc *op) {
     return op->packing == SMF_PACKING_TILES;
 }
 
+static bool is_recurrence(const smf_op_desc *op) {
+    return op->kind == SMF_OP_RECURRENCE;
+}
+
 static const speed_target targets[] = {
     {"gemm", "GEMM, speed against cuBLASLt", SMF_BACKEND_CUDA, SPEED, BENCH_GEMM, 0, 0, 0, 0.95, 0.8,
      "section gemm and cuBLASLt", is_dense},
@@ -113,6 +119,11 @@ static const speed_target targets[] = {
     {"experts_dense", "experts in prefill, speed against a dense GEMM", SMF_BACKEND_CUDA, OVER_DENSE,
      BENCH_EXPERTS, 2048, 0, 0, 0, 0.85,
      "section experts beside a gemm of one expert's shape, and 2048 tokens", chooses_experts},
+    {"recurrent_decode", "recurrent decode, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH,
+     BENCH_RECURRENT, 0, 0, 0, 0, 0.85, "section recurrent", is_recurrence},
+    {"recurrent_prefill", "recurrent layer in prefill, time against chunks", SMF_BACKEND_CUDA, LAYER_TIME,
+     BENCH_RECURRENT, 2048, 0, 0, 0, 1.25, "section recurrent on a whole layer, 2048 tokens and PyTorch",
+     is_recurrence},
     {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 512,
      512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS", is_dense},
     {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 1, 1, 0,
@@ -122,6 +133,27 @@ static const speed_target targets[] = {
     {"cpu_8_bit", "CPU 8-bit GEMM at one row, speed against dense", SMF_BACKEND_CPU, OVER_DENSE, BENCH_GEMM,
      1, 1, 0, 0, 1.6, "8-bit weights beside dense ones, and one row", has_8_bits},
 };
+
+/* Returns 0 unless the layer's other operations were all timed, each on this batch or on as many rows. */
+static double layer_time_ratio(const bench_results *results, const bench_case *recurrence) {
+    int prefix = bench_layer_prefix(recurrence->desc), others = 0;
+    double rest = 0;
+    for (size_t i = 0; prefix >= 0 && i < results->cases.count; i++) {
+        const bench_case *item = &results->cases.items[i];
+        bool is_same_work = item->sizes.rows == bench_call_shape(&recurrence->sizes).rows ||
+                            memcmp(&item->sizes, &recurrence->sizes, sizeof item->sizes) == 0;
+        if (item == recurrence || item->section != BENCH_RECURRENT || !is_same_work ||
+            bench_layer_prefix(item->desc) != prefix ||
+            strncmp(item->desc->name, recurrence->desc->name, (size_t)prefix) != 0)
+            continue;
+        rest += item->seconds;
+        others += item->seconds > 0;
+    }
+    int needed = recurrence->desc->rule == SMF_RULE_MAMBA2 ? 4 : 5; /* Mamba 2 has no recurrent_gates */
+    return others >= needed && recurrence->seconds > 0 && recurrence->baseline_seconds > 0
+               ? (rest + recurrence->seconds) / (rest + recurrence->baseline_seconds)
+               : 0;
+}
 
 /* Returns 0 for a case that does not count towards the target. */
 static double figure_of(const bench_results *results, const speed_target *target, const bench_case *item) {
@@ -135,8 +167,10 @@ static double figure_of(const bench_results *results, const speed_target *target
         return 0;
     if (target->measure == OVER_DENSE)
         return item->dense_seconds / item->seconds;
-    if (target->measure == BANDWIDTH)
-        return bandwidth_share(results, item);
+    if (target->measure == LAYER_TIME)
+        return layer_time_ratio(results, item);
+    if (target->measure == BANDWIDTH) /* which bounds no prompt */
+        return shape.max_query_len > 1 ? 0 : bandwidth_share(results, item);
     return target->measure == SPEED ? speed_ratio(item) : 1 / speed_ratio(item);
 }
 
@@ -166,7 +200,8 @@ void bench_report_call(const char *op, const bench_sizes *sizes, smf_json object
 
 static void report_target(const bench_results *results, const speed_target *target, smf_json line) {
     const bench_case *worst_case = NULL;
-    bool lower_is_better = target->measure == TIME || target->measure == EXACT_TIME;
+    bool lower_is_better =
+        target->measure == TIME || target->measure == EXACT_TIME || target->measure == LAYER_TIME;
     double logarithms = 0, worst = 0, sign = lower_is_better ? -1 : 1;
     int64_t count = 0;
     for (size_t i = 0; i < results->cases.count; i++) {

@@ -17,7 +17,7 @@ enum {
 static const float *read_values(const void *source, const harness_tensor *tensor, oracle_run run,
                                 float buffer[ORACLE_RUN]) {
     const bench_work *work = source;
-    if (tensor->operand->role == SMF_READ)
+    if (tensor->operand->role == SMF_READ || bench_is_state(tensor))
         return bench_tensor_values(bench_memory_of(work, tensor),
                                    (run.row * tensor->parts + run.part) * tensor->width + run.first);
     for (int64_t i = 0; i < run.count; i++)

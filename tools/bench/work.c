@@ -34,10 +34,12 @@ void bench_sizes_format(const bench_sizes *sizes, char *buffer, size_t size) {
         smf_text_append(&text, "%" PRId64 " row%s", sizes->rows, sizes->rows == 1 ? "" : "s");
     for (int i = 0; i < BENCH_MAX_GROUPS && sizes->groups[i].sequences; i++) {
         const bench_group *group = &sizes->groups[i];
-        smf_text_append(&text, "%s%" PRId64 " x %" PRId64 " on %" PRId64, i ? " + " : "", group->sequences,
-                        group->query_len, group->kv_len);
+        smf_text_append(&text, "%s%" PRId64 " x %" PRId64, i ? " + " : "", group->sequences,
+                        group->query_len);
+        if (group->kv_len)
+            smf_text_append(&text, " on %" PRId64, group->kv_len);
     }
-    if (!sizes->rows && sizes->page_size != BENCH_USUAL_PAGE_SIZE)
+    if (sizes->groups[0].kv_len && sizes->page_size != BENCH_USUAL_PAGE_SIZE)
         smf_text_append(&text, ", pages of %" PRId64, sizes->page_size);
     if (sizes->kv_bound)
         smf_text_append(&text, ", bound %" PRId64, sizes->kv_bound);
@@ -52,7 +54,8 @@ static int copies_to_defeat_cache(const bench_rig *rig, double bytes) {
 static bool is_streamed(const bench_work *work, const harness_tensor *tensor) {
     return tensor->is_present && (tensor->rank > 1 || harness_is_packed(tensor)) &&
            !harness_holds_indices(tensor) &&
-           (tensor->is_per_token || bench_is_output(tensor) || work->call.kind->has_free_types);
+           (tensor->is_per_token || bench_is_output(tensor) || bench_is_state(tensor) ||
+            work->call.kind->has_free_types);
 }
 
 /* The share of a grouped GEMM's weights that the call reads, or 1 for another kind. */

@@ -7,7 +7,7 @@
 
 /* Sequences of one size. */
 typedef struct bench_group {
-    int64_t sequences, query_len, kv_len;
+    int64_t sequences, query_len, kv_len; /* kv_len is 0 in a recurrent layer */
 } bench_group;
 
 enum {
@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct bench_sizes {
-    int64_t rows; /* for every kind except attention */
+    int64_t rows; /* for every kind that takes no sequences */
     bench_group groups[BENCH_MAX_GROUPS];
     int64_t page_size;
     int64_t kv_bound; /* what the call gives as max_kv_len; 0 for the longest sequence */
@@ -54,8 +54,13 @@ static inline harness_weights bench_weights(const bench_work *work) {
     return (harness_weights){.op = &work->call.desc, .is_typical = true};
 }
 
+/* A call reads one half of a pool of states and writes the other, so it can be repeated. */
+static inline bool bench_is_state(const harness_tensor *tensor) {
+    return tensor->operand->role == SMF_UPDATED && !tensor->is_per_token;
+}
+
 static inline bool bench_is_output(const harness_tensor *tensor) {
-    return tensor->is_present && tensor->operand->role != SMF_READ;
+    return tensor->is_present && tensor->operand->role != SMF_READ && !bench_is_state(tensor);
 }
 
 smf_call_shape bench_call_shape(const bench_sizes *sizes);

@@ -1,6 +1,9 @@
 """The convolution and the recurrence on ragged batches with saved states."""
 
 import itertools
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -202,3 +205,15 @@ def test_a_bad_table_is_reported_and_harms_no_other_sequence(case, fault, monkey
 def test_slots_without_a_state_are_refused():
     with pytest.raises(smforge.ArgumentError, match="give state with both"):
         run("convolution", None)
+
+
+@pytest.mark.parametrize("is_delta", [True, False])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_chunked_form_that_bench_compares_with_passes_its_own_check(is_delta, dtype):
+    peer = SimpleNamespace(**runpy.run_path(Path(__file__).parents[3] / "tools/bench/pytorch_peer.py"))
+    torch.manual_seed(0)
+    inputs = peer.recurrence_inputs(torch, peer.Recurrence(is_delta, 2, 133, 4, 2, 32, 16, 1), dtype, "cpu")
+    result = peer.in_plain_chunks(torch, is_delta, inputs)[-1, -1, -1]
+    peer.require_close(result, peer.last_result(is_delta, inputs))
+    with pytest.raises(RuntimeError, match="relative error"):
+        peer.require_close(result, peer.last_result(not is_delta, inputs))

@@ -1,5 +1,5 @@
-/* PyTorch's attention, int4 and grouped GEMM, through pytorch_peer.py. The script stays running and answers
- * one line for each request, so that its rounds alternate with ours. */
+/* PyTorch's attention, int4 and grouped GEMM and chunked recurrence, through pytorch_peer.py. The script
+ * stays running and answers one line for each request, so that its rounds alternate with ours. */
 #include "bench/peers/peer.h"
 #include "internal/support.h"
 
@@ -127,6 +127,16 @@ static smf_status describe_grouped(const bench_work *work, char request[LINE_SIZ
     return SMF_OK;
 }
 
+static smf_status describe_recurrence(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
+    (void)error;
+    const smf_op_desc *op = &work->call.desc;
+    const bench_group *group = &work->sizes.groups[0];
+    smf_format(request, LINE_SIZE, "recurrence %s %d %" PRId64 " %" PRId64 " %d %d %d %d %d\n",
+               smf_dtype_name(op->input_dtype), op->rule == SMF_RULE_GATED_DELTA, group->sequences,
+               group->query_len, op->heads, op->kv_heads, op->head_dim, op->value_dim, work->copies);
+    return SMF_OK;
+}
+
 static smf_status describe_attention(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
     const smf_op_desc *op = &work->call.desc;
     const bench_group *group = &work->sizes.groups[0];
@@ -151,6 +161,7 @@ static smf_status enter(void *state, bench_rig *rig, const bench_work *work, ben
     smf_op_kind kind = work->call.desc.kind;
     SMF_TRY((kind == SMF_OP_GEMM           ? describe_int4
              : kind == SMF_OP_GROUPED_GEMM ? describe_grouped
+             : kind == SMF_OP_RECURRENCE   ? describe_recurrence
                                            : describe_attention)(work, request, error));
     SMF_TRY(ask(torch, request, torch->backend, sizeof torch->backend, error));
     *contender = (bench_contender){.name = torch->backend, .state = torch, .time_round = time_round};

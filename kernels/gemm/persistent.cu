@@ -49,13 +49,7 @@ static SMF_DEVICE void consume(const Problem &p, WarpPlace warp, Stores stores) 
     for_each_tile(p, [&](const Work &work) { compute_tile(p, work, pipeline, warp, stores); });
 }
 
-#if GEMM_CLUSTER > 1
-#define CLUSTER __cluster_dims__(kClusterSize, 1, 1)
-#else
-#define CLUSTER
-#endif
-
-extern "C" __global__ void CLUSTER __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
+extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
                                                      GEMM_BLOCKS_PER_SM)
     SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x, GEMM_MAP_PARAMETERS OUTPUT_PARAMETER) {
     const Problem p = GEMM_PROBLEM;

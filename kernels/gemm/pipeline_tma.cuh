@@ -32,6 +32,12 @@ SMF_DEVICE u32 stage_address(const Ring &ring) {
     return shared_base() + ring.stage * kStageBytes;
 }
 
+#if GEMM_CLUSTER > 1
+#define GEMM_CLUSTER_DIMS __cluster_dims__(kClusterSize, 1, 1)
+#else
+#define GEMM_CLUSTER_DIMS
+#endif
+
 SMF_DEVICE int cluster_rank() {
     return blockIdx.x % kClusterSize;
 }

@@ -42,14 +42,22 @@ SMF_DEVICE void gather_next(Gatherer &x, u32 stage) {
     });
 }
 
+// The blocks of a cluster take equal parts of a tile. These overlap where it does not divide, so none is empty.
+SMF_DEVICE RowTile own_part_of(RowTile tile) {
+    static_assert(kClusterSize <= 2, "only the second part is moved back");
+    const int rows = ceil_div(tile.rows, kClusterSize);
+    return {tile.first + cluster_rank() * (tile.rows - rows), tile.expert, u16(rows)};
+}
+
 // Calls load(piece, table) for each piece. One of no rows then tells the other warps to stop.
 template <class Schedule, class Load>
 SMF_DEVICE void produce_pieces(const Schedule &schedule, Load load) {
     const int thread = producer_index();
     TableRing tables = make_table_ring();
-    for (u32 index = blockIdx.x;; index += gridDim.x) {
+    for (u32 index = blockIdx.x / kClusterSize;; index += gridDim.x / kClusterSize) {
         const bool is_last = index >= schedule.count();
         Piece piece = is_last ? Piece{} : schedule[index];
+        piece.tile = own_part_of(piece.tile);
         if (schedule.store_if_absent(piece, thread, kProducers)) {
             continue;
         }

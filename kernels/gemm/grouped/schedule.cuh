@@ -58,7 +58,7 @@ static_assert(sizeof(PieceTable) == SMF_GROUPED_TABLE_BYTES(GEMM_TILE_M), "the p
 // kSharedBytes of shared memory from `SharedOffset` on.
 template <bool Split, int Threads, int SharedOffset>
 struct GroupedSchedule {
-    static constexpr int kRows = GEMM_TILE_M;
+    static constexpr int kRows = GEMM_TILE_M * GEMM_CLUSTER; // of a row tile, which a cluster shares
     static constexpr int kFewPairs = SMF_GROUPED_FEW_PAIRS(kRows, Threads);
     static constexpr int kSharedBytes = SMF_GROUPED_FEW_BYTES(kFewPairs);
 
@@ -101,7 +101,7 @@ struct GroupedSchedule {
     // Rows past the tile's last repeat it.
     SMF_DEVICE void list_rows(PieceTable &table, const RowTile &tile, int thread, int threads) const {
 #pragma unroll 1
-        for (int row = thread; row < kRows; row += threads) {
+        for (int row = thread; row < GEMM_TILE_M; row += threads) {
             const Pair pair = pair_at(tile, min(row, tile.rows - 1));
             table.x_offsets[row] =
                 pair.token() * sources.x_token_stride + call.x_row_of(pair) * sources.x_choice_stride;

@@ -55,12 +55,6 @@ struct Loader {
     }
 };
 
-#if GEMM_CLUSTER > 1
-#define CLUSTER __cluster_dims__(kClusterSize, 1, 1)
-#else
-#define CLUSTER
-#endif
-
 #if GEMM_SCALE_TILES
 #define X_PARAMETERS const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap x_scales
 #define X_MAPS x, x_scales
@@ -69,7 +63,7 @@ struct Loader {
 #define X_MAPS x, x
 #endif
 
-extern "C" __global__ void CLUSTER __launch_bounds__(kWarps *kWarpSize, 1)
+extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kWarps *kWarpSize, 1)
     SMF_ENTRY(GEMM_PARAMETERS, int width, X_PARAMETERS, TCGEN05_MAP_PARAMETERS) {
     const Problem p = GEMM_PROBLEM;
     const int warp = warp_index(), columns = kSwap || kScaleTiles > 0 ? kRowsB : width;

@@ -50,6 +50,15 @@ static SMF_DEVICE void load(const Piece &piece, Gatherer x, ScaleGatherer x_scal
     }
 }
 
+// cp.async can report only to its own block, so the odd one of a pair passes on each stage that it has filled.
+static SMF_DEVICE void relay(const Work &work, Ring &ring) {
+    for (int k = work.k_begin; k < work.k_end; k += kStageK, ring.advance()) {
+        ring.wait_full();
+        fence_proxy_async();
+        mbarrier_arrive_remote(ring.full_barrier(), 0);
+    }
+}
+
 static SMF_DEVICE void issue(const Problem &p) {
     Issuer issuer{chain_length(p), kRowsB};
     for (TableRing tables = make_table_ring();; tables.advance()) {
@@ -59,16 +68,20 @@ static SMF_DEVICE void issue(const Problem &p) {
             return;
         }
         mbarrier_arrive(tables.empty_barrier());
-        issuer.multiply(piece.work);
+        if (cluster_rank() == 0) {
+            issuer.multiply(piece.work);
+        } else {
+            relay(piece.work, issuer.ring);
+        }
     }
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, 1)
+extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kThreads, 1)
     SMF_ENTRY(GROUPED_PARAMETERS, SOURCE_PARAMETERS, const u8 *x_scales, TCGEN05_MAP_PARAMETERS) {
     const Call call = GROUPED_CALL;
     const int warp = warp_index();
     if (threadIdx.x == 0) {
-        make_ring().init(1 + kProducers, 1);
+        make_ring().init(1 + kProducers + (cluster_rank() == 0 ? kClusterSize - 1 : 0), 1);
         make_table_ring().init(1, kMathWarps + 1);
         tma_prefetch_map(w);
     }

@@ -18,11 +18,11 @@ SMF_DEVICE u32 w_scales_of(u32 stage) {
     return x_scales_of(stage) + kScaleBytesOfX;
 }
 
-// Loads into the ring's stage. Both blocks of a pair report to the even one, which issues the products.
+// Loads into the ring's stage. Both blocks of a dense pair report to the even one, which issues the products.
 template <class... Expert>
 SMF_DEVICE void load_box(const Ring &ring, u32 destination, const TensorMap &map, int column, int row,
                          Expert... expert) {
-    if constexpr (kClusterSize == 1) {
+    if constexpr (kClusterSize == 1 || GEMM_GROUPED) {
         tma_load(destination, map, ring.full_barrier(), column, row, expert...);
     } else {
         tma_load_for_pair(destination, map, in_even_block(ring.full_barrier()), column, row);

@@ -170,6 +170,7 @@ int smf_gemm_shared_bytes(const smf_gemm_tile *tile, const smf_problem *problem)
 int smf_gemm_register_blocks(const smf_gemm_tile *tile);
 int smf_gemm_resident_blocks(const smf_gemm_tile *tile, const smf_problem *problem);
 int smf_gemm_cluster_size(const smf_gemm_tile *tile);
+int smf_gemm_cluster_rows(const smf_gemm_tile *tile);
 /* Returns how many clusters the tile order visits along m before it steps along n. */
 int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem);
 

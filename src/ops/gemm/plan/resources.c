@@ -80,9 +80,13 @@ int smf_gemm_cluster_size(const smf_gemm_tile *tile) {
     return tile->paired ? 2 : 1;
 }
 
+int smf_gemm_cluster_rows(const smf_gemm_tile *tile) {
+    return tile->m * smf_gemm_cluster_size(tile);
+}
+
 /* The tiles in flight read least when they form a square of y. A power of two divides common row counts. */
 int smf_gemm_group_height(const smf_gemm_tile *tile, const smf_problem *problem) {
     double in_flight = (double)problem->device->sm_count * smf_gemm_resident_blocks(tile, problem);
-    double side = sqrt(in_flight * tile->m * tile->n) / (tile->m * smf_gemm_cluster_size(tile));
+    double side = sqrt(in_flight * tile->m * tile->n) / smf_gemm_cluster_rows(tile);
     return side > 1 ? 1 << lround(log2(side)) : 1;
 }

@@ -329,7 +329,7 @@ void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, s
     const char *staged = draft->route.workspace_bytes = route.input.workspace_bytes;
     if (staged)
         route.parts = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
-    const char *row_tiles = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d)", tile->m * smf_gemm_cluster_size(tile));
+    const char *row_tiles = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d)", smf_gemm_cluster_rows(tile));
     route.width =
         smf_gemm_width_expression(draft, tile, problem, strips_of(draft, shape, problem, row_tiles));
     smf_gemm_start_main(draft, shape, problem, kernel_kinds[tile->kernel].source)->grid[0] =

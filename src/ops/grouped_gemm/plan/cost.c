@@ -14,7 +14,8 @@ static const double lookup_delay = 1200; /* two dependent loads, before a block 
 /* Experts are not equally busy. These are the loads of equal shares of those in use, over the mean. */
 static const double loads[] = {0.55, 0.85, 1.15, 1.45};
 
-static smf_gemm_rows expected_rows(const smf_op_desc *op, int64_t tokens, int tile_rows) {
+static smf_gemm_rows expected_rows(const smf_op_desc *op, int64_t tokens, const smf_gemm_tile *tile) {
+    int tile_rows = smf_gemm_cluster_rows(tile);
     smf_gemm_rows rows = {.count = (double)tokens * op->top_k, .matrices = op->experts};
     if (op->grouping == SMF_GROUPING_BY_HEAD) {
         rows.tiles = rows.matrices * (double)smf_ceil_div(tokens, tile_rows);
@@ -25,6 +26,7 @@ static smf_gemm_rows expected_rows(const smf_op_desc *op, int64_t tokens, int ti
             rows.tiles += ceil(rows.count / rows.matrices * loads[i] / tile_rows);
         rows.tiles = round(rows.tiles * rows.matrices / (double)shares);
     }
+    rows.tiles *= smf_gemm_cluster_size(tile);
     rows.in_tile = rows.count / rows.tiles;
     return rows;
 }
@@ -41,7 +43,7 @@ static double sorting_clocks(const smf_gemm_tile *tile, const smf_op_desc *op, i
 double smf_grouped_cost(const smf_variant *variant, const smf_problem *problem,
                         const smf_workload *workload) {
     const smf_gemm_shape *shape = variant->shape;
-    smf_gemm_rows rows = expected_rows(problem->op, workload->rows, shape->tile.m);
+    smf_gemm_rows rows = expected_rows(problem->op, workload->rows, &shape->tile);
     double clocks =
         smf_gemm_clocks(shape, problem, rows) + sorting_clocks(&shape->tile, problem->op, workload->rows);
     return clocks / smf_clock_rate(problem);

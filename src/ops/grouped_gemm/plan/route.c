@@ -51,8 +51,9 @@ static smf_expression reserve(smf_draft *draft, smf_expression bytes) {
 static void add_sort(grouped_route *route) {
     smf_draft *draft = route->draft;
     const smf_gemm_tile *tile = &route->shape->tile;
+    int rows = smf_gemm_cluster_rows(tile);
     route->row_tiles =
-        SMF_DRAFT_TEXT(draft, "((" PAIRS " + min(experts + 1, " PAIRS ") * %d) / %d)", tile->m - 1, tile->m);
+        SMF_DRAFT_TEXT(draft, "((" PAIRS " + min(experts + 1, " PAIRS ") * %d) / %d)", rows - 1, rows);
     smf_expression pairs = reserve(draft, SMF_DRAFT_TEXT(draft, PAIRS " * %d", SMF_GROUPED_PAIR_BYTES));
     smf_expression tiles =
         reserve(draft, SMF_DRAFT_TEXT(draft, "(%s + 1) * %d", route->row_tiles, SMF_GROUPED_TILE_BYTES));
@@ -64,7 +65,7 @@ static void add_sort(grouped_route *route) {
     launch->dependent_launch = route->problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
     launch->when = SMF_DRAFT_TEXT(draft, "tokens > %d", smf_grouped_few_tokens(tile, route->problem->op));
     launch->grid[0] = SMF_DRAFT_TEXT(draft, "min(ceil_div(" PAIRS ", %d), %d)", SORT_SLICE, MOST_SORT_BLOCKS);
-    smf_draft_arguments(draft, PAIRS "; experts; top_k; %d; expert_ids; %s; %s", tile->m, pairs, tiles);
+    smf_draft_arguments(draft, PAIRS "; experts; top_k; %d; expert_ids; %s; %s", rows, pairs, tiles);
     route->sorted = SMF_DRAFT_TEXT(draft, "%s * (%s); %s", pairs, launch->when, tiles);
 }
 
@@ -175,7 +176,7 @@ void smf_grouped_describe(const smf_variant *variant, const smf_problem *problem
         draft,
         problem,
         shape,
-        .row_tiles = SMF_DRAFT_TEXT(draft, "experts * ceil_div(tokens, %d)", shape->tile.m),
+        .row_tiles = SMF_DRAFT_TEXT(draft, "experts * ceil_div(tokens, %d)", smf_gemm_cluster_rows(&shape->tile)),
         .sorted = "0; 0",
         .x = "x; x_token_stride; x_choice_stride",
         .x_rows = "x_rows",

@@ -47,8 +47,11 @@ Test(plan, strict_turns_warnings_into_failure) {
 }
 
 Test(plan, datacentre_blackwell_says_what_serves_it_and_passes_strict) {
-    ASSERT_CONTAINS(output_of("smforge plan " LLAMA_PROFILE " --target b200 --strict"),
-                    "note: served by mma.sync");
+    scratch_file("p.yaml", "ops: [{name: dense, gemm: {n: 64, k: 64}}, "
+                           "{name: packed, gemm: {n: 64, k: 64, weight_format: int4}}]");
+    ASSERT_CONTAINS(output_of("smforge plan p.yaml --target b200 --strict"),
+                    "note: served by mma.sync, well below the peak of tcgen05 in prefill: packed\n");
+    ASSERT_CONTAINS(output_of("smforge plan p.yaml --target vr200 --strict"), "in prefill: dense, packed\n");
 }
 
 Test(plan, opens_with_a_summary_that_fits_a_screen) {

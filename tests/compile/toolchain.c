@@ -51,6 +51,24 @@ Test(toolchain, the_target_and_min_driver_pick_among_those_installed) {
     cr_assert_eq(version_for(root, SMF_CC_SM110, 12040), 13000, "no older driver knows the card");
 }
 
+Test(toolchain, code_for_a_family_prefers_an_nvrtc_that_has_families) {
+    install("12.8", "both/lib64");
+    install("12.9", "both/nvidia/cuda_nvrtc/lib");
+    const char *const paths[] = {scratch_path("both"), stand_in("12.8")};
+    for (int i = 0; i < 2; i++) {
+        smf_toolchain toolchain;
+        smf_nvrtc_need need;
+        smf_nvrtc *nvrtc = NULL;
+        cr_assert_eq(version_for(paths[i], SMF_CC_SM100, 12080), 12080);
+        ASSERT_OK(smf_nvrtc_need_of(SMF_CC_SM100, 12080, &need, &error));
+        need.is_family_specific = true;
+        ASSERT_OK(smf_toolchain_find(paths[i], &toolchain, &error));
+        ASSERT_OK(smf_toolchain_choose(&toolchain, &need, &nvrtc, &error));
+        cr_assert_eq(nvrtc->version, i == 0 ? 12090 : 12080);
+        smf_toolchain_release(&toolchain);
+    }
+}
+
 Test(toolchain, a_mismatch_names_the_cure) {
     ASSERT_FAILS(choose(stand_in("12.4"), SMF_CC_SM120, 0, NULL), SMF_ERROR_COMPILER,
                  "sm_120 needs NVRTC 12.8 or later; found only 12.4 at ");

@@ -130,6 +130,7 @@ static void check_prefill(const char *device) {
 Test(slow_grouped, prefill_multiplies_no_padding_and_writes_whole_sectors) {
     check_prefill("a100");
     check_prefill("h100");
+    check_prefill("b200");
 }
 
 /* The last of three experts starts 6 GiB after the first. Only it is ever written, so the rest cost no
@@ -173,4 +174,5 @@ static void check_far_expert(const char *device) {
 Test(slow_grouped, an_expert_may_lie_beyond_4_gib) {
     check_far_expert("a100");
     check_far_expert("h100");
+    check_far_expert("b200");
 }

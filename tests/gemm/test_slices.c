@@ -66,6 +66,11 @@ Test(slow_slices, so_it_has_with_wgmma) {
     assert_slice_keeps_its_bits("h100", "bf16");
 }
 
+/* There the slice's tiles are narrower than the whole's. */
+Test(slow_slices, so_it_has_with_tcgen05) {
+    assert_slice_keeps_its_bits("b200", "bf16");
+}
+
 Test(slow_slices, so_it_has_in_fp8) {
     assert_slice_keeps_its_bits("l4", "fp8");
 }

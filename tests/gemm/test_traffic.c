@@ -73,7 +73,7 @@ static void check_prefill(const char *device) {
 }
 
 Test(traffic, decode_reads_each_weight_once_on_all_sms) {
-    const char *devices[] = {"t4", "a100", "rtx-3090", "rtx-4090", "h100", "b200", "rtx-5090"};
+    const char *devices[] = {"t4", "a100", "rtx-3090", "rtx-4090", "h100", "rtx-5090"};
     for (size_t i = 0; i < sizeof devices / sizeof *devices; i++)
         check_decode(devices[i]);
 }

@@ -146,8 +146,10 @@ Test(slow_variants, sm_90_fp8) {
     check_variants("h100", "fp8", "");
 }
 
+/* Apart, since the simulator may give the two instructions the same bits. */
 Test(slow_variants, sm_100_fp8) {
-    check_variants("b200", "fp8", "");
+    check_variants("b200", "fp8", "'*tcgen05*'");
+    check_variants("b200", "fp8", "'*plain*', 'gemm_mma*', '*_tma_*'");
 }
 
 Test(slow_variants, sm_120) {

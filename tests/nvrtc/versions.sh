@@ -40,6 +40,9 @@ refuses() {
 test "$(SMFORGE_NVRTC=$installs/wheel-12 build base.yaml --target 75,90,120)" = "12.9 12.9 12.9"
 "$smforge" verify e
 "$smforge" check e --device t4@535.183.01,h100@550,rtx-5090@570
+test "$(SMFORGE_NVRTC=$installs/wheel-12 build small.yaml --target 100)" = 12.9
+"$smforge" verify e
+"$smforge" check e --device b200@570,b300@575
 test "$(SMFORGE_NVRTC=$installs/conda-12 build base.yaml --target 86)" = 12.4
 "$smforge" verify e
 test "$(SMFORGE_NVRTC=$installs/wheel-13 build small.yaml --target 86)" = 13.0

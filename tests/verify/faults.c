@@ -76,6 +76,38 @@ Test(faults, gemm_on_wgmma) {
                   "gemm_wgmma_*_s[0-9]", faults);
 }
 
+#define ACCUMULATORS "gemm/tcgen05/accumulators.cuh"
+#define ISSUER "gemm/tcgen05/issuer.cuh"
+
+Test(slow_faults, gemm_on_tcgen05) {
+    static const fault faults[] = {
+        {"an accumulator refilled before it is drained", "*_pair", ISSUER, "sums\\.wait_drained\\(\\);", "",
+         "execution", "tensor-memory race|mbarrier"},
+        {"a pair that waits for one block's warps", "*_pair", ACCUMULATORS, "kMathWarps \\* kClusterSize",
+         "kMathWarps", "execution", "tensor-memory race|mbarrier|deadlock"},
+        {"both blocks of a pair load one half of w", "*_pair", "gemm/tcgen05/operands.cuh",
+         "n0 \\+ cluster_rank\\(\\)", "n0 + 0", "accuracy", WRONG_VALUE},
+        {"a narrowed tile that stores all its lanes", "*_16x64x*", "gemm/tcgen05/dense.cu",
+         "min\\(n, work\\.n0 \\+ width\\)", "n", "accuracy", WRONG_VALUE "|never written"},
+    };
+    EXPECT_CAUGHT("targets: sm_100\ndtype: f16\ntokens: {max: 300}\nops: [{name: op, gemm: {n: 1032, k: 128}}]",
+                  "*_16x64x* *_pair", faults);
+}
+
+Test(slow_faults, gemm_on_tcgen05_with_scales) {
+    static const fault faults[] = {
+        {"shared columns given back before they are drained", "*_pair", "gemm/tcgen05/drain.cuh",
+         "kRounds - shared_rounds", "0", "execution", "tensor-memory race"},
+        {"the scales of the first product for all", "*_pair", ISSUER,
+         "slice \\* kScaleTiles % SMF_SCALE_TILE_GROUPS", "0", "accuracy", WRONG_VALUE},
+        {"a narrow tile with its neighbour's scales", "*_128x64x*", ISSUER, " \\+ skipped", "", "accuracy",
+         WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_100\ndtype: f16\ntokens: {max: 300}\nops: [{name: op, gemm: {n: 1032, k: 256, "
+                  "weight_format: mxfp4, activation_scales: mxfp4}}]",
+                  "*_128x64x* *_128x256x*_pair", faults);
+}
+
 Test(slow_faults, gemm_in_fp8) {
     static const fault faults[] = {
         {"one scale for all tokens", "gemm_fold_*", "gemm/epilogue.cuh", "scale_row\\(min\\(place\\(i\\)\\.x",

@@ -81,7 +81,8 @@ static bool is_new(verify_cases *cases, const smf_route *route, int64_t n, int64
 }
 
 static void add_tile_edges(verify_cases *cases, const smf_route *route) {
-    int64_t m = verify_sizes_of(route->boundaries.rows, DEFAULT_TILE).at[0];
+    verify_sizes rows = verify_sizes_of(route->boundaries.rows, DEFAULT_TILE);
+    int64_t m = verify_sizes_last(&rows);
     int64_t n = verify_sizes_of(route->boundaries.columns, DEFAULT_TILE).at[0];
     verify_sizes depths = verify_sizes_of(route->boundaries.depth, DEFAULT_TILE);
     int64_t k = depths.at[0], deepest = verify_sizes_last(&depths);

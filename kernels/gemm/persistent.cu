@@ -50,7 +50,7 @@ static SMF_DEVICE void consume(const Problem &p, WarpPlace warp, Stores stores) 
 }
 
 extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__((kMathWarps + kProducerWarps) * kWarpSize,
-                                                     GEMM_BLOCKS_PER_SM)
+                                                               GEMM_BLOCKS_PER_SM)
     SMF_ENTRY(GEMM_PARAMETERS, const __grid_constant__ TensorMap x, GEMM_MAP_PARAMETERS OUTPUT_PARAMETER) {
     const Problem p = GEMM_PROBLEM;
     const int warp = warp_index();

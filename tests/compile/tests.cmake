@@ -1,4 +1,4 @@
-foreach(version 11.8 12.0 12.4 12.9 13.0)
+foreach(version 11.8 12.0 12.4 12.8 12.9 13.0)
   string(REPLACE "." ";MINOR=" defines "MAJOR=${version}")
   add_library(nvrtc-stand-in-${version} MODULE compile/stand_in/nvrtc.c)
   target_compile_definitions(nvrtc-stand-in-${version} PRIVATE ${defines})

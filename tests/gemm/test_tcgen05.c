@@ -41,7 +41,8 @@ static void expect_only(const char *target, const char *keys, smf_mma_kind mma) 
 
 Test(tcgen05, serves_every_row_count_of_the_formats_that_it_multiplies) {
     static const char *const targets[] = {"sm_100", "sm_103", "sm_110"};
-    static const char *const formats[] = {"", ", dtype: f16", ", dtype: fp8", FP8, FP8_BLOCKS, NVFP4, MXFP4, MXFP8};
+    static const char *const formats[] = {"",         ", dtype: f16", ", dtype: fp8", FP8,
+                                          FP8_BLOCKS, NVFP4,          MXFP4,          MXFP8};
     for (size_t t = 0; t < SMF_COUNT_OF(targets); t++)
         for (size_t f = 0; f < SMF_COUNT_OF(formats); f++)
             expect_only(targets[t], formats[f], SMF_MMA_TCGEN05);
@@ -52,9 +53,10 @@ Test(tcgen05, the_rest_keeps_to_portable_mma_sync) {
     expect_only("sm_100", ", weight_format: int8, activation_scales: token", SMF_MMA_WARP);
     expect_only("sm_107", NVFP4, SMF_MMA_WARP);
     /* Thor before CUDA 13 takes the target sm_100, but is not of its family. */
-    scratch_file("thor.json", run_command("smforge --sim thor probe --backend cuda --json | sed -E "
-                                          "'s/(_major\": )11/\\110/; s/(_minor\": )0/\\11/; s/sm_110/sm_101/'")
-                                  .out);
+    scratch_file("thor.json",
+                 run_command("smforge --sim thor probe --backend cuda --json | sed -E "
+                             "'s/(_major\": )11/\\110/; s/(_minor\": )0/\\11/; s/sm_110/sm_101/'")
+                     .out);
     expect_only("thor.json", "", SMF_MMA_WARP);
 }
 
@@ -87,7 +89,8 @@ static counted count(const gemm_rig *rig, size_t index, int64_t m) {
     smf_error error;
     const smf_op *op = smf_op_at(rig->context, index);
     const smf_op_desc *desc = &smf_op_plan_of(op)->desc;
-    const void *w = device_bytes(rig, desc->weight_format ? smf_op_packed_bytes(op) : (size_t)(2 * desc->n * desc->k));
+    const void *w =
+        device_bytes(rig, desc->weight_format ? smf_op_packed_bytes(op) : (size_t)(2 * desc->n * desc->k));
     smf_gemm_args args = {sizeof args, .m = m, .x = device_bytes(rig, (size_t)(2 * m * desc->k)),
                           .y = device_bytes(rig, (size_t)(2 * m * desc->n))};
     *(desc->weight_format ? &args.packed : &args.w) = w;
@@ -103,7 +106,8 @@ static counted count(const gemm_rig *rig, size_t index, int64_t m) {
     for (size_t i = 0; i < result.launch->traffic_count; i++)
         if (result.launch->traffic[i].address == (uintptr_t)w)
             result.weights = result.launch->traffic[i];
-    cr_expect_eq(result.launch->total.shared_bank_conflicts, 0, "%s has bank conflicts", result.launch->kernel);
+    cr_expect_eq(result.launch->total.shared_bank_conflicts, 0, "%s has bank conflicts",
+                 result.launch->kernel);
     cr_expect_eq(result.launch->total.local_bytes, 0, "%s spills", result.launch->kernel);
     return result;
 }
@@ -122,7 +126,8 @@ Test(tcgen05, decode_reads_each_weight_once_on_all_sms) {
         cr_expect(blocks >= 0.96 * sm_count && blocks <= (uint32_t)sm_count, "%u blocks", blocks);
         cr_expect_eq(decode.weights.unique_read_bytes, bytes);
         cr_expect_lt(decode.weights.read_bytes - bytes, decode.weights.read_bytes / blocks);
-        cr_expect_eq(decode.launch->total.global_read_sectors * SECTOR_BYTES, decode.launch->total.global_read_bytes);
+        cr_expect_eq(decode.launch->total.global_read_sectors * SECTOR_BYTES,
+                     decode.launch->total.global_read_bytes);
     }
     rig_close(&rig);
 }
@@ -138,13 +143,14 @@ static void check_prefill(const char *keys, int value_bits, uint64_t chains) {
     const smf_sim_counters *total = &prefill.launch->total;
     const char *kernel = prefill.launch->kernel;
     cr_expect_eq(total->mma_products, values * SHORT_K, "%s multiplies padding", kernel);
-    cr_expect_eq(total->mma_products / total->mma_instructions, (uint64_t)(PAIR_SIDE * PAIR_SIDE * 256 / value_bits),
-                 "%s has small products", kernel);
+    cr_expect_eq(total->mma_products / total->mma_instructions,
+                 (uint64_t)(PAIR_SIDE * PAIR_SIDE * 256 / value_bits), "%s has small products", kernel);
     cr_expect_eq(total->tensor_memory_read_bytes, values * sizeof(float) * chains, "%s", kernel);
     cr_expect_eq(total->global_write_bytes, 2 * values, "%s", kernel);
     cr_expect_eq(total->global_write_sectors * SECTOR_BYTES, total->global_write_bytes, "%s", kernel);
     if (!*keys) /* packed weights share their allocation with the scales */
-        cr_expect_eq(prefill.weights.read_bytes, side / PAIR_SIDE * side * SHORT_K * 2, "%s does not share w", kernel);
+        cr_expect_eq(prefill.weights.read_bytes, side / PAIR_SIDE * side * SHORT_K * 2, "%s does not share w",
+                     kernel);
     rig_close(&rig);
 }
 

@@ -90,8 +90,9 @@ Test(slow_faults, gemm_on_tcgen05) {
         {"a narrowed tile that stores all its lanes", "*_16x64x*", "gemm/tcgen05/dense.cu",
          "min\\(n, work\\.n0 \\+ width\\)", "n", "accuracy", WRONG_VALUE "|never written"},
     };
-    EXPECT_CAUGHT("targets: sm_100\ndtype: f16\ntokens: {max: 300}\nops: [{name: op, gemm: {n: 1032, k: 128}}]",
-                  "*_16x64x* *_pair", faults);
+    EXPECT_CAUGHT(
+        "targets: sm_100\ndtype: f16\ntokens: {max: 300}\nops: [{name: op, gemm: {n: 1032, k: 128}}]",
+        "*_16x64x* *_pair", faults);
 }
 
 Test(slow_faults, gemm_on_tcgen05_with_scales) {

@@ -42,7 +42,8 @@ SMF_DEVICE void gather_next(Gatherer &x, u32 stage) {
     });
 }
 
-// The blocks of a cluster take equal parts of a tile. These overlap where it does not divide, so none is empty.
+// The blocks of a cluster take equal parts of a tile. These overlap where it does not divide, so none is
+// empty.
 SMF_DEVICE RowTile own_part_of(RowTile tile) {
     static_assert(kClusterSize <= 2, "only the second part is moved back");
     const int rows = ceil_div(tile.rows, kClusterSize);

@@ -50,7 +50,8 @@ static SMF_DEVICE void load(const Piece &piece, Gatherer x, ScaleGatherer x_scal
     }
 }
 
-// cp.async can report only to its own block, so the odd one of a pair passes on each stage that it has filled.
+// cp.async can report only to its own block, so the odd one of a pair passes on each stage that it has
+// filled.
 static SMF_DEVICE void relay(const Work &work, Ring &ring) {
     for (int k = work.k_begin; k < work.k_end; k += kStageK, ring.advance()) {
         ring.wait_full();

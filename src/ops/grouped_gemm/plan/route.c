@@ -176,7 +176,8 @@ void smf_grouped_describe(const smf_variant *variant, const smf_problem *problem
         draft,
         problem,
         shape,
-        .row_tiles = SMF_DRAFT_TEXT(draft, "experts * ceil_div(tokens, %d)", smf_gemm_cluster_rows(&shape->tile)),
+        .row_tiles =
+            SMF_DRAFT_TEXT(draft, "experts * ceil_div(tokens, %d)", smf_gemm_cluster_rows(&shape->tile)),
         .sorted = "0; 0",
         .x = "x; x_token_stride; x_choice_stride",
         .x_rows = "x_rows",

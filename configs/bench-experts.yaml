@@ -1,6 +1,6 @@
 # Experts beside dense GEMMs of one expert's shape, for `smforge bench`. Their sizes are those of Qwen3-30B-A3B,
 # Mixtral 8x7B, gpt-oss-20b and one of DeepSeek V3's eight ranks.
-targets: [sm_80, sm_89, sm_90, sm_120]
+targets: [sm_80, sm_89, sm_90, sm_100, sm_120]
 dtype: bf16
 tokens: {max: 8192, opt: [1, 16, 2048]}
 ops:

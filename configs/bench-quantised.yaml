@@ -1,5 +1,5 @@
 # Quantised operations beside dense ones of the same shape, for `smforge bench`: Llama 3 8B's mlp_up and attention.
-targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_120]
+targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_100, sm_120]
 dtype: bf16
 tokens: {max: 2048, opt: [1, 16, 2048]}
 context: 131072

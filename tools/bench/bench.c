@@ -139,6 +139,25 @@ static smf_status enter_sizes(run *current, heat *race, const bench_case *item, 
     return enter_op(current, race, &race->launcher, &race->works[race->work_count - 1], name, error);
 }
 
+/* cuBLASLt has scales by token and channel on sm_90 alone. Elsewhere it gets none, and a type with the range
+ * for such sums. */
+static smf_status enter_fp8_peer(run *current, heat *race, const bench_case *item, smf_error *error) {
+    const smf_op_desc *op = item->desc;
+    if (!current->gemm_peer.peer)
+        return SMF_OK;
+    bool has_scales = smf_device_cc(&current->rig->device) == SMF_CC_SM90;
+    smf_op_desc fp8 = {.kind = SMF_OP_GEMM,
+                       .input_dtype = SMF_DTYPE_FP8_E4M3,
+                       .weight_dtype = SMF_DTYPE_FP8_E4M3,
+                       .output_dtype = has_scales ? op->output_dtype : SMF_DTYPE_BF16,
+                       .scales = has_scales ? SMF_SCALES_TOKEN_CHANNEL : SMF_SCALES_NONE,
+                       .n = op->n,
+                       .k = op->k};
+    if (op->weight_format || !has_scales)
+        SMF_TRY(add_work(current, race, &fp8, &item->sizes, error));
+    return enter_peer(current, &current->gemm_peer, race, error);
+}
+
 /* cuBLASLt gets x quantised already, so its time leaves out the quantising that ours includes. */
 static smf_status enter_quantised_peer(run *current, heat *race, const bench_case *item, smf_error *error) {
     const smf_op_desc *op = item->desc;
@@ -146,17 +165,9 @@ static smf_status enter_quantised_peer(run *current, heat *race, const bench_cas
         return enter_peer(current, &current->pytorch_peer, race, error);
     if (op->packing == SMF_PACKING_TILES)
         return enter_peer(current, &current->gemm_peer, race, error);
-    if (op->packing != SMF_PACKING_ROWS || op->weight_format == SMF_WEIGHTS_INT8 || !current->gemm_peer.peer)
+    if (op->packing != SMF_PACKING_ROWS || op->weight_format == SMF_WEIGHTS_INT8)
         return SMF_OK;
-    smf_op_desc fp8 = {.kind = SMF_OP_GEMM,
-                       .input_dtype = SMF_DTYPE_FP8_E4M3,
-                       .weight_dtype = SMF_DTYPE_FP8_E4M3,
-                       .output_dtype = op->output_dtype,
-                       .scales = SMF_SCALES_TOKEN_CHANNEL,
-                       .n = op->n,
-                       .k = op->k};
-    SMF_TRY(add_work(current, race, &fp8, &item->sizes, error));
-    return enter_peer(current, &current->gemm_peer, race, error);
+    return enter_fp8_peer(current, race, item, error);
 }
 
 /* Whether the operations differ only in that the second one's weights or cache are in its input type. */
@@ -210,6 +221,8 @@ static smf_status enter_baseline(run *current, heat *race, const bench_case *ite
     bench_sizes sizes = item->sizes;
     switch (item->section) {
     case BENCH_GEMM:
+        if (current->rig->is_gpu && item->desc->input_dtype == SMF_DTYPE_FP8_E4M3)
+            return enter_fp8_peer(current, race, item, error);
         return item->desc->weight_format ? enter_quantised_peer(current, race, item, error)
                                          : enter_peer(current, &current->gemm_peer, race, error);
     case BENCH_ROWS: return SMF_OK;

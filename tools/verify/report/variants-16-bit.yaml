@@ -1,5 +1,5 @@
 # With `build --every-variant`: every 16-bit kernel variant, on one target of each kind of code.
-targets: [sm_75, sm_80, sm_90, sm_120]
+targets: [sm_75, sm_80, sm_90, sm_100, sm_120]
 dtype: bf16
 prefix_continuation_bit_exact: false
 tokens: {max: 1024}

@@ -1,5 +1,5 @@
 # With `build --every-variant`: every fp8 kernel variant.
-targets: [sm_89, sm_90, sm_120]
+targets: [sm_89, sm_90, sm_100, sm_120]
 dtype: fp8
 require: [fp8]
 prefix_continuation_bit_exact: false

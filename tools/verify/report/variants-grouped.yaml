@@ -1,5 +1,5 @@
 # With `build --every-variant`: the grouped GEMM's variants, for each way of reading x and of multiplying.
-targets: [sm_75, sm_89, sm_90]
+targets: [sm_75, sm_89, sm_90, sm_100]
 dtype: bf16
 overrides: {sm_75: {dtype: f16}}
 prefix_continuation_bit_exact: false

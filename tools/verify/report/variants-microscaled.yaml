@@ -1,5 +1,5 @@
 # With `build --every-variant`: NVFP4, MXFP4 and MXFP8 with x quantised too, dense and grouped.
-targets: [sm_120]
+targets: [sm_100, sm_120]
 dtype: bf16
 prefix_continuation_bit_exact: false
 tokens: {max: 512}

@@ -1,5 +1,5 @@
 # With `build --every-variant`: every format of quantised weights.
-targets: [sm_75, sm_86, sm_89, sm_90, sm_120]
+targets: [sm_75, sm_86, sm_89, sm_90, sm_100, sm_120]
 dtype: bf16
 overrides: {sm_75: {dtype: f16}}
 prefix_continuation_bit_exact: false

@@ -203,14 +203,14 @@ def modelopt(model: Any, folder: Path, recipe: str, has_fp8_cache: bool = False)
     return weights
 
 
-def _stacks(model: Any) -> dict[str, Tensor]:
+def stacks(model: Any) -> dict[str, Tensor]:
     return {name: x for name, x in model.named_parameters() if x.dim() == 3}
 
 
-def _save_stacks(model: Any, folder: Path, stored: dict[str, Tensor], settings: object) -> None:
+def save_stacks(model: Any, folder: Path, stored: dict[str, Tensor], settings: object) -> None:
     model.config.architectures, model.config.quantization_config = [type(model).__name__], settings
     model.config.save_pretrained(folder)
-    state = {name: x for name, x in model.state_dict().items() if name not in _stacks(model)}
+    state = {name: x for name, x in model.state_dict().items() if name not in stacks(model)}
     state = {name: x.contiguous() for name, x in (state | stored).items()}
     save_file(state, folder / "model.safetensors", {"format": "pt"})
 
@@ -218,12 +218,12 @@ def _save_stacks(model: Any, folder: Path, stored: dict[str, Tensor], settings: 
 def fp8_stacks(model: Any, folder: Path) -> Weights:
     """As Mistral Small 4 stores its experts: stacked, with a scale for each."""
     stored, weights = {}, {}
-    for name, stack in _stacks(model).items():
+    for name, stack in stacks(model).items():
         scales = stack.float().abs().amax((1, 2), keepdim=True) / 448
         stored[name], stored[f"{name}_scale_inv"] = (stack / scales).to(torch.float8_e4m3fn), scales
         stored[f"{name}_activation_scale"] = 0.02 + scales.flatten()
         weights[name] = stored[name].float() * scales
-    _save_stacks(model, folder, stored, {"quant_method": "fp8", "activation_scheme": "static"})
+    save_stacks(model, folder, stored, {"quant_method": "fp8", "activation_scheme": "static"})
     return weights
 
 
@@ -232,14 +232,14 @@ def mxfp4_stacks(model: Any, folder: Path) -> Weights:
     from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
     stored, weights = {}, {}
-    for name, stack in _stacks(model).items():
+    for name, stack in stacks(model).items():
         experts, k, n = stack.shape
         blocks = stored[f"{name}_blocks"] = torch.randint(256, (experts, n, k // 32, 16), dtype=torch.uint8)
         scales = stored[f"{name}_scales"] = torch.randint(120, 123, (experts, n, k // 32), dtype=torch.uint8)
         weights[name] = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
         model.get_parameter(f"{name}_bias").normal_(std=0.2)
     skipped = ["model.layers.*.self_attn", "model.layers.*.mlp.router", "model.embed_tokens", "lm_head"]
-    _save_stacks(model, folder, stored, {"quant_method": "mxfp4", "modules_to_not_convert": skipped})
+    save_stacks(model, folder, stored, {"quant_method": "mxfp4", "modules_to_not_convert": skipped})
     return weights
 
 
@@ -248,7 +248,7 @@ def _apart(make_model: Callable[[], Any], names: str = "gate_proj up_proj down_p
 
     def made() -> Any:
         model = make_model()
-        for name in {name.rpartition(".")[0] for name in _stacks(model)}:
+        for name in {name.rpartition(".")[0] for name in stacks(model)}:
             stack, experts = model.get_submodule(name), nn.ModuleList()
             for up, down in zip(stack.gate_up_proj, stack.down_proj, strict=True):
                 experts.append(nn.ModuleDict())
@@ -308,7 +308,7 @@ SMALL = {
 }
 _STACKED = {"num_key_value_heads": 2, "head_dim": 32, "num_local_experts": 6, "num_experts_per_tok": 2}
 GPT_OSS = _STACKED | {"intermediate_size": 128}
-_LLAMA4 = _STACKED | {"intermediate_size": 64, "intermediate_size_mlp": 64}  # so gate_up_proj is square
+LLAMA4 = _STACKED | {"intermediate_size": 64, "intermediate_size_mlp": 64}  # so gate_up_proj is square
 _WIDE_EXPERTS = _small("qwen3_moe", head_dim=64, moe_intermediate_size=128)
 # One layer's experts in two formats, whose gates are dense. The other's are all in a third.
 _MIXED_EXPERTS = {
@@ -319,7 +319,7 @@ _MIXED_EXPERTS = {
 EXPERTS = {
     "fp8-block-experts": (_apart(_WIDE_EXPERTS), fp8),
     "fp8-stacks": (_WIDE_EXPERTS, fp8_stacks),
-    "fp8-transposed-stacks": (_small("llama4_text", **_LLAMA4), fp8_stacks),
+    "fp8-transposed-stacks": (_small("llama4_text", **LLAMA4), fp8_stacks),
     "mxfp4-stacks": (_small("gpt_oss", **GPT_OSS), mxfp4_stacks),
     "awq-experts": (_apart(_small("mixtral", intermediate_size=128), "w1 w3 w2"), awq),
     "gptq-act-order-experts": (

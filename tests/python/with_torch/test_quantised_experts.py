@@ -7,8 +7,17 @@ import pickle
 import pytest
 import torch
 import transformers
-from models import assert_same_bits, in_chunks, packed, tokens
-from quantisers import DEQUANTISED, EXPERTS, changed_copy, stored_tensors, written
+from models import assert_same_bits, in_chunks, make, packed, tokens
+from quantisers import (
+    DEQUANTISED,
+    EXPERTS,
+    LLAMA4,
+    changed_copy,
+    save_stacks,
+    stacks,
+    stored_tensors,
+    written,
+)
 
 import smforge
 from smforge.transformers import from_pretrained, patch
@@ -62,6 +71,54 @@ def test_the_experts_stay_packed_and_compute_what_their_package_dequantises(fold
     assert_same_bits(model(**packed([IDS[7:], IDS])).logits[0, -len(IDS) :], whole)
     held = sum(x.nbytes for x in model.parameters())
     assert held <= 1.3 * sum(x.nbytes for x in stored_tensors(folder / name).values())
+
+
+_FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+_NEMOTRON = {
+    "layers_block_type": ["attention", "moe"],
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "moe_intermediate_size": 48,
+    "moe_shared_expert_intermediate_size": 80,
+}
+
+
+def _granites(name, stack):
+    block, _, last = name.partition(".experts.")
+    return {f"{block}.{'output' if last == 'down_proj' else 'input'}_linear": stack}
+
+
+def _apart(name, stack):
+    experts, _, last = name.rpartition(".")
+    parts = ("gate_proj", "up_proj") if last == "gate_up_proj" else (last,)
+    return {
+        f"{experts}.{expert}.{part}": rows
+        for expert, matrix in enumerate(stack)
+        for part, rows in zip(parts, matrix.chunk(len(parts)), strict=True)
+    }
+
+
+@pytest.mark.parametrize(
+    ("family", "changes", "modules_of"),
+    [
+        ("granitemoeshared", {}, _granites),
+        ("llama4_text", LLAMA4, lambda name, stack: _apart(name, stack.mT)),
+        ("nemotron_h", _NEMOTRON, _apart),
+    ],
+)
+@torch.no_grad()
+def test_other_names_on_disk(tmp_path, family, changes, modules_of):
+    model, stored = make(family, **changes), {}
+    for name, stack in stacks(model).items():
+        for module, weights in modules_of(name, stack).items():
+            scale = weights.abs().amax((-2, -1), keepdim=True) / 448
+            codes = (weights / scale).to(torch.float8_e4m3fn)
+            stored |= {f"{module}.weight": codes, f"{module}.weight_scale": scale}
+            weights.copy_(codes.float() * scale)
+    save_stacks(model, tmp_path, stored, _FP8)
+    loaded, report = from_pretrained(tmp_path, output_loading_info=True)
+    assert not report["unexpected_keys"]
+    assert relative_error(loaded(IDS[None]).logits, model(IDS[None], use_cache=False).logits) < 1e-5
 
 
 def test_a_quantised_model_trains_its_router_and_can_be_copied_and_compiled(folder):

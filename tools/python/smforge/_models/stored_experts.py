@@ -174,8 +174,8 @@ def _checked(layer: Layer, n: int, k: int) -> Layer:
     for name, tensor in layer.items():
         if not name.endswith(".weight") or tensor.shape != (n, k):
             raise InputError(
-                f"{name} has the shape {list(tensor.shape)}, where a weight of [{n}, {k}] alone belongs; check "
-                "that the config is this checkpoint's"
+                f"{name} has the shape {list(tensor.shape)}, where a weight of [{n}, {k}] alone belongs; "
+                "check that the config is this checkpoint's"
             )
     return layer
 

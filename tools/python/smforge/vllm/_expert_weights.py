@@ -105,8 +105,8 @@ def create_by_rows(create_model: Callable[[], nn.Module], stored: Stored, parall
     def method(_layer: object, prefix: str, _quantisation: object, moe: Any) -> _Method:
         if parallel.enable_expert_parallel or parallel.enable_eplb or parallel.data_parallel_size > 1:
             raise UnsupportedError(
-                "smforge cannot serve expert parallelism, or experts under data parallelism, since a sum across "
-                "ranks changes the bits; use tensor parallelism alone, or unset SMFORGE_VLLM"
+                "smforge cannot serve expert parallelism, or experts under data parallelism, since a sum "
+                "across ranks changes the bits; use tensor parallelism alone, or unset SMFORGE_VLLM"
             )
         own = {role: x for role in _PREFIXES if (x := stored.get((extract_layer_index(prefix), role)))}
         return _Method(moe, own)

@@ -62,7 +62,7 @@ def _unserved(layer: MoERunner, rule: Rule, routes_itself: bool) -> Iterator[str
     if experts.expert_map_manager.num_fused_shared_experts or moe.require_partial_expert_execution:
         yield "shared or substituted experts among the routed ones; turn that option off"
     if routes_itself and rule.has_bias and experts.e_score_correction_bias is None:
-        yield "a router whose bias vLLM leaves out; set topk_method: noaux_tc or use_routing_bias in its config"
+        yield "a router whose bias vLLM leaves out; set topk_method: noaux_tc in the config"
     if routes_itself and isinstance(experts.custom_routing_function, partial):
         yield "a router that vLLM's transformers backend did not recognise; leave out --model-impl"
     if layer.routed_scale_mode is RoutedScaleMode.OUTPUT_FP16_GUARD and moe.in_dtype == torch.float16:

@@ -39,6 +39,8 @@ static void bind_to(smf_backend backend, bool check_pointers) {
             "- {name: latent_attention, latent_attention: {heads: 2, head_dim: 64, value_dim: 32, scale: "
             "1}}\n"
             "- {name: indexer, indexer: {heads: 2, head_dim: 64, top_k: 4}}\n"
+            "- {name: convolution, convolution: {width: 64, taps: 2}}\n"
+            "- {name: recurrence, recurrence: {rule: mamba2, heads: 1, head_dim: 8, value_dim: 8}}\n"
             "- {name: quantize, quantize: {width: 64}}\n"
             "- {name: routing, routing: {experts: 8, top_k: 2}}\n"
             "- {name: grouped_gemm, grouped_gemm: {n: 16, k: 64, experts: 2, top_k: 2}}\n"
@@ -101,6 +103,13 @@ LAUNCH(cache_write, .tokens = TOKENS, .k = in, .v = in, .slots = on_device->slot
     .kv_lengths = on_device->kv_lengths, .table_stride = 1, WORKSPACE
 LAUNCH(latent_attention, LATENT_BATCH, .out = out)
 LAUNCH(indexer, LATENT_BATCH, .weights = (float *)in, .indices = (int32_t *)out)
+#define STATE_BATCH                                                                                          \
+    .tokens = TOKENS, .sequences = 1, .slots = 1, .query_starts = on_device->query_starts,                   \
+    .read_slots = on_device->positions, .write_slots = on_device->positions, .y = out,                       \
+    .state = (void *)(out + BYTES / 2)
+LAUNCH(convolution, STATE_BATCH, .x = in, .weight = in)
+LAUNCH(recurrence, STATE_BATCH, .q = in, .k = in, .v = in, .a = in, .a_log = (float *)in,
+       .dt_bias = (float *)in)
 LAUNCH(quantize, .tokens = TOKENS, .x = in, .y = out, .scale = (float *)(out + BYTES / 2))
 LAUNCH(routing, .tokens = TOKENS, .logits = in, .expert_ids = (int32_t *)out,
        .weights = (float *)(out + BYTES / 2))
@@ -158,7 +167,8 @@ Test(launch, on_the_cpu) {
     bind_to(SMF_BACKEND_CPU, false);
     scenario *const launches[] = {SMF_KIND_LIST(LAUNCH_OF)};
     for (size_t i = 0; i < SMF_COUNT_OF(launches); i++) {
-        if (launches[i] == gemm || launches[i] == grouped_gemm || launches[i] == attention)
+        if (launches[i] == gemm || launches[i] == grouped_gemm || launches[i] == attention ||
+            launches[i] == latent_attention || launches[i] == indexer)
             sweep(launches[i], KIND(ALLOCATION));
         else
             cr_expect_eq(count_calls(launches[i], FAULT_ALLOCATION), 0, "launch %zu allocates", i);

@@ -10,6 +10,9 @@ ops:
   - {name: mixtral_down_dense, gemm: {n: 4096, k: 14336}}
   - {name: gpt_oss_up, grouped_gemm: {n: 5760, k: 2880, experts: 32, top_k: 4, weight_format: mxfp4}}
   - {name: gpt_oss_up_dense, gemm: {n: 5760, k: 2880, weight_format: mxfp4}}
+  - name: qwen_nvfp4_up
+    grouped_gemm: {n: 1536, k: 2048, experts: 128, top_k: 8, weight_format: nvfp4, activation_scales: nvfp4}
+  - {name: qwen_nvfp4_up_dense, gemm: {n: 1536, k: 2048, weight_format: nvfp4, activation_scales: nvfp4}}
   - name: deepseek_up
     grouped_gemm: {n: 512, whole_n: 4096, k: 7168, experts: 256, top_k: 8, weight_format: fp8_block, activation_scales: block}
   - {name: deepseek_up_dense, gemm: {n: 512, whole_n: 4096, k: 7168, weight_format: fp8_block, activation_scales: block}}

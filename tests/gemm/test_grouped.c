@@ -108,6 +108,7 @@ Test(slow_grouped, decode_is_one_launch_that_reads_the_experts_in_use_once) {
     check_decode("b200", "bf16", "", 1);
     check_decode("h100", "bf16", ", weight_format: mxfp4", 1);
     check_decode("h100", "bf16", ", weight_format: fp8_block, activation_scales: block", 2);
+    check_decode("rtx-5090", "bf16", ", weight_format: mxfp8, activation_scales: mxfp8", 2);
 }
 
 static void check_prefill(const char *device) {

@@ -14,6 +14,7 @@ enum {
     SAMPLED_BLOCKS = 2,
     WARP_LANES = 32,
     ROWS = 16,
+    PREFILL_ROWS = 1280,
 };
 
 /* The values do not matter here, so the inputs stay as they were allocated. Returns the launch that
@@ -38,8 +39,10 @@ static const smf_sim_launch *launch(const gemm_rig *rig, const smf_op *op, void 
     return rig->sim.launch_at(index);
 }
 
-static void check_decode(const char *device, const char *dtype, const char *format,
-                         double most_instructions) {
+/* `overlap` is the share of the packed bytes that blocks fetch beside their own, in sectors that they share.
+ */
+static void check_overlapping_decode(const char *device, const char *dtype, const char *format,
+                                     double most_instructions, double overlap) {
     const char *rest =
         test_text("tokens: {max: %d}\nops: [{name: square, gemm: {n: %d, k: %d, weight_format: %s}}]", ROWS,
                   SIDE, SIDE, format);
@@ -58,10 +61,11 @@ static void check_decode(const char *device, const char *dtype, const char *form
                 covered = (double)record->traffic[i].unique_read_bytes * whole / bytes;
         double fetched = (double)record->total.global_read_sectors * SECTOR_BYTES * whole / bytes;
         double instructions = (double)record->in_mma_loops.instructions * WARP_LANES * whole / SIDE / SIDE;
-        cr_expect_float_eq(covered, 1, 0.01, "%s: the blocks' shares are %.3f of the weights", what, covered);
+        cr_expect_float_eq(covered, 1 + overlap, 0.01, "%s: the blocks' shares are %.3f of the weights", what,
+                           covered);
         /* Each block also fetches x, and each warp block scales. Half-used sectors would double the figure.
          */
-        cr_expect(m > 1 || fetched < 1.2, "%s fetches %.3f times the weights", what, fetched);
+        cr_expect(m > 1 || fetched < 1.2 + overlap, "%s fetches %.3f times the weights", what, fetched);
         cr_expect_geq(blocks, 0.96 * sm_count, "%s: %.0f blocks for %d SMs", what, blocks, sm_count);
         cr_expect_eq(record->total.shared_bank_conflicts, 0, "%s has bank conflicts", what);
         cr_expect_eq(record->total.local_bytes, 0, "%s spills", what);
@@ -69,6 +73,11 @@ static void check_decode(const char *device, const char *dtype, const char *form
                       instructions);
     }
     rig_close(&rig);
+}
+
+static void check_decode(const char *device, const char *dtype, const char *format,
+                         double most_instructions) {
+    check_overlapping_decode(device, dtype, format, most_instructions, 0);
 }
 
 Test(packed, a_wrong_call_of_the_packer_is_refused) {
@@ -122,4 +131,43 @@ Test(slow_packed, decode_reads_each_byte_once_on_all_sms) {
         check_decode(devices[i], dtype, "nvfp4", 5.7);
         check_decode(devices[i], dtype, "int8, activation_scales: token", 2.5);
     }
+}
+
+#define MICROSCALED(format) format ", activation_scales: " format
+
+/* A tile of 16 rows uses a quarter of each sector of scales, and three neighbours use the rest. Scales are a
+ * ninth, a 17th and a 33rd of the bytes. */
+Test(slow_packed, scaled_mma_decode_reads_each_byte_once_on_all_sms) {
+    check_overlapping_decode("rtx-5090", "bf16", MICROSCALED("nvfp4"), 1.3, 3.0 / 9);
+    check_overlapping_decode("rtx-5090", "bf16", MICROSCALED("mxfp4"), 1.1, 3.0 / 17);
+    check_overlapping_decode("rtx-5090", "bf16", MICROSCALED("mxfp8"), 2.1, 3.0 / 33);
+}
+
+static void check_scaled_prefill(const char *format, double most_instructions) {
+    const char *rest =
+        test_text("tokens: {max: %d}\nops: [{name: square, gemm: {n: %d, k: %d, weight_format: %s}}]",
+                  PREFILL_ROWS, SIDE, SIDE, format);
+    gemm_rig rig = rig_open(plan_for("rtx-5090", "bf16", SMF_PLAN_BEST, rest), "rtx-5090", 0);
+    const smf_op *op = smf_op_at(rig.context, 0);
+    const smf_sim_launch *record =
+        launch(&rig, op, device_bytes(&rig, smf_op_packed_bytes(op)), PREFILL_ROWS);
+    const char *what = record->kernel;
+    double instructions = (double)record->in_mma_loops.instructions / (double)record->total.mma_instructions;
+    cr_expect_geq(record->grid[0], smf_context_device(rig.context).sm_count, "%s leaves SMs idle", what);
+    cr_expect_eq(record->total.mma_products, record->total.global_write_bytes / sizeof(uint16_t) * SIDE,
+                 "%s multiplies padding", what);
+    cr_expect_eq(record->total.global_write_sectors * SECTOR_BYTES, record->total.global_write_bytes,
+                 "%s writes parts of sectors", what);
+    cr_expect_eq(record->total.shared_bank_conflicts, 0, "%s has bank conflicts", what);
+    cr_expect_eq(record->total.local_bytes, 0, "%s spills", what);
+    cr_expect_leq(instructions, most_instructions, "%s takes %.2f instructions a product", what,
+                  instructions);
+    rig_close(&rig);
+}
+
+/* At its rating, a scheduler has 16 clocks for each product. */
+Test(slow_packed, scaled_mma_prefill_keeps_the_tensor_cores_fed) {
+    check_scaled_prefill(MICROSCALED("nvfp4"), 4.3);
+    check_scaled_prefill(MICROSCALED("mxfp4"), 4);
+    check_scaled_prefill(MICROSCALED("mxfp8"), 3.6);
 }

@@ -96,7 +96,9 @@ static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
     static const int first_cc[] = {
         [SMF_DTYPE_F32] = INT32_MAX, [SMF_DTYPE_F16] = 75, [SMF_DTYPE_BF16] = 80, [SMF_DTYPE_FP8_E4M3] = 89};
     int first = first_cc[op->input_dtype];
-    if (op->activation_scales && op->weight_format != SMF_WEIGHTS_INT8)
+    if (op->activation_scales >= SMF_ACTIVATIONS_NVFP4)
+        first = op->packing == SMF_PACKING_TILES ? SMF_CC_SM100 : first;
+    else if (op->activation_scales && op->weight_format != SMF_WEIGHTS_INT8)
         first = (int)smf_min(first, first_cc[SMF_DTYPE_FP8_E4M3]);
     else if (op->activation_scales && op->k <= 65536)
         first = 75;

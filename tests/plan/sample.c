@@ -42,6 +42,9 @@ static const char *const weight_formats[] = {"int4, group_size: 128, zero_points
                                              "fp8, activation_scales: static",
                                              "fp8_block, activation_scales: block",
                                              "nvfp4",
+                                             "nvfp4, activation_scales: nvfp4",
+                                             "mxfp4, activation_scales: mxfp4",
+                                             "mxfp8, activation_scales: mxfp8",
                                              "mxfp4",
                                              "mxfp8"};
 

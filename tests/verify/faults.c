@@ -179,6 +179,30 @@ Test(slow_faults, grouped_gemm) {
                   "grouped_gemm_mma_*_16x*", faults);
 }
 
+#define MICROSCALED_GEMM(format)                                                                             \
+    "targets: sm_120\ndtype: bf16\n" PACKED_GEMM(format ", activation_scales: " format)
+
+Test(slow_faults, gemm_on_scaled_mma) {
+    static const fault of_nvfp4[] = {
+        {"row g's scales for row g + 8", "gemm_mma_*", "gemm/microscales.cuh", "odd \\* 8", "0", "accuracy",
+         WRONG_VALUE},
+        {"the first stage's scales for all", "gemm_mma_*", "gemm/scale_copier.cuh",
+         "source \\+= kStageWords \\* kWordStride;", "", "accuracy", WRONG_VALUE},
+        {"x's scales without its global one", "gemm_quantize_*", "formats/microscale.cuh",
+         "6\\.0f\\), \\*global_scale", "6.0f), 1.0f", "accuracy", WRONG_VALUE},
+    };
+    static const fault of_mxfp4[] = {
+        {"one slice's scales for the next", "gemm_tma_*", "gemm/microscales.cuh",
+         "before\\.b\\[j\\] >> shift", "before.b[j]", "accuracy", WRONG_VALUE},
+        {"scales that the barrier does not wait for", "gemm_tma_*", "gemm/pipeline_tma.cuh",
+         " \\+ ScaleTiles::kStageBytes", "", "execution", "TMA|race|deadlock|mbarrier"},
+        {"a scale that is always rounded down", "gemm_quantize_*", "formats/microscale.cuh",
+         "largest \\+ Carry", "largest", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT(MICROSCALED_GEMM("nvfp4"), "gemm_mma_*_16x16x*", of_nvfp4);
+    EXPECT_CAUGHT(MICROSCALED_GEMM("mxfp4"), "gemm_tma_*", of_mxfp4);
+}
+
 Test(faults, attention_on_mma_sync) {
     static const fault faults[] = {
         {"a causal mask that is off by one", "*_prefill_*", "attention/fragment.cuh", "key < seen",

@@ -68,8 +68,10 @@ cli_label cli_shape_of(json_object *op) {
                 append_field(&text, op, field, label_of(field));
     if (kind && kind->has_cache && strcmp(cli_string(op, "weight_dtype"), cli_string(op, "dtype")) != 0)
         smf_text_append(&text, " cache=%s", cli_string(op, "weight_dtype"));
-    if (*cli_string(op, "packing") && !is_none(op, "packing"))
-        smf_text_append(&text, strncmp(cli_string(op, "packing"), "rows", 4) == 0 ? " native" : " unpacked");
+    const char *packing = cli_string(op, "packing");
+    bool is_native = strncmp(packing, "rows", 4) == 0 || strncmp(packing, "tiles", 5) == 0;
+    if (*packing && !is_none(op, "packing"))
+        smf_text_append(&text, is_native ? " native" : " unpacked");
     return shape;
 }
 

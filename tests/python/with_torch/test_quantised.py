@@ -83,6 +83,7 @@ def test_the_weights_stay_small_and_keep_the_bits(folder: Path, name: str) -> No
     [
         ("gptq-act-order", "sim:rtx-3090", "unpack", 0.005),
         ("modelopt-fp8", "sim:h100", "native", 0.2),  # x and the cache keep four bits
+        ("modelopt-nvfp4", "sim:rtx-5090", "native", 0.5),  # x keeps two
     ],
 )
 @torch.no_grad()

@@ -23,7 +23,8 @@ SIDE_FILES = _native.quantisation_files()
 
 _DENSE_TYPES = ("F64", "F32", "F16", "BF16")
 _ONLY_IF_QUANTISED = ("qweight", "qzeros", "scales", "weight_packed", "weight_scale", "weight_scale_inv")
-_INPUT_SCALES = ("input_scale", "activation_scale")
+_INPUT_DIVISOR = "input_global_scale"  # the reciprocal of a scale
+INPUT_SCALES = ("input_scale", "activation_scale", _INPUT_DIVISOR)
 _IN_A_LAYER = re.compile(r"(.*?)\.\d+\.")
 # AutoFP8 stores the cache's scales as those of its projections' outputs.
 _ATTENTION_SCALE = re.compile(r"\.\d+\.(?:.+\.)?(q|k|v|kv|prob)_(?:proj\.output_)?(scale|zero_point)$")
@@ -150,15 +151,15 @@ class Checkpoint:
         """A fused GEMM quantises x once, so its modules all get the largest of their static scales."""
         tensors = {name: self.read(name) for name in self._names[module]}
         keys = self.formats.get(module)
-        if keys and keys["activation_scales"] == "static" and (own := self._input_scale(module)):
+        if keys and keys["activation_scales"] in ("static", "nvfp4") and (own := self._input_scale(module)):
             alike = [other for other in self.siblings(module) if self.formats.get(other) == keys]
             scales = [self.read(name) for other in (module, *alike) if (name := self._input_scale(other))]
             if all(scale.numel() == 1 and _is_usable_scale(scale) for scale in scales):  # else pack names it
-                tensors[own] = max(scales, key=float)
+                tensors[own] = (min if own.endswith(_INPUT_DIVISOR) else max)(scales, key=float)
         return tensors
 
     def _input_scale(self, module: str) -> str | None:
-        return next((name for last in _INPUT_SCALES if (name := f"{module}.{last}") in self._files), None)
+        return next((name for last in INPUT_SCALES if (name := f"{module}.{last}") in self._files), None)
 
     @cached_property
     def _decoder_layers(self) -> str:

@@ -18,7 +18,7 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 from vllm.transformers_utils.repo_utils import get_hf_file_to_dict, try_get_local_file
 
 from .._errors import InputError, UnsupportedError
-from .._models.checkpoint import SIDE_FILES, Checkpoint, Format, is_quantised
+from .._models.checkpoint import INPUT_SCALES, SIDE_FILES, Checkpoint, Format, is_quantised
 from .._models.packed import PackedLinear
 from .._models.shards import BLOCK_SCALE_ROWS, take_rows
 from ..torch import Runner, gemm
@@ -113,7 +113,7 @@ class _Slice:
 
 
 def _treatment_of_x(tensors: dict[str, Tensor]) -> list[object]:
-    endings = ("g_idx", ".input_scale", ".activation_scale")
+    endings = ("g_idx", *(f".{last}" for last in INPUT_SCALES))
     return [tensors[name].flatten().tolist() for name in sorted(tensors) if name.endswith(endings)]
 
 

@@ -108,7 +108,6 @@ Test(slow_grouped, decode_is_one_launch_that_reads_the_experts_in_use_once) {
     check_decode("b200", "bf16", "", 1);
     check_decode("h100", "bf16", ", weight_format: mxfp4", 1);
     check_decode("h100", "bf16", ", weight_format: fp8_block, activation_scales: block", 2);
-    check_decode("rtx-5090", "bf16", ", weight_format: mxfp8, activation_scales: mxfp8", 2);
 }
 
 static void check_prefill(const char *device) {
@@ -132,6 +131,24 @@ Test(slow_grouped, prefill_multiplies_no_padding_and_writes_whole_sectors) {
     check_prefill("a100");
     check_prefill("h100");
     check_prefill("b200");
+}
+
+/* One more launch quantises x. */
+Test(slow_grouped, scaled_mma_reads_the_experts_once_and_has_no_bank_conflict) {
+    check_decode("rtx-5090", "bf16", ", whole_n: 4096, weight_format: mxfp8, activation_scales: mxfp8", 2);
+
+    experts on = open_experts("rtx-5090", "bf16", MOST_TOKENS, PREFILL_EXPERTS,
+                              ", whole_n: 4096, weight_format: nvfp4, activation_scales: nvfp4");
+    size_t launches = 0;
+    const smf_sim_launch *record = launch(&on, MOST_TOKENS, TOP_K, &launches);
+    cr_expect_eq(launches, 3, "%s: %zu launches", record->kernel, launches);
+    cr_expect_eq(record->total.mma_products, (uint64_t)MOST_TOKENS * TOP_K * N * PACKED_K,
+                 "%s multiplies padding", record->kernel);
+    cr_expect_eq(record->in_mma_loops.shared_bank_conflicts, 0, "%s has bank conflicts", record->kernel);
+    cr_expect_eq(record->total.local_bytes, 0, "%s spills", record->kernel);
+    cr_expect_eq(record->total.global_write_sectors * SECTOR_BYTES, record->total.global_write_bytes,
+                 "%s writes parts of sectors", record->kernel);
+    rig_close(&on.rig);
 }
 
 /* The last of three experts starts 6 GiB after the first. Only it is ever written, so the rest cost no

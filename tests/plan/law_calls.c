@@ -106,8 +106,13 @@ static CUresult encode(CUtensorMap *encoded, CUtensorMapDataType type, cuuint32_
                        const cuuint32_t *steps, CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
                        CUtensorMapL2promotion promotion, CUtensorMapFloatOOBfill fill) {
     (void)encoded, (void)steps, (void)interleave, (void)promotion, (void)fill;
-    cr_assert_leq(type, CU_TENSOR_MAP_DATA_TYPE_UINT32);
-    tensor_map map = {1U << type, swizzle ? 16U << swizzle : 0, rank, (uintptr_t)base, dims, byte_strides,
+    cr_assert(type <= CU_TENSOR_MAP_DATA_TYPE_UINT32 || type == CU_TENSOR_MAP_DATA_TYPE_UINT64);
+    tensor_map map = {type == CU_TENSOR_MAP_DATA_TYPE_UINT64 ? 8 : 1U << type,
+                      swizzle ? 16U << swizzle : 0,
+                      rank,
+                      (uintptr_t)base,
+                      dims,
+                      byte_strides,
                       box};
     return check_map(&map, &watch.fault) == SMF_OK ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }

@@ -165,7 +165,7 @@ def compressed(
         _calibrate(layer)
     for name, x in model.named_parameters():
         if name.endswith(("input_scale", "input_global_scale", "k_scale", "v_scale")):
-            x.uniform_(0.02, 0.06)
+            x.uniform_(*((100, 300) if name.endswith("global_scale") else (0.02, 0.06)))
     compressor = ModelCompressor.from_pretrained_model(model)
     compressor.compress_model(model)
     model.save_pretrained(folder)
@@ -327,6 +327,10 @@ EXPERTS = {
         partial(gptq, desc_act=True),
     ),
     "ct-mixed-experts": (_apart(_WIDE_EXPERTS), partial(compressed, presets=_MIXED_EXPERTS)),
+    "ct-nvfp4-experts": (
+        _apart(_WIDE_EXPERTS),
+        partial(compressed, presets={"NVFP4": [r"re:.*experts.*proj"]}),
+    ),
 }
 _LATENT = partial(_small, q_lora_rank=64, kv_lora_rank=64, qk_rope_head_dim=32, first_k_dense_replace=2)
 LATENT = {

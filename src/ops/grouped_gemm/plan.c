@@ -80,7 +80,8 @@ static const smf_variant variants[] = {
     REPLAY(     WGMMA,    128, 128, 128,  8, 1, 8, 168, PACKED),
 
     /* Block-scaled mma.sync, in 99 KiB */
-    WITH_SPLITK(ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),
+    WITH_SPLITK(ASYNC,     16,  16, 128,  8, 1, 1, 168, MICROSCALED, SWAP),
+    WHOLE(      ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),
     WHOLE(      ASYNC,     64, 128, 128,  3, 2, 4, 255, MICROSCALED),
     WHOLE(      ASYNC,    128, 128, 128,  2, 2, 4, 255, MICROSCALED),
     REPLAY(     ASYNC,     16,  64, 128,  4, 1, 4, 128, MICROSCALED, SWAP),

@@ -132,12 +132,19 @@ def test_a_quantised_model_trains_its_router_and_can_be_copied_and_compiled(fold
             assert_same_bits(other(IDS[None], use_cache=False).logits, logits)
 
 
+@pytest.mark.parametrize(
+    ("name", "device", "tolerance"),
+    [
+        ("awq-experts", "sim:rtx-3090", 0.01),
+        ("ct-nvfp4-experts", "sim:rtx-5090", 0.12),
+    ],  # its x keeps two bits
+)
 @torch.no_grad()
-def test_on_the_simulator(folder, tmp_path):
-    model = from_pretrained(folder / "awq-experts", "sim:rtx-3090")
+def test_on_the_simulator(folder, tmp_path, name, device, tolerance):
+    model = from_pretrained(folder / name, device)
     whole = model(IDS[None, :6]).logits[0]
     assert_same_bits(in_chunks(model, IDS[:6], [5, 1]), whole)
-    assert relative_error(whole, stock(folder / "awq-experts", tmp_path)(IDS[None, :6]).logits[0]) < 0.01
+    assert relative_error(whole, stock(folder / name, tmp_path)(IDS[None, :6]).logits[0]) < tolerance
 
 
 def test_experts_in_another_devices_layout_are_refused(folder):

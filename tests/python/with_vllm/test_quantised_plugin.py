@@ -92,6 +92,12 @@ def test_a_card_that_quantises_x_gives_the_trainers_logprobs(folder: Path, tmp_p
         assert_equals_the_trainer(result, "sim:h100")
 
 
+def test_nvfp4_quantises_x_by_the_trainers_input_scales(folder: Path, tmp_path: Path) -> None:
+    jobs = {"nvfp4": job(folder / "ct-nvfp4") | {"prompt": PROMPT[:20], "steps": 2}}
+    results = run_vllm(tmp_path, jobs, SMFORGE_VLLM_DEVICE="sim:rtx-5090")
+    assert_equals_the_trainer(results["nvfp4"], "sim:rtx-5090")
+
+
 def test_a_split_inside_a_word_is_refused() -> None:
     from smforge import UnsupportedError
     from smforge._models.shards import take_rows

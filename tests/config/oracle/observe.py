@@ -277,6 +277,7 @@ def observe(folder):
     ops |= recurrent_of(model, ops) | experts_of(model, ops)
     if hasattr(outer, "vlm_config"):  # ColPali
         ops["project_out"] = {"n": outer.embedding_dim, "k": ops.pop("lm_head")["k"]}
+        ops["embedding_norm"] = {"width": outer.embedding_dim, "dtype": "f32"}
     choices = ops.get("routing", {}).get("top_k", 1)
     ops.get("expert_activation", {})["max_tokens"] = TOKEN_LIMIT * choices
     return model, {name: shared | fields for name, fields in ops.items()}

@@ -18,7 +18,8 @@ static void add_input_gemms(smf_rank *rank, const layer_group *group, int64_t he
     int64_t head_dim = group->heads.head_dim, query_dim = model->has_output_gate ? 2 * head_dim : head_dim;
     int64_t queries = heads * query_dim, keys = kv_heads * head_dim;
     int64_t projections = group->heads.values_are_keys ? 1 : 2;
-    int64_t whole_n = model->heads * query_dim + projections * group->heads.kv_heads * head_dim;
+    /* Where the values are the keys, vLLM stacks that weight twice, so it counts twice here as well. */
+    int64_t whole_n = model->heads * query_dim + 2 * group->heads.kv_heads * head_dim;
     unsigned other_parts = (SMF_PART_FULL | SMF_PART_LOCAL) & ~group->parts;
     if (smf_model_has(model, group->parts, SMF_PART_SHARED_KV))
         smf_rank_add_gemm(rank, group->qkv,

@@ -3,6 +3,7 @@
 #include "config/model/ops/rank.h"
 #include "target/spelling.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -50,17 +51,23 @@ int64_t smf_rank_share_or_one(smf_rank *rank, int64_t heads, const char *what) {
     return rank->ranks % heads == 0 ? 1 : share(rank, heads, what, ", nor is it a multiple of them");
 }
 
+/* An embedding of unit length is an RMS norm's result, over the square root of its width. */
+static void add_retrieval_head(smf_rank *rank) {
+    int64_t width = rank->model->retrieval_width;
+    smf_rank_add_gemm(rank, SMF_GEMM_RETRIEVAL,
+                      (smf_gemm_shape){"project_out", width, .k = rank->model->hidden});
+    smf_rank_add(rank, "embedding_norm", SMF_OP_NORM,
+                 (smf_op_desc){.input_dtype = SMF_DTYPE_F32, .heads = 1, .width = width, .epsilon = FLT_MIN});
+}
+
 static void add_head(smf_rank *rank, int64_t vocab_multiple) {
     const smf_model *model = rank->model;
     int64_t share = smf_ceil_div(smf_round_up(model->vocabulary, vocab_multiple), rank->ranks);
-    if (model->retrieval_width > 0)
-        smf_rank_add_gemm(rank, SMF_GEMM_RETRIEVAL,
-                          (smf_gemm_shape){"project_out", model->retrieval_width, .k = model->hidden});
-    else if (model->vocabulary > 0) /* padding depends on the ranks, so it does not count towards whole_n */
+    if (model->vocabulary > 0) /* padding depends on the ranks, so it does not count towards whole_n */
         smf_rank_add_gemm(
             rank, SMF_GEMM_LM_HEAD,
             (smf_gemm_shape){"lm_head", share, model->embedding_width, .whole_n = model->vocabulary});
-    if (model->embedding_width == model->hidden || model->retrieval_width > 0)
+    if (model->embedding_width == model->hidden)
         return;
     smf_rank_add_gemm(rank, SMF_GEMM_PROJECT_IN,
                       (smf_gemm_shape){"project_in", model->hidden, .k = model->embedding_width});
@@ -107,7 +114,10 @@ smf_status smf_model_ops(const smf_model *model, int64_t ranks, int64_t vocab_mu
     smf_rank_add_mlps(&rank);
     if (model->layer_input_width > 0)
         add_layer_inputs(&rank);
-    add_head(&rank, vocab_multiple);
+    if (model->retrieval_width > 0)
+        add_retrieval_head(&rank);
+    else
+        add_head(&rank, vocab_multiple);
     put_products_first(ops);
     return rank.status == SMF_OK ? smf_arena_status(arena, error) : rank.status;
 }

@@ -129,6 +129,7 @@ def test_it_patches_in_inference_mode_and_follows_a_change_of_type():
         (torch.sigmoid, "sigmoid"),
         (lambda x: x - x.mean(0), "mean"),
         (lambda x: torch.add(x, x, alpha=0.3), "add"),
+        (lambda x: (torch.view_as_complex(torch.stack([x, x], -1)) * (1 + 2j)).real, "mul"),
     ],
 )
 def test_a_users_module_is_refused_by_name(function, operator):

@@ -48,17 +48,24 @@ def _has_floats(arguments: object) -> bool:
     return any(isinstance(x, Tensor) and x.is_floating_point() for x in tree_leaves(arguments))
 
 
+def _has_complex(arguments: object) -> bool:
+    return any(isinstance(x, Tensor) and x.is_complex() for x in tree_leaves(arguments))
+
+
 def _is_harmless(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     name = operator.overloadpacket.__name__.removesuffix("_")
     # With alpha, PyTorch's vector loop rounds once, and its scalar tail twice.
     is_scaled = name in ("add", "sub", "rsub") and (args[2:] or [kwargs.get("alpha", 1)])[0] not in (1, -1)
+    # So it is with the sums inside a complex product.
+    if name in ("mul", "div") and _has_complex(args):
+        return False
     return (
         (name in _HARMLESS and not is_scaled)
         or operator.is_view
         or torch.Tag.inplace_view in operator.tags
         or operator.namespace in _HARMLESS_NAMESPACES
         or (operator.namespace == "vllm" and name.startswith(_HARMLESS_IN_VLLM))
-        or not _has_floats((args, kwargs))
+        or not (_has_floats((args, kwargs)) or _has_complex(args))
     )
 
 

@@ -41,6 +41,16 @@ SMF_DEVICE float add_head(float sum, float weight, float dot) {
 
 #if TENSOR_CORES
 
+// The compiler splits some plain loads in two, whose halves have bank conflicts.
+SMF_DEVICE uint4 load_shared_16(u32 address) {
+    uint4 value;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "r"(address)
+                 : "memory");
+    return value;
+}
+
 // A warp holds 32 keys as the rows of two products, straight from the cache, and takes the tokens' heads from
 // shared memory as columns. A lane loads eight neighbouring values of either, which permutes k alike in both.
 class Scorer {
@@ -143,7 +153,7 @@ class Scorer {
 #pragma unroll
             for (int run = 0; run < kRuns; ++run) {
                 const uint4 b =
-                    shared_object<uint4>(kQueries + (row + quad) * kPitch + 64 * run + 16 * place);
+                    load_shared_16(shared_base() + kQueries + (row + quad) * kPitch + 64 * run + 16 * place);
 #pragma unroll
                 for (int f = 0; f < 2; ++f) {
                     mma<Element>(dots[f], a[f][2 * run], b.x, b.y);

@@ -63,6 +63,20 @@ Test(pytorch, a_recurrence_is_described_with_its_rule) {
     cr_assert_str_eq(contender.name, "recurrence bf16 0 2 1024 32 8 128 64 5");
 }
 
+Test(pytorch, latent_attention_is_described_in_its_expanded_form) {
+    ASSERT_OK(open_script("echo ok 1; read -r line; echo \"ok $line\""));
+    work.call.desc = (smf_op_desc){.kind = SMF_OP_LATENT_ATTENTION,
+                                   .input_dtype = SMF_DTYPE_BF16,
+                                   .heads = 16,
+                                   .head_dim = 576,
+                                   .value_dim = 512};
+    work.sizes.groups[0] = (bench_group){2, 1, 300};
+    ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "whole prompts");
+    work.sizes.groups[0].query_len = 300;
+    ASSERT_OK(enter());
+    cr_assert_str_eq(contender.name, "prepare bf16 2 300 300 16 16 192 1 5 128");
+}
+
 Test(pytorch, refusals_and_an_early_end_are_reasons) {
     ASSERT_OK(open_script("echo ok 1; read -r line; echo no kernel fits; read -r line"));
     work.call.desc.window = 1000;

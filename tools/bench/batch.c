@@ -2,7 +2,7 @@
 #include "bench/work.h"
 
 #include "internal/support.h"
-#include "oracle/oracle.h"
+#include "oracle/latent.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,8 +22,7 @@ static int64_t span_end(const smf_op_desc *op, const bench_group *group, int64_t
                                                         : 0;
 }
 
-/* Adds the group's FLOPs and bytes to the work, and returns the number of pages that it needs. */
-static int64_t count_group(bench_work *work, const bench_group *group) {
+static void count_attention(bench_work *work, const bench_group *group) {
     const smf_op_desc *op = &work->call.desc;
     int64_t past = group->kv_len - group->query_len, token_values = (int64_t)op->heads * op->head_dim;
     for (int64_t position = past; position < group->kv_len; position++) {
@@ -36,14 +35,33 @@ static int64_t count_group(bench_work *work, const bench_group *group) {
     int64_t queried = group->sequences * group->query_len * token_values;
     work->bytes += 2 * bytes_of(op->weight_dtype, cached) + bytes_of(op->input_dtype, queried) +
                    bytes_of(op->output_dtype, queried);
-    return group->sequences * smf_ceil_div(group->kv_len, work->sizes.page_size);
+}
+
+/* An indexer scores only for a token that has a choice. Tokens with lists are taken to share their keys. */
+static void count_latent(bench_work *work, const bench_group *group) {
+    const smf_op_desc *op = &work->call.desc;
+    int64_t pairs = 0, tokens = group->sequences * group->query_len, keys = 0;
+    for (int64_t seen = group->kv_len - group->query_len + 1; seen <= group->kv_len; seen++) {
+        keys = op->kind == SMF_OP_INDEXER ? (seen > op->top_k ? seen : 0)
+               : op->top_k                ? smf_min(seen, op->top_k)
+                                          : seen;
+        pairs += group->sequences * keys;
+    }
+    work->flops += 2.0 * (double)pairs * op->heads * (op->head_dim + op->value_dim);
+    work->bytes += bytes_of(op->weight_dtype, group->sequences * keys * op->head_dim) +
+                   bytes_of(op->input_dtype, tokens * op->heads * op->head_dim) +
+                   bytes_of(op->output_dtype, tokens * op->heads * op->value_dim) +
+                   (double)(tokens * op->top_k) * sizeof(int32_t);
 }
 
 void bench_batch_count(bench_work *work) {
     int64_t *pages = harness_size(&work->call, "pages");
     *pages = 0;
-    for (int i = 0; i < BENCH_MAX_GROUPS; i++)
-        *pages += count_group(work, &work->sizes.groups[i]);
+    for (int i = 0; i < BENCH_MAX_GROUPS; i++) {
+        const bench_group *group = &work->sizes.groups[i];
+        (bench_is_latent(&work->call.desc) ? count_latent : count_attention)(work, group);
+        *pages += group->sequences * smf_ceil_div(group->kv_len, work->sizes.page_size);
+    }
 }
 
 uint32_t bench_batch_options(const bench_work *work) {
@@ -63,7 +81,9 @@ smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error) 
     int64_t *starts = indices_of(work, "query_starts"), *lengths = indices_of(work, "kv_lengths");
     int64_t *table = indices_of(work, "block_table"),
             columns = harness_tensor_of(&work->call, "block_table")->width;
-    int64_t *span_ends = indices_of(work, "span_ends");
+    const smf_op_desc *op = &work->call.desc;
+    int64_t *span_ends = op->spans ? indices_of(work, "span_ends") : NULL;
+    int64_t *lists = op->kind == SMF_OP_LATENT_ATTENTION ? indices_of(work, "indices") : NULL;
     int64_t left = *harness_size(&work->call, "pages"),
             *free_pages = calloc((size_t)left, sizeof *free_pages);
     if (!free_pages)
@@ -74,9 +94,12 @@ smf_status bench_batch_fill(bench_rig *rig, bench_work *work, smf_error *error) 
          group++)
         for (int64_t sequence = 0; sequence < group->sequences; sequence++, starts++) {
             starts[1] = starts[0] + group->query_len;
-            for (int64_t position = group->kv_len - group->query_len; span_ends && position < group->kv_len;
-                 position++)
-                *span_ends++ = span_end(&work->call.desc, group, position);
+            for (int64_t position = group->kv_len - group->query_len; position < group->kv_len; position++) {
+                if (span_ends)
+                    *span_ends++ = span_end(op, group, position);
+                for (int64_t slot = 0; lists && slot < op->top_k; slot++)
+                    *lists++ = oracle_listed_key(op, 0, position, slot);
+            }
             *lengths++ = group->kv_len;
             for (int64_t entry = 0; entry < columns; entry++, table++) {
                 *table = -1;

@@ -192,7 +192,7 @@ static smf_status list_with_states(listing *list, smf_error *error) {
 
 static smf_status list_op(listing *list, smf_error *error) {
     const smf_op_desc *op = &list->plan->desc;
-    if (op->kind == SMF_OP_ATTENTION)
+    if (bench_is_paged(op))
         return list_attention(list, error);
     if (op->kind == SMF_OP_CONVOLUTION || op->kind == SMF_OP_RECURRENCE)
         return list_with_states(list, error);

@@ -5,6 +5,7 @@ usage: python3 pytorch_peer.py [GPU ordinal]
 It greets with its version, then answers each line of standard input with "ok TEXT" or "no REASON":
 
     prepare DTYPE SEQUENCES QUERY_LEN KV_LEN HEADS KV_HEADS HEAD_DIM CAUSAL COPIES    the fastest backend
+        [VALUE_DIM]
     int4 M N K GROUP_SIZE COPIES                                                      the kernel's name
     grouped TOKENS TOP_K EXPERTS N K COPIES                                           the kernel's name
     recurrence DTYPE IS_DELTA SEQUENCES TOKENS HEADS KV_HEADS HEAD_DIM VALUE_DIM COPIES   the fastest form
@@ -46,6 +47,7 @@ class Shape(NamedTuple):
     head_dim: int
     causal: int
     copies: int
+    value_dim: int = 0  # if it is not head_dim
 
 
 class Recurrence(NamedTuple):
@@ -260,8 +262,9 @@ class Peer:
         options = {"device": "cuda", "dtype": getattr(self.torch, DTYPES[dtype])}
         q = (shape.sequences, shape.heads, shape.query_len, shape.head_dim)
         kv = (shape.sequences, shape.kv_heads, shape.kv_len, shape.head_dim)
+        v = (*kv[:-1], shape.value_dim or shape.head_dim)
         self.inputs = [
-            [self.torch.randn(size, **options) for size in (q, kv, kv)] for _ in range(shape.copies)
+            [self.torch.randn(size, **options) for size in (q, kv, v)] for _ in range(shape.copies)
         ]
         contenders, reasons = [], []
         for backend, name in BACKENDS.items():

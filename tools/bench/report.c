@@ -31,7 +31,7 @@ typedef enum measure {
     BANDWIDTH,  /* as a share of the copy's */
     TIME,       /* against the baseline; lower is better */
     EXACT_TIME, /* against an engine that is not bit-exact, in every section; lower is better */
-    LAYER_TIME, /* against the baseline, each with the rest of its recurrent layer; lower is better */
+    LAYER_TIME, /* against the baseline, each with the rest of its layer; lower is better */
 } measure;
 
 typedef struct speed_target {
@@ -46,7 +46,16 @@ typedef struct speed_target {
 } speed_target;
 
 static bool is_dense(const smf_op_desc *op) {
-    return !bench_is_quantised(op);
+    return !bench_is_quantised(op) && !bench_is_latent(op);
+}
+
+static bool is_like_deepseek(const smf_op_desc *op) {
+    return op->kind == SMF_OP_LATENT_ATTENTION && op->head_dim == 576 && op->value_dim == 512 && !op->top_k &&
+           !bench_is_quantised(op);
+}
+
+static bool is_latent_with_16_heads(const smf_op_desc *op) {
+    return op->kind == SMF_OP_LATENT_ATTENTION && op->heads == 16 && !op->top_k && !bench_is_quantised(op);
 }
 
 static bool has_4_bits(const smf_op_desc *op) {
@@ -124,6 +133,12 @@ static const speed_target targets[] = {
     {"recurrent_prefill", "recurrent layer in prefill, time against chunks", SMF_BACKEND_CUDA, LAYER_TIME,
      BENCH_RECURRENT, 2048, 0, 0, 0, 1.25, "section recurrent on a whole layer, 2048 tokens and PyTorch",
      is_recurrence},
+    {"latent_decode", "latent decode with 16 heads, share of copy bandwidth", SMF_BACKEND_CUDA, BANDWIDTH,
+     BENCH_DECODE, 0, 0, 8192, 0, 0.85, "latent attention with 16 heads, and a context of 8192",
+     is_latent_with_16_heads},
+    {"latent_prefill", "a latent layer's prefill, time against the expanded form", SMF_BACKEND_CUDA,
+     LAYER_TIME, BENCH_PREFILL, 2048, 2048, 0, 0, 1.25,
+     "latent attention of DeepSeek's sizes, 2048 tokens, cuBLASLt and PyTorch", is_like_deepseek},
     {"cpu_gemm_512", "CPU GEMM at 512 rows, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 512,
      512, 0, 0, 0.8, "f32, 512 rows and OpenBLAS", is_dense},
     {"cpu_gemm_1", "CPU GEMM at one row, speed against OpenBLAS", SMF_BACKEND_CPU, SPEED, BENCH_GEMM, 1, 1, 0,
@@ -155,6 +170,14 @@ static double layer_time_ratio(const bench_results *results, const bench_case *r
                : 0;
 }
 
+/* DeepSeek V3's projections have the same FLOPs in either form, and are taken to run at the measured peak. */
+static double latent_layer_time_ratio(const bench_results *results, const bench_case *item) {
+    const double weights_per_head = 7168.0 * (1536 + 576) / 128 + 1536 * 192 + 512 * 256 + 128 * 7168;
+    double rest = 2 * weights_per_head * item->desc->heads * (double)bench_call_shape(&item->sizes).rows /
+                  results->peak_rates[item->desc->input_dtype];
+    return is_figure(speed_ratio(item)) ? (rest + item->seconds) / (rest + item->baseline_seconds) : 0;
+}
+
 /* Returns 0 for a case that does not count towards the target. */
 static double figure_of(const bench_results *results, const speed_target *target, const bench_case *item) {
     if (target->takes && !target->takes(item->desc))
@@ -168,7 +191,7 @@ static double figure_of(const bench_results *results, const speed_target *target
     if (target->measure == OVER_DENSE)
         return item->dense_seconds / item->seconds;
     if (target->measure == LAYER_TIME)
-        return layer_time_ratio(results, item);
+        return (bench_is_latent(item->desc) ? latent_layer_time_ratio : layer_time_ratio)(results, item);
     if (target->measure == BANDWIDTH) /* which bounds no prompt */
         return shape.max_query_len > 1 ? 0 : bandwidth_share(results, item);
     return target->measure == SPEED ? speed_ratio(item) : 1 / speed_ratio(item);

@@ -74,7 +74,8 @@ static smf_status expect(const bench_work *work, bench_sample *sample, smf_error
         oracle_value values[ORACLE_RUN];
         SMF_TRY(oracle_of(work->call.desc.kind)->expect(&call, output, run, values, error));
         for (int64_t i = 0; i < run.count; i++) {
-            sample->expected[done++] = values[i].value;
+            bool is_in_doubt = harness_holds_indices(output) && values[i].bound < 0;
+            sample->expected[done++] = is_in_doubt ? INFINITY : values[i].value;
             squares += isnan(values[i].value) ? 0 : values[i].value * values[i].value;
         }
     }
@@ -113,6 +114,8 @@ static double rounded(double value, const smf_number_format *format) {
 /* Returns the distance to the nearest rounding of the expected value, allowing for a tie. A NaN is expected
  * where a cache is not written. */
 static double error_of(double value, double expected, const smf_number_format *format) {
+    if (isinf(expected) && format->encoding == SMF_ENCODING_INTEGER) /* a choice that rounding decides */
+        return 0;
     if (isnan(expected) || isnan(value))
         return isnan(expected) && isnan(value) ? 0 : INFINITY;
     return fmin(fabs(value - rounded(expected * (1 - 0x1p-21), format)),

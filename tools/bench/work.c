@@ -145,7 +145,7 @@ smf_status bench_work_create(bench_rig *rig, const smf_op_desc *desc, const benc
     *work = (bench_work){.sizes = *sizes};
     harness_call *call = &work->call;
     harness_call_start(call, desc, bench_call_shape(sizes));
-    bool is_batch = desc->kind == SMF_OP_ATTENTION;
+    bool is_batch = bench_is_paged(desc);
     if (is_batch)
         bench_batch_count(work);
     else if (oracle_of(desc->kind)->choose_sizes)

@@ -63,6 +63,15 @@ static inline bool bench_is_output(const harness_tensor *tensor) {
     return tensor->is_present && tensor->operand->role != SMF_READ && !bench_is_state(tensor);
 }
 
+static inline bool bench_is_latent(const smf_op_desc *op) {
+    return op->kind == SMF_OP_LATENT_ATTENTION || op->kind == SMF_OP_INDEXER;
+}
+
+/* Whether its calls are batches of sequences over a paged cache. */
+static inline bool bench_is_paged(const smf_op_desc *op) {
+    return op->kind == SMF_OP_ATTENTION || bench_is_latent(op);
+}
+
 smf_call_shape bench_call_shape(const bench_sizes *sizes);
 /* "512 rows", or "1 x 512 on 2048 + 32 x 1 on 4096": sequences x new tokens on all tokens. */
 void bench_sizes_format(const bench_sizes *sizes, char *buffer, size_t size);

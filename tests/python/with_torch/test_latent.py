@@ -136,12 +136,13 @@ def test_the_cache_may_hold_fp8(tmp_path, family):
 @torch.no_grad()
 def test_a_quantised_checkpoint_computes_what_its_package_dequantises(name):
     place = written(LATENT) / name
-    config = transformers.AutoConfig.from_pretrained(place, index_topk=64)
+    every_key = {"index_topk": 64} if name.startswith("ct") else {}  # or rounding would change the choice
+    config = transformers.AutoConfig.from_pretrained(place, **every_key)
     del config.quantization_config
     stock = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.float32).eval()
     weights = {f"{module}.weight": x for module, x in torch.load(place / DEQUANTISED).items()}
     assert not stock.load_state_dict(stored_tensors(place) | weights, strict=False).missing_keys
-    logits = from_pretrained(place, dtype=torch.float32, index_topk=64)(IDS[None]).logits
+    logits = from_pretrained(place, dtype=torch.float32, **every_key)(IDS[None]).logits
     # compressed-tensors dequantises to bf16.
     assert relative_error(logits, stock(IDS[None]).logits) < (0.02 if name.startswith("ct") else 1e-5)
     same_bits_in_any_batch(from_pretrained(place))

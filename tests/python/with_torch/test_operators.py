@@ -324,7 +324,7 @@ def test_every_kind_has_operators_a_function_a_gradient_and_a_case():
         called |= {operator.overloadpacket.__name__ for operator, _ in calls.seen}
     assert (
         set(KINDS)
-        == set(FORMULAS)
+        == {*FORMULAS, "indexer"}  # whose positions have no gradient
         == set(st.__all__) - {"Runner", "pack", "pack_experts", "PackedWeight", "PackedExperts"}
         == called - {"norm_into"}
     )

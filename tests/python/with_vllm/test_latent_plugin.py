@@ -26,7 +26,8 @@ def one_rank(tmp_path_factory):
     folder = tmp_path_factory.mktemp("vllm")
     jobs = {family: job(saved(folder, family)) for family in FAMILIES}
     jobs["deepseek_v3"]["reload"] = str(saved(folder, "deepseek_v3", initializer_range=0.07))
-    jobs |= {name: job(written(LATENT) / name) for name in LATENT}
+    jobs |= {name: job(written(LATENT) / name, dtype="bfloat16") for name in LATENT}
+    jobs["f16"] = job(jobs["awq-latent"]["model"])
     jobs["compiled"] = job(
         saved(folder, "deepseek_v32", num_hidden_layers=1), kv_cache_dtype="fp8", **COMPILED
     )
@@ -36,15 +37,19 @@ def one_rank(tmp_path_factory):
 
 @pytest.mark.parametrize("name", [*FAMILIES, *LATENT])
 def test_every_way_to_serve_gives_the_trainers_logprobs(one_rank, name):
-    assert_equals_the_trainer(one_rank[name])
+    assert_equals_the_trainer(one_rank[name], dtype=torch.bfloat16)
 
 
 def test_so_does_a_compiled_model_with_an_fp8_cache(one_rank):
     assert_equals_the_trainer(one_rank["compiled"], kv_cache_dtype="fp8")
 
 
-def test_the_transformers_backend_is_refused(one_rank):
-    assert "latent attention in vLLM's transformers backend" in one_rank["transformers' code"]["refusal"]
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("transformers' code", "in vLLM's transformers backend"), ("f16", "rescales for float16")],
+)
+def test_what_would_round_otherwise_is_refused(one_rank, name, cause):
+    assert cause in one_rank[name]["refusal"]
 
 
 def test_two_ranks_give_the_same_bits(tmp_path):

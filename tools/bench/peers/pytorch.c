@@ -18,6 +18,7 @@ extern const smf_embedded_file bench_script_files[];
 enum {
     ANSWER_SECONDS = 120,
     LINE_SIZE = 512,
+    EXPANDED_HEAD = 128, /* DeepSeek's qk_nope_head_dim and v_head_dim */
 };
 
 typedef struct pytorch {
@@ -153,16 +154,30 @@ static smf_status describe_attention(const bench_work *work, char request[LINE_S
     return SMF_OK;
 }
 
+/* The expanded form, which only prefill can afford. The operation does not say how wide its heads are. */
+static smf_status describe_expanded(const bench_work *work, char request[LINE_SIZE], smf_error *error) {
+    const smf_op_desc *op = &work->call.desc;
+    const bench_group *group = &work->sizes.groups[0];
+    if (op->top_k || group->query_len != group->kv_len)
+        return SMF_FAIL(error, SMF_ERROR_UNSUPPORTED,
+                        "it stands in for latent attention only on whole prompts, without top_k");
+    smf_format(request, LINE_SIZE, "prepare %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d 1 %d %d\n",
+               smf_dtype_name(op->input_dtype), group->sequences, group->query_len, group->kv_len, op->heads,
+               op->heads, EXPANDED_HEAD + op->head_dim - op->value_dim, work->copies, EXPANDED_HEAD);
+    return SMF_OK;
+}
+
 static smf_status enter(void *state, bench_rig *rig, const bench_work *work, bench_contender *contender,
                         smf_error *error) {
     (void)rig;
     pytorch *torch = state;
     char request[LINE_SIZE];
     smf_op_kind kind = work->call.desc.kind;
-    SMF_TRY((kind == SMF_OP_GEMM           ? describe_int4
-             : kind == SMF_OP_GROUPED_GEMM ? describe_grouped
-             : kind == SMF_OP_RECURRENCE   ? describe_recurrence
-                                           : describe_attention)(work, request, error));
+    SMF_TRY((kind == SMF_OP_GEMM                 ? describe_int4
+             : kind == SMF_OP_GROUPED_GEMM       ? describe_grouped
+             : kind == SMF_OP_RECURRENCE         ? describe_recurrence
+             : bench_is_latent(&work->call.desc) ? describe_expanded
+                                                 : describe_attention)(work, request, error));
     SMF_TRY(ask(torch, request, torch->backend, sizeof torch->backend, error));
     *contender = (bench_contender){.name = torch->backend, .state = torch, .time_round = time_round};
     return SMF_OK;

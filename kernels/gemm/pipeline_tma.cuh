@@ -46,9 +46,15 @@ SMF_DEVICE int cluster_rank() {
 // stick out moves back to overlap its neighbour, and both write the same bits there. It moves by multiples of
 // eight columns, which keeps stores aligned, or by whole blocks of rows that share scales. Tiles of
 // microscales cannot move.
-SMF_DEVICE int column_within(int n0, int n) {
-    constexpr int step = kUnpacks || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
-    return GEMM_MICROSCALE ? n0 : min(n0, max(n - kTileN + step - 1, 0) & -step);
+SMF_DEVICE int column_within(int n0, int n, int width = kTileN) {
+    if constexpr (kScaleTiles > 0 || GEMM_MICROSCALE) {
+        return n0;
+    } else if constexpr (kTcgen05 && SMF_TCGEN05_WIDTH_STEP(kSwap, kTileN, GEMM_BLOCK_SCALES) == 1) {
+        return min(n0, max(n - width + 7, 0)); // it may start anywhere
+    } else {
+        constexpr int step = kUnpacks || kTcgen05 || GEMM_BLOCK_SCALES ? SMF_PACKED_BLOCK_ROWS : 8;
+        return min(n0, max(n - width + step - 1, 0) & -step);
+    }
 }
 
 // The parameters that describe w, and the maps that they make.

@@ -24,7 +24,8 @@ struct SumPlace {
 template <class T>
 SMF_DEVICE bool can_store_runs(const Problem &p, int n0, int run) {
     const bool aligned = (reinterpret_cast<u64>(p.y) | p.y_stride * sizeof(T)) % (run * sizeof(T)) == 0;
-    return (!kSwap || (kUnpacks && run == 2)) && aligned && (p.n % run == 0 || n0 <= p.n - kTileN);
+    const bool has_runs = !kSwap || (kUnpacks && run == 2) || (kTcgen05 && kBlocksA == 2 && run == 8);
+    return has_runs && aligned && (p.n % run == 0 || n0 <= p.n - kTileN);
 }
 
 // Stores each two neighbours in a row of y at once.

@@ -87,8 +87,8 @@ Test(slow_faults, gemm_on_tcgen05) {
          "kMathWarps", "execution", "tensor-memory race|mbarrier|deadlock"},
         {"both blocks of a pair load one half of w", "*_pair", "gemm/tcgen05/operands.cuh",
          "n0 \\+ cluster_rank\\(\\)", "n0 + 0", "accuracy", WRONG_VALUE},
-        {"a narrowed tile that stores all its lanes", "*_16x64x*", "gemm/tcgen05/dense.cu",
-         "min\\(n, work\\.n0 \\+ width\\)", "n", "accuracy", WRONG_VALUE "|never written"},
+        {"a narrowed tile that stores all its lanes", "*_16x64x*", "gemm/tcgen05/drain.cuh",
+         "min\\(p\\.n, work\\.n0 \\+ width\\)", "p.n", "accuracy", WRONG_VALUE "|never written"},
     };
     EXPECT_CAUGHT(
         "targets: sm_100\ndtype: f16\ntokens: {max: 300}\nops: [{name: op, gemm: {n: 1032, k: 128}}]",

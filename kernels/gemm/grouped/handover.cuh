@@ -62,9 +62,7 @@ SMF_DEVICE void produce_pieces(const Schedule &schedule, Load load) {
         if (schedule.store_if_absent(piece, thread, kProducers)) {
             continue;
         }
-        if constexpr (kScaleTiles == 0) { // or the tile must keep to its tile of scales
-            piece.work.n0 = column_within(piece.work.n0, schedule.stacked.n);
-        }
+        piece.work.n0 = column_within(piece.work.n0, schedule.call.whole.n, schedule.width);
         PieceTable &table = table_of(tables);
         tables.wait_empty();
         if (!is_last) {

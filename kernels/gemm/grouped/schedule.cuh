@@ -62,12 +62,19 @@ struct GroupedSchedule {
     static constexpr int kFewPairs = SMF_GROUPED_FEW_PAIRS(kRows, Threads);
     static constexpr int kSharedBytes = SMF_GROUPED_FEW_BYTES(kFewPairs);
 
+    // A tcgen05 launch chooses the width of its tiles, so there the dense schedule only numbers them.
+    using Dense = Schedule<kRows, GEMM_TCGEN05 ? 1 : GEMM_TILE_N, Split>;
+
     const Call &call;
     Sources sources;
     Problem stacked; // of all row tiles
+    int width;
 
-    SMF_DEVICE GroupedSchedule(const Call &grouped, const Sources &given)
-        : call(grouped), sources(given), stacked(grouped.whole) {
+    SMF_DEVICE GroupedSchedule(const Call &grouped, const Sources &given, int tile_width = GEMM_TILE_N)
+        : call(grouped), sources(given), stacked(grouped.whole), width(tile_width) {
+        if constexpr (GEMM_TCGEN05) {
+            stacked.n = ceil_div(stacked.n, width);
+        }
         if (call.ids == nullptr) {
             stacked.m = call.experts * tiles_of_a_head() * kRows;
         } else if (kFewPairs == 0 || sources.pairs != nullptr) {
@@ -79,11 +86,12 @@ struct GroupedSchedule {
     }
 
     SMF_DEVICE u32 count() const {
-        return Schedule<kRows, GEMM_TILE_N, Split>(stacked).count();
+        return Dense(stacked).count();
     }
 
     SMF_DEVICE Piece operator[](u32 index) const {
-        const Work work = Schedule<kRows, GEMM_TILE_N, Split>(stacked)[index];
+        Work work = Dense(stacked)[index];
+        work.n0 *= GEMM_TCGEN05 ? width : 1;
         const u32 tile = u32(work.m0) / kRows;
         if (call.ids != nullptr) {
             return {sources.tiles[tile], work};

@@ -14,6 +14,11 @@ constexpr int kRowsB = kSwap ? kTileM : kTileN;
 static_assert(kRowsA == 128 || (kRowsA == 64 && kClusterSize == 1 && kScaleTiles == 0), "no such product");
 static_assert(kClusterSize == 1 || !kSwap, "a pair shares w");
 
+// The columns that the products of a narrowed tile fill.
+SMF_DEVICE int columns_of(int width) {
+    return kSwap || kScaleTiles > 0 ? kRowsB : width;
+}
+
 // A chain is all of a piece's k, unless the math warps add several up in their registers.
 constexpr bool kAddsChains = kReplay || GEMM_BLOCK_SCALES;
 

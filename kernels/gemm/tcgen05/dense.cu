@@ -12,21 +12,19 @@ constexpr bool kMovesRegisters = kMathWarps == 8;
 constexpr int kProducerRegisters = 40;
 constexpr int kMathRegisters = 232;
 
-// The last tiles move back as in pipeline_tma.cuh, unless they must keep to their tiles of scales.
+// The last tiles move back along m as they do along n.
 template <class Visit>
-static SMF_DEVICE void for_each_tile(Problem p, int width, Visit visit) {
-    constexpr int step = kSwap && !GEMM_BLOCK_SCALES ? 1 : SMF_PACKED_BLOCK_ROWS;
-    const int last_m0 = max(p.m - kTileM, 0), last_n0 = max(p.n - width + step - 1, 0) & -step;
-    p.n = ceil_div(p.n, width);
-    const Schedule<kTileM * kClusterSize, 1, !kReplay> schedule(p);
+static SMF_DEVICE void for_each_tile(const Problem &p, int width, Visit visit) {
+    Problem numbered = p;
+    numbered.n = ceil_div(p.n, width);
+    const Schedule<kTileM * kClusterSize, 1, !kReplay> schedule(numbered);
     for (u32 index = blockIdx.x / kClusterSize; index < schedule.count(); index += gridDim.x / kClusterSize) {
         Work work = schedule[index];
         work.m0 += cluster_rank() * kTileM;
-        work.n0 *= width;
         if constexpr (kScaleTiles == 0) {
-            work.m0 = min(work.m0, last_m0);
-            work.n0 = min(work.n0, last_n0);
+            work.m0 = min(work.m0, max(p.m - kTileM, 0));
         }
+        work.n0 = column_within(work.n0 * width, p.n, width);
         visit(work);
     }
 }
@@ -66,7 +64,7 @@ struct Loader {
 extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kWarps *kWarpSize, 1)
     SMF_ENTRY(GEMM_PARAMETERS, int width, X_PARAMETERS, TCGEN05_MAP_PARAMETERS) {
     const Problem p = GEMM_PROBLEM;
-    const int warp = warp_index(), columns = kSwap || kScaleTiles > 0 ? kRowsB : width;
+    const int warp = warp_index();
     if (threadIdx.x == 0) {
         make_ring().init(1, 1);
         tma_prefetch_map(w);
@@ -80,12 +78,8 @@ extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kWarps *kWarpSize
         if constexpr (kMovesRegisters) {
             registers_grow<kMathRegisters>();
         }
-        Drain drain{{warp, lane_index()}, columns};
-        for_each_tile(p, width, [&](const Work &work) {
-            Problem own = p;
-            own.n = kSwap ? min(n, work.n0 + width) : n; // all lanes have sums, however few rows were loaded
-            drain.finish(own, work);
-        });
+        Drain drain{{warp, lane_index()}, width};
+        for_each_tile(p, width, [&](const Work &work) { drain.finish(p, work); });
     } else {
         if constexpr (kMovesRegisters) {
             registers_shrink<kProducerRegisters>();
@@ -94,7 +88,7 @@ extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kWarps *kWarpSize
             Loader loader{X_MAPS, TCGEN05_MAPS, min(m, kTileM), width};
             for_each_tile(p, width, [&](const Work &work) { loader.load(work); });
         } else if (warp == kMathWarps + 1 && cluster_rank() == 0 && elect_one()) {
-            Issuer issuer{chain_length(p), columns};
+            Issuer issuer{chain_length(p), columns_of(width)};
             for_each_tile(p, width, [&](const Work &work) { issuer.multiply(work); });
         }
     }

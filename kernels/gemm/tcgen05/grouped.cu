@@ -37,12 +37,13 @@ struct ScaleGatherer {
     }
 };
 
-static SMF_DEVICE void load(const Piece &piece, Gatherer x, ScaleGatherer x_scales, Weights w, Ring &ring) {
+static SMF_DEVICE void load(const Piece &piece, Gatherer x, ScaleGatherer x_scales, Weights w, int width,
+                            Ring &ring) {
     for (int k = piece.work.k_begin; k < piece.work.k_end; k += kStageK, ring.advance()) {
         ring.wait_empty();
         if (producer_index() == 0) {
-            mbarrier_arrive_expect(ring.full_barrier(), Weights::stage_bytes(kTileN));
-            w.load(ring, k, piece.work.n0, kTileN, int(piece.tile.expert));
+            mbarrier_arrive_expect(ring.full_barrier(), Weights::stage_bytes(width));
+            w.load(ring, k, piece.work.n0, width, int(piece.tile.expert));
         }
         gather_next(x, stage_address(ring));
         x_scales.copy_next(stage_address(ring));
@@ -78,9 +79,10 @@ static SMF_DEVICE void issue(const Problem &p) {
 }
 
 extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kThreads, 1)
-    SMF_ENTRY(GROUPED_PARAMETERS, SOURCE_PARAMETERS, const u8 *x_scales, TCGEN05_MAP_PARAMETERS) {
+    SMF_ENTRY(GROUPED_PARAMETERS, SOURCE_PARAMETERS, const u8 *x_scales, int tile_width,
+              TCGEN05_MAP_PARAMETERS) {
     const Call call = GROUPED_CALL;
-    const int warp = warp_index();
+    const int warp = warp_index(), width = kSwap ? tile_width : kTileN;
     if (threadIdx.x == 0) {
         make_ring().init(1 + kProducers + (cluster_rank() == 0 ? kClusterSize - 1 : 0), 1);
         make_table_ring().init(1, kMathWarps + 1);
@@ -89,13 +91,13 @@ extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kThreads, 1)
     set_up_accumulators(warp);
     let_later_kernels_start();
     wait_for_earlier_kernels();
-    const PieceSchedule<kThreads> schedule(call, SOURCES);
+    const PieceSchedule<kThreads> schedule(call, SOURCES, width);
 
     if (warp < kMathWarps) {
         if constexpr (kMovesRegisters) {
             registers_grow<kMathRegisters>();
         }
-        Drain drain{{warp, lane_index()}, kRowsB};
+        Drain drain{{warp, lane_index()}, width};
         consume_pieces(call, lane_index(),
                        [&](const Problem &p, const Work &work) { drain.finish(p, work); });
     } else if (warp < kIssuingWarp) {
@@ -105,7 +107,7 @@ extern "C" __global__ void GEMM_CLUSTER_DIMS __launch_bounds__(kThreads, 1)
         Ring ring = make_ring();
         produce_pieces(schedule, [&](const Piece &piece, const PieceTable &table) {
             load(piece, Gatherer(x, table, piece.tile.rows, piece.work),
-                 ScaleGatherer(x_scales, k, table, piece), TCGEN05_MAPS, ring);
+                 ScaleGatherer(x_scales, k, table, piece), TCGEN05_MAPS, width, ring);
         });
     } else {
         if constexpr (kMovesRegisters) {

@@ -11,6 +11,11 @@ enum {
     SMF_TCGEN05_CONTROL_BYTES = 16 * SMF_TCGEN05_MOST_ACCUMULATORS + 16,
 };
 
+/* What the width of a narrowed tile is a multiple of. Where w gives the lanes of a decode tile, any will do;
+ * block scales and whole sectors of y need 16. */
+#define SMF_TCGEN05_WIDTH_STEP(swap, tile_n, block_scales)                                                   \
+    (!(swap) ? SMF_TCGEN05_CHUNK_COLUMNS : (tile_n) == 64 && !(block_scales) ? 1 : SMF_PACKED_BLOCK_ROWS)
+
 /* The scales of that many rows, for `depth` tiles along k. */
 #define SMF_TCGEN05_SCALE_BYTES(rows, depth)                                                                 \
     (((rows) + SMF_SCALE_TILE_ROWS - 1) / SMF_SCALE_TILE_ROWS * SMF_SCALE_TILE_BYTES * (depth))

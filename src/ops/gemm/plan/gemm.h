@@ -195,6 +195,12 @@ void smf_gemm_add_map(smf_draft *draft, smf_gemm_matrix operand, const char *box
 /* Adds GEMM_WEIGHT_PARAMETERS, or GEMM_MAP_PARAMETERS. expert_bytes is NULL for one matrix. */
 void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                           smf_expression expert_bytes);
+/* The same for TMA, with tiles of `width` rows. */
+void smf_gemm_add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                              smf_expression width, smf_expression expert_bytes);
+/* The width of the main kernel's tiles, for that many row tiles. */
+smf_expression smf_gemm_launch_width(smf_draft *draft, const smf_gemm_shape *shape,
+                                     const smf_problem *problem, smf_expression row_tiles);
 /* The main kernel's grid, for that many clusters' worth of row tiles. */
 smf_expression smf_gemm_grid(smf_draft *draft, const smf_gemm_shape *shape, const smf_problem *problem,
                              smf_expression row_tiles);

@@ -182,8 +182,8 @@ void smf_gemm_add_map(smf_draft *draft, smf_gemm_matrix operand, const char *box
 #define PACKED_VALUES "packed + packed_values"
 #define PACKED_RECORDS "packed + packed_records"
 
-static void add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
-                            smf_expression width, smf_expression expert_bytes) {
+void smf_gemm_add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
+                              smf_expression width, smf_expression expert_bytes) {
     smf_gemm_matrix w = {
         "w", "k", "n", "w_stride", smf_gemm_value_bytes(problem), .box_bytes = SMF_GEMM_PANEL_BYTES};
     if (problem->op->weight_format)
@@ -211,7 +211,7 @@ static void add_weight_maps(smf_draft *draft, const smf_gemm_tile *tile, const s
 void smf_gemm_add_weights(smf_draft *draft, const smf_gemm_tile *tile, const smf_problem *problem,
                           smf_expression expert_bytes) {
     if (smf_gemm_uses_tma(tile)) {
-        add_weight_maps(draft, tile, problem, SMF_DRAFT_TEXT(draft, "%d", tile->n), expert_bytes);
+        smf_gemm_add_weight_maps(draft, tile, problem, SMF_DRAFT_TEXT(draft, "%d", tile->n), expert_bytes);
         return;
     }
     if (expert_bytes)
@@ -256,7 +256,7 @@ static void add_tcgen05_arguments(const gemm_route *route) {
     if (route->input.scale_tiles)
         smf_gemm_add_scale_map(route->draft, tile, route->problem,
                                (smf_gemm_scale_matrix){route->input.scale_tiles, "m", tile->m}, NULL);
-    add_weight_maps(route->draft, tile, route->problem, route->width, NULL);
+    smf_gemm_add_weight_maps(route->draft, tile, route->problem, route->width, NULL);
 }
 
 static void add_operand_arguments(const gemm_route *route) {
@@ -284,6 +284,12 @@ static smf_expression strips_of(smf_draft *draft, const smf_gemm_shape *shape, c
         return row_tiles;
     return SMF_DRAFT_TEXT(draft, "%s * ceil_div(k, %s)", row_tiles,
                           segment_length(draft, smf_gemm_segments(shape, problem)));
+}
+
+smf_expression smf_gemm_launch_width(smf_draft *draft, const smf_gemm_shape *shape,
+                                     const smf_problem *problem, smf_expression row_tiles) {
+    return smf_gemm_width_expression(draft, &shape->tile, problem,
+                                     strips_of(draft, shape, problem, row_tiles));
 }
 
 /* Launches one CTA for each piece of work, or for a persistent kernel no more than fit on the device. */
@@ -330,8 +336,7 @@ void smf_gemm_describe(const smf_variant *variant, const smf_problem *problem, s
     if (staged)
         route.parts = SMF_DRAFT_TEXT(draft, "workspace + %s", staged);
     const char *row_tiles = SMF_DRAFT_TEXT(draft, "ceil_div(m, %d)", smf_gemm_cluster_rows(tile));
-    route.width =
-        smf_gemm_width_expression(draft, tile, problem, strips_of(draft, shape, problem, row_tiles));
+    route.width = smf_gemm_launch_width(draft, shape, problem, row_tiles);
     smf_gemm_start_main(draft, shape, problem, kernel_kinds[tile->kernel].source)->grid[0] =
         smf_gemm_grid(draft, shape, problem, row_tiles);
     add_problem_arguments(&route, !splits);

@@ -8,6 +8,7 @@
 
 enum {
     NARROWEST_TILE = 8,
+    DECODE_ROWS = 16,
     SCALE_WORD_BYTES = 8, /* the widest element of a tensor map, so that one box holds a stage's scales */
 };
 
@@ -23,13 +24,13 @@ int smf_gemm_scale_tiles(const smf_gemm_tile *tile, const smf_problem *problem) 
     return smf_gemm_stage_depth(tile, problem) / problem->op->group_size / SMF_SCALE_TILE_GROUPS;
 }
 
-/* Returns what a narrowed tile's width is a multiple of, or 0 if the tile keeps its own. */
+/* Returns what a narrowed tile's width is a multiple of, or 0 if the tile keeps its own. A grouped launch
+ * knows only a bound on its row tiles, which is tight in decode. */
 static int width_step(const smf_gemm_tile *tile, const smf_problem *problem) {
-    if (tile->kernel != SMF_GEMM_TCGEN05 || tile->gathers || smf_gemm_is_microscaled(problem))
+    if (tile->kernel != SMF_GEMM_TCGEN05 || (tile->gathers && tile->m > DECODE_ROWS) ||
+        smf_gemm_is_microscaled(problem))
         return 0;
-    if (!tile->swap)
-        return SMF_TCGEN05_CHUNK_COLUMNS;
-    return smf_gemm_has_block_scales(problem) ? SMF_PACKED_BLOCK_ROWS : 1;
+    return SMF_TCGEN05_WIDTH_STEP(tile->swap, tile->n, smf_gemm_has_block_scales(problem));
 }
 
 /* The next two agree: n is cut into as many tiles as the waves of full ones have room for. */

@@ -150,12 +150,16 @@ static void add_products(const grouped_route *route, smf_expression parts) {
         smf_gemm_grid(draft, route->shape, problem, route->row_tiles);
     add_call_arguments(route, parts);
     smf_draft_arguments(draft, "%s; index_report; %s", route->sorted, route->x);
-    if (tile->kernel == SMF_GEMM_TCGEN05)
-        smf_draft_arguments(draft, "%s", route->x_scale);
-    smf_gemm_add_weights(draft, tile, problem,
-                         problem->op->weight_format
-                             ? "packed_stride"
-                             : SMF_DRAFT_TEXT(draft, "w_expert_stride * %d", smf_gemm_value_bytes(problem)));
+    smf_expression expert_bytes = problem->op->weight_format ? "packed_stride"
+                                                             : SMF_DRAFT_TEXT(draft, "w_expert_stride * %d",
+                                                                              smf_gemm_value_bytes(problem));
+    if (tile->kernel == SMF_GEMM_TCGEN05) {
+        smf_expression width = smf_gemm_launch_width(draft, route->shape, problem, route->row_tiles);
+        smf_draft_arguments(draft, "%s; %s", route->x_scale, width);
+        smf_gemm_add_weight_maps(draft, tile, problem, width, expert_bytes);
+        return;
+    }
+    smf_gemm_add_weights(draft, tile, problem, expert_bytes);
     smf_gemm_add_microscales(draft, tile, route->x_scale);
 }
 

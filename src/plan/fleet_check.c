@@ -6,11 +6,13 @@
 #include "config/json_writer.h"
 #include "engine/cure.h"
 #include "engine/engine.h"
+#include "engine/hardware.h"
 #include "ops/kind.h"
 #include "plan/documents.h"
 #include "target/cuda_version.h"
 #include "target/spelling.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -124,8 +126,46 @@ static smf_version_text oldest_driver(const smf_engine *engine, const smf_device
     return smf_cuda_version_text((int)smf_max(for_code, smf_oldest_driver_for(smf_device_cc(device))));
 }
 
+typedef struct known_records {
+    const smf_plan *plan;
+    smf_hardware_record **of_target;
+    smf_status status;
+    smf_error *error;
+} known_records;
+
+/* Returns NULL without memory. The result is kept, since a fleet has many devices for each target. */
+static const smf_hardware_record *records_of(known_records *known, const smf_target_plan *target,
+                                             smf_arena *arena) {
+    smf_hardware_record **records = &known->of_target[target - known->plan->targets];
+    if (*records)
+        return *records;
+    *records = smf_arena_alloc(arena, target->kernel_count, sizeof **records);
+    for (size_t i = 0; *records && known->status == SMF_OK && i < target->kernel_count; i++)
+        known->status = smf_hardware_record_of(&target->kernels[i], &(*records)[i], known->error);
+    return *records;
+}
+
+/* Lists smforge's own kernels, each with the card that has run this very code. */
+static void write_kernels(smf_json list, const smf_target_plan *target, smf_code_form via,
+                          const smf_hardware_record *records) {
+    for (size_t i = 0; records && i < target->kernel_count; i++) {
+        if (smf_kernel_is_custom(&target->kernels[i]))
+            continue;
+        const smf_image_record *loaded = via == SMF_CODE_PTX ? &records[i].ptx : &records[i].cubin;
+        const smf_image_record *ran = loaded->card ? loaded : &records[i].ptx;
+        char digest[sizeof "0123456789abcdef"];
+        smf_format(digest, sizeof digest, "%016" PRIx64, loaded->digest);
+        smf_json kernel = smf_json_object(list, NULL);
+        smf_json_string(kernel, "name", target->kernels[i].name);
+        smf_json_string(kernel, "digest", digest);
+        smf_json_string(kernel, "ran_on", ran->card ? ran->card : "");
+        smf_json_string(kernel, "ran_as",
+                        !ran->card ? "" : smf_code_form_name(ran == loaded ? via : SMF_CODE_PTX));
+    }
+}
+
 static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, const smf_engine *engine,
-                         type_comparison *types) {
+                         type_comparison *types, known_records *known) {
     const smf_device_properties *device = smf_fleet_at(fleet, index);
     smf_binding binding = {.struct_size = sizeof binding};
     smf_error refusal = {0};
@@ -139,6 +179,11 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
     smf_json_string(out, "via", runs ? smf_code_form_name(binding.via) : "");
     smf_json_string(out, "reason", refusal.message);
     smf_json_bool(out, "prefix_continuation_bit_exact", binding.prefix_continuation_bit_exact);
+    smf_json kernels = smf_json_array(out, "kernels");
+    if (runs && binding.via != SMF_CODE_CPU) {
+        const smf_target_plan *target = smf_engine_target(engine, binding.target);
+        write_kernels(kernels, target, binding.via, records_of(known, target, &types->arena));
+    }
     write_remark(smf_json_array(out, "notes"), smf_fleet_note(fleet, index));
     smf_json warnings = smf_json_array(out, "warnings");
     write_remark(warnings, binding.warning);
@@ -159,15 +204,20 @@ static bool write_device(smf_json out, const smf_fleet *fleet, size_t index, con
 smf_status smf_check_document(const smf_fleet *fleet, const smf_engine *engine, json_object **document,
                               smf_error *error) {
     type_comparison types = {0};
+    const smf_plan *plan = smf_engine_plan(engine);
+    known_records known = {plan, smf_arena_alloc(&types.arena, plan->target_count, sizeof(void *)), SMF_OK,
+                           error};
+    if (!known.of_target)
+        return SMF_FAIL_MEMORY(error);
     choose_reference(fleet, engine, &types);
     bool failed = false, passed = true;
     smf_json root = smf_json_report(&failed), devices = smf_json_array(root, "devices");
     for (size_t i = 0; i < smf_fleet_count(fleet); i++)
-        passed &= write_device(smf_json_object(devices, NULL), fleet, i, engine, &types);
+        passed &= write_device(smf_json_object(devices, NULL), fleet, i, engine, &types, &known);
     smf_json_bool(root, "passed", passed);
     failed |= types.arena.failed;
     smf_arena_release(&types.arena);
-    return smf_json_hand_over(root, SMF_OK, document, error);
+    return smf_json_hand_over(root, known.status, document, error);
 }
 
 smf_status smf_fleet_check(const smf_fleet *fleet, const smf_engine *engine, char **json, smf_error *error) {

@@ -9,6 +9,7 @@
 #include "internal/support.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static smf_status check(const cli_call *call, json_object **report, smf_error *error) {
     smf_fleet *fleet = NULL;
@@ -40,17 +41,37 @@ static void print_assumed_driver(json_object *report) {
     puts(" or later; --driver checks another.");
 }
 
+typedef struct kernel_tally {
+    char text[64];
+} kernel_tally;
+
+static kernel_tally tally_kernels(json_object *device) {
+    size_t all = 0, ran = 0, only_as_ptx = 0;
+    CLI_EACH(kernel, cli_member(device, "kernels")) {
+        bool has_run = *cli_string(kernel, "ran_on");
+        all++;
+        ran += has_run;
+        only_as_ptx += has_run && strcmp(cli_string(kernel, "ran_as"), cli_string(device, "via")) != 0;
+    }
+    kernel_tally tally = {""};
+    if (all > 0)
+        smf_format(tally.text, sizeof tally.text, "%zu of %zu%s", ran, all, only_as_ptx ? ", as PTX" : "");
+    return tally;
+}
+
 static void print_text(json_object *report) {
     cli_table table = {0};
-    cli_table_row(&table, "device\tdriver\truns\ttarget\tvia\tbit-exact");
+    cli_table_row(&table, "device\tdriver\truns\ttarget\tvia\tbit-exact\tkernels that a card has run");
     CLI_EACH(device, cli_member(report, "devices")) {
         const char *driver = cli_string(device, "driver_version");
         bool runs = cli_bool(device, "runs");
-        cli_table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s", cli_string(device, "device"), *driver ? driver : "-",
-                      runs ? "yes" : "NO", cli_string(device, "target"), cli_string(device, "via"),
+        cli_table_row(&table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", cli_string(device, "device"),
+                      *driver ? driver : "-", runs ? "yes" : "NO", cli_string(device, "target"),
+                      cli_string(device, "via"),
                       !runs                                               ? ""
                       : cli_bool(device, "prefix_continuation_bit_exact") ? "yes"
-                                                                          : "no");
+                                                                          : "no",
+                      tally_kernels(device).text);
     }
     cli_table_print(&table, "");
     print_assumed_driver(report);

@@ -80,6 +80,15 @@ Test(coverage, every_kind_is_checked_by_default) {
         cr_expect(kinds[kind], "add a small %s to " EVERY_KIND, smf_op_kind_name((smf_op_kind)kind));
 }
 
+Test(coverage, a_launch_that_needs_many_rows_gets_them) {
+    bool kinds[SMF_OP_KIND_END] = {0};
+    expect_all_launched(
+        scratch_file("profile.yaml",
+                     "targets: sm_80\ndtype: bf16\ntokens: {max: 200, opt: [1]}\n"
+                     "ops: [{name: op, grouped_gemm: {n: 64, k: 64, experts: 128, top_k: 1}}]\n"),
+        false, kinds);
+}
+
 Test(slow_coverage, every_variant_and_a_whole_model) {
     bool kinds[SMF_OP_KIND_END] = {0};
     glob_t found;

@@ -7,6 +7,7 @@
 enum {
     RAGGED_ROWS = 19, /* past the last whole tile */
     FEW_ROWS = 3,
+    PREFILL_ROWS = 128, /* a grouped GEMM sorts no fewer in a launch of their own */
     RAGGED_KEYS = 37,
     SHORT_LENGTH = 70,
     DEEPEST_BOUNDARY = 4096, /* of those that a sequence crosses */
@@ -77,7 +78,7 @@ static void choose_rows(smf_trial *trial) {
     const smf_op_desc *desc = &trial->plan.desc;
     bool is_ragged = smf_size_named(trial->op.kind, "sequences") != NULL;
     int64_t tile = largest_of(trial->plan.routes->boundaries.rows);
-    int64_t rows = trial->form->batch == SMF_TRIAL_PREFILL ? 4 * tile + RAGGED_ROWS
+    int64_t rows = trial->form->batch == SMF_TRIAL_PREFILL ? smf_max(2 * tile, PREFILL_ROWS) + RAGGED_ROWS
                    : trial->form->batch != SMF_TRIAL_TILES ? FEW_ROWS
                    : desc->n || is_ragged                  ? tile + RAGGED_ROWS
                                                            : tile + FEW_ROWS;

@@ -15,7 +15,7 @@ enum {
 
 static const smf_trial_form forms[] = {
     {SMF_TRIAL_TILES, 16, .is_on_one_sm = true}, {SMF_TRIAL_TILES, 16, .is_bare = true},
-    {SMF_TRIAL_FEW, 16, .is_in_f32 = true},      {SMF_TRIAL_TILES, 16, .is_for_experts = true},
+    {SMF_TRIAL_FEW, 16, .is_in_f32 = true},      {SMF_TRIAL_PREFILL, 16, .is_for_experts = true},
     {SMF_TRIAL_DECODE, 16, .is_spare = true},    {SMF_TRIAL_PREFILL, 16, .is_spare = true},
     {SMF_TRIAL_TILES, 256, .is_spare = true},    {SMF_TRIAL_TILES, 1, .is_spare = true},
 };

@@ -33,7 +33,7 @@ def recurred(q, k, v, a, a_log, dt_bias, state, rule, b=None, d=0, step_min=0, s
 
 
 def save_with_fp8_projections(model, place):
-    """As Qwen3.6 has it, a and b stay dense beside qkv and z. The model gets the weights that the codes stand for."""
+    """As in Qwen3.6, a and b stay dense beside qkv and z. The model gets the dequantised weights."""
     model.save_pretrained(place)
     tensors, is_quantised = (
         load_file(place / "model.safetensors"),

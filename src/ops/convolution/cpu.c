@@ -53,10 +53,12 @@ static void save_state(const run_of_channels *run, int64_t tokens) {
     size_t bytes = (size_t)run->count * smf_dtype_size(op->input_dtype);
     for (int64_t row = 0; slot >= 0 && row < op->taps - 1; row++) {
         view from = input_row(run, tokens - (op->taps - 1) + row), to = state_row(run, slot, row);
+        /* NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker): a call without a state is refused */
         if (from.bytes)
             memcpy(to.bytes, from.bytes, bytes);
         else
             memset(to.bytes, 0, bytes);
+        /* NOLINTEND(clang-analyzer-core.NonNullParamChecker) */
     }
 }
 

@@ -41,12 +41,16 @@ static verify_window draw(const verify_trial *trial, const harness_tensor *tenso
     const float *drawn =
         verify_pool_row(trial->pools[index], stream, run.row * tensor->parts + run.part).values;
     float factor = tensor->is_per_token ? factors[((uint64_t)run.row + index) % SMF_COUNT_OF(factors)] : 1;
+    float mean = 0;
+    if (is_named(tensor, "a_log")) {
+        factor = 1.0F / 16;
+        mean = a_logs[(size_t)run.row % SMF_COUNT_OF(a_logs)];
+    } else if (is_named(tensor, "dt_bias")) {
+        factor = 1.0F / 4;
+        mean = -2;
+    }
     for (int64_t i = 0; i < run.count; i++)
-        buffer->values[i] = factor * drawn[(run.first + i) % VERIFY_WINDOW];
-    if (is_named(tensor, "a_log"))
-        buffer->values[0] = buffer->values[0] / 16 + a_logs[(size_t)run.row % SMF_COUNT_OF(a_logs)];
-    else if (is_named(tensor, "dt_bias"))
-        buffer->values[0] = buffer->values[0] / 4 - 2;
+        buffer->values[i] = mean + factor * drawn[(run.first + i) % VERIFY_WINDOW];
     return verify_buffer_round(buffer, tensor->format, run.count);
 }
 

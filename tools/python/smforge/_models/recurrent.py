@@ -56,8 +56,8 @@ class Mixer(NamedTuple):
         tables: dict[str, Any] = {"query_starts": batch.query_starts, "device": runner}
         if states[0] is not None:
             tables |= {"read_slots": batch.read_slots, "write_slots": batch.write_slots}
-        weight, bias = (w if w is None else w.to(x.dtype) for w in (layer.conv1d.weight, layer.conv1d.bias))
-        mixed = convolution(x, weight.flatten(1), bias, state=states[0], **tables)
+        bias = None if layer.conv1d.bias is None else layer.conv1d.bias.to(x.dtype)
+        mixed = convolution(x, layer.conv1d.weight.to(x.dtype).flatten(1), bias, state=states[0], **tables)
         if self.rule == "gated_delta":
             q, k, v = mixed.split([self.key_width, self.key_width, self.value_width], -1)
         else:

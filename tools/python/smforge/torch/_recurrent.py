@@ -19,7 +19,7 @@ def _tables(
     read_slots: Tensor | None,
     write_slots: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """In the operators' order. Without query_starts, the last of the leading axes runs along each sequence."""
+    """In the operators' order. Without query_starts, the last leading axis runs along each sequence."""
     if (read_slots is None) != (write_slots is None) or (read_slots is not None and not has_state):
         raise ArgumentError(
             "give state with both read_slots and write_slots, or with neither if sequence i has slot i"
@@ -79,7 +79,7 @@ def recurrence(
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
-    """The rule "gated_delta" or "mamba2", for q and k of [..., tokens, kv_heads, d] and v of [..., heads, dv].
+    """ "gated_delta" or "mamba2", for q and k of [..., tokens, kv_heads, d] and v of [..., heads, dv].
 
     state[slots, heads, dv, d], in f32, is updated in place. Without one, every sequence starts fresh.
     """

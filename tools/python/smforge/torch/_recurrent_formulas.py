@@ -101,7 +101,7 @@ def recurrence(call: Arguments) -> list[Tensor]:
     is_live = rows < ends[:, None]
 
     def gathered(name: str, axes: int) -> Tensor:
-        """[chunks, heads, tokens, values]. Past a sequence's end its last token repeats, without any effect."""
+        """[chunks, heads, tokens, values]. Past a sequence's end its last token repeats, without effect."""
         x = call[name].expand(*call["q"].shape[:-2], *call[name].shape[-axes:])
         x = x.reshape(len(all_v), x.shape[-axes], -1)
         return x[rows.minimum(ends[:, None] - 1)].float().transpose(1, 2)

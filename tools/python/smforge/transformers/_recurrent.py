@@ -84,7 +84,7 @@ def _replace(states: dict[int, Tensor], state: Tensor) -> None:
 
 
 def _cached_states(module: nn.Module, mixer: Mixer, cache: Any, hidden: Tensor, x: Tensor) -> list[Tensor]:
-    """Views of the cache's tensors. Those keep transformers' shapes, and take the kernels' order in memory."""
+    """Views of the cache's tensors, which keep transformers' shapes and take the kernels' order in memory."""
     cache.get_conv_state(module.layer_idx)  # which refuses a cache without such a layer
     layer, (batch, tokens), taps = cache.layers[module.layer_idx], hidden.shape[:2], module.conv_kernel_size
     if not layer.is_conv_states_initialized[0]:
@@ -106,7 +106,7 @@ def _cached_states(module: nn.Module, mixer: Mixer, cache: Any, hidden: Tensor, 
 def _recording(
     module: nn.Module, mixer: Mixer, runner: Runner, cache: Any, inputs: Inputs, rows: Rows
 ) -> Tensor:
-    """Assisted decoding rolls the cache back, so that keeps every row of x, and the state after each late token."""
+    """A cache that can be rolled back keeps every row of x, and the state after each late token."""
     index, taps, x = module.layer_idx, module.conv_kernel_size, inputs[0]
     batch, tokens = x.shape[:2]
     require(
@@ -140,8 +140,8 @@ def _forward(
 ) -> Tensor:
     if module.conv1d.__class__ is not nn.Conv1d:
         raise UnsupportedError(
-            f"{module._smforge.name}.conv1d is a {module.conv1d.__class__.__name__} of your own, and smforge reads "
-            "only its weights; put adapters on linear layers"
+            f"{module._smforge.name}.conv1d is a {module.conv1d.__class__.__name__} of your own, and "
+            "smforge reads only its weights; put adapters on linear layers"
         )
     cache = kwargs.get("cache_params", cache)
     hidden, rows = hidden_states, kwargs.get(KEYWORD) or rows_of(attention_mask, hidden_states)
@@ -153,7 +153,8 @@ def _forward(
         y = _recording(module, mixer, runner, cache, inputs, rows)
     else:
         states = (None, None) if cache is None else _cached_states(module, mixer, cache, hidden, inputs[0])
-        y = mixer.apply(runner, module, module.A_log, inputs, Sequences(*rows[:3], hidden.shape[1]), states)
+        sequences = Sequences(rows.query_starts, rows.read_slots, rows.write_slots, hidden.shape[1])
+        y = mixer.apply(runner, module, module.A_log, inputs, sequences, states)
     y = y if mixer.rule == "gated_delta" else y.flatten(-2)
     out: Tensor = module.out_proj(module.norm(y, z.reshape(y.shape)).flatten(2))
     return out if rows.places is None else out.flatten(0, 1)[rows.places].view(out.shape)

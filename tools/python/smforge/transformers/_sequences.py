@@ -1,4 +1,4 @@
-"""A batch as recurrent layers take it: each sequence's real tokens in a row, since padding must not reach a state."""
+"""A batch with each sequence's real tokens in a row, since padding must not reach a recurrent state."""
 
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ def _packed(layout: Tensor, batch: int, tokens: int) -> Rows:
 
 
 def rows_of(mask: object, like: Tensor) -> Rows:
-    """like is [batch, tokens, ...]. mask is a packed layout, or has a column for each token so far, or is None."""
+    """like is [batch, tokens, ...]. A mask is a packed layout, or has a column for each token so far."""
     batch, tokens = like.shape[:2]
     if isinstance(mask, Tensor) and is_layout(mask) and is_packed(mask):
         return _packed(mask, batch, tokens)
@@ -48,7 +48,7 @@ def rows_of(mask: object, like: Tensor) -> Rows:
 
 
 def add_rows(inputs: dict[str, object]) -> None:
-    """Once for each forward pass. transformers' own mask for these layers knows no packing, and no padding in decode."""
+    """Once a pass. transformers' own mask for these layers knows no packing, and no padding in decode."""
     mask, tokens = inputs.get("attention_mask"), inputs.get("input_ids")
     tokens = inputs.get("inputs_embeds") if tokens is None else tokens
     if isinstance(tokens, Tensor) and not isinstance(mask, dict):

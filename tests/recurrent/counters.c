@@ -65,8 +65,9 @@ static counted count(const char *device, const char *op, int64_t sequences, int6
     smf_driver *driver = NULL;
     smf_context *context = NULL;
     smf_device_properties gpu = smf_device_properties_default();
+    const char *dtype = strcmp(device, "t4") == 0 ? "f16" : "bf16"; /* Turing has no bf16 instructions */
     smf_engine *engine =
-        build_variants(test_text("targets: %s\ndtype: bf16\nops: [{name: op, %s}]\n", device, op),
+        build_variants(test_text("targets: %s\ndtype: %s\nops: [{name: op, %s}]\n", device, dtype, op),
                        strstr(op, "taps") ? "*_vector_*" : "*_direct_* *_staged_*");
     cr_assert(smf_sim_control_load(dlopen(SIMULATOR_PATH, RTLD_NOW), &sim));
     cr_assert(sim.configure(&(smf_sim_settings){.devices = device}));
@@ -94,7 +95,8 @@ static void check_recurrence(const char *device, const char *op, double arithmet
     cr_expect_eq(decode.launch.shared_bytes, 0);
     /* An SM issues about 9 instructions while its share of an H100's memory moves 32 bytes. */
     double moved = (double)(decode.state.read_bytes + decode.state.write_bytes);
-    cr_expect_leq((double)decode.launch.total.instructions / (moved / SECTOR), 3.0);
+    double per_sector = (double)decode.launch.total.instructions / (moved / SECTOR);
+    cr_expect_leq(per_sector, 3.0, "%.2f instructions for each sector", per_sector);
     /* One sequence of Qwen3.5's 32 heads, or of Nemotron's 64, then has 128 blocks. */
     cr_expect_eq(prefill.launch.blocks_run, 8);
     cr_expect_eq(decode.launch.blocks_run, 3 * 8);

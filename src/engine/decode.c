@@ -6,6 +6,10 @@
 #include <string.h>
 
 #define MAX_IMAGE_BYTES (UINT64_C(2) << 30)
+/* No valid item is this many times smaller in the file than in memory. */
+#define MAX_ITEM_GROWTH 24
+/* A short list is read whatever it holds, so that the error can say what an item lacks. */
+#define SMALL_LIST_BYTES 4096
 
 typedef enum list_policy {
     KEEP_LISTS,
@@ -128,13 +132,16 @@ static smf_status read_and_drop(reader *r, const smf_stored_field *field, smf_by
 /* Reads the item given and, from rest, those of the same tag after it. */
 static smf_status read_list(reader *r, const smf_stored_field *field, found_field item, smf_bytes *rest,
                             char *record) {
-    size_t count = 1;
+    size_t count = 1, payload_bytes = item.payload.size;
     found_field next;
-    for (smf_bytes ahead = *rest; take_field(&ahead, &next) && next.tag == item.tag;)
-        count++;
+    for (smf_bytes ahead = *rest; take_field(&ahead, &next) && next.tag == item.tag; count++)
+        payload_bytes += next.payload.size;
     if (count > field->list_limit)
         return SMF_TOO_LARGE(r->error, "it has %zu %s in one list, past the limit of %zu", count, field->name,
                              field->list_limit);
+    if (count * field->size >
+        MAX_ITEM_GROWTH * (payload_bytes + count * SMF_FIELD_HEADER_BYTES) + SMALL_LIST_BYTES)
+        return SMF_DAMAGED(r->error, "its %s are too short to hold what each must", field->name);
     char **items = (char **)(record + field->offset);
     bool is_kept = r->lists == KEEP_LISTS || (r->lists == SKIP_INNER_LISTS && r->depth == 1);
     if (is_kept) {

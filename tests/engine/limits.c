@@ -108,7 +108,7 @@ Test(limits, a_small_plan_cannot_ask_for_much_memory) {
     COPIES(1, smf_op_plan, .desc.name = "", .route_count = 1024,                                             \
            .routes = COPIES(1024, smf_route, .variant = "", .numerics.recipe = "", __VA_ARGS__))
     const smf_target_plan targets[] = {
-        {.op_count = 4096, .ops = COPIES(4096, smf_op_plan, .desc.name = "")},
+        {.op_count = 4096, .ops = COPIES(4096, smf_op_plan, .desc.name = "", .desc.kind = SMF_OP_GEMM)},
         {.kernel_count = 8192, .kernels = COPIES(8192, smf_kernel, .name = "", .source = "")},
         {.warnings = {COPIES(65536, const char *, ""), 65536}},
         {.op_count = 1, .ops = ROUTES(.launch_count = 0)},
@@ -120,6 +120,24 @@ Test(limits, a_small_plan_cannot_ask_for_much_memory) {
         cr_assert(growth > 1 && growth <= 24, "plan %zu takes %.1f times its size", i, growth);
     }
     smf_arena_release(&arena);
+}
+
+Test(limits, operations_without_even_a_kind_are_refused_before_they_take_memory) {
+    smf_arena arena = {0};
+    smf_plan decoded = {0}, plan = {.name = "", .cpu = {.op_count = 4096}};
+    plan.cpu.ops = COPIES(4096, smf_op_plan, .desc.name = "");
+    uint8_t *bytes = NULL;
+    size_t size = 0;
+    smf_sections sections;
+    ASSERT_OK(smf_engine_encode(&plan, &bytes, &size, &error));
+    ASSERT_OK(smf_sections_read((smf_bytes){bytes, size}, &decoded.arena, &sections, &error));
+    size_t before = allocated_bytes();
+    cr_assert_neq(smf_plan_decode(&sections, &decoded, &error), SMF_OK);
+    ASSERT_CONTAINS(error.message, "its ops are too short");
+    cr_assert_leq(allocated_bytes() - before, 24 * size);
+    smf_arena_release(&decoded.arena);
+    smf_arena_release(&arena);
+    free(bytes);
 }
 
 /* A zstd frame that states a size and holds one empty block. */

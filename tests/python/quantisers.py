@@ -33,7 +33,7 @@ Weights = dict[str, Tensor]  # each quantised module's [n, k], as its package de
 
 def _layers(model: nn.Module, skipped: Iterable[str] = ("lm_head",)) -> dict[str, nn.Linear]:
     modules = model.named_modules()
-    skipped = (*skipped, "router")
+    skipped = (*skipped, "weights_proj", "router")
     return {n: m for n, m in modules if isinstance(m, nn.Linear) and not any(part in n for part in skipped)}
 
 

@@ -52,7 +52,7 @@ class Inputs(NamedTuple):
 
 
 def _rotated(x: Tensor, angles: Angles, interleaved: bool) -> Tensor:
-    """Of x[..., heads, 2 * pairs]. The result has each pair's two values apart, for queries and keys alike."""
+    """Of x[..., heads, 2 * pairs]. The result has each pair's values apart, in queries and keys alike."""
     cos, sin = angles.cos[..., None, :], angles.sin[..., None, :]
     a, b = (x[..., 0::2], x[..., 1::2]) if interleaved else x.chunk(2, -1)
     return torch.cat([a * cos - b * sin, b * cos + a * sin], -1).to(x.dtype)
@@ -115,7 +115,7 @@ def finish(layer: Any, runner: Runner, expansion: Tensor, attended: Tensor) -> T
 
 
 def held_dense(parts: list[nn.Module]) -> nn.Linear:
-    """kv_b_proj from its runs of rows, packed or not. Absorption multiplies by its transpose, which no format packs."""
+    """kv_b_proj from its rows, packed or not. Absorption needs its transpose, which no format packs."""
     rows = [
         dequantised(part.packed(), part.runner.name) if isinstance(part, PackedLinear) else part.weight
         for part in parts

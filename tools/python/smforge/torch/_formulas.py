@@ -99,7 +99,7 @@ def listed(indices: Tensor, keys: int) -> Tensor:
 
 
 def masked_latent_attention(q: Tensor, rows: Tensor, sees: Tensor, call: Arguments) -> Tensor:
-    """From q of [batch, queries, heads, d] and rows of [batch, keys, d]. All heads share the products' operand."""
+    """From q of [batch, queries, heads, d] and rows of [batch, keys, d]. All heads share the rows."""
     is_query = sees.any(2)[..., None, None]
     rows = torch.where(sees.any(1)[..., None], rows, 0).float()  # the rest may be NaN
     scores = torch.einsum("bqhd,bkd->bqhk", torch.where(is_query, q, 0).float(), rows) * call["scale"]

@@ -1,4 +1,4 @@
-"""transformers' layers of latent attention. The cache's keys hold the latent rows, and its values the indexer's keys."""
+"""Latent attention in transformers. A cache's keys hold the latent rows, and its values the indexer's."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _BY_FORWARD = {f"{family.attention}.forward": family for family in FAMILIES.valu
 
 
 def _expansion(layer: Any, like: Tensor) -> Tensor:
-    """kv_b_proj's weight. Whatever wraps that layer, such as an adapter, gives it as its result for the identity."""
+    """kv_b_proj's weight. A wrapper, such as an adapter, gives it as its result for the identity."""
     linear = layer.kv_b_proj
     if type(linear) is nn.Linear and linear.bias is None and "_old_forward" not in vars(linear):
         return linear.weight
@@ -75,8 +75,8 @@ def _forward(
 ) -> tuple[Tensor | None, ...]:
     if layer.training and layer.attention_dropout:
         raise UnsupportedError(
-            f"{layer._smforge.name}: smforge's attention has no dropout; call model.eval(), or load the model "
-            "with its attention_dropout at 0"
+            f"{layer._smforge.name}: smforge's attention has no dropout; call model.eval(), or load the "
+            "model with its attention_dropout at 0"
         )
     layout, expansion = (
         _layout(layer, attention_mask, hidden_states.shape[1]),

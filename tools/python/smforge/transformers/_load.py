@@ -40,7 +40,7 @@ def _quantised_config(name_or_folder: StrPath, options: dict[str, Any]) -> str |
 
 
 def _kimi_k2_config(name_or_folder: StrPath, options: dict[str, Any]) -> transformers.PreTrainedConfig | None:
-    """Kimi K2 is DeepSeek V3 under a name that transformers lacks, so it would ask to run the checkpoint's code."""
+    """Kimi K2 is DeepSeek V3 under a name for which transformers would run the checkpoint's code."""
     hub = {key: options[key] for key in _HUB_OPTIONS if key in options}
     described, _ = transformers.PreTrainedConfig.get_config_dict(name_or_folder, **hub)
     if described.get("model_type") != "kimi_k2":

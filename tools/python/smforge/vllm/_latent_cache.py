@@ -50,7 +50,7 @@ class RowCache(nn.Module, AttentionLayerBase):
         self.kv_cache = kv_cache.squeeze(1)
 
     def forward(self, q: Tensor, row: Tensor, by_token: Tensor, output: Tensor) -> None:
-        """Stores each token's row, and fills output. by_token is what else the kernel takes for each token."""
+        """Stores each token's row, and fills output. by_token is the kernel's other input by token."""
         torch.ops.vllm.unified_mla_attention_with_output(
             q, row, by_token, output, _encode_layer_name(self.layer_name)
         )

@@ -153,7 +153,7 @@ static void check_scaled_prefill(const char *format, double most_instructions) {
         launch(&rig, op, device_bytes(&rig, smf_op_packed_bytes(op)), PREFILL_ROWS);
     const char *what = record->kernel;
     double instructions = (double)record->in_mma_loops.instructions / (double)record->total.mma_instructions;
-    cr_expect_geq(record->grid[0], smf_context_device(rig.context).sm_count, "%s leaves SMs idle", what);
+    cr_expect_geq((int)record->grid[0], smf_context_device(rig.context).sm_count, "%s leaves SMs idle", what);
     cr_expect_eq(record->total.mma_products, record->total.global_write_bytes / sizeof(uint16_t) * SIDE,
                  "%s multiplies padding", what);
     cr_expect_eq(record->total.global_write_sectors * SECTOR_BYTES, record->total.global_write_bytes,

@@ -93,7 +93,7 @@ def test_a_card_that_quantises_x_gives_the_trainers_logprobs(folder: Path, tmp_p
 
 
 def test_nvfp4_quantises_x_by_the_trainers_input_scales(folder: Path, tmp_path: Path) -> None:
-    jobs = {"nvfp4": job(folder / "ct-nvfp4") | {"prompt": PROMPT[:20], "steps": 2}}
+    jobs = {"nvfp4": job(folder / "ct-nvfp4") | {"steps": 2}}
     results = run_vllm(tmp_path, jobs, SMFORGE_VLLM_DEVICE="sim:rtx-5090")
     assert_equals_the_trainer(results["nvfp4"], "sim:rtx-5090")
 

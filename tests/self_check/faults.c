@@ -93,6 +93,21 @@ Test(slow_faults, block_scales) {
               "width \\+ first\\) / block_k", "width + first) / block_k ^ 1", "y"));
 }
 
+#define MICROSCALED(target, format)                                                                          \
+    "targets: " target "\ndtype: f16\ntokens: {max: 300}\n"                                                  \
+    "ops: [{name: op, gemm: {n: 1032, k: 512, weight_format: " format ", activation_scales: " format "}}]\n"
+
+Test(slow_faults, blackwells_own_instructions) {
+    EXPECT_REFUSED(build_variants(MICROSCALED("sm_100", "mxfp4"), "*_128x256x*_pair"), "b200",
+                   FAULT("one half of w for both CTAs", "*_pair", "gemm/tcgen05/operands.cuh",
+                         "n0 \\+ cluster_rank\\(\\)", "n0 + 0", "y"),
+                   FAULT("the first product's scales", "*_pair", "gemm/tcgen05/issuer.cuh",
+                         "slice \\* kScaleTiles % SMF_SCALE_TILE_GROUPS", "0", "y"));
+    EXPECT_REFUSED(
+        build_variants(MICROSCALED("sm_120", "nvfp4"), "gemm_mma_*_16x16x*"), "rtx-5090",
+        FAULT("row g's scales for row g + 8", "gemm_mma_*", "gemm/microscales.cuh", "odd \\* 8", "0", "y"));
+}
+
 Test(slow_faults, a_grouped_gemm) {
     EXPECT_REFUSED(build_variants(AMPERE ONE_OP("grouped_gemm: {n: 40, k: 128, experts: 64, top_k: 4}"),
                                   "grouped_gemm_mma_*"),

@@ -13,6 +13,8 @@ static const struct {
     const char *name, *meaning;
 } variables[] = {
     {"SMFORGE_DRIVER", "The CUDA driver library; by default libcuda.so.1."},
+    {"SMFORGE_SELF_CHECK",
+     "0 or 1: whether the library checks each kernel as it binds; by default on a real GPU."},
     {"SMFORGE_NVRTC",
      "The NVRTC library or its folder; by default toolkit, conda and wheel folders are searched."},
     {"SMFORGE_CACHE", "The compile cache's folder; by default smforge in the XDG cache folder."},

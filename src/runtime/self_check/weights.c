@@ -81,7 +81,8 @@ static void add_zero_points(checkpoint *made) {
 static void add_order(checkpoint *made) {
     int32_t *groups = add_tensor(made, "weight_g_idx", "I32", sizeof *groups, 1, made->op->k);
     for (int64_t i = 0; groups && i < made->op->k; i++)
-        groups[i] = (int32_t)(smf_trial_scatter(i, made->expert, made->op->k) / made->op->group_size);
+        groups[i] =
+            (int32_t)(smf_trial_scatter(i, made->expert, made->op->k) / smf_max(made->op->group_size, 1));
 }
 
 static smf_status pack_matrix(const smf_op *const ops[2], char *const packed[2], int64_t expert,

@@ -94,7 +94,7 @@ class Engine:
         """Loads the kernels on "cuda:N", "cpu", a torch.device, or a simulated GPU such as "sim:rtx-3090".
 
         "cuda" alone is this thread's current GPU, and "sim" a typical card of the engine's first target.
-        A real GPU's kernels are first checked on small cases, unless self_check or SMFORGE_SELF_CHECK says no.
+        A real GPU's kernels are checked on small cases, unless self_check or SMFORGE_SELF_CHECK says no.
         """
         options = (
             target,

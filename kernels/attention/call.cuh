@@ -30,6 +30,10 @@ SMF_DEVICE T &shared_object(int offset) {
     return *reinterpret_cast<T *>(static_cast<u8 *>(__cvta_shared_to_generic(shared_base())) + offset);
 }
 
+SMF_DEVICE u32 shared_address(const void *pointer) {
+    return u32(__cvta_generic_to_shared(pointer));
+}
+
 // Comes before any access to global memory.
 SMF_DEVICE void begin_kernel() {
     wait_for_earlier_kernels();

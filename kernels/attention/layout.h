@@ -80,7 +80,9 @@ enum {
     SMF_ATTENTION_PLAIN_ROWS = 16,
     SMF_ATTENTION_PLAIN_KEYS = 32,
     SMF_ATTENTION_WGMMA_ROWS = 64,    /* of one warpgroup */
-    SMF_ATTENTION_WGMMA_MIN_BOX = 8,  /* keys in one TMA copy */
+    SMF_ATTENTION_MIN_BOX_KEYS = 8,   /* keys in one TMA copy */
+    SMF_ATTENTION_TCGEN05_ROWS = 128, /* of one product, which takes as many keys */
+    SMF_ATTENTION_TCGEN05_CONTROL_BYTES = 768,
     SMF_ATTENTION_CONTROL_BYTES = 256 /* tile descriptions and barriers, last in shared memory */
 };
 
@@ -126,6 +128,18 @@ SMF_ATTENTION_LAYOUT int smf_attention_sliced_bytes(int rows, int stage_keys, in
 SMF_ATTENTION_LAYOUT int smf_attention_staging_bytes(int rows, int stage_keys, int stages, int head_dim,
                                                      int cached_bytes) {
     return smf_attention_sliced_bytes(rows, stage_keys, stages, head_dim, head_dim, cached_bytes);
+}
+
+/* Four that load and multiply, four that store, and four for the softmax of each product's rows. */
+SMF_ATTENTION_LAYOUT int smf_attention_tcgen05_warps(int rows) {
+    return 8 + smf_attention_round_up(rows, SMF_ATTENTION_TCGEN05_ROWS) / 32;
+}
+
+/* The queries, `stages` each of keys and of values, two floats for each row, and the control block. */
+SMF_ATTENTION_LAYOUT int smf_attention_tcgen05_shared_bytes(int rows, int stages, int head_dim) {
+    const int padded = smf_attention_round_up(rows, SMF_ATTENTION_TCGEN05_ROWS);
+    return smf_attention_staging_bytes(padded, SMF_ATTENTION_TCGEN05_ROWS, 2 * stages, head_dim, 2) +
+           padded * 8 + SMF_ATTENTION_TCGEN05_CONTROL_BYTES;
 }
 
 /* The weights, sums and maxima that the warps of a team hand each other; after the stages. */

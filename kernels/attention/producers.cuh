@@ -26,7 +26,7 @@ constexpr int kStagingBytes =
 constexpr int kTotalsBytes = kFixedSegments ? smf_attention_totals_bytes(kTileRows, kHeadDim) : 0;
 
 static_assert(kConsumerRows % kPackedHeads == 0, "a warpgroup's queries are one box of whole tokens");
-static_assert(kBlockKeys / SMF_ATTENTION_WGMMA_MIN_BOX * kPanels <= kWarpSize, "a lane copies one box");
+static_assert(kBlockKeys / SMF_ATTENTION_MIN_BOX_KEYS * kPanels <= kWarpSize, "a lane copies one box");
 
 using Ring = StageRing<kStages>;
 using QueryRing = StageRing<1>;
@@ -38,10 +38,6 @@ struct alignas(16) Control {
     u64 edge_barrier; // for values that need cleaning before anyone uses them
 };
 static_assert(sizeof(Control) <= SMF_ATTENTION_CONTROL_BYTES, "the planner sizes this");
-
-SMF_DEVICE u32 shared_address(const void *pointer) {
-    return u32(__cvta_generic_to_shared(pointer));
-}
 
 SMF_DEVICE Control &control() {
     return shared_object<Control>(kStagingBytes + kTotalsBytes);

@@ -238,6 +238,20 @@ SMF_DEVICE void tmem_load_blocks(float *r, u32 address) {
     SMF_TMEM_LOAD("16x256b.x8", 32, "=f")
 }
 
+// The reverse of tmem_load_blocks.
+template <int Count>
+SMF_DEVICE void tmem_store_blocks(u32 address, const float *r) {
+    static_assert(Count == 32, "no such shape");
+    SMF_TMEM_STORE("16x256b.x8", 32, "f")
+}
+
+// Fills 16 lanes by 2 * Count columns from A operands of ptx/mma.cuh, as tcgen05_mma_from_tmem reads them.
+template <int Count>
+SMF_DEVICE void tmem_store_operands(u32 address, const u32 *r) {
+    static_assert(Count == 32, "no such shape");
+    SMF_TMEM_STORE("16x128b.x16", 32, "r")
+}
+
 // Waits for all of this thread's loads, and keeps the compiler from using `loaded` any earlier.
 template <int Count>
 SMF_DEVICE void tmem_wait_for_loads(float (&loaded)[Count]) {

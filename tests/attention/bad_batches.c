@@ -52,6 +52,7 @@ static const struct change changes[] = {
      "gave sequence 0 the page 1000"}, /* which its first tokens do not see */
     {PAGE, PREFILLED, 0, -1, 0, 40, "gave sequence 0 the page -1"},
     {PAGE, CUT, 68, INT32_MAX, 40, 41, "gave sequence 1 the page 2147483647"},
+    {PAGE, CUT, 9, -5, 40, 41, "gave sequence 1 the page -5"}, /* in a whole block, which TMA may load */
     {PAGE, DECODED, 1, INT32_MIN, 41, 43, "gave sequence 3 the page -2147483648"},
     {PAGE, DECODED, 3, 1000, 0, 0, NULL},
     {PAGE, EMPTY, 0, 1000, 0, 0, NULL},
@@ -96,8 +97,9 @@ static void check_change(const rig *on, batch work, const result *expected) {
     cr_assert_eq(smf_context_synchronize(on->gpu, NULL), SMF_OK, "%s was reported twice", what);
 }
 
-static void check_changes(const char *device, const char *more, smf_plan_mode mode) {
-    rig on = rig_open(device, SM_COUNT, "heads: 4, kv_heads: 1, head_dim: 32", more, mode);
+static void check_changes(const char *device, int head_dim, const char *more, smf_plan_mode mode) {
+    rig on =
+        rig_open(device, SM_COUNT, test_text("heads: 4, kv_heads: 1, head_dim: %d", head_dim), more, mode);
     batch work = sound;
     for (work.route = 0; work.route < on.plan->route_count; work.route++) {
         if (on.plan->routes[work.route].numerics.depends_on_batch)
@@ -113,15 +115,19 @@ static void check_changes(const char *device, const char *more, smf_plan_mode mo
 }
 
 Test(bad_batches, on_mma) {
-    check_changes("t4", "dtype: f16", SMF_PLAN_BEST);
+    check_changes("t4", 32, "dtype: f16", SMF_PLAN_BEST);
 }
 
 Test(bad_batches, without_tensor_cores) {
-    check_changes("t4", "dtype: f32", SMF_PLAN_BEST);
+    check_changes("t4", 32, "dtype: f32", SMF_PLAN_BEST);
 }
 
 Test(slow_bad_batches, on_every_hopper_variant) {
-    check_changes("h100", "dtype: bf16", SMF_PLAN_EVERY_VARIANT);
+    check_changes("h100", 32, "dtype: bf16", SMF_PLAN_EVERY_VARIANT);
+}
+
+Test(slow_bad_batches, on_every_tcgen05_variant) {
+    check_changes("b200", 64, "dtype: bf16", SMF_PLAN_EVERY_VARIANT);
 }
 
 Test(bad_batches, only_pages_within_the_window_count) {

@@ -196,3 +196,58 @@ Test(slow_counters, t4) {
 Test(slow_counters, a100) {
     check_counters("a100", "f16");
 }
+
+Test(slow_counters, b200) {
+    check_counters("b200", "bf16");
+    check_op("b200", "heads: 14, kv_heads: 2, head_dim: 128", "f16");
+}
+
+/* So that no reference moves after the first block. */
+static void flatten_scores(inputs *in) {
+    for (size_t i = 0; i < in->q_count; i++)
+        in->q[i] /= 16;
+}
+
+Test(slow_counters, tcgen05_prefill_moves_each_score_once_and_shares_keys_among_256_rows) {
+    const uint64_t tokens = 128, keys = 384, rows = tokens * 8, scores = rows * keys;
+    rig on = rig_open("b200", SM_COUNT, LLAMA_HEADS, "dtype: bf16\nexclude: ['*_r128_*']", SMF_PLAN_BEST);
+    batch work = {
+        .sequences = {{(int)tokens, (int)keys}}, .count = 1, .rounded = true, .edit = flatten_scores};
+    result got = run_batch(&on, &work);
+    const smf_sim_launch *launch = launch_named(&on, "prefill");
+    assert_clean_accesses(launch);
+    cr_expect_eq(launch->total.mma_products, scores * 2 * 128);
+    cr_expect_eq(launch->total.mma_products / launch->total.mma_instructions, (uint64_t)128 * 128 * 16);
+    cr_expect_eq(launch->total.tensor_memory_read_bytes, (scores + rows * 128) * sizeof(float));
+    cr_expect_eq(launch->total.tensor_memory_write_bytes, scores * 2);
+    cr_expect_eq(traffic_at(launch, got.k).read_bytes, rows / 256 * keys * 128 * 2);
+    /* Twice the keys add only unmasked blocks. A score needs a maximum, an fma, an exponential, a sum and
+     * half a conversion. */
+    uint64_t before = launch->total.instructions;
+    work.sequences[0].keys *= 2;
+    run_batch(&on, &work);
+    double per_score =
+        (double)(launch_named(&on, "prefill")->total.instructions - before) * WARP / (double)scores;
+    cr_expect_leq(per_score, 6.5, "%.2f", per_score);
+    rig_close(&on);
+}
+
+/* A B200 has 148 SMs. With its start, each sequence weighs as much as one of the 18 shares. */
+Test(slow_counters, tcgen05_decode_fills_the_card_and_reads_any_pages_once) {
+    const int keys = 200, kv_heads = 8, page_sizes[] = {1, 16, 256};
+    rig on = rig_open("b200", 0, "heads: 32, kv_heads: 8, head_dim: 64", "dtype: bf16", SMF_PLAN_BEST);
+    batch work = {.count = 18, .rounded = true};
+    for (int i = 0; i < work.count; i++)
+        work.sequences[i] = (sequence){1, keys};
+    for (size_t i = 0; i < sizeof page_sizes / sizeof *page_sizes; i++) {
+        work.page_size = page_sizes[i];
+        result got = run_batch(&on, &work);
+        const smf_sim_launch *decode = launch_named(&on, "decode");
+        uint64_t cache_bytes = (uint64_t)work.count * keys * kv_heads * 64 * 2;
+        cr_expect_eq(decode->blocks_run, 144);
+        cr_expect_eq(decode->total.shared_bank_conflicts, 0);
+        cr_expect_eq(traffic_at(decode, got.k).read_bytes, cache_bytes);
+        cr_expect_eq(traffic_at(decode, got.v).read_bytes, cache_bytes);
+    }
+    rig_close(&on);
+}

@@ -52,6 +52,10 @@ Test(slow_extremes, large_scores_on_hopper_and_ampere) {
     check_large_scores("rtx-3090", ", window: 600", "bf16", (const float[]){7000, 0x1.8p61F, 0});
 }
 
+Test(slow_extremes, large_scores_on_tcgen05) {
+    check_large_scores("b200", "", "bf16", (const float[]){75, 7000, 0x1.8p61F, 0});
+}
+
 /* The scaled score is finite, but not once it is in powers of two. */
 Test(slow_extremes, scores_next_to_the_largest_float) {
     check_large_scores("h100", ", scale: 1", "bf16", (const float[]){0x1.ep62F, 0});

@@ -65,6 +65,15 @@ Test(slow_results, hopper_without_causality_on_a_head_that_fills_no_panel) {
     check_op("h100", "heads: 2, kv_heads: 2, head_dim: 80, causal: false", "dtype: bf16", 7, SMF_PLAN_BEST);
 }
 
+Test(slow_results, every_tcgen05_variant_with_pages_of_one) {
+    check_op("b200", "heads: 8, kv_heads: 2, head_dim: 128", "dtype: bf16", 1, SMF_PLAN_EVERY_VARIANT);
+}
+
+/* Decode then fills both halves of each warp's lanes, and takes two passes. */
+Test(slow_results, more_heads_to_one_than_a_tcgen05_product_has_rows) {
+    check_op("b200", "heads: 130, kv_heads: 1, head_dim: 64, window: 400", "dtype: f16", 24, SMF_PLAN_BEST);
+}
+
 Test(slow_results, seventy_one_heads_to_one) {
     check_op("rtx-3090", "heads: 71, kv_heads: 1, head_dim: 48", "dtype: bf16", 16, SMF_PLAN_BEST);
 }
@@ -89,6 +98,8 @@ Test(slow_results, heads_that_come_in_slices) {
 
 Test(slow_results, unsegmented_routes_are_right_and_differ) {
     check_op("h100", "heads: 4, kv_heads: 1, head_dim: 64",
+             "dtype: bf16\nprefix_continuation_bit_exact: false", 2, SMF_PLAN_BEST);
+    check_op("b200", "heads: 4, kv_heads: 1, head_dim: 64",
              "dtype: bf16\nprefix_continuation_bit_exact: false", 2, SMF_PLAN_BEST);
 }
 

@@ -297,3 +297,19 @@ Test(slow_faults, attention_on_wgmma) {
     EXPECT_CAUGHT("targets: sm_90\ndtype: bf16\n" SMALL_ATTENTION(""), "attention_wgmma_* attention_mma_*",
                   faults);
 }
+
+#define TCGEN05_ROWS "attention/tcgen05/rows.cuh"
+
+Test(slow_faults, attention_on_tcgen05) {
+    static const fault faults[] = {
+        {"weights handed over before they are stored", "*_prefill_*", TCGEN05_ROWS,
+         "tmem_wait_for_stores\\(\\);", "", "execution", "wait::st"},
+        {"an output rescaled while it is summed", "*_decode_*", TCGEN05_ROWS, "kSlabs == 1", "false",
+         "execution", "tensor-memory race|unwritten tensor memory"},
+        {"an output that is not rescaled", "*_prefill_*", TCGEN05_ROWS, "rescale\\.apply\\(output\\);", "",
+         "accuracy", WRONG_VALUE},
+        {"stale values loaded by TMA", "*_decode_*", "attention/tcgen05/producers.cuh",
+         "live\\.end - key >= kBlockKeys", "live.end - key >= kBlockKeys - 1", "accuracy", WRONG_VALUE},
+    };
+    EXPECT_CAUGHT("targets: sm_100\ndtype: bf16\n" SMALL_ATTENTION(""), "attention_tcgen05_*_r256_*", faults);
+}

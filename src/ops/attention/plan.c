@@ -18,7 +18,7 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
 
 /* Whether each warp has two fragments of rows, and so twice the accumulators. */
 static bool is_tall(const smf_attention_shape *shape) {
-    return shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
+    return shape->unit == SMF_ATTENTION_MMA && shape->rows > shape->warps * SMF_ATTENTION_FRAGMENT_ROWS;
 }
 
 static bool has_teams(const smf_attention_shape *shape) {
@@ -33,7 +33,7 @@ static int max_head_dim(const smf_attention_shape *shape, const smf_problem *pro
 static const char *objection(const smf_variant *variant, const smf_problem *problem) {
     const smf_attention_shape *shape = variant->shape;
     const smf_op_desc *op = problem->op;
-    int block_keys = smf_attention_order_of(problem, variant->family->tensor_cores, false).block_keys;
+    int block_keys = smf_attention_order_of(problem, shape->unit, false).block_keys;
     if (op->input_dtype == SMF_DTYPE_FP8_E4M3 ||
         (op->weight_dtype != op->input_dtype && !smf_has_fp8_cache(op)) ||
         op->output_dtype != op->input_dtype)
@@ -45,6 +45,8 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
             smf_dtype_name(op->output_dtype));
     if (shape->unit == SMF_ATTENTION_WGMMA && smf_has_fp8_cache(op))
         return "wgmma reads the cache from shared memory, so it cannot widen an fp8 one";
+    if (shape->unit == SMF_ATTENTION_TCGEN05 && !smf_attention_suits_tcgen05(op))
+        return "the tcgen05 kernels take 16-bit caches with heads of 64 or 128 values";
     if (op->head_dim > max_head_dim(shape, problem))
         return smf_arena_printf(problem->arena, "registers hold heads of up to %d values, not %d",
                                 max_head_dim(shape, problem), op->head_dim);
@@ -65,7 +67,7 @@ static const char *objection(const smf_variant *variant, const smf_problem *prob
 
 static smf_numerics numerics(const smf_variant *variant, const smf_problem *problem) {
     const smf_attention_shape *shape = variant->shape;
-    return smf_attention_numerics(problem, variant->family->tensor_cores, shape->unsegmented);
+    return smf_attention_numerics(problem, shape->unit, shape->unsegmented);
 }
 
 #define FAMILY(uses_tensor_cores, needed_features)                                                           \
@@ -77,6 +79,7 @@ static smf_numerics numerics(const smf_variant *variant, const smf_problem *prob
 static const smf_variant_family PLAIN = FAMILY(false, 0);
 static const smf_variant_family MMA = FAMILY(true, 0);
 static const smf_variant_family WGMMA = FAMILY(true, SMF_FEATURE_WGMMA | SMF_FEATURE_TMA);
+static const smf_variant_family TCGEN05 = FAMILY(true, SMF_FEATURE_TCGEN05);
 
 #define VARIANT(unit, ...)                                                                                   \
     {                                                                                                        \
@@ -93,6 +96,8 @@ enum {
 
 /* The columns are the compute unit, the rows of a prefill tile, its warps, and the largest head_dim. */
 static const smf_variant VARIANTS[] = {
+    WITH_UNSEGMENTED(TCGEN05, 256, 8, 128),
+    WITH_UNSEGMENTED(TCGEN05, 128, 4, 128),
     WITH_UNSEGMENTED(WGMMA, 192, 12, 64),
     WITH_UNSEGMENTED(WGMMA, 128, 8, 128),
     WITH_UNSEGMENTED(MMA, 128, 4, 128),
@@ -102,10 +107,6 @@ static const smf_variant VARIANTS[] = {
     WITH_UNSEGMENTED(MMA, 32, 4, WIDE_HEAD_DIM),
     VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, WIDE_HEAD_DIM, false),
 };
-
-static smf_numerics exact_numerics(const smf_problem *problem) {
-    return smf_attention_numerics(problem, problem->tensor_cores, false);
-}
 
 /* Every route serves prefill and decode, so there is one ranking, on a short and a long call of each. */
 static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
@@ -132,7 +133,7 @@ static smf_mma_shape mma_shape(const smf_op_desc *op) {
 static const smf_variant_table table = {
     .variants = VARIANTS,
     .variant_count = SMF_COUNT_OF(VARIANTS),
-    .exact_numerics = exact_numerics,
+    .exact_numerics = smf_attention_exact_numerics,
     .regimes = regimes,
     .is_tuned = true,
     .mma_shape = mma_shape,

@@ -1,5 +1,5 @@
 # With `build --every-variant`: attention's other forms and its widest heads, on one target of each kind of code.
-targets: [sm_75, sm_90, sm_120]
+targets: [sm_75, sm_90, sm_100, sm_120]
 dtype: bf16
 tokens: {max: 512}
 context: 2304

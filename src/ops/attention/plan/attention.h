@@ -12,6 +12,7 @@ typedef enum smf_attention_unit {
     SMF_ATTENTION_PLAIN,
     SMF_ATTENTION_MMA,
     SMF_ATTENTION_WGMMA,
+    SMF_ATTENTION_TCGEN05, /* in decode too: nothing shows that mma.sync rounds alike */
 } smf_attention_unit;
 
 enum {
@@ -68,8 +69,12 @@ static inline bool smf_attention_copies_async(const smf_problem *problem) {
 }
 
 /* numerics.c */
-smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented);
-smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented);
+/* Whether the tcgen05 kernels have the operation's cache and head size. */
+bool smf_attention_suits_tcgen05(const smf_op_desc *op);
+smf_attention_order smf_attention_order_of(const smf_problem *problem, smf_attention_unit unit,
+                                           bool unsegmented);
+smf_numerics smf_attention_numerics(const smf_problem *problem, smf_attention_unit unit, bool unsegmented);
+smf_numerics smf_attention_exact_numerics(const smf_problem *problem);
 /* Returns which of the soft-cap forms in layout.h the operation uses. */
 int smf_attention_cap_form(const smf_op_desc *op);
 /* Returns the number of keys in the segment that holds a position. The order must have segments. */

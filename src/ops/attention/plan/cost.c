@@ -11,6 +11,12 @@ static const double TILE_KEYS = 96, FOLD_KEYS = 24;
 /* Shares of the tensor cores' peak. Those for sm_90, and the softmax's clocks, are fitted to an H100. */
 static const double WGMMA_SHARE = 0.67, MMA_SHARE = 0.85, MMA_SHARE_BESIDE_WGMMA = 0.35;
 static const double SOFTMAX_CLOCKS = 0.085, SOFTMAX_WARP_CLOCKS = 0.5; /* for one score */
+/* No card has timed tcgen05. These come from NVIDIA's ratings and from the code: an SM takes 16 exponentials
+ * a clock, and a warp that has its quarter of the SM to itself also waits for tensor memory and for maxima.
+ */
+static const double EXPONENTIAL_CLOCKS = 1.0 / 16, LONE_SOFTMAX_CLOCKS = 0.1;
+static const double HANDOVER_CLOCKS = 200;           /* from the products to the softmax and back */
+static const double MMA_SHARE_BESIDE_TCGEN05 = 0.18; /* the rate of Hopper's mma.sync */
 static const double PLAIN_FLOPS_PER_CLOCK = 48;
 /* An estimate: a warp's instructions to widen one fp8 value, over the four that an SM issues. */
 static const double WIDENING_CLOCKS = 3.0 / 32 / 4;
@@ -21,17 +27,35 @@ enum {
     BUSY_WARPS = 8 /* warps that an SM needs to hide its latencies */
 };
 
+/* The clocks for one key. A lone slab's softmax overlaps its own products. Two slabs overlap each other, and
+ * each waits for its own products. */
+static double tcgen05_key_clocks(const smf_attention_kernel *kernel, const smf_problem *problem) {
+    const double slab = SMF_ATTENTION_TCGEN05_ROWS, handover = HANDOVER_CLOCKS / kernel->order.block_keys;
+    double products = slab * 4 * problem->op->head_dim / problem->mma_flops_per_sm_clock;
+    double softmax = (kernel->rows > slab / 2 ? slab : slab / 2) * LONE_SOFTMAX_CLOCKS;
+    double loading = 4 * problem->op->head_dim / BLOCK_BYTES_PER_CLOCK;
+    if (kernel->rows <= slab)
+        return fmax(loading, fmax(products, softmax) + handover);
+    return fmax(fmax(loading, 2 * fmax(products, slab * EXPONENTIAL_CLOCKS)), softmax + products) + handover;
+}
+
+static double mma_share(const smf_architecture *architecture) {
+    if (architecture->features & SMF_FEATURE_TCGEN05)
+        return MMA_SHARE_BESIDE_TCGEN05;
+    return architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE;
+}
+
 /* The clocks that an SM spends on one row and one key. */
 static double score_clocks(const smf_attention_kernel *kernel, const smf_problem *problem) {
-    const smf_architecture *architecture = problem->architecture;
     double flops = 4.0 * problem->op->head_dim;
     if (kernel->unit == SMF_ATTENTION_PLAIN)
         return flops / PLAIN_FLOPS_PER_CLOCK;
+    if (kernel->unit == SMF_ATTENTION_TCGEN05)
+        return tcgen05_key_clocks(kernel, problem) / kernel->rows;
     double at_peak = flops / problem->mma_flops_per_sm_clock;
     if (kernel->unit == SMF_ATTENTION_WGMMA) /* more warpgroups hide more of the softmax */
         return fmax(at_peak / WGMMA_SHARE, SOFTMAX_CLOCKS + SOFTMAX_WARP_CLOCKS / kernel->warps);
-    double multiplying =
-        at_peak / (architecture->features & SMF_FEATURE_WGMMA ? MMA_SHARE_BESIDE_WGMMA : MMA_SHARE);
+    double multiplying = at_peak / mma_share(problem->architecture);
     /* Every warp or team reads each key and value from shared memory, and the block writes them once. */
     int readers = kernel->is_wide ? kernel->warps / SMF_ATTENTION_DECODE_WARPS : kernel->warps;
     double reading = flops * (readers + 1) / kernel->rows / SHARED_BYTES_PER_CLOCK;
@@ -86,8 +110,8 @@ static double decode_seconds(const smf_attention_kernel *kernel, const smf_probl
         longest_piece =
             fmax(longest_piece,
                  fmin(keys, (double)smf_attention_segment_keys(&kernel->order, workload->kv_len - 1)));
-    double key_clocks = kernel->unit == SMF_ATTENTION_PLAIN ? kernel->rows * score_clocks(kernel, problem)
-                                                            : key_bytes / BLOCK_BYTES_PER_CLOCK;
+    double key_clocks = kernel->unit == SMF_ATTENTION_MMA ? key_bytes / BLOCK_BYTES_PER_CLOCK
+                                                          : kernel->rows * score_clocks(kernel, problem);
     return 2 * LAUNCH_SECONDS + fmax(all_keys * key_bytes / (MEMORY_SHARE * smf_memory_rate(problem)),
                                      longest_piece * key_clocks / smf_clock_rate(problem));
 }

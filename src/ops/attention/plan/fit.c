@@ -80,13 +80,17 @@ static void fit_mma(smf_attention_kernel *kernel, const smf_problem *problem) {
         fit_stages(kernel, problem, shared_budget(problem, 1));
 }
 
+/* For kernels that have an SM to themselves. */
+static int all_registers(const smf_attention_kernel *kernel, const smf_problem *problem) {
+    return problem->architecture->registers_per_sm / kernel->threads / REGISTER_STEP * REGISTER_STEP;
+}
+
 static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) {
     /* TMA loads whole tokens, so the packed heads must divide a warpgroup's rows. */
     kernel->packed_heads =
         (int)smf_min(kernel->packed_heads & -kernel->packed_heads, SMF_ATTENTION_WGMMA_ROWS);
     kernel->threads += WARPGROUP_THREADS;
-    kernel->registers =
-        problem->architecture->registers_per_sm / kernel->threads / REGISTER_STEP * REGISTER_STEP;
+    kernel->registers = all_registers(kernel, problem);
     kernel->stage_keys = kernel->order.block_keys;
     kernel->stages = 2;
     kernel->shared_bytes = staged_bytes(kernel, problem, 2 * kernel->stages);
@@ -94,11 +98,22 @@ static void fit_wgmma(smf_attention_kernel *kernel, const smf_problem *problem) 
         kernel->shared_bytes += smf_attention_totals_bytes(kernel->rows, problem->op->head_dim);
 }
 
+static void fit_tcgen05(smf_attention_kernel *kernel, const smf_problem *problem) {
+    kernel->threads = smf_attention_tcgen05_warps(kernel->rows) * WARP;
+    kernel->registers = all_registers(kernel, problem);
+    kernel->stage_keys = kernel->order.block_keys;
+    kernel->stages = (kernel->decode ? DECODE_STAGES : PREFILL_STAGES) + 1;
+    do {
+        kernel->shared_bytes =
+            smf_attention_tcgen05_shared_bytes(kernel->rows, --kernel->stages, problem->op->head_dim);
+    } while (kernel->stages > 2 && kernel->shared_bytes > shared_budget(problem, 1));
+}
+
 static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_problem *problem, bool decode) {
     smf_attention_kernel kernel = {
         .unit = shape->unit,
         .decode = decode,
-        .order = smf_attention_order_of(problem, shape->unit != SMF_ATTENTION_PLAIN, shape->unsegmented),
+        .order = smf_attention_order_of(problem, shape->unit, shape->unsegmented),
         .rows = shape->rows,
         .packed_heads = smf_attention_group(problem),
         .warps = shape->warps,
@@ -113,6 +128,7 @@ static smf_attention_kernel fit(const smf_attention_shape *shape, const smf_prob
         break;
     case SMF_ATTENTION_MMA: fit_mma(&kernel, problem); break;
     case SMF_ATTENTION_WGMMA: fit_wgmma(&kernel, problem); break;
+    case SMF_ATTENTION_TCGEN05: fit_tcgen05(&kernel, problem); break;
     }
     kernel.blocks_per_sm =
         (int)smf_max(smf_blocks_per_sm(problem, kernel.threads, kernel.registers, kernel.shared_bytes), 1);
@@ -125,7 +141,7 @@ smf_attention_kernel smf_attention_fit_prefill(const smf_attention_shape *shape,
 
 /* A decode CTA takes as many of a KV head's query heads as registers allow: all of them in most models. */
 static int decode_rows(const smf_problem *problem) {
-    int scores = smf_attention_order_of(problem, true, false).block_keys / 8;
+    int scores = smf_attention_order_of(problem, SMF_ATTENTION_MMA, false).block_keys / 8;
     int outputs = smf_attention_round_up(problem->op->head_dim, SMF_ATTENTION_PANEL_COLUMNS) / 8;
     int spare = DECODE_ROW_REGISTERS - (smf_attention_copies_async(problem) ? 0 : HELD_STAGE_REGISTERS);
     int most = (int)smf_max(spare / (scores + 2 * outputs + 16), 1) * SMF_ATTENTION_FRAGMENT_ROWS;
@@ -133,9 +149,19 @@ static int decode_rows(const smf_problem *problem) {
     return (int)smf_round_up(smf_ceil_div(group, smf_ceil_div(group, most)), SMF_ATTENTION_FRAGMENT_ROWS);
 }
 
+/* Rows cost tcgen05 no registers, so one pass takes as many as mma.sync's two. */
+static int tcgen05_decode_rows(const smf_problem *problem) {
+    int64_t rows =
+        smf_max(smf_attention_group(problem), (int64_t)DECODE_PASSES * SMF_ATTENTION_FRAGMENT_ROWS);
+    return (int)smf_min(smf_round_up(rows, SMF_ATTENTION_FRAGMENT_ROWS), SMF_ATTENTION_TCGEN05_ROWS);
+}
+
 smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, const smf_problem *problem) {
     smf_attention_shape decode = *shape;
-    if (shape->unit != SMF_ATTENTION_PLAIN) {
+    if (shape->unit == SMF_ATTENTION_TCGEN05) {
+        decode.rows = tcgen05_decode_rows(problem);
+        decode.warps = SMF_ATTENTION_DECODE_WARPS;
+    } else if (shape->unit != SMF_ATTENTION_PLAIN) {
         decode.unit = SMF_ATTENTION_MMA;
         decode.rows = decode_rows(problem);
         decode.warps = SMF_ATTENTION_DECODE_WARPS;
@@ -144,5 +170,6 @@ smf_attention_kernel smf_attention_fit_decode(const smf_attention_shape *shape, 
 }
 
 int smf_attention_decode_limit(const smf_attention_kernel *decode) {
-    return (int)smf_max(DECODE_PASSES * decode->rows / decode->packed_heads, 1);
+    int passes = decode->unit == SMF_ATTENTION_TCGEN05 ? 1 : DECODE_PASSES;
+    return (int)smf_max(passes * decode->rows / decode->packed_heads, 1);
 }

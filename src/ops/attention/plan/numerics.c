@@ -4,7 +4,7 @@
 enum {
     /* Shorter segments spread a short decode over more SMs, and make prefill fold more often. */
     FIRST_SEGMENT_KEYS = 512,
-    WGMMA_FIRST_SEGMENT_KEYS = 1024, /* wgmma halves the time of the products but not of a fold */
+    FAST_FIRST_SEGMENT_KEYS = 1024, /* wgmma and tcgen05 shorten the products but not a fold */
     LEAST_SEGMENT_KEYS = 256,
     SEGMENT_LEVELS = 4,
     SEGMENTS_IN_A_WINDOW = 4,
@@ -15,15 +15,22 @@ enum {
     LARGEST_PLAIN_CAP = 256,
 };
 
-static bool has_wgmma(const smf_problem *problem) {
-    return problem->architecture->features & SMF_FEATURE_WGMMA;
+bool smf_attention_suits_tcgen05(const smf_op_desc *op) {
+    return !smf_has_fp8_cache(op) && (op->head_dim == 64 || op->head_dim == 128);
 }
 
-static int block_keys(const smf_problem *problem, bool tensor_cores) {
-    if (!tensor_cores)
+/* Beside wgmma, mma.sync keeps to its order, since the two share a signature. */
+static bool has_fast_products(const smf_problem *problem, smf_attention_unit unit) {
+    return unit == SMF_ATTENTION_TCGEN05 ||
+           (unit != SMF_ATTENTION_PLAIN && (problem->architecture->features & SMF_FEATURE_WGMMA));
+}
+
+static int block_keys(const smf_problem *problem, smf_attention_unit unit) {
+    if (unit == SMF_ATTENTION_PLAIN)
         return SMF_ATTENTION_PLAIN_KEYS;
-    return has_wgmma(problem) && problem->op->head_dim <= WIDE_BLOCK_HEAD_DIM ? WIDE_BLOCK_KEYS
-                                                                              : NARROW_BLOCK_KEYS;
+    return has_fast_products(problem, unit) && problem->op->head_dim <= WIDE_BLOCK_HEAD_DIM
+               ? WIDE_BLOCK_KEYS
+               : NARROW_BLOCK_KEYS;
 }
 
 static bool suits_window(const smf_op_desc *op, int64_t segment_keys) {
@@ -31,11 +38,12 @@ static bool suits_window(const smf_op_desc *op, int64_t segment_keys) {
     return reach == 0 || segment_keys * SEGMENTS_IN_A_WINDOW <= reach;
 }
 
-smf_attention_order smf_attention_order_of(const smf_problem *problem, bool tensor_cores, bool unsegmented) {
-    smf_attention_order order = {.block_keys = block_keys(problem, tensor_cores)};
+smf_attention_order smf_attention_order_of(const smf_problem *problem, smf_attention_unit unit,
+                                           bool unsegmented) {
+    smf_attention_order order = {.block_keys = block_keys(problem, unit)};
     if (unsegmented)
         return order;
-    int64_t first = tensor_cores && has_wgmma(problem) ? WGMMA_FIRST_SEGMENT_KEYS : FIRST_SEGMENT_KEYS;
+    int64_t first = has_fast_products(problem, unit) ? FAST_FIRST_SEGMENT_KEYS : FIRST_SEGMENT_KEYS;
     while (first > LEAST_SEGMENT_KEYS && !suits_window(problem->op, first))
         first /= 2;
     while (order.block_keys << order.segment_shift < first)
@@ -61,8 +69,9 @@ int smf_attention_cap_form(const smf_op_desc *op) {
                                                                                 : SMF_ATTENTION_PRECISE_CAP;
 }
 
-smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_cores, bool unsegmented) {
-    smf_attention_order order = smf_attention_order_of(problem, tensor_cores, unsegmented);
+smf_numerics smf_attention_numerics(const smf_problem *problem, smf_attention_unit unit, bool unsegmented) {
+    bool tensor_cores = unit != SMF_ATTENTION_PLAIN;
+    smf_attention_order order = smf_attention_order_of(problem, unit, unsegmented);
     const char *segments =
         unsegmented ? "unsegmented"
                     : smf_arena_printf(problem->arena, "s%dto%d", (int)smf_attention_segment_keys(&order, 0),
@@ -74,8 +83,16 @@ smf_numerics smf_attention_numerics(const smf_problem *problem, bool tensor_core
         .depends_on_batch = unsegmented,
     };
     if (tensor_cores) {
-        numerics.mma = SMF_MMA_WARP;
+        numerics.mma = unit == SMF_ATTENTION_TCGEN05 ? SMF_MMA_TCGEN05 : SMF_MMA_WARP;
         numerics.mma_k = problem->architecture->features & SMF_FEATURE_MMA_K16 ? 16 : 8;
     }
     return numerics;
+}
+
+smf_numerics smf_attention_exact_numerics(const smf_problem *problem) {
+    smf_attention_unit unit = SMF_ATTENTION_PLAIN;
+    if (problem->tensor_cores)
+        unit = smf_has_tcgen05(problem) && smf_attention_suits_tcgen05(problem->op) ? SMF_ATTENTION_TCGEN05
+                                                                                    : SMF_ATTENTION_MMA;
+    return smf_attention_numerics(problem, unit, false);
 }

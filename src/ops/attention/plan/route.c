@@ -31,8 +31,10 @@ typedef struct route_plan {
 } route_plan;
 
 const char *smf_attention_unit_name(smf_attention_unit unit) {
-    static const char *const names[] = {
-        [SMF_ATTENTION_PLAIN] = "plain", [SMF_ATTENTION_MMA] = "mma", [SMF_ATTENTION_WGMMA] = "wgmma"};
+    static const char *const names[] = {[SMF_ATTENTION_PLAIN] = "plain",
+                                        [SMF_ATTENTION_MMA] = "mma",
+                                        [SMF_ATTENTION_WGMMA] = "wgmma",
+                                        [SMF_ATTENTION_TCGEN05] = "tcgen05"};
     return names[unit];
 }
 
@@ -117,7 +119,7 @@ static smf_launch *start_launch(const route_plan *plan, smf_kernel kernel, smf_e
 
 static void define_tile(const route_plan *plan, const smf_attention_kernel *kernel) {
     const smf_op_desc *op = plan->problem->op;
-    bool is_mma = kernel->unit == SMF_ATTENTION_MMA, is_wgmma = kernel->unit == SMF_ATTENTION_WGMMA;
+    bool is_mma = kernel->unit == SMF_ATTENTION_MMA, is_plain = kernel->unit == SMF_ATTENTION_PLAIN;
     const struct {
         const char *name;
         int value;
@@ -132,11 +134,11 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
         {"BLOCK_KEYS", kernel->order.block_keys, true},
         {"SEGMENT_SHIFT", kernel->order.segment_shift, true},
         {"SEGMENT_LEVELS", kernel->order.segment_levels, true},
-        {"DECODE", kernel->decode, kernel->unit == SMF_ATTENTION_PLAIN},
+        {"DECODE", kernel->decode, is_plain || kernel->unit == SMF_ATTENTION_TCGEN05},
         {"WARPS", kernel->warps, is_mma},
         {"STAGE_KEYS", kernel->stage_keys, is_mma},
         {"STAGE_COLUMNS", kernel->stage_columns, kernel->is_wide},
-        {"STAGES", kernel->stages, is_mma || is_wgmma},
+        {"STAGES", kernel->stages, !is_plain},
     };
     for (size_t i = 0; i < SMF_COUNT_OF(defines); i++)
         if (defines[i].used)
@@ -146,6 +148,8 @@ static void define_tile(const route_plan *plan, const smf_attention_kernel *kern
 static const char *source_stem(const smf_attention_kernel *kernel) {
     if (kernel->decode && kernel->unit == SMF_ATTENTION_MMA)
         return "decode";
+    if (kernel->unit == SMF_ATTENTION_TCGEN05)
+        return "tcgen05/tiles";
     return kernel->is_wide ? "wide" : smf_attention_unit_name(kernel->unit);
 }
 
@@ -155,6 +159,7 @@ static smf_launch *launch_tiles(const route_plan *plan, const smf_attention_kern
         .name = kernel_name(plan, kernel),
         .source = SMF_DRAFT_TEXT(plan->draft, "attention/%s.cu", source_stem(kernel)),
         .architecture_specific = kernel->unit == SMF_ATTENTION_WGMMA,
+        .family_specific = kernel->unit == SMF_ATTENTION_TCGEN05,
         .threads = kernel->threads,
         .shared_bytes = kernel->shared_bytes,
         .register_budget = kernel->registers,
@@ -186,13 +191,13 @@ static void set_axis(smf_tensor_map *map, int axis, smf_expression size, smf_exp
 
 /* Returns the keys in a TMA box: the largest power of two that divides the page size and a block. */
 static smf_expression box_keys(const route_plan *plan) {
-    smf_expression keys = SMF_DRAFT_TEXT(plan->draft, "%d", SMF_ATTENTION_WGMMA_MIN_BOX);
-    for (int size = 2 * SMF_ATTENTION_WGMMA_MIN_BOX; size <= plan->prefill.order.block_keys; size *= 2)
+    smf_expression keys = SMF_DRAFT_TEXT(plan->draft, "%d", SMF_ATTENTION_MIN_BOX_KEYS);
+    for (int size = 2 * SMF_ATTENTION_MIN_BOX_KEYS; size <= plan->prefill.order.block_keys; size *= 2)
         keys = SMF_DRAFT_TEXT(plan->draft, "%s + (page_size %% %d == 0) * %d", keys, size, size / 2);
     return keys;
 }
 
-static void add_tensor_maps(const route_plan *plan) {
+static void add_query_map(const route_plan *plan) {
     smf_draft *draft = plan->draft;
     int heads = plan->prefill.packed_heads;
     smf_tensor_map map = head_map(plan, "q", 3);
@@ -200,26 +205,37 @@ static void add_tensor_maps(const route_plan *plan) {
     set_axis(&map, 2, "tokens", "2 * q_token_stride",
              SMF_DRAFT_TEXT(draft, "%d", SMF_ATTENTION_WGMMA_ROWS / heads));
     smf_draft_map_argument(draft, &map);
+}
+
+static void add_cache_maps(const route_plan *plan) {
+    smf_draft *draft = plan->draft;
     for (const char *cache = "kv"; *cache; cache++) {
-        map = head_map(plan, SMF_DRAFT_TEXT(draft, "%c_cache", *cache), 4);
+        smf_tensor_map map = head_map(plan, SMF_DRAFT_TEXT(draft, "%c_cache", *cache), 4);
         set_axis(&map, 1, "page_size", SMF_DRAFT_TEXT(draft, "2 * %c_token_stride", *cache), box_keys(plan));
         set_axis(&map, 2, "kv_heads", SMF_DRAFT_TEXT(draft, "2 * %c_head_stride", *cache), "1");
         set_axis(&map, 3, "pages", SMF_DRAFT_TEXT(draft, "2 * %c_page_stride", *cache), "1");
         smf_draft_map_argument(draft, &map);
     }
-    draft->route.when = SMF_DRAFT_TEXT(draft, "page_size %% %d == 0", SMF_ATTENTION_WGMMA_MIN_BOX);
 }
 
 static void launch_prefill(const route_plan *plan) {
     launch_tiles(plan, &plan->prefill, plan->prefills)->grid[0] = plan->prefill_blocks;
-    if (plan->prefill.unit == SMF_ATTENTION_WGMMA)
-        add_tensor_maps(plan);
+    if (plan->prefill.unit == SMF_ATTENTION_WGMMA) {
+        add_query_map(plan);
+        add_cache_maps(plan);
+        plan->draft->route.when =
+            SMF_DRAFT_TEXT(plan->draft, "page_size %% %d == 0", SMF_ATTENTION_MIN_BOX_KEYS);
+    } else if (plan->prefill.unit == SMF_ATTENTION_TCGEN05) { /* it takes other pages by cp.async */
+        add_cache_maps(plan);
+    }
 }
 
 static void launch_decode(const route_plan *plan) {
     smf_launch *launch = launch_tiles(plan, &plan->decode, plan->decodes);
     launch->grid[0] = "kv_heads";
     launch->grid[1] = plan->shares;
+    if (plan->decode.unit == SMF_ATTENTION_TCGEN05)
+        add_cache_maps(plan);
 }
 
 static void launch_fold(const route_plan *plan) {
@@ -275,11 +291,13 @@ static smf_expression most_pieces(const route_plan *plan) {
     return SMF_DRAFT_TEXT(plan->draft, "min(sequences, %s) * %s", plan->shares, segments);
 }
 
-/* Returns the bytes for each CTA. Decode keeps its totals in registers, unless the head is wide. */
+/* Returns the bytes for each CTA. Decode on mma.sync keeps its totals in registers, unless the head is wide.
+ */
 static int totals_in_workspace(const route_plan *plan, const smf_attention_kernel *kernel) {
     int head_dim = plan->problem->op->head_dim;
-    if (kernel->unit != SMF_ATTENTION_MMA || kernel->order.segment_levels == 0 ||
-        (kernel->decode && !kernel->is_wide))
+    bool keeps_them = kernel->unit == SMF_ATTENTION_MMA ? kernel->decode && !kernel->is_wide
+                                                        : kernel->unit != SMF_ATTENTION_TCGEN05;
+    if (keeps_them || kernel->order.segment_levels == 0)
         return 0;
     return kernel->is_wide
                ? SMF_ATTENTION_DECODE_WARPS *

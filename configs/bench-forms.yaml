@@ -1,5 +1,5 @@
 # Attention's other forms in their models' shapes, for `smforge bench`.
-targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_120]
+targets: [sm_75, sm_80, sm_86, sm_89, sm_90, sm_100, sm_120]
 dtype: bf16
 tokens: {max: 4096}
 context: 32768

@@ -44,8 +44,18 @@ Test(tcgen05, is_the_choice_without_bit_exactness_too) {
     const smf_op_plan *op = plan_attention("b200", "heads: 32, kv_heads: 8, head_dim: 128",
                                            "dtype: bf16\nprefix_continuation_bit_exact: false", SMF_PLAN_BEST)
                                 ->targets->ops;
-    cr_assert_eq(op->route_count, 1);
-    ASSERT_CONTAINS(op->routes[0].variant, "_tcgen05_");
+    for (size_t i = 0; i < op->route_count; i++)
+        ASSERT_CONTAINS(op->routes[i].variant, "_tcgen05_");
+}
+
+Test(tcgen05, only_long_prompts_take_the_tall_tile) {
+    const smf_op_plan *op =
+        plan_attention("b200", "heads: 32, kv_heads: 8, head_dim: 128", "dtype: bf16", SMF_PLAN_BEST)
+            ->targets->ops;
+    cr_assert_eq(op->route_count, 2);
+    ASSERT_CONTAINS(op->routes[0].variant, "_r128_");
+    ASSERT_CONTAINS(op->routes[1].variant, "_r256_");
+    cr_expect(op->routes[0].max_rows >= 1024 && op->routes[0].max_rows < 2048);
 }
 
 /* One product takes its A from shared memory and the other from tensor memory. */
@@ -61,8 +71,7 @@ Test(tcgen05, both_products_of_prefill_and_decode_are_its_own_in_the_ptx) {
     static const char *const operands[] = {"%rd", "\\[%r"};
     for (size_t i = 0; i < SMF_COUNT_OF(operands); i++) {
         const char *files =
-            run_command(
-                test_text("grep -lE 'tcgen05\\.mma\\S* \\[%%r[0-9]+\\], %s' code/sm_100/*.ptx", operands[i]))
+            run_command("grep -lE 'tcgen05\\.mma\\S* \\[%%r[0-9]+\\], %s' code/sm_100/*.ptx", operands[i])
                 .out;
         ASSERT_CONTAINS(files, "attention_prefill_");
         ASSERT_CONTAINS(files, "attention_decode_");

@@ -130,6 +130,15 @@ Test(slow_faults, attention) {
                          "cache_scale(nullptr", "out"));
 }
 
+/* The weights' layout in tensor memory is one that no card has confirmed. */
+Test(slow_faults, attention_on_tcgen05) {
+    EXPECT_REFUSED(build_profile("targets: sm_100\ndtype: bf16\n" SMALL_ATTENTION("")), "b200",
+                   FAULT("weights in another layout", "*_prefill_*", "ptx/tcgen05.cuh", "16x128b\\.x16",
+                         "16x256b.x8", "out"),
+                   FAULT("weights in another layout", "*_decode_*", "ptx/tcgen05.cuh", "16x128b\\.x16",
+                         "16x256b.x8", "out"));
+}
+
 Test(slow_faults, latent_attention_and_its_indexer) {
     EXPECT_REFUSED(build_profile(AMPERE ONE_OP(
                        "latent_attention: {heads: 16, head_dim: 128, value_dim: 64, scale: 0.1}")),

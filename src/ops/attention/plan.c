@@ -7,6 +7,7 @@ enum {
     MMA_HEAD_STEP = 16,
     TALL_BLOCK_KEYS = 64,
     PAGE_SIZE = 16,
+    SHORT_CALL_TOKENS = 1536,
 };
 
 static void name(const smf_variant *variant, const smf_problem *problem, smf_text *text) {
@@ -108,7 +109,8 @@ static const smf_variant VARIANTS[] = {
     VARIANT(PLAIN, SMF_ATTENTION_PLAIN_ROWS, SMF_ATTENTION_PLAIN_WARPS, WIDE_HEAD_DIM, false),
 };
 
-/* Every route serves prefill and decode, so there is one ranking, on a short and a long call of each. */
+/* Every route serves prefill and decode, so one ranking takes a short and a long call of each. But the tall
+ * tiles of tcgen05 leave SMs idle in a short prompt, so beside it long calls have a ranking of their own. */
 static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REGIMES]) {
     int64_t tokens = target->max_tokens, context = target->max_context;
     int64_t short_prompt = smf_min(smf_min(tokens, context), 1024);
@@ -123,7 +125,13 @@ static size_t regimes(const smf_target_spec *target, smf_regime list[SMF_MAX_REG
                       {batch, batch, smf_min(context, 2048), PAGE_SIZE}},
         .workload_count = 4,
     };
-    return 1;
+    const smf_architecture *architecture = smf_architecture_find(target->cc);
+    if (!architecture || !(architecture->features & SMF_FEATURE_TCGEN05) || long_prompt <= SHORT_CALL_TOKENS)
+        return 1;
+    list[1] = (smf_regime){SHORT_CALL_TOKENS + 1, tokens, {list[0].workloads[1]}, 1};
+    list[0].max_rows = SHORT_CALL_TOKENS;
+    list[0].workloads[1] = list[0].workloads[--list[0].workload_count];
+    return 2;
 }
 
 static smf_mma_shape mma_shape(const smf_op_desc *op) {

@@ -66,11 +66,25 @@ static smf_status compare_bits(const sample *drawn, const smf_plan *plan, const 
     return SMF_OK;
 }
 
+/* A card that cannot run all of its target's instructions is compared with another such card. */
+static const char *typical_card(const sample *drawn, smf_compute_capability target) {
+    const smf_device_properties *device = &drawn->device;
+    if (!device->has_tensor_cores)
+        return "gtx-1650";
+    if (smf_cubin_carries_over(target, smf_device_cc(device)))
+        return smf_architecture_find(target)->name;
+    return scratch_file(
+        "typical.json",
+        test_text("{\"devices\": [{\"backend\": \"cuda\", \"capabilities\": {\"tensor_cores\": true}, "
+                  "\"properties\": {\"compute_capability_major\": %d, \"compute_capability_minor\": %d, "
+                  "\"sm_count\": 100, \"has_tensor_cores\": true, \"name\": \"Later card\"}}]}",
+                  device->compute_capability_major, device->compute_capability_minor));
+}
+
 /* Against the same work on the typical card, with default limits and no exclude or timings. Without
  * bit-exactness the variants may differ, but each must keep its signature. */
 smf_status only_the_work_sets_the_bits(const sample *drawn, smf_plan *plan, smf_error *error) {
-    sample plain = {.target = drawn->device.has_tensor_cores ? smf_architecture_find(plan->targets->cc)->name
-                                                             : "gtx-1650",
+    sample plain = {.target = typical_card(drawn, plan->targets->cc),
                     .bit_exact = drawn->bit_exact,
                     .work = drawn->work,
                     .limits = ""};

@@ -30,6 +30,12 @@ static int64_t first_visible(const smf_op_desc *op, int64_t position) {
     return op->window ? smf_max(0, position - op->window + 1) : 0;
 }
 
+static int64_t visible_end(const smf_op_desc *op, int64_t position, int64_t length) {
+    if (!op->non_causal)
+        return position + 1;
+    return op->window ? smf_min(length, position + op->window) : length;
+}
+
 static int64_t k_index(const batch *b, int sequence, int64_t position, int64_t head) {
     const smf_attention_args *args = &b->args;
     return b->table[sequence][position / args->page_size] * args->k_page_stride +
@@ -142,8 +148,7 @@ static void assert_head_accurate(const batch *b, result got, int sequence, int64
     int64_t position = lengths[sequence] - (b->starts[sequence + 1] - token), row = token * op->heads + head;
     int64_t kv_head = head / (op->heads / op->kv_heads), q = row * (op->head_dim + 1);
     double sum = 0, out[256] = {0};
-    for (int64_t at = first_visible(op, position); at < (op->non_causal ? lengths[sequence] : position + 1);
-         at++) {
+    for (int64_t at = first_visible(op, position); at < visible_end(op, position, lengths[sequence]); at++) {
         double score = 0;
         for (int i = 0; i < op->head_dim; i++)
             score +=

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "cpu/backend.h"
 #include "cpu/cache_scales.h"
+#include "cpu/logarithm.h"
 
 #include <smforge/memory.h>
 
@@ -164,16 +165,15 @@ static void walk_blocks(const attention_job *job, query_tile *tile) {
     }
 }
 
-/* Uses the series of atanh, because the last bit of the C library's log differs between systems. */
+/* Coarser than smf_cpu_log, but a part of the recipe. */
 static double natural_log(double value) {
     int exponent;
-    double fraction = frexp(value, &exponent), ratio = (fraction - 1) / (fraction + 1), series = 0;
-    for (int power = 25; power > 0; power -= 2)
-        series = series * ratio * ratio + 1.0 / power;
-    return 2 * ratio * series + exponent * M_LN2;
+    double fraction = frexp(value, &exponent);
+    return smf_cpu_log_series((fraction - 1) / (fraction + 1), 25) + exponent * M_LN2;
 }
 
-/* Likewise by its series, for an exponent of at most 0. */
+/* By its series, for an exponent of at most 0. The last bit of the C library's exp differs between systems.
+ */
 static float decay(double exponent) {
     if (!(exponent > -128))
         return isnan(exponent) ? NAN : 0;

@@ -1,5 +1,6 @@
 /* Three passes over a row: its maximum, the sum of its exponentials, and the result. */
 #include "cpu/exponential.h"
+#include "cpu/logarithm.h"
 #include "cpu/rows.h"
 
 #include <math.h>
@@ -45,11 +46,11 @@ static double sum_of_exponentials(const smf_cpu_job *work, view x, float largest
 static void run_token(const smf_cpu_job *work, int64_t token) {
     const smf_log_softmax_args *args = work->args;
     view x = view_at(args->x, work->op->input_dtype, token * args->x_stride);
-    float largest = maximum_of(work, x), log_sum = (float)log(sum_of_exponentials(work, x, largest));
+    float largest = maximum_of(work, x), log_sum = (float)smf_cpu_log(sum_of_exponentials(work, x, largest));
     float values[RUN], *y = args->y + token * args->y_stride;
     for (int64_t first = 0; first < work->op->width; first += RUN)
         for (int64_t i = 0, count = read_run(work, x, first, work->op->width, values); i < count; i++)
             y[first + i] = values[i] - largest - log_sum;
 }
 
-const smf_cpu_op smf_log_softmax_cpu = {"taylor7-f64-lanes16-r1", .run_token = run_token};
+const smf_cpu_op smf_log_softmax_cpu = {"taylor7-f64-lanes16-r2", .run_token = run_token};

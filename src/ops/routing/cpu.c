@@ -1,5 +1,6 @@
 /* Scores a token's experts, drops all but the best groups, and then takes the best expert top_k times. */
 #include "cpu/exponential.h"
+#include "cpu/logarithm.h"
 #include "cpu/rows.h"
 #include "routing/layout.h"
 
@@ -52,7 +53,7 @@ static void softmax(float *values, int count) {
 }
 
 static float sqrt_softplus(float x) {
-    return sqrtf(fmaxf(x, 0) + (float)log1p((double)smf_cpu_exponential(-fabsf(x))));
+    return sqrtf(fmaxf(x, 0) + (float)smf_cpu_log1p(smf_cpu_exponential(-fabsf(x))));
 }
 
 /* Every scoring rises with the logit, so with nothing to add the logits choose, and rounding ties none. */
@@ -135,4 +136,4 @@ static void run_token(const smf_cpu_job *work, int64_t token) {
             weights[place] * (float)op->scale * (args->expert_scale ? args->expert_scale[ids[place]] : 1);
 }
 
-const smf_cpu_op smf_routing_cpu = {"taylor7-f64-r1", .run_token = run_token};
+const smf_cpu_op smf_routing_cpu = {"taylor7-f64-r2", .run_token = run_token};

@@ -5,6 +5,8 @@
 #include "check/counters.h"
 #include "check/race.h"
 
+#include <stdatomic.h>
+
 enum {
     WIDEST_ACCESS = 32
 };
@@ -218,9 +220,18 @@ static sim_step store_to(sim_warp *warp, const sim_instruction *instruction, uin
     return move(warp, mask, space, addresses, &data, true) ? SIM_NEXT : SIM_FAULT;
 }
 
+// Blocks run on several threads, and an Arm host does not keep their plain loads and stores in order.
+static void order_host_accesses(const sim_instruction *instruction) {
+    if (instruction->traits & SIM_IS_ATOMIC) {
+        atomic_thread_fence(memory_order_acq_rel);
+    }
+}
+
 static sim_step load(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
-    return sim_access_by_space(warp, instruction, mask, &instruction->operands[instruction->count],
-                               load_from);
+    sim_step step =
+        sim_access_by_space(warp, instruction, mask, &instruction->operands[instruction->count], load_from);
+    order_host_accesses(instruction);
+    return step;
 }
 
 static sim_step load_noncoherent(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
@@ -234,6 +245,7 @@ static sim_step load_noncoherent(sim_warp *warp, const sim_instruction *instruct
 }
 
 static sim_step store(sim_warp *warp, const sim_instruction *instruction, uint32_t mask) {
+    order_host_accesses(instruction);
     return sim_access_by_space(warp, instruction, mask, &instruction->operands[0], store_to);
 }
 

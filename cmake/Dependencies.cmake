@@ -32,9 +32,12 @@ if(SKBUILD)
   # pip installs one of them for the build, into a folder that is gone afterwards.
   find_path(SMF_CUDA_INCLUDE cuda.h PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES nvidia/cu13/include NO_DEFAULT_PATH)
 endif()
-find_path(SMF_CUDA_INCLUDE cuda.h
+# A toolkit calls an Arm server sbsa, and a Jetson aarch64. The header is the same for every processor, so a
+# cross build takes the host's.
+find_path(SMF_CUDA_INCLUDE cuda.h NO_CMAKE_FIND_ROOT_PATH
   HINTS "${SMF_WHEEL_DIR}" ENV CUDA_HOME ENV CUDA_PATH ENV CONDA_PREFIX /usr/local/cuda /opt/cuda
-  PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+  PATH_SUFFIXES include targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include targets/sbsa-linux/include
+                targets/${CMAKE_HOST_SYSTEM_PROCESSOR}-linux/include)
 if(NOT SMF_CUDA_INCLUDE)
   message(FATAL_ERROR "cuda.h is missing. Install a CUDA 12 or 13 toolkit, set CUDA_HOME to one, "
                       "or let tools/run fetch the header and NVRTC.")

@@ -7,6 +7,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=${SMF_BUILD_DIR:-$root/build}
 pytest_dir=$root/.deps/pytest
 torch_env=$root/.deps/torch
+aarch64_sysroot=$root/.deps/aarch64 # cmake/aarch64.cmake knows it too
 
 library_packages=(libyaml-dev libjson-c-dev libxxhash-dev libzstd-dev libpthreadpool-dev libcsv-dev libpcre2-dev)
 # NVIDIA's own wheels. cmake/Dependencies.cmake knows where they unpack.
@@ -78,9 +79,13 @@ need_wheels() {
 }
 
 has_toolkit() {
-    local folder version
+    local folder target version
     for folder in "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${CONDA_PREFIX:-}" /usr/local/cuda /opt/cuda; do
-        [[ -d $folder/targets/$(uname -m)-linux/include ]] && folder+=/targets/$(uname -m)-linux
+        # A toolkit calls an Arm server sbsa, and a Jetson aarch64.
+        for target in "$(uname -m)" sbsa; do
+            [[ ! -f $folder/include/cuda.h && -d $folder/targets/$target-linux/include ]] &&
+                folder+=/targets/$target-linux
+        done
         [[ -n $folder && -f $folder/include/cuda.h ]] || continue
         version=$(sed -n 's/^#define CUDA_VERSION \([0-9]*\).*/\1/p' "$folder/include/cuda.h")
         # CMake takes the first cuda.h too.
@@ -147,6 +152,31 @@ need_quantisers() {
             quietly "${pip[@]}" --target "$folder" --python-version 3.11 "${packers[@]}"
     } || fail "pip could not install $wanted; see its message above"
     printf '%s' "$wanted" >"$folder/installed"
+}
+
+# Debian's cross compiler and emulator, and the arm64 libraries. Those are unpacked into a folder, by an apt with
+# lists of its own, so that the host gets no foreign architecture.
+need_aarch64_toolchain() {
+    need_packages gcc-aarch64-linux-gnu:aarch64-linux-gnu-gcc libc6-dev-arm64-cross qemu-user:qemu-aarch64
+    local packages=("${library_packages[@]}" libcriterion-dev) state=$aarch64_sysroot/apt file
+    [[ -f $aarch64_sysroot/installed && $(<"$aarch64_sysroot/installed") == "${packages[*]}" ]] && return
+    local apt=(apt-get -q -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none
+        -o "Dir::State=$state" -o "Dir::State::status=$state/status" -o "Dir::Cache=$state"
+        -o Dir::Cache::pkgcache=packages.bin -o Debug::NoLocking=true)
+    say "unpacking arm64 packages into $aarch64_sysroot: ${packages[*]}"
+    rm -rf "$aarch64_sysroot"
+    mkdir -p "$state"/{lists,archives}/partial
+    touch "$state/status"
+    quietly "${apt[@]}" update || true
+    quietly "${apt[@]}" install -y --download-only --no-install-recommends "${packages[@]}" ||
+        fail "apt-get could not download ${packages[*]} for arm64; see its message above"
+    for file in "$state"/archives/*.deb; do dpkg-deb --extract "$file" "$aarch64_sysroot"; done
+    rm -rf "$state"
+    # An absolute link would lead out of the folder.
+    find "$aarch64_sysroot" -type l -lname '/*' | while read -r file; do
+        ln -sfnr "$aarch64_sysroot$(readlink "$file")" "$file"
+    done
+    printf '%s' "${packages[*]}" >"$aarch64_sysroot/installed"
 }
 
 need_venv() {

@@ -49,6 +49,8 @@ const smf_cpu_kernels *smf_cpu_kernels_at(size_t index) {
 #ifdef __x86_64__
         &smf_cpu_avx512,
         &smf_cpu_avx2,
+#elif defined(__aarch64__)
+        &smf_cpu_neon,
 #endif
         &smf_cpu_portable,
     };

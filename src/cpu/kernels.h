@@ -109,7 +109,7 @@ typedef struct smf_cpu_kernels {
     void (*recur)(struct smf_cpu_stage *stage, const smf_op_desc *op);
 } smf_cpu_kernels;
 
-extern const smf_cpu_kernels smf_cpu_portable, smf_cpu_avx2, smf_cpu_avx512;
+extern const smf_cpu_kernels smf_cpu_portable, smf_cpu_avx2, smf_cpu_neon, smf_cpu_avx512;
 
 /* The index-th instruction set that this processor runs, fastest first; NULL past the last. */
 const smf_cpu_kernels *smf_cpu_kernels_at(size_t index);

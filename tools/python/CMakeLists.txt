@@ -1,4 +1,8 @@
 # The Python package. A plain build lays it out in python/, for PYTHONPATH; pip installs the component python.
+if(CMAKE_CROSSCOMPILING AND NOT SKBUILD)
+  message(STATUS "The Python package is left out of a cross build: the headers here are for this processor.")
+  return()
+endif()
 find_package(Python3 3.10 COMPONENTS Interpreter)
 if(Python3_FOUND)
   execute_process(COMMAND "${Python3_EXECUTABLE}" -c "import sysconfig; print(sysconfig.get_path('include'))"

@@ -1,0 +1,58 @@
+# What cpu-bits runs, in each type. The sizes are ragged, and k crosses a segment.
+targets: [cpu]
+tokens: {max: 256}
+context: 1024
+ops:
+  - {name: dense, gemm: {n: 53, k: 555}}
+  - {name: dense_fp8, dtype: fp8, gemm: {n: 53, k: 560}}
+  - {name: grouped, grouped_gemm: {n: 21, k: 555, experts: 3, top_k: 2}}
+  - {name: by_choice, grouped_gemm: {n: 21, k: 72, experts: 3, top_k: 2, grouping: by_choice}}
+  - {name: by_head, grouped_gemm: {n: 21, k: 72, experts: 3, grouping: by_head}}
+  - {name: fp8, gemm: {n: 40, k: 576, weight_format: fp8}}
+  - {name: fp8_block, gemm: {n: 40, k: 576, weight_format: fp8_block}}
+  - {name: int8, gemm: {n: 40, k: 576, weight_format: int8}}
+  - {name: int8_zeros, gemm: {n: 40, k: 576, weight_format: int8, group_size: 64, zero_points: true}}
+  - {name: awq, gemm: {n: 40, k: 576, weight_format: int4, group_size: 128, zero_points: true}}
+  - {name: gptq, gemm: {n: 40, k: 576, weight_format: int4, group_size: 32, act_order: true}}
+  - {name: nvfp4, gemm: {n: 40, k: 576, weight_format: nvfp4}}
+  - {name: mxfp4, gemm: {n: 40, k: 576, weight_format: mxfp4}}
+  - {name: mxfp8, gemm: {n: 40, k: 576, weight_format: mxfp8}}
+  - {name: fp8_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: fp8}}
+  - {name: fp8_block_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: fp8_block}}
+  - {name: int8_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: int8}}
+  - {name: gptq_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: int4, group_size: 32, act_order: true}}
+  - {name: nvfp4_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: nvfp4}}
+  - {name: mxfp4_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: mxfp4}}
+  - {name: mxfp8_experts, grouped_gemm: {n: 16, k: 160, experts: 3, top_k: 2, weight_format: mxfp8}}
+  - {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64}}
+  - {name: capped, attention: {heads: 1, head_dim: 40, softcap: 3, window: 70, sinks: true, spans: true}}
+  - {name: fp8_cache, weight_dtype: fp8, attention: {heads: 1, head_dim: 32, chunk: 50, causal: false}}
+  - {name: latent, latent_attention: {heads: 2, head_dim: 48, value_dim: 32, scale: 0.2}}
+  - {name: sparse_latent, weight_dtype: fp8, latent_attention: {heads: 2, head_dim: 48, value_dim: 32, scale: 0.2, top_k: 24}}
+  - {name: indexer, indexer: {heads: 2, head_dim: 32, top_k: 24}}
+  - {name: rms, norm: {width: 555, weight_plus_one: true}}
+  - {name: layer, norm: {width: 77, heads: 3, type: layer, weight_per_head: true, gate: before}}
+  - {name: gate_after, norm: {width: 77, gate: after}}
+  - {name: halves, rotary: {heads: 3, kv_heads: 1, head_dim: 64}}
+  - {name: pairs, rotary: {heads: 3, head_dim: 80, rotary_dim: 20, interleaved: true}}
+  - {name: silu, activation: {width: 555, function: silu, gated: true}}
+  - {name: gelu, activation: {width: 555, function: gelu}}
+  - {name: gelu_tanh, activation: {width: 555, function: gelu_tanh, gated: true}}
+  - {name: relu, activation: {width: 555, function: relu}}
+  - {name: relu2, activation: {width: 555, function: relu2}}
+  - {name: sigmoid, activation: {width: 555, function: sigmoid}}
+  - {name: swiglu_oai, activation: {width: 555, function: swiglu_oai, gated: true, limit: 7, interleaved: true}}
+  - {name: write, cache_write: {kv_heads: 2, head_dim: 40}}
+  - {name: fp8_write, weight_dtype: fp8, cache_write: {kv_heads: 2, head_dim: 40}}
+  - {name: quantize, quantize: {width: 555}}
+  - {name: log_softmax, log_softmax: {width: 555}}
+  - {name: softmax, routing: {experts: 60, top_k: 6, groups: 4, top_groups: 2, groups_by_max: true, scale: 16}}
+  - {name: sigmoid_scores, routing: {experts: 64, top_k: 8, scoring: sigmoid, groups: 8, top_groups: 4, normalize: true}}
+  - {name: sqrt_softplus, routing: {experts: 40, top_k: 8, scoring: sqrt_softplus}}
+  - {name: top_softmax, routing: {experts: 40, top_k: 8, scoring: top_softmax}}
+  - {name: top_sigmoid, routing: {experts: 40, top_k: 8, scoring: top_sigmoid}}
+  - {name: sparse_mixer, routing: {experts: 16, top_k: 2, scoring: sparse_mixer, epsilon: 0.1}}
+  - {name: combine, combine: {width: 301, top_k: 4}}
+  - {name: convolution, convolution: {width: 203, taps: 4}}
+  - {name: gated_delta, recurrence: {rule: gated_delta, heads: 2, kv_heads: 1, head_dim: 40, value_dim: 24}}
+  - {name: mamba2, recurrence: {rule: mamba2, heads: 2, kv_heads: 1, head_dim: 32, value_dim: 24, step_max: 1.5}}

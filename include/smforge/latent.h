@@ -5,11 +5,10 @@
 
 #include <smforge/runtime.h>
 
-/* Causal attention in which all heads share a cached row: the whole of it is the key, and its first value_dim
- * values are the value.
- * A bad start, length, page or key index is an error at once on the CPU. On a GPU that sequence's rows of out
- * become NaN (for a key index, that token's), the others keep their bits, and smf_context_synchronize reports
- * it. */
+/* Causal attention in which all heads share a cached row: the whole of it is the key, and its first
+ * latent_dim values are the value. A bad start, length, page or key index is an error at once on the CPU. On
+ * a GPU that sequence's rows of out become NaN (for a key index, that token's), the others keep their bits,
+ * and smf_context_synchronize reports it. */
 typedef struct smf_latent_attention_args {
     size_t struct_size;
     int64_t tokens; /* rows of q; those from query_starts[sequences] on are padding, and stay as they are */
@@ -21,7 +20,7 @@ typedef struct smf_latent_attention_args {
 
     const void *q;     /* [tokens, heads, head_dim] */
     const void *cache; /* [pages, page_size, head_dim] */
-    void *out;         /* [tokens, heads, value_dim] */
+    void *out;         /* [tokens, heads, latent_dim] */
 
     const int32_t *block_table;  /* [sequences, table_stride] */
     const int32_t *query_starts; /* [sequences + 1] */

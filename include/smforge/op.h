@@ -215,7 +215,7 @@ typedef struct smf_op_desc {
     /* Convolution: the tokens that one output sees, its own included */
     int32_t taps;
 
-    /* Recurrence and latent attention: the values in a head of the output, where head_dim is a key's */
+    /* Recurrence: the values in a head of the output, where head_dim is a key's */
     int32_t value_dim;
 
     /* Recurrence */
@@ -224,6 +224,9 @@ typedef struct smf_op_desc {
 
     /* Routing: a group is scored by its best expert, as in DeepSeek V2, and not by the sum of its two best */
     bool groups_by_max;
+
+    /* Latent attention: how many of a cached row's head_dim values, from its first, are the latent */
+    int32_t latent_dim;
 } smf_op_desc;
 
 #endif

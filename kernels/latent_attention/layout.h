@@ -65,16 +65,16 @@ SMF_ATTENTION_LAYOUT int smf_latent_shared_bytes(int rows, int block_keys, int s
 }
 
 /* The runs of 16 columns that each warp has of the output. */
-SMF_ATTENTION_LAYOUT int smf_latent_runs(int value_dim) {
-    return (value_dim + 16 * SMF_LATENT_WARPS - 1) / (16 * SMF_LATENT_WARPS);
+SMF_ATTENTION_LAYOUT int smf_latent_runs(int latent_dim) {
+    return (latent_dim + 16 * SMF_LATENT_WARPS - 1) / (16 * SMF_LATENT_WARPS);
 }
 
 /* Of one CTA, in the workspace. */
-SMF_ATTENTION_LAYOUT int smf_latent_totals_bytes(int rows, int value_dim) {
+SMF_ATTENTION_LAYOUT int smf_latent_totals_bytes(int rows, int latent_dim) {
     const int fragments = rows / SMF_ATTENTION_FRAGMENT_ROWS;
     return fragments <= SMF_LATENT_HELD_FRAGMENTS
                ? 0
-               : fragments * (2 * smf_latent_runs(value_dim) + 1) * SMF_LATENT_THREADS * 16;
+               : fragments * (2 * smf_latent_runs(latent_dim) + 1) * SMF_LATENT_THREADS * 16;
 }
 
 #endif

@@ -153,6 +153,9 @@ typedef struct smf_kind {
     const char *summary;        /* one sentence, for the JSON Schema and Python's docstring */
     const char *mistaken_names; /* what other tools call it, separated by spaces */
 
+    /* Optional: what reports call an operation's kind, where that is not the name of its call. */
+    const char *(*reported_name)(const smf_op_desc *op);
+
     const smf_field *fields;
     /* Optional: the rules that join several fields, whose defaults are filled in. */
     smf_status (*check)(const smf_op_desc *op, smf_error *error);

@@ -50,11 +50,13 @@ static void write_field(smf_json out, const smf_field *field, double value) {
 
 void smf_op_desc_write(smf_json out, const smf_op_desc *desc) {
     smf_json_string(out, "name", desc->name);
-    smf_json_string(out, "kind", smf_op_kind_name(desc->kind));
+    const smf_kind *kind = smf_kind_of(desc->kind);
+    smf_json_string(out, "kind", kind->reported_name ? kind->reported_name(desc) : kind->name);
+    smf_json_string(out, "call", kind->name);
     smf_json_string(out, "dtype", smf_dtype_name(desc->input_dtype));
     smf_json_string(out, "weight_dtype", smf_dtype_name(desc->weight_dtype));
     smf_json_string(out, "output_dtype", smf_dtype_name(desc->output_dtype));
-    for (const smf_field *field = smf_kind_of(desc->kind)->fields; field->member.name; field++) {
+    for (const smf_field *field = kind->fields; field->member.name; field++) {
         double value = smf_field_get(field, desc);
         const smf_dtype *dtype = (const smf_dtype *)((const char *)desc + field->zero_is_dtype.offset);
         if (field->zero_is_dtype.name && value == 0)

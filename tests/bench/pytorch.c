@@ -69,7 +69,7 @@ Test(pytorch, latent_attention_is_described_in_its_expanded_form) {
                                    .input_dtype = SMF_DTYPE_BF16,
                                    .heads = 16,
                                    .head_dim = 576,
-                                   .value_dim = 512};
+                                   .latent_dim = 512};
     work.sizes.groups[0] = (bench_group){2, 1, 300};
     ASSERT_FAILS(enter(), SMF_ERROR_UNSUPPORTED, "whole prompts");
     work.sizes.groups[0].query_len = 300;

@@ -150,7 +150,7 @@ def meaning(field: str, number: int) -> str:
 
 
 def compare_op(op: Record, shown: Record, kernels: list[Record]) -> None:
-    assert shown["kind"] == meaning("kind", op["kind"])
+    assert shown["call"] == meaning("kind", op["kind"])
     assert shown["dtype"] == meaning("input_dtype", op["input_dtype"])
     own_groups = {"fp8_block": 128, "nvfp4": 16, "mxfp4": 32, "mxfp8": 32}
     defaults = {"whole_n": op.get("n"), "group_size": own_groups.get(shown.get("weight_format", ""), 0)}

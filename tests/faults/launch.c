@@ -36,7 +36,7 @@ static void bind_to(smf_backend backend, bool check_pointers) {
             "- {name: rotary, rotary: {heads: 1, head_dim: 64}}\n"
             "- {name: activation, activation: {width: 64, function: silu}}\n"
             "- {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}\n"
-            "- {name: latent_attention, latent_attention: {heads: 2, head_dim: 64, value_dim: 32, scale: "
+            "- {name: latent_attention, latent_attention: {heads: 2, head_dim: 64, latent_dim: 32, scale: "
             "1}}\n"
             "- {name: indexer, indexer: {heads: 2, head_dim: 64, top_k: 4}}\n"
             "- {name: convolution, convolution: {width: 64, taps: 2}}\n"

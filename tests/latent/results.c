@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define OP(more) "latent_attention: {heads: 3, head_dim: 48, value_dim: 32, scale: 0.2" more "}"
+#define OP(more) "latent_attention: {heads: 3, head_dim: 48, latent_dim: 32, scale: 0.2" more "}"
 #define INDEXER "indexer: {heads: 4, head_dim: 16, top_k: 40}"
 #define FP8_CACHE ", weight_dtype: fp8"
 
@@ -37,7 +37,7 @@ Test(slow_results, h100_gives_a_head_the_same_bits_on_wgmma_and_among_fewer) {
 
 Test(slow_results, less_shared_memory) {
     check_real_size("a100",
-                    "latent_attention: {heads: 32, head_dim: 320, value_dim: 256, scale: 0.1}" FP8_CACHE,
+                    "latent_attention: {heads: 32, head_dim: 320, latent_dim: 256, scale: 0.1}" FP8_CACHE,
                     "*_mma_*");
     check_real_size("l4", DEEPSEEK("heads: 16"), "*_mma_*");
     check_real_size("t4", DEEPSEEK("heads: 8"), "*_mma_*");

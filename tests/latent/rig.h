@@ -6,7 +6,7 @@
 #include "sim/control.h"
 #include "support/support.h"
 
-#define DEEPSEEK(more) "latent_attention: {head_dim: 576, value_dim: 512, scale: 0.1, " more "}"
+#define DEEPSEEK(more) "latent_attention: {head_dim: 576, latent_dim: 512, scale: 0.1, " more "}"
 
 typedef struct place {
     smf_context *context;

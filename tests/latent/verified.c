@@ -3,8 +3,8 @@
 #include "verify/engines.h"
 
 #define LIMITS "targets: sm_80\ndtype: f16\ntokens: 64\ncontext: 600\n"
-#define DENSE "latent_attention: {heads: 3, head_dim: 48, value_dim: 32, scale: 0.2}"
-#define LISTED "latent_attention: {heads: 3, head_dim: 48, value_dim: 32, scale: 0.2, top_k: 530}"
+#define DENSE "latent_attention: {heads: 3, head_dim: 48, latent_dim: 32, scale: 0.2}"
+#define LISTED "latent_attention: {heads: 3, head_dim: 48, latent_dim: 32, scale: 0.2, top_k: 530}"
 #define INDEXER "indexer: {heads: 3, head_dim: 48, top_k: 24}"
 
 Test(slow_verified, every_variant_passes_verify_and_bench) {

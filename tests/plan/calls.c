@@ -76,9 +76,10 @@ smf_status make_random_call(const smf_op *op, int64_t rows, dice *random, smf_er
     maker made = {.details.struct_size = sizeof made.details, .random = random};
     SMF_TRY(smf_op_info(op, NULL, &made.details, error));
     const smf_op_desc *desc = made.details.desc;
-    int64_t row_values = smf_max(smf_max(desc->n, desc->k) * smf_max(desc->top_k, 1),
-                                 smf_max(desc->heads + desc->kv_heads + desc->top_k, 1) *
-                                     (desc->width + desc->head_dim + desc->experts + desc->value_dim));
+    int64_t row_values =
+        smf_max(smf_max(desc->n, desc->k) * smf_max(desc->top_k, 1),
+                smf_max(desc->heads + desc->kv_heads + desc->top_k, 1) *
+                    (desc->width + desc->head_dim + desc->experts + desc->value_dim + desc->latent_dim));
     rows = smf_min(rows, MAX_TENSOR_VALUES / row_values);
     smf_status status = make(&made, op, rows, error);
     if (status != SMF_OK)

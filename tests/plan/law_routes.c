@@ -104,9 +104,9 @@ static bool can_have_tensor_cores(const sample *drawn, const smf_op_desc *op) {
         first = 75;
     if (op->kind == SMF_OP_LATENT_ATTENTION || op->kind == SMF_OP_INDEXER)
         return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
-               (op->head_dim | op->value_dim) % 16 == 0 &&
+               (op->head_dim | op->latent_dim) % 16 == 0 &&
                (op->kind == SMF_OP_INDEXER ? op->heads <= 128 && op->head_dim <= 128
-                                           : op->head_dim <= 640 && op->value_dim <= 512);
+                                           : op->head_dim <= 640 && op->latent_dim <= 512);
     return drawn->device.has_tensor_cores && (int)smf_device_cc(&drawn->device) >= first &&
            (op->weight_format || (op->k + op->head_dim) % 16 == 0) && op->head_dim <= 512 &&
            smf_kind_has_tensor_cores(op->kind);

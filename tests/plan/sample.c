@@ -126,7 +126,7 @@ static const char *draw_latent_attention(dice *random, const sample_bounds *boun
     int64_t head_dim = draw_head_dim(random, bounds);
     const char *text = number("heads", roll_size(random, bounds->heads));
     ADD(text, number("head_dim", head_dim));
-    ADD(text, number("value_dim", smf_min(roll_multiple(random, MMA_STEP, bounds->head_dim), head_dim)));
+    ADD(text, number("latent_dim", smf_min(roll_multiple(random, MMA_STEP, bounds->head_dim), head_dim)));
     if (one_in(random, 2))
         ADD(text, number("top_k", roll_size(random, smf_min(bounds->context, 64 * KIB))));
     return ADD(text, word("scale", "0.11"));

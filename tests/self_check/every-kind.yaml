@@ -8,8 +8,8 @@ ops:
   - {name: gptq, gemm: {n: 40, k: 416, weight_format: int4, group_size: 32, zero_points: true, act_order: true}}
   - {name: grouped, grouped_gemm: {n: 40, k: 128, experts: 20, top_k: 4}}
   - {name: attention, attention: {heads: 4, kv_heads: 2, head_dim: 64, window: 200, spans: true, sinks: true}}
-  - {name: latent, latent_attention: {heads: 16, head_dim: 128, value_dim: 64, scale: 0.1}}
-  - {name: listed, weight_dtype: fp8, latent_attention: {heads: 16, head_dim: 128, value_dim: 64, scale: 0.1, top_k: 600}}
+  - {name: latent, latent_attention: {heads: 16, head_dim: 128, latent_dim: 64, scale: 0.1}}
+  - {name: listed, weight_dtype: fp8, latent_attention: {heads: 16, head_dim: 128, latent_dim: 64, scale: 0.1, top_k: 600}}
   - {name: indexer, indexer: {heads: 16, head_dim: 64, top_k: 48}}
   - {name: norm, norm: {width: 64, heads: 3, type: layer, gate: after}}
   - {name: rotary, rotary: {heads: 3, kv_heads: 1, head_dim: 64, rotary_dim: 32}}

@@ -141,7 +141,7 @@ Test(slow_faults, attention_on_tcgen05) {
 
 Test(slow_faults, latent_attention_and_its_indexer) {
     EXPECT_REFUSED(build_profile(AMPERE ONE_OP(
-                       "latent_attention: {heads: 16, head_dim: 128, value_dim: 64, scale: 0.1}")),
+                       "latent_attention: {heads: 16, head_dim: 128, latent_dim: 64, scale: 0.1}")),
                    "a100",
                    FAULT("swapped columns", "*_fold_*", "latent_attention/fold.cu", "values\\[i\\]\\.x",
                          "values[i].y", "out"));

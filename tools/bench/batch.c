@@ -47,10 +47,10 @@ static void count_latent(bench_work *work, const bench_group *group) {
                                           : seen;
         pairs += group->sequences * keys;
     }
-    work->flops += 2.0 * (double)pairs * op->heads * (op->head_dim + op->value_dim);
+    work->flops += 2.0 * (double)pairs * op->heads * (op->head_dim + op->latent_dim);
     work->bytes += bytes_of(op->weight_dtype, group->sequences * keys * op->head_dim) +
                    bytes_of(op->input_dtype, tokens * op->heads * op->head_dim) +
-                   bytes_of(op->output_dtype, tokens * op->heads * op->value_dim) +
+                   bytes_of(op->output_dtype, tokens * op->heads * op->latent_dim) +
                    (double)(tokens * op->top_k) * sizeof(int32_t);
 }
 

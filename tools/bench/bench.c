@@ -176,7 +176,7 @@ static bool is_dense_twin(const smf_op_plan *quantised, const smf_op_plan *other
 #define SAME(member) (a->member == b->member)
     return !bench_is_quantised(b) && SAME(kind) && SAME(input_dtype) && SAME(n) && SAME(k) && SAME(heads) &&
            SAME(kv_heads) && SAME(head_dim) && SAME(window) && SAME(softcap) && SAME(non_causal) &&
-           SAME(chunk) && SAME(sinks) && SAME(spans) && SAME(value_dim) && SAME(top_k);
+           SAME(chunk) && SAME(sinks) && SAME(spans) && SAME(value_dim) && SAME(latent_dim) && SAME(top_k);
 #undef SAME
 }
 

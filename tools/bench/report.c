@@ -50,8 +50,8 @@ static bool is_dense(const smf_op_desc *op) {
 }
 
 static bool is_like_deepseek(const smf_op_desc *op) {
-    return op->kind == SMF_OP_LATENT_ATTENTION && op->head_dim == 576 && op->value_dim == 512 && !op->top_k &&
-           !bench_is_quantised(op);
+    return op->kind == SMF_OP_LATENT_ATTENTION && op->head_dim == 576 && op->latent_dim == 512 &&
+           !op->top_k && !bench_is_quantised(op);
 }
 
 static bool is_latent_with_16_heads(const smf_op_desc *op) {

@@ -96,7 +96,7 @@ static void write_reasons(cli_markup *page, json_object *op) {
     cli_markup_write(page,
                      "<details><summary><b>{}</b>: {} {} {}</summary>\n<p><code>{}</code></p>\n"
                      "<table><tr><th>Variant</th><th>Outcome</th></tr>\n",
-                     cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
+                     cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "call"),
                      cli_shape_of(op).text, cli_string(op, "tensor_core_rule"));
     CLI_EACH(route, cli_member(op, "routes")) {
         const char *when = cli_string(route, "when");

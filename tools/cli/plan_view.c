@@ -61,7 +61,7 @@ static void append_field(smf_text *text, json_object *op, const smf_field *field
 cli_label cli_shape_of(json_object *op) {
     cli_label shape;
     smf_text text = smf_text_over(shape.text, sizeof shape.text);
-    const smf_kind *kind = smf_kind_of(smf_kind_named(cli_string(op, "kind")));
+    const smf_kind *kind = smf_kind_of(smf_kind_named(cli_string(op, "call")));
     for (int leads = 1; kind && leads >= 0; leads--)
         for (const smf_field *field = kind->fields; field->member.name; field++)
             if (label_of(field).text && label_of(field).leads == leads)
@@ -125,7 +125,7 @@ static void print_rejections(json_object *item) {
 }
 
 static void print_op(json_object *op, bool explain) {
-    printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "kind"),
+    printf("  %s: %s %s %s\n", cli_string(op, "name"), cli_string(op, "dtype"), cli_string(op, "call"),
            cli_shape_of(op).text);
     if (explain && could_use_tensor_cores(op))
         printf("    %s\n", cli_string(op, "tensor_core_rule"));

@@ -74,13 +74,13 @@ static void store_tile(const latent_job *job, const query_tile *tile, const floa
     float row[SMF_LIMIT_HEAD_DIM], scale = cache_scale(args->cache_scale, 0);
     for (int64_t lane = 0, query = tile->first; lane < tile->count; lane++, query++) {
         /* A masked key changes nothing but the sign of a zero. */
-        for (int64_t i = 0; i < op->value_dim; i++)
+        for (int64_t i = 0; i < op->latent_dim; i++)
             row[i] = tile->out[i * SMF_CPU_LANES + lane] / sums[lane] * scale + 0.F;
         int64_t element =
             query / op->heads * args->out_token_stride + query % op->heads * args->out_head_stride;
         smf_convert_from_f32(args->out_dtype,
                              (char *)args->out + element * (int64_t)smf_dtype_size(args->out_dtype), row,
-                             (size_t)op->value_dim);
+                             (size_t)op->latent_dim);
     }
 }
 
@@ -89,7 +89,7 @@ static void attend_tile(const latent_job *job, const query_tile *tile) {
     const smf_op_desc *op = batch->op;
     smf_cpu_lane_softmax softmax = {.scale = (float)op->scale * cache_scale(job->args->cache_scale, 0),
                                     .out = tile->out,
-                                    .columns = op->value_dim};
+                                    .columns = op->latent_dim};
     int64_t ends[SMF_CPU_LANES];
     for (int lane = 0; lane < SMF_CPU_LANES; lane++) {
         ends[lane] = keys_seen(job, tile, lane);
@@ -108,7 +108,7 @@ static void attend_tile(const latent_job *job, const query_tile *tile) {
             softmax.seen[lane] = (float)smf_min(ends[lane] - first, keys);
         batch->kernels->weigh_lanes(&softmax, scores, (int)keys);
         batch->kernels->multiply_lanes(
-            tile->out, (smf_cpu_factors){tile->keys, op->value_dim, keys, 1, batch->pitch}, scores);
+            tile->out, (smf_cpu_factors){tile->keys, op->latent_dim, keys, 1, batch->pitch}, scores);
     }
     store_tile(job, tile, softmax.sum);
 }
@@ -144,7 +144,7 @@ static smf_status run(smf_cpu *cpu, const smf_op_desc *op, const void *arguments
         .args = args};
     int64_t tokens = args->query_starts[args->sequences] - args->query_starts[0];
     smf_cpu_run(cpu, latent_task, &job, smf_ceil_div(tokens * op->heads, SMF_CPU_LANES), 1,
-                smf_latent_count_pairs(&job.batch.args) * op->heads * (op->head_dim + op->value_dim));
+                smf_latent_count_pairs(&job.batch.args) * op->heads * (op->head_dim + op->latent_dim));
     return atomic_load(&job.out_of_memory) ? SMF_FAIL_MEMORY(error) : SMF_OK;
 }
 

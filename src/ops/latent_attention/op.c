@@ -9,8 +9,9 @@ static const smf_field fields[] = {
     {SMF_DESC(head_dim), 11, SMF_FIELD_INTEGER, 1, SMF_LIMIT_HEAD_DIM, .is_required = true, .is_timed = true,
      .mistaken_names = "head_size d",
      .meaning = "The values in a cached row: the latent, then the rotary key"},
-    {SMF_DESC(value_dim), 43, SMF_FIELD_INTEGER, 1, SMF_LIMIT_HEAD_DIM, .is_required = true, .is_timed = true,
-     .mistaken_names = "kv_lora_rank latent_dim rank", .meaning = "The values in the latent"},
+    {SMF_DESC(latent_dim), 56, SMF_FIELD_INTEGER, 1, SMF_LIMIT_HEAD_DIM, .is_required = true,
+     .is_timed = true, .mistaken_names = "kv_lora_rank value_dim rank",
+     .meaning = "The values in the latent"},
     {SMF_DESC(scale), 13, SMF_FIELD_REAL, .is_required = true, .mistaken_names = "softmax_scale sm_scale",
      .meaning = "The factor on q . k, which follows the model's heads before absorption"},
     {SMF_DESC(top_k), 34, SMF_FIELD_INTEGER, 0, SMF_LIMIT_CHOSEN_KEYS, .is_timed = true,
@@ -20,9 +21,9 @@ static const smf_field fields[] = {
 };
 
 static smf_status check(const smf_op_desc *op, smf_error *error) {
-    if (op->value_dim > op->head_dim)
-        return SMF_BROKEN_RULE(error, "value_dim (%d) must be at most head_dim (%d), which includes it",
-                               op->value_dim, op->head_dim);
+    if (op->latent_dim > op->head_dim)
+        return SMF_BROKEN_RULE(error, "latent_dim (%d) must be at most head_dim (%d), which includes it",
+                               op->latent_dim, op->head_dim);
     /* 1 / sqrt(head_dim) would be wrong for every model. */
     if (op->scale == 0)
         return SMF_BROKEN_RULE(error,
@@ -44,7 +45,7 @@ static const smf_operand operands[] = {
     {ARG(out),
      SMF_WRITTEN,
      SMF_RESULT_TYPE,
-     {"tokens", "heads", "value_dim"},
+     {"tokens", "heads", "latent_dim"},
      {ARG(out_token_stride), ARG(out_head_stride)},
      .skips_padding = true},
     {.pointer.name = NULL},
@@ -58,10 +59,16 @@ static smf_status prepare(const smf_op_desc *op, void *arguments, smf_error *err
     return SMF_OK;
 }
 
+static const char *reported_name(const smf_op_desc *op) {
+    (void)op;
+    return "attention";
+}
+
 const smf_kind smf_latent_attention_kind = {
     .name = "latent_attention",
     .summary = "Attention for a ragged batch whose heads all share one cached row as key and value.",
     .mistaken_names = "mla",
+    .reported_name = reported_name,
     .fields = fields,
     .check = check,
     .constants = smf_cache_constants,

@@ -7,7 +7,7 @@
 
 enum {
     MMA_HEAD_DIM = 640,
-    MMA_VALUE_DIM = 512,
+    MMA_LATENT_DIM = 512,
     WGMMA_VALUE_STEP = 2 * SMF_ATTENTION_PANEL_COLUMNS,
 };
 
@@ -25,19 +25,19 @@ static void name(const smf_variant *variant, const smf_problem *problem, smf_tex
 }
 
 static bool suits_tensor_cores(const smf_op_desc *op) {
-    return op->head_dim <= MMA_HEAD_DIM && op->value_dim <= MMA_VALUE_DIM;
+    return op->head_dim <= MMA_HEAD_DIM && op->latent_dim <= MMA_LATENT_DIM;
 }
 
 static const char *objection(const smf_variant *variant, const smf_problem *problem) {
     const smf_op_desc *op = problem->op;
     if (unit_of(variant) != SMF_LATENT_PLAIN && !suits_tensor_cores(op))
         return smf_arena_printf(problem->arena,
-                                "a tile holds a head_dim of up to %d and a value_dim of up to %d",
-                                MMA_HEAD_DIM, MMA_VALUE_DIM);
+                                "a tile holds a head_dim of up to %d and a latent_dim of up to %d",
+                                MMA_HEAD_DIM, MMA_LATENT_DIM);
     if (unit_of(variant) != SMF_LATENT_WGMMA)
         return NULL;
-    if (op->value_dim % WGMMA_VALUE_STEP != 0)
-        return smf_arena_printf(problem->arena, "value_dim %d is not a multiple of %d", op->value_dim,
+    if (op->latent_dim % WGMMA_VALUE_STEP != 0)
+        return smf_arena_printf(problem->arena, "latent_dim %d is not a multiple of %d", op->latent_dim,
                                 WGMMA_VALUE_STEP);
     smf_latent_kernel widest = smf_latent_fit(problem, SMF_LATENT_WGMMA, op->top_k == 0);
     return widest.unit == SMF_LATENT_WGMMA && widest.block_keys == widest.rows
@@ -68,7 +68,7 @@ static double cost(const smf_variant *variant, const smf_problem *problem, const
     bool is_prefill = op->top_k == 0 && workload->rows > SMF_LATENT_DECODE_TOKENS * workload->sequences;
     smf_latent_kernel kernel = smf_latent_fit(problem, unit_of(variant), is_prefill);
     double keys = (double)(op->top_k ? smf_min(op->top_k, workload->kv_len) : workload->kv_len);
-    double flops = 2.0 * (op->head_dim + op->value_dim) * op->heads * keys * (double)workload->rows;
+    double flops = 2.0 * (op->head_dim + op->latent_dim) * op->heads * keys * (double)workload->rows;
     double per_clock =
         kernel.unit == SMF_LATENT_PLAIN
             ? PLAIN_FLOPS_PER_CLOCK
@@ -92,8 +92,8 @@ static const smf_variant VARIANTS[] = {
 
 /* Both sizes are the k of a product. The rule is asked about one that breaks it, if either does. */
 static smf_mma_shape mma_shape(const smf_op_desc *op) {
-    return op->value_dim % SMF_MMA_TILE
-               ? (smf_mma_shape){SMF_MMA_TILE, SMF_MMA_TILE, op->value_dim, "value_dim"}
+    return op->latent_dim % SMF_MMA_TILE
+               ? (smf_mma_shape){SMF_MMA_TILE, SMF_MMA_TILE, op->latent_dim, "latent_dim"}
                : (smf_mma_shape){SMF_MMA_TILE, SMF_MMA_TILE, op->head_dim, "head_dim"};
 }
 

@@ -119,10 +119,15 @@ static const smf_operand operands[] = {
     {.pointer.name = NULL},
 };
 
+static const char *reported_name(const smf_op_desc *op) {
+    return smf_choice_name(rules, op->rule);
+}
+
 const smf_kind smf_recurrence_kind = {
     .name = "recurrence",
     .summary = "The gated delta rule or Mamba 2, token by token, for a ragged batch with saved states.",
     .mistaken_names = "gated_delta mamba2 mamba ssm linear_attention",
+    .reported_name = reported_name,
     .fields = fields,
     .check = check,
     .constants = constants,

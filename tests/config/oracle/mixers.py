@@ -44,7 +44,7 @@ def recurrent_of(model, gemms):
         recurrence |= {"rule": "gated_delta", "kv_heads": layer.num_k_heads, "head_dim": layer.head_k_dim}
     return {
         "convolution": {"width": layer.conv1d.out_channels, "taps": layer.conv1d.kernel_size[0]},
-        "recurrence": recurrence,
+        "recurrence": recurrence | {"kind": recurrence["rule"]},
         "recurrent_norm": gated_norm_of(layer.norm, width),
     }
 
@@ -76,9 +76,9 @@ def latent_of(model, run, norm_of):
     (projected,) = run.outputs["q_b" if layer.q_b_proj else "qkv"].values()
     interleaved = is_interleaved(projected[nope : nope + rope], query[0, 0, -1, nope:])
     indexer = getattr(first_with(model, "indexer"), "indexer", None)
-    attention = {"heads": heads, "head_dim": rank + rope, "value_dim": rank, "scale": arguments["scaling"]}
+    attention = {"heads": heads, "head_dim": rank + rope, "latent_dim": rank, "scale": arguments["scaling"]}
     ops = {
-        "attention": attention | {"kind": "latent_attention", "top_k": indexer.index_topk if indexer else 0},
+        "attention": attention | {"kind": "attention", "top_k": indexer.index_topk if indexer else 0},
         "absorb_q": by_head | {"n": rank, "k": nope},
         "absorb_v": by_head | {"n": layer.kv_b_proj.out_features // heads - nope, "k": rank},
         "rotary": {

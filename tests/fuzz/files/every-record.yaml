@@ -16,7 +16,7 @@ ops:
   - {name: rotary, rotary: {heads: 2, kv_heads: 1, head_dim: 16, rotary_dim: 8, interleaved: true}}
   - {name: activation, activation: {width: 40, function: gelu_tanh, gated: true}}
   - {name: cache_write, cache_write: {kv_heads: 1, head_dim: 64}}
-  - {name: latent, latent_attention: {heads: 3, head_dim: 48, value_dim: 32, scale: 0.2, top_k: 24}}
+  - {name: latent, latent_attention: {heads: 3, head_dim: 48, latent_dim: 32, scale: 0.2, top_k: 24}}
   - {name: index, indexer: {heads: 3, head_dim: 32, top_k: 24}}
   - {name: quantize, quantize: {width: 128}}
   - {name: routing, routing: {experts: 12, top_k: 3, scoring: sigmoid, groups: 4, top_groups: 2, normalize: true, scale: 2.5}}

@@ -80,12 +80,12 @@ def seen_rows(cache, table, starts, lengths):
             yield cache[pages[seen // cache.shape[1]], seen % cache.shape[1]]
 
 
-def attended_latents(q, *batch, value_dim, scale, indices=None):
+def attended_latents(q, *batch, latent_dim, scale, indices=None):
     seen = list(seen_rows(*batch))
     if indices is not None:
         seen = [rows[listed[listed >= 0]] for rows, listed in zip(seen, indices, strict=True)]
     return torch.stack(
-        [(x @ rows.T * scale).softmax(-1) @ rows[:, :value_dim] for x, rows in zip(q, seen, strict=True)]
+        [(x @ rows.T * scale).softmax(-1) @ rows[:, :latent_dim] for x, rows in zip(q, seen, strict=True)]
     )
 
 
@@ -174,13 +174,13 @@ CASES = {
     "attention with a window and a cap": with_options(st.attention, attended, paged, window=7, softcap=2.0),
     "attention both ways": with_options(st.attention, attended, paged, causal=False),
     "latent_attention": with_options(
-        st.latent_attention, attended_latents, paged_rows, value_dim=16, scale=0.3
+        st.latent_attention, attended_latents, paged_rows, latent_dim=16, scale=0.3
     ),
     "latent_attention over listed keys": (
         lambda *x, device: st.latent_attention(
-            *x[:-1], indices=x[-1], value_dim=16, scale=0.3, device=device
+            *x[:-1], indices=x[-1], latent_dim=16, scale=0.3, device=device
         ),
-        lambda *x: attended_latents(*x[:-1], indices=x[-1], value_dim=16, scale=0.3),
+        lambda *x: attended_latents(*x[:-1], indices=x[-1], latent_dim=16, scale=0.3),
         lambda: [*paged_rows(), picked(*indexer_inputs(), top_k=7)],
     ),
     "indexer": with_options(st.indexer, picked, indexer_inputs, top_k=7),

@@ -163,7 +163,7 @@ static smf_status describe_expanded(const bench_work *work, char request[LINE_SI
                         "it stands in for latent attention only on whole prompts, without top_k");
     smf_format(request, LINE_SIZE, "prepare %s %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d 1 %d %d\n",
                smf_dtype_name(op->input_dtype), group->sequences, group->query_len, group->kv_len, op->heads,
-               op->heads, EXPANDED_HEAD + op->head_dim - op->value_dim, work->copies, EXPANDED_HEAD);
+               op->heads, EXPANDED_HEAD + op->head_dim - op->latent_dim, work->copies, EXPANDED_HEAD);
     return SMF_OK;
 }
 

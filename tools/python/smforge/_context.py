@@ -151,7 +151,7 @@ class Context(_native.Context):
         may also be one layer whose tensors have the experts as their first axis.
         """
         self._packed_bytes(op)  # raises for an unknown name
-        if self.ops[op]["kind"] != "grouped_gemm":
+        if self.ops[op]["call"] != "grouped_gemm":
             raise ArgumentError(f"{op}: it is no grouped_gemm operation; call context.pack")
         return pack_experts(self, op, self.ops[op]["experts"], experts, checkpoint_format)
 

@@ -114,7 +114,7 @@ static smf_status prepare(verify_trial *trial, smf_error *error) {
         verify_spread(trial, "out", gap, 2 * gap, 0);
     trial->live_rows = cache->query_starts[batch->span_count];
     trial->result_width =
-        is_indexer(trial) ? 2 * (int64_t)desc->top_k : (int64_t)desc->heads * desc->value_dim;
+        is_indexer(trial) ? 2 * (int64_t)desc->top_k : (int64_t)desc->heads * desc->latent_dim;
     return SMF_OK;
 }
 
@@ -142,8 +142,8 @@ static smf_status reference(const verify_trial *trial, verify_piece piece, oracl
         if (head == 0 || head == desc->heads - 1 ||
             harness_hash((uint64_t)position, (uint64_t)head) % (uint64_t)desc->heads < SAMPLED_HEADS)
             SMF_TRY(oracle_latent_attention.expect(trial->oracle, trial->outputs[0],
-                                                   (oracle_run){piece.row, head, 0, desc->value_dim},
-                                                   expected + head * desc->value_dim, error));
+                                                   (oracle_run){piece.row, head, 0, desc->latent_dim},
+                                                   expected + head * desc->latent_dim, error));
     return SMF_OK;
 }
 

@@ -75,7 +75,7 @@ void smf_rank_add_latent_attention(smf_rank *rank) {
     smf_rank_add(rank, "attention", SMF_OP_LATENT_ATTENTION,
                  (smf_op_desc){.heads = heads,
                                .head_dim = (int32_t)(latent->rank + latent->rope),
-                               .value_dim = (int32_t)latent->rank,
+                               .latent_dim = (int32_t)latent->rank,
                                .scale = model->scale,
                                .top_k = (int32_t)model->indexer.top_k});
     add_absorption(rank, "absorb_v", heads, latent->value_dim, latent->rank);

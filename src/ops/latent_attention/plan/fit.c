@@ -9,7 +9,7 @@ enum {
     NARROW_BLOCK_KEYS = 32,
     WIDE_BLOCK_KEYS = 64,
     USUAL_HEAD_DIM = 576,
-    HELD_VALUE_DIM = 256,
+    HELD_LATENT_DIM = 256,
 };
 
 const char *smf_latent_unit_name(smf_latent_unit unit) {
@@ -55,7 +55,7 @@ smf_latent_kernel smf_latent_fit(const smf_problem *problem, smf_latent_unit uni
     }
     /* On mma.sync, the outputs of the tallest tile leave no registers for a wide block of fp8. */
     if (unit == SMF_LATENT_MMA && smf_has_fp8_cache(op) && kernel.block_keys == WIDE_BLOCK_KEYS &&
-        op->value_dim > HELD_VALUE_DIM)
+        op->latent_dim > HELD_LATENT_DIM)
         kernel.rows -= SMF_ATTENTION_FRAGMENT_ROWS;
     while (kernel.rows > SMF_ATTENTION_FRAGMENT_ROWS && !fits(problem, &kernel, 1))
         kernel.rows -= SMF_ATTENTION_FRAGMENT_ROWS;

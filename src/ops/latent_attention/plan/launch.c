@@ -25,7 +25,7 @@ smf_launch *smf_latent_start_launch(const smf_problem *problem, smf_draft *draft
     smf_launch *launch = smf_draft_launch(draft, &kernel);
     launch->dependent_launch = problem->architecture->features & SMF_FEATURE_DEPENDENT_LAUNCH;
     smf_draft_define(draft, "KEY_DIM", op->head_dim);
-    smf_draft_define(draft, "HEAD_DIM", smf_max(op->value_dim, 1));
+    smf_draft_define(draft, "HEAD_DIM", smf_max(op->latent_dim, 1));
     smf_draft_define(draft, "TENSOR_CORES", tensor_cores);
 #define ARGUMENT(type, name) smf_draft_arguments(draft, #name);
     SMF_LATENT_BATCH_ARGUMENTS(ARGUMENT)

@@ -32,7 +32,7 @@ static smf_launch *start_launch(const route_plan *plan, const char *role, const 
     smf_draft *draft = plan->draft;
     kernel.name =
         SMF_DRAFT_TEXT(draft, "latent_attention_%s_%s_d%d_v%d%s%s", role, smf_latent_types(plan->problem),
-                       op->head_dim, op->value_dim, op->top_k ? "_listed" : "", details);
+                       op->head_dim, op->latent_dim, op->top_k ? "_listed" : "", details);
     kernel.register_budget = SMF_LATENT_MAX_REGISTERS;
     smf_launch *launch = smf_latent_start_launch(plan->problem, draft, kernel,
                                                  plan->decode.unit != SMF_LATENT_PLAIN, M_LOG2E * op->scale);
@@ -73,7 +73,7 @@ static void launch_last(const route_plan *plan) {
     fold->when = SMF_DRAFT_TEXT(plan->draft, "%s && %s > 0", plan->decodes, plan->slots);
     fold->grid[0] =
         SMF_DRAFT_TEXT(plan->draft, "ceil_div(heads * %d, %d)",
-                       (int)smf_ceil_div(op->value_dim, SMF_LATENT_FOLD_COLUMNS), SMF_LATENT_FOLD_THREADS);
+                       (int)smf_ceil_div(op->latent_dim, SMF_LATENT_FOLD_COLUMNS), SMF_LATENT_FOLD_THREADS);
     fold->grid[1] = plan->splits;
     smf_launch *audit = start_launch(
         plan, "audit", details,
@@ -83,7 +83,7 @@ static void launch_last(const route_plan *plan) {
 }
 
 static int head_bytes(const route_plan *plan) {
-    return smf_attention_partial_floats(plan->problem->op->value_dim) * (int)sizeof(float);
+    return smf_attention_partial_floats(plan->problem->op->latent_dim) * (int)sizeof(float);
 }
 
 /* As in attention, grids follow the device, and decode is skipped where the bounds rule out a short sequence.
@@ -121,7 +121,7 @@ static void plan_listed(route_plan *plan) {
 /* The workspace holds the list of splits, then the partial results, then the totals of either kernel. */
 static void plan_workspace(route_plan *plan) {
     smf_draft *draft = plan->draft;
-    int value_dim = plan->problem->op->value_dim;
+    int latent_dim = plan->problem->op->latent_dim;
     smf_expression partials =
         SMF_DRAFT_TEXT(draft, "round_up(%s * %d, %d)", plan->shares, SMF_ATTENTION_SPLIT_BYTES, ALIGNMENT);
     smf_expression totals = SMF_DRAFT_TEXT(draft, "%s + round_up(%s * heads * %d, %d)", partials,
@@ -129,10 +129,10 @@ static void plan_workspace(route_plan *plan) {
     plan->derived = SMF_DRAFT_TEXT(draft, "%s; %s; %s; %s * %d", partials, totals, plan->slots, plan->decodes,
                                    SMF_LATENT_DECODE_TOKENS);
     smf_expression bytes = SMF_DRAFT_TEXT(draft, "%s * %s * %d", plan->head_sets, plan->shares,
-                                          smf_latent_totals_bytes(plan->decode.rows, value_dim));
+                                          smf_latent_totals_bytes(plan->decode.rows, latent_dim));
     if (plan->prefills)
         bytes = SMF_DRAFT_TEXT(draft, "max(%s, (%s) * %s * %d)", bytes, plan->prefills, plan->prefill_blocks,
-                               smf_latent_totals_bytes(plan->prefill.rows, value_dim));
+                               smf_latent_totals_bytes(plan->prefill.rows, latent_dim));
     /* A call whose keys all lie in the first segment keeps no total. */
     draft->route.workspace_bytes =
         SMF_DRAFT_TEXT(draft, "%s + (max_kv_len > %d) * %s", totals, SMF_LATENT_SEGMENT_KEYS, bytes);

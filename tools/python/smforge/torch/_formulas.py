@@ -104,7 +104,7 @@ def masked_latent_attention(q: Tensor, rows: Tensor, sees: Tensor, call: Argumen
     rows = torch.where(sees.any(1)[..., None], rows, 0).float()  # the rest may be NaN
     scores = torch.einsum("bqhd,bkd->bqhk", torch.where(is_query, q, 0).float(), rows) * call["scale"]
     weights = scores.masked_fill(~sees[:, :, None] & is_query, -torch.inf).softmax(-1)
-    return torch.where(is_query, torch.einsum("bqhk,bkd->bqhd", weights, rows[..., : call["value_dim"]]), 0)
+    return torch.where(is_query, torch.einsum("bqhk,bkd->bqhd", weights, rows[..., : call["latent_dim"]]), 0)
 
 
 def _latent_attention(call: Arguments) -> list[Tensor]:

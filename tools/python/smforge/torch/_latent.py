@@ -21,7 +21,7 @@ def latent_attention(
     query_starts: Tensor,
     kv_lengths: Tensor,
     *,
-    value_dim: int,
+    latent_dim: int,
     scale: float,
     indices: Tensor | None = None,
     max_query_len: int | None = None,
@@ -30,9 +30,9 @@ def latent_attention(
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
-    """Causal attention of q[..., heads, d] over a cache of [pages, page_size, d], to [..., heads, value_dim].
+    """Causal attention of q[..., heads, d] over a cache of [pages, page_size, d], to [..., heads, latent_dim].
 
-    A cached row is the key, and its first value_dim values are the value. With indices[..., top_k], a token
+    A cached row is the key, and its first latent_dim values are the value. With indices[..., top_k], a token
     sees only those positions. A cache in float8_e4m3fn holds value / cache_scale.
     """
     return _ops.latent_attention.default(
@@ -43,7 +43,7 @@ def latent_attention(
         kv_lengths,
         _as_vector(cache_scale, cache),
         indices,
-        value_dim,
+        latent_dim,
         scale,
         max_query_len,
         max_kv_len,

@@ -11,7 +11,7 @@ from ._kinds import KINDS
 
 Plan = dict[str, Any]
 
-_TYPES = ("kind", "dtype", "weight_dtype", "output_dtype")
+_TYPES = ("call", "dtype", "weight_dtype", "output_dtype")
 # These fields choose which values are computed, and never how. Operations that differ in nothing else are
 # slices of each other, such as k_proj and a fused qkv.
 _SLICING_FIELDS = {
@@ -29,12 +29,12 @@ _SLICING_FIELDS = {
 
 
 def _key(plan: Plan, ignored: tuple[str, ...] = ()) -> tuple[object, ...]:
-    values = [plan.get(key) for key in (*_TYPES, *KINDS[plan["kind"]].fields) if key not in ignored]
+    values = [plan.get(key) for key in (*_TYPES, *KINDS[plan["call"]].fields) if key not in ignored]
     return tuple(np.float32(value) if isinstance(value, float) else value for value in values)
 
 
 def _arithmetic(plan: Plan) -> tuple[object, ...]:
-    return _key(plan, _SLICING_FIELDS.get(plan["kind"], ()))
+    return _key(plan, _SLICING_FIELDS.get(plan["call"], ()))
 
 
 def _settled(entries: list[Plan]) -> list[Plan]:
@@ -59,7 +59,7 @@ class GivenEngine:
     def _is_its_router_in_f32(self, plan: Plan) -> bool:
         """transformers keeps some routers in f32, and a model's engine has them in the model's type."""
         router = self.context.ops.get("router")
-        is_alike = router and all(plan.get(key) == router.get(key) for key in ("kind", "n", "k"))
+        is_alike = router and all(plan.get(key) == router.get(key) for key in ("call", "n", "k"))
         return bool(is_alike and plan["dtype"] == "f32")
 
     def check_serves(self, operations: list[str], entries: list[Plan]) -> None:

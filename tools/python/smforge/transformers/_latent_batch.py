@@ -98,9 +98,9 @@ _LAST = {"cache_scale": "Tensor?", "device": "str?"}
 
 batch_latent_attention = define(
     "batch_latent_attention",
-    _BATCH | {"value_dim": "int", "scale": "float", "indices": "Tensor?"} | _LAST,
+    _BATCH | {"latent_dim": "int", "scale": "float", "indices": "Tensor?"} | _LAST,
     partial(_run, "latent_attention"),
-    lambda call: [call["q"].new_empty(*call["q"].shape[:-1], call["value_dim"])],
+    lambda call: [call["q"].new_empty(*call["q"].shape[:-1], call["latent_dim"])],
     _gradients,
 )
 

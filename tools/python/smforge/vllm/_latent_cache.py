@@ -133,7 +133,7 @@ class LatentCache(RowCache):
         torch.ops.smforge.latent_attention_into.default(
             indices=by_token if self.top_k else None,
             out=output,
-            value_dim=self.rank,
+            latent_dim=self.rank,
             scale=self.scale,
             **options,
         )

@@ -27,8 +27,8 @@ ops:
   - {name: attention, attention: {heads: 2, kv_heads: 1, head_dim: 64}}
   - {name: capped, attention: {heads: 1, head_dim: 40, softcap: 3, window: 70, sinks: true, spans: true}}
   - {name: fp8_cache, weight_dtype: fp8, attention: {heads: 1, head_dim: 32, chunk: 50, causal: false}}
-  - {name: latent, latent_attention: {heads: 2, head_dim: 48, value_dim: 32, scale: 0.2}}
-  - {name: sparse_latent, weight_dtype: fp8, latent_attention: {heads: 2, head_dim: 48, value_dim: 32, scale: 0.2, top_k: 24}}
+  - {name: latent, latent_attention: {heads: 2, head_dim: 48, latent_dim: 32, scale: 0.2}}
+  - {name: sparse_latent, weight_dtype: fp8, latent_attention: {heads: 2, head_dim: 48, latent_dim: 32, scale: 0.2, top_k: 24}}
   - {name: indexer, indexer: {heads: 2, head_dim: 32, top_k: 24}}
   - {name: rms, norm: {width: 555, weight_plus_one: true}}
   - {name: layer, norm: {width: 77, heads: 3, type: layer, weight_per_head: true, gate: before}}

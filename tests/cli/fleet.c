@@ -58,6 +58,10 @@ Test(fleet, check_names_the_types_that_differ_between_its_devices) {
 Test(fleet, thor_under_its_old_number_is_still_a_tegra) {
     output_of("smforge --sim thor probe --json | sed 's/major\": 11/major\": 10/; s/minor\": 0/minor\": 1/' "
               ">thor.json && smforge build small.yaml --target 100 -o 100");
+    cr_assert_eq(run_command("smforge check 100 --device thor.json").status, 1,
+                 "tcgen05 stays in its family");
+    scratch_file("small.yaml", "ops: [{name: norm, norm: {width: 64}}]\n");
+    output_of("smforge build small.yaml --target 100 -o 100");
     cr_assert_str_eq(json_at(output_of("smforge check 100 --device thor.json --json"), "/devices/0/via"),
                      "ptx");
     output_of("echo 'ptx: false' >>small.yaml && smforge build small.yaml --target 100 -o 100");

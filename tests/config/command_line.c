@@ -34,14 +34,7 @@ Test(command_line, every_spelling_works_as_an_option_and_in_a_profile) {
 
 /* What the config itself shows that no kernel computes, in the words of the refusal; or NULL. */
 static const char *lacking_feature(const char *config) {
-    static const char *const signs[][2] = {
-        {"\"gpt_oss\"", "sinks"},
-        {"\"alibi\": true", "ALiBi"},
-    };
-    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
-        if (strstr(config, signs[i][0]))
-            return signs[i][1];
-    return NULL;
+    return strstr(config, "\"alibi\": true") ? "ALiBi" : NULL;
 }
 
 Test(command_line, every_model_is_built_or_refused_by_name) {
@@ -53,7 +46,8 @@ Test(command_line, every_model_is_built_or_refused_by_name) {
         const char *feature = lacking_feature(read_text_file(path));
         command_result plan = run_command("smforge plan --model '%s' --target 86", path);
         command_result build = run_command("smforge build --model '%s' --target cpu -o m.engine", path);
-        bool is_other = smf_node_find(model, "other");
+        bool is_other = smf_node_find(model, "other") && !strstr(read_text_file(path), "\"deepseek_v3\"") &&
+                        !strstr(read_text_file(path), "\"nemotron_h\"");
         cr_assert_eq(plan.status, is_other ? 2 : 0, "%s: %s", model->key, plan.err);
         cr_assert_eq(build.status, is_other ? 2 : feature != NULL, "%s: %s", model->key, build.err);
         if (is_other) {

@@ -13,6 +13,7 @@ ops:
   - {name: route, routing: {experts: 8, top_k: 2}}
   - {name: mix, convolution: {width: 64, taps: 4}}
   - {name: recur, recurrence: {rule: mamba2, heads: 2, head_dim: 8, value_dim: 8, step_min: 0.5, step_max: 2.5}}
+  - {name: latent, latent_attention: {heads: 2, head_dim: 48, latent_dim: 32, scale: 0.2}}
 kernels:
   - name: argmax
     source: kernels/argmax.cu

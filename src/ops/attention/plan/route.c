@@ -323,8 +323,8 @@ static void plan_workspace(route_plan *plan) {
     smf_expression bytes = SMF_DRAFT_TEXT(draft, "(%s) * %s * %d", plan->prefills, plan->prefill_blocks,
                                           totals_in_workspace(plan, &plan->prefill));
     int decode_bytes = totals_in_workspace(plan, &plan->decode);
-    if (decode_bytes > 0)
-        bytes = SMF_DRAFT_TEXT(draft, "max(%s, kv_heads * %s * %d)", bytes, plan->fold_rows, decode_bytes);
+    if (decode_bytes > 0) /* even where a call skips decode, since its workspace must serve any smaller one */
+        bytes = SMF_DRAFT_TEXT(draft, "max(%s, kv_heads * %s * %d)", bytes, plan->shares, decode_bytes);
     draft->route.workspace_bytes = SMF_DRAFT_TEXT(draft, "%s + %s", totals, bytes);
 }
 

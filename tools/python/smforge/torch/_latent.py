@@ -30,7 +30,7 @@ def latent_attention(
     out_dtype: torch.dtype | None = None,
     device: Device = None,
 ) -> Tensor:
-    """Causal attention of q[..., heads, d] over a cache of [pages, page_size, d], to [..., heads, latent_dim].
+    """Causal attention of q[..., heads, d] over cache[pages, page_size, d], to [..., heads, latent_dim].
 
     A cached row is the key, and its first latent_dim values are the value. With indices[..., top_k], a token
     sees only those positions. A cache in float8_e4m3fn holds value / cache_scale.

@@ -8,6 +8,7 @@
 #include "attention/batch.cuh"
 #include "latent_attention/layout.h"
 #include "ptx/fp8.cuh"
+#include "ptx/warp.cuh"
 
 namespace smf {
 
@@ -60,18 +61,21 @@ struct LatentCall : Call {
         return indices + token * indices_stride;
     }
 
+    // A whole warp calls this. A bisection would lose sound sequences beyond one bad start.
     SMF_DEVICE TokenPlace find(int token) const {
-        int low = 0;
-        for (int high = sequences; high - low > 1;) {
-            const int middle = u32(low + high) / 2;
-            const bool is_later = query_starts[middle] > token;
-            low = is_later ? low : middle;
-            high = is_later ? middle : high;
+#pragma unroll 1
+        for (int first = 0; first < sequences; first += kWarpSize) {
+            const BatchEntry entry(*this, min(first + lane_index(), sequences - 1));
+            const u32 owners =
+                lanes_where(entry.has_rows(*this) && entry.length_fault(*this) == SMF_INDEX_OK &&
+                            token >= entry.first_token && token < entry.end_token);
+            if (owners != 0) {
+                const int lane = lowest_lane(owners);
+                return {first + lane,
+                        from_lane(entry.keys, lane) - (from_lane(entry.end_token, lane) - 1 - token)};
+            }
         }
-        const BatchEntry entry(*this, low);
-        const bool is_usable = entry.has_rows(*this) && entry.length_fault(*this) == SMF_INDEX_OK &&
-                               token >= entry.first_token && token < entry.end_token;
-        return {low, is_usable ? entry.keys - (entry.end_token - 1 - token) : 0};
+        return {0, 0};
     }
 };
 

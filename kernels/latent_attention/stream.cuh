@@ -2,9 +2,8 @@
 // once, and serves as key and as value.
 //
 //   STAGES   blocks in shared memory
-//   HELD     whether the next block waits in registers: without cp.async, without room for a second stage, or
-//   to
-//            be widened from fp8
+//   HELD     whether the next block waits in registers: without cp.async, without room for a second stage,
+//            or to be widened from fp8
 //   WGMMA
 #pragma once
 

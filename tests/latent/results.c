@@ -90,3 +90,30 @@ Test(slow_results, so_without_lists_and_in_the_indexer) {
     check_bad_indices(INDEXER, "*_mma_*_streamed", bad_batches, 4);
     check_bad_indices(INDEXER, "*_mma_*_spread *_mma_*_streamed", bad_batches, 4);
 }
+
+/* The start lies where a bisection would look first, and spoils the two sequences that meet there. */
+static void check_bad_start(const char *op, const char *variant) {
+    const int sequences = 34, middle = sequences / 2;
+    rig on = rig_open("l4", op, variant);
+    result sound = run_batch(&on.gpu, (batch){sequences, 1, 42, {0}});
+    for (int start = -1; start < 1000; start += 1000) {
+        result found = run_batch(&on.gpu, (batch){sequences, 1, 42, {"query_starts", middle, start}});
+        cr_expect(found.status != SMF_OK && strstr(found.error.message, "query_starts"));
+        for (int i = 0; i < sequences; i++) {
+            const float *row = found.values + (size_t)i * found.width;
+            cr_assert(i == middle - 1 || i == middle
+                          ? isnan(row[0]) || row[0] == -1
+                          : have_same_bits(row, sound.values + (size_t)i * sound.width, sound.width),
+                      "%s: sequence %d, with a start of %d", op, i, start);
+        }
+    }
+    rig_close(&on);
+}
+
+Test(slow_results, a_bad_start_spares_the_other_lists) {
+    check_bad_start(OP(", top_k: 20"), "*_mma_*");
+}
+
+Test(slow_results, a_bad_start_spares_the_other_choices_of_keys) {
+    check_bad_start(INDEXER, "*_mma_*_spread *_mma_*_streamed");
+}

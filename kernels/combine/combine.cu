@@ -13,10 +13,6 @@ SMF_DEVICE void add_scaled(Values &sum, float weight, const Chunk<Element> &chun
     sum = values_of([&](int i) { return __fmaf_rn(weight, term.at[i], sum.at[i]); });
 }
 
-SMF_DEVICE float sigmoid(float x) {
-    return reciprocal_approx(__fadd_rn(exp2_approx(__fmul_rn(x, -1.4426950408889634f)), 1.0f));
-}
-
 } // namespace
 
 ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, int top_k, const Element *x,
@@ -30,7 +26,7 @@ ROWS_KERNEL SMF_ENTRY(u32 team_log2, u32 tokens, u32 row_chunks, int top_k, cons
         const i64 pairs = i64(team.row) * top_k;
         const Chunk<Element> common =
             shared ? load_chunk(shared + team.row * shared_stride + column) : Chunk<Element>{};
-        const float gate = shared && shared_gate ? sigmoid(to_float(shared_gate[team.row])) : 1.0f;
+        const float gate = shared && shared_gate ? logistic(to_float(shared_gate[team.row])) : 1.0f;
         Values sum = {};
 #pragma unroll 1
         for (int first = 0; first < top_k; first += kBatch) {

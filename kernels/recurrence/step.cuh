@@ -8,6 +8,7 @@
 #include "ptx/math.cuh"
 #include "ptx/warp.cuh"
 #include "recurrent/layout.h"
+#include "recurrent/softplus.cuh"
 #include "rows/chunk.cuh"
 
 namespace smf {
@@ -95,19 +96,6 @@ SMF_DEVICE Slice prepared(const StoredSlice<Element> &stored, float length) {
         slice.assign([&](int run, int i) { return __fmul_rn(slice.runs[run].at[i], factor); });
     }
     return slice;
-}
-
-// It keeps its relative accuracy where the result is tiny, as time steps are.
-SMF_DEVICE float softplus(float x) {
-    constexpr float kPolynomial[] = SMF_LOG1P_POLYNOMIAL;
-    const float tail = exp_approx(-fabsf(x));
-    const float z = __fmul_rn(tail, reciprocal_approx(__fadd_rn(tail, 2.0f))), square = __fmul_rn(z, z);
-    float sum = kPolynomial[0];
-#pragma unroll
-    for (int i = 1; i < int(sizeof kPolynomial / sizeof(float)); ++i) {
-        sum = __fmaf_rn(sum, square, kPolynomial[i]);
-    }
-    return __fmaf_rn(sum, z, fmaxf(x, 0.0f));
 }
 
 struct alignas(8) Gates {

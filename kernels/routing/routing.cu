@@ -2,6 +2,7 @@
 // registers. Each choice is one reduction over the warp, and lane j keeps choice j.
 #include "ptx/math.cuh"
 #include "ptx/warp.cuh"
+#include "recurrent/softplus.cuh"
 #include "routing/layout.h"
 
 using namespace smf;
@@ -23,26 +24,6 @@ constexpr int kExperts = ROUTING_EXPERTS;
 constexpr int kGroups = ROUTING_GROUPS; // 1 where no group is dropped
 constexpr int kGroupSize = kExperts / kGroups;
 constexpr int kSlots = ceil_div(kExperts, kWarpSize);
-
-SMF_DEVICE float exponential(float x) {
-    return exp2_approx(__fmul_rn(x, 1.4426950408889634f));
-}
-
-SMF_DEVICE float sigmoid(float x) {
-    return reciprocal_approx(__fadd_rn(exponential(-x), 1.0f));
-}
-
-// log(1 + t) is 2 atanh(t / (2 + t)), whose series stays accurate for a tiny t, as lg2.approx does not.
-SMF_DEVICE float softplus(float x) {
-    const float t = exponential(-fabsf(x));
-    const float z = __fmul_rn(t, reciprocal_approx(__fadd_rn(t, 2.0f))), square = __fmul_rn(z, z);
-    float series = 0;
-#pragma unroll
-    for (int power = 15; power > 0; power -= 2) {
-        series = __fmaf_rn(series, square, 2.0f / power);
-    }
-    return __fmaf_rn(series, z, fmaxf(x, 0.0f));
-}
 
 // Keys order as their values do, with -0 equal to +0 and a NaN above all. No value has the key kTaken.
 constexpr u32 kTaken = 0;
@@ -144,7 +125,7 @@ struct Candidates {
         for_slots([&](int slot, int) {
             const float gap = __fsub_rn(top, scores[slot]);
             const bool is_far = __fdiv_rn(gap, fmaxf(fabsf(scores[slot]), top)) > __fmul_rn(2.0f, jitter);
-            sum = __fadd_rn(sum, keys[slot] == kTaken || is_far ? 0.0f : exponential(-gap));
+            sum = __fadd_rn(sum, keys[slot] == kTaken || is_far ? 0.0f : exp_approx(-gap));
         });
         return __fdiv_rn(1.0f, sum_over<kWarpSize>(sum));
     }
@@ -156,13 +137,13 @@ struct Candidates {
             for_slots([&](int slot, int) { largest = fmaxf(largest, scores[slot]); });
             largest = max_over<kWarpSize>(largest);
             for_slots([&](int slot, int) {
-                scores[slot] = exponential(__fsub_rn(scores[slot], largest));
+                scores[slot] = exp_approx(__fsub_rn(scores[slot], largest));
                 sum = __fadd_rn(sum, scores[slot]);
             });
             const float inverse = reciprocal_approx(sum_over<kWarpSize>(sum));
             for_slots([&](int slot, int) { scores[slot] = __fmul_rn(scores[slot], inverse); });
         } else if constexpr (kScoring == Scoring::sigmoid) {
-            for_slots([&](int slot, int) { scores[slot] = sigmoid(scores[slot]); });
+            for_slots([&](int slot, int) { scores[slot] = logistic(scores[slot]); });
         } else if constexpr (kScoring == Scoring::sqrt_softplus) {
             for_slots([&](int slot, int) { scores[slot] = __fsqrt_rn(softplus(scores[slot])); });
         }
@@ -223,9 +204,9 @@ extern "C" __global__ void __launch_bounds__(SMF_ROUTING_WARPS *kWarpSize, SMF_R
     const bool is_choice = lane_index() < top_k;
     float weight = own.score;
     if constexpr (kScoring == Scoring::top_softmax) {
-        weight = share_of(exponential(__fsub_rn(weight, max_over<kWarpSize>(weight))), is_choice, 0.0f);
+        weight = share_of(exp_approx(__fsub_rn(weight, max_over<kWarpSize>(weight))), is_choice, 0.0f);
     } else if constexpr (kScoring == Scoring::top_sigmoid) {
-        weight = sigmoid(weight);
+        weight = logistic(weight);
     }
     if (normalize) {
         weight = share_of(weight, is_choice, SMF_ROUTING_LEAST_SUM);

@@ -16,6 +16,18 @@ Test(slow_verified, every_variant_passes_verify_and_bench) {
     cr_assert_eq(result.status, 0, "%s%s", result.out, result.err);
 }
 
+/* verify fails an engine with a kernel that never runs, as a fold of one segment would be. */
+Test(slow_verified, so_do_a_context_and_a_list_of_one_segment) {
+    scratch_file("short.yaml",
+                 "targets: sm_80\ndtype: f16\ntokens: 8\ncontext: 512\nops: [{name: a, " DENSE "}]\n");
+    scratch_file("few.yaml",
+                 LIMITS "ops: [{name: a, latent_attention: {heads: 3, head_dim: 48, latent_dim: 32, "
+                        "scale: 0.2, top_k: 20}}]\n");
+    command_result result = run_command("smforge build short.yaml -o e && smforge verify e && "
+                                        "smforge build few.yaml -o e && smforge verify e");
+    cr_assert_eq(result.status, 0, "%s%s", result.out, result.err);
+}
+
 static const struct {
     const char *op, *variants;
     fault planted;

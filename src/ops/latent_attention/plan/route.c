@@ -64,19 +64,31 @@ static smf_launch *launch_tiles(const route_plan *plan, const smf_latent_kernel 
     return launch;
 }
 
-static void launch_last(const route_plan *plan) {
+static const char *unit_suffix(const route_plan *plan) {
+    return plan->decode.unit == SMF_LATENT_PLAIN ? "_plain" : "";
+}
+
+static int64_t most_keys(const smf_problem *problem) {
+    int64_t context = problem->target->max_context;
+    return problem->op->top_k ? smf_min(problem->op->top_k, context) : context;
+}
+
+static void launch_fold(const route_plan *plan) {
     const smf_op_desc *op = plan->problem->op;
-    const char *details = plan->decode.unit == SMF_LATENT_PLAIN ? "_plain" : "";
     smf_launch *fold =
-        start_launch(plan, "fold", details,
+        start_launch(plan, "fold", unit_suffix(plan),
                      (smf_kernel){.source = "latent_attention/fold.cu", .threads = SMF_LATENT_FOLD_THREADS});
     fold->when = SMF_DRAFT_TEXT(plan->draft, "%s && %s > 0", plan->decodes, plan->slots);
     fold->grid[0] =
         SMF_DRAFT_TEXT(plan->draft, "ceil_div(heads * %d, %d)",
                        (int)smf_ceil_div(op->latent_dim, SMF_LATENT_FOLD_COLUMNS), SMF_LATENT_FOLD_THREADS);
     fold->grid[1] = plan->splits;
+}
+
+static void launch_audit(const route_plan *plan) {
+    const smf_op_desc *op = plan->problem->op;
     smf_launch *audit = start_launch(
-        plan, "audit", details,
+        plan, "audit", unit_suffix(plan),
         (smf_kernel){.source = "latent_attention/audit.cu", .threads = SMF_ATTENTION_FOLD_THREADS});
     audit->grid[0] = SMF_DRAFT_TEXT(plan->draft, "min(%s, sm_count * %d)", op->top_k ? "tokens" : "sequences",
                                     AUDITORS_PER_SM);
@@ -169,5 +181,7 @@ void smf_latent_describe(const smf_variant *variant, const smf_problem *problem,
     decode->when = plan.decodes;
     decode->grid[0] = plan.head_sets;
     decode->grid[1] = plan.shares;
-    launch_last(&plan);
+    if (most_keys(problem) > SMF_LATENT_SEGMENT_KEYS) /* one segment is never cut */
+        launch_fold(&plan);
+    launch_audit(&plan);
 }

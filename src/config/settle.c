@@ -5,6 +5,7 @@
 #include "ops/desc.h"
 #include "target/architecture.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 enum {
@@ -188,8 +189,20 @@ static void settle_digest(const smf_config *config, smf_arena *arena, smf_build_
     spec->profile_digest = digest;
 }
 
-static void derive_for_card(smf_target_spec *target) {
+bool smf_excludes_tcgen05(const char *pattern) {
+    return pattern[0] == '*' && pattern[strlen(pattern) - 1] == '*' && fnmatch(pattern, "_tcgen05_", 0) == 0;
+}
+
+unsigned smf_spec_features(const smf_target_spec *target) {
     unsigned features = smf_planned_features(smf_architecture_find(target->cc), &target->device);
+    for (size_t i = 0; i < target->exclude.count; i++)
+        if (smf_excludes_tcgen05(target->exclude.items[i]))
+            features &= ~(unsigned)SMF_FEATURE_TCGEN05;
+    return features;
+}
+
+static void derive_for_card(smf_target_spec *target) {
+    unsigned features = smf_spec_features(target);
     for (smf_op_desc *op = target->ops; op < target->ops + target->op_count; op++)
         if (smf_kind_of(op->kind)->derive)
             smf_kind_of(op->kind)->derive(op, features);

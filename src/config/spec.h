@@ -29,6 +29,12 @@ typedef struct smf_target_spec {
     smf_strings notes; /* what was assumed about the card, and which layers an operation serves */
 } smf_target_spec;
 
+/* Whether this pattern of `exclude` takes in the tcgen05 variants of every kind, as "*tcgen05*" does. */
+bool smf_excludes_tcgen05(const char *pattern);
+/* The instructions that a GPU target is planned with. Without tcgen05, the exact numerics and the packing of
+ * weights are those of mma.sync. */
+unsigned smf_spec_features(const smf_target_spec *target);
+
 typedef struct smf_build_spec {
     const char *name;
     uint64_t profile_digest;   /* so far of the settings and the user's kernels; the planner adds the rest */

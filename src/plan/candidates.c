@@ -20,7 +20,10 @@ static const char *why_instructions_are_missing(const smf_problem *problem, cons
         if (missing & feature)
             smf_text_append_item(&names, ", ", smf_feature_name((smf_feature)feature));
     if (!missing && (variant->family->features & SMF_FEATURE_TCGEN05) && !smf_has_tcgen05(problem))
-        return "tcgen05 kernels are for the targets sm_100, sm_103 and sm_110, on cards of their families";
+        return smf_planned_features(problem->architecture, problem->device) & SMF_FEATURE_TCGEN05
+                   ? "excluded by the profile, with all of tcgen05"
+                   : "tcgen05 kernels are for the targets sm_100, sm_103 and sm_110, on cards of their "
+                     "families";
     return missing ? smf_arena_printf(problem->arena, "needs %s, which %s lacks", buffer,
                                       problem->architecture->name)
                    : NULL;

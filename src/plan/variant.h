@@ -27,7 +27,7 @@ typedef struct smf_problem {
 
 /* Whether the target's kernels may use tcgen05. Each that does must be family_specific. */
 static inline bool smf_has_tcgen05(const smf_problem *problem) {
-    return smf_planned_features(problem->architecture, problem->device) & SMF_FEATURE_TCGEN05;
+    return smf_spec_features(problem->target) & SMF_FEATURE_TCGEN05;
 }
 
 /* A route being described. Start a launch with smf_draft_launch; the calls after it add to that launch. */

@@ -143,5 +143,6 @@ void smf_warn_about_target(const smf_target_spec *spec, const smf_timings *timin
     if (timings)
         warn_about_unknown_variants(timings, arena, target);
     for (size_t i = 0; i < spec->exclude.count; i++)
-        warn_about_idle_exclusion(spec->exclude.items[i], arena, target);
+        if (!smf_excludes_tcgen05(spec->exclude.items[i])) /* it may leave no such variant to reject */
+            warn_about_idle_exclusion(spec->exclude.items[i], arena, target);
 }

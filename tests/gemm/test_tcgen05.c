@@ -60,6 +60,28 @@ Test(tcgen05, the_rest_keeps_to_portable_mma_sync) {
     expect_only("thor.json", "", SMF_MMA_WARP);
 }
 
+Test(tcgen05, excluding_it_gives_an_exact_plan_on_mma_sync) {
+    static const char *const formats[] = {"", ", dtype: fp8", FP8_BLOCKS, NVFP4, MXFP4, MXFP8};
+    for (size_t f = 0; f < SMF_COUNT_OF(formats); f++) {
+        const char *keys = formats[f];
+        smf_plan *plan = plan_for(
+            "b200, b300, thor", "bf16", SMF_PLAN_BEST,
+            test_text("exclude: ['*tcgen05*']\nops:\n- {name: narrow, gemm: {n: 512, k: 8192%s}}\n"
+                      "- {name: experts, grouped_gemm: {n: 4096, k: 4096, experts: 8, top_k: 2%s}}\n%s",
+                      keys, keys, f ? "" : "- {name: attend, attention: {heads: 8, head_dim: 128}}"));
+        cr_assert_eq(plan->target_count, 3);
+        for (const smf_target_plan *own = plan->targets; own < plan->targets + plan->target_count; own++) {
+            for (const smf_op_plan *op = own->ops; op < own->ops + own->op_count; op++)
+                for (const smf_route *route = op->routes; route < op->routes + op->route_count; route++)
+                    cr_expect_eq(route->numerics.mma, SMF_MMA_WARP, "%s", route->variant);
+            cr_expect(smf_target_plan_is_bit_exact(own, own->cc), "sm_%d%s", (int)own->cc, keys);
+            cr_expect_not(smf_target_is_family_specific(own));
+            cr_expect_eq(own->warnings.count, 0, "sm_%d%s", (int)own->cc, keys);
+        }
+        smf_plan_destroy(plan);
+    }
+}
+
 /* The simulator gives the two the same bits, so no run there could tell. */
 Test(tcgen05, never_shares_a_signature_with_mma_sync) {
     smf_numerics warp = {"chain-r1", SMF_MMA_WARP, 16, false}, own = {"chain-r1", SMF_MMA_TCGEN05, 16, false};

@@ -102,6 +102,18 @@ Test(command, a_failure_names_its_element_and_a_command_that_repeats_it) {
     cr_expect_str_eq(strstr(second.out, "FAILED sm_80"), strstr(first.out, "FAILED sm_80"));
 }
 
+/* Recordings cover an H100's 16-bit mma.sync, but not the fp8 one that it emulates. */
+Test(command, evidence_is_that_of_the_instruction_and_not_of_x) {
+    save_engine(build_variants("targets: sm_89\ndtype: bf16\ntokens: {max: 4}\nops: [{name: op, gemm: "
+                               "{n: 16, k: 128, weight_format: fp8, activation_scales: token}}]\n",
+                               "gemm_mma_*"),
+                "a.engine");
+    json_object *report = report_of("smforge verify a.engine --device l4,h100", 0);
+    cr_expect_str_eq(at(report, "/targets/0/rounding_evidence"), "recorded");
+    cr_expect_str_eq(at(report, "/targets/1/rounding_evidence"), "assumed");
+    json_object_put(report);
+}
+
 Test(command, device_checks_what_that_card_would_load) {
     save_engine(build_variants(SM_80 SMALL_GEMM, ONE_TILE), "a.engine");
     json_object *report = report_of("smforge verify a.engine --device rtx-3090,rtx-5090,t4", 1);

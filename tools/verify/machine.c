@@ -90,11 +90,11 @@ static smf_sim_mma simulated_instruction(smf_mma_kind kind) {
 
 smf_sim_rounding verify_machine_rounding(const verify_machine *machine, const smf_numerics *numerics,
                                          smf_dtype input) {
-    if (numerics->mma == SMF_MMA_NONE)
+    if (numerics->mma == SMF_MMA_NONE || numerics->mma_k == 0) /* nothing rounds integers */
         return SMF_SIM_ROUNDING_NONE;
-    /* An instruction takes 32 bytes of k. */
-    int bits =
-        numerics->mma == SMF_MMA_WARP_SCALED ? 32 * 8 / numerics->mma_k : 8 * (int)smf_dtype_size(input);
+    /* An x that is quantised first keeps its own type in the plan. Such an instruction takes 32 bytes of k.
+     */
+    int bits = numerics->mma_k >= SMF_FP8_MMA_K ? 32 * 8 / numerics->mma_k : 8 * (int)smf_dtype_size(input);
     smf_sim_rounding evidence = machine->sim.mma_evidence((int)smf_device_cc(&machine->device),
                                                           simulated_instruction(numerics->mma), bits);
     return evidence == SMF_SIM_ROUNDING_NONE ? SMF_SIM_ROUNDING_ASSUMED : evidence;

@@ -135,6 +135,19 @@ Test(coverage, the_cure_names_every_wrong_variant) {
     launches_for("{name: a, norm: {width: 64}}, {name: b, quantize: {width: 64}}");
     ASSERT_CONTAINS(error.message, "this sm_80 code, so rebuild with another NVRTC");
     ASSERT_CONTAINS(error.message, "`exclude: [norm_vector_bf16, quantize_vector_bf16]`");
+    ASSERT_CONTAINS(error.message, "SMFORGE_SELF_CHECK=0");
+    cr_expect_null(strstr(error.message, "tcgen05"));
+}
+
+/* Its variants share their descriptors, so leaving out some would only bring in others as wrong. */
+Test(coverage, the_cure_for_tcgen05_is_mma_sync) {
+    smf_context *context = NULL;
+    smf_engine *engine = without_code(
+        scratch_file("profile.yaml", "targets: sm_100\ntokens: 8\nops: [{name: a, gemm: {n: 64, k: 64}}]\n"),
+        false);
+    ASSERT_FAILS(bind_idly(engine, SMF_CC_SM100, &context), SMF_ERROR_UNSUPPORTED,
+                 "`exclude: [\"*tcgen05*\"]`");
+    smf_engine_close(engine);
 }
 
 Test(coverage, an_operation_with_no_small_case_is_named) {

@@ -139,6 +139,15 @@ Test(slow_faults, attention_on_tcgen05) {
                          "16x256b.x8", "out"));
 }
 
+/* Only a score that is far ahead of all before it takes this path. */
+Test(slow_faults, the_rescaling_of_attention) {
+    EXPECT_REFUSED(build_profile("targets: sm_100\ndtype: bf16\n" SMALL_ATTENTION("")), "b200",
+                   FAULT("an output that is not rescaled", "*_prefill_*", "attention/tcgen05/rows.cuh",
+                         "rescale\\.apply\\(output\\);", "", "out"),
+                   FAULT("an output that is not rescaled", "*_decode_*", "attention/tcgen05/rows.cuh",
+                         "rescale\\.apply\\(output\\);", "", "out"));
+}
+
 Test(slow_faults, latent_attention_and_its_indexer) {
     EXPECT_REFUSED(build_profile(AMPERE ONE_OP(
                        "latent_attention: {heads: 16, head_dim: 128, latent_dim: 64, scale: 0.1}")),

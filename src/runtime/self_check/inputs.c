@@ -11,6 +11,8 @@ enum {
     LARGEST_SCALE_BLOCK = 128,
     MAGNITUDES = 4,
     LOGIT_LEVELS = 128,
+    SHARP_ROW_PERIOD = 3,
+    SHARP_FACTOR = 16,
 };
 
 /* RUN values, each in the bytes of a tensor's format. */
@@ -104,6 +106,18 @@ static float query_factor(const smf_op_desc *op) {
     return (float)exp2(fmin(fmax(exponent, -8), 4));
 }
 
+/* Some rows get scores so far apart that a later key moves the softmax's reference, and the output is
+ * rescaled. None does under a soft cap, where a card's approximate tanh would show. */
+static void fill_queries(const smf_op_desc *op, const smf_trial_tensor *tensor, char *to) {
+    fill_from(tensor, signed_values, query_factor(op), to);
+    if ((op->kind != SMF_OP_ATTENTION && op->kind != SMF_OP_LATENT_ATTENTION) || op->softcap != 0)
+        return;
+    palette sharp = palette_of(tensor->format, signed_values, SHARP_FACTOR * query_factor(op));
+    for (int64_t start = tensor->width; start < tensor->count; start += SHARP_ROW_PERIOD * tensor->width)
+        for (int64_t first = start; first < start + tensor->width; first += RUN)
+            fill_run(&sharp, smf_trial_draw(0, (uint64_t)first), first, start + tensor->width, to);
+}
+
 static bool is_scale(const char *name) {
     const char *last = strrchr(name, '_');
     return (last && strcmp(last, "_scale") == 0) || strcmp(name, "input_weights") == 0;
@@ -120,7 +134,7 @@ static void fill_values(const smf_trial *trial, const smf_trial_tensor *tensor, 
     else if (op->kind == SMF_OP_ROUTING && strcmp(name, "bias") == 0)
         fill_choice_bias(op, (float *)to);
     else if (is_first && op->scale != 0 && op->head_dim)
-        fill_from(tensor, signed_values, query_factor(op), to);
+        fill_queries(op, tensor, to);
     else if (strcmp(name, "a_log") == 0) /* a state then lasts for many tokens */
         fill_from(tensor, powers_of_two, -2, to);
     else

@@ -150,7 +150,8 @@ static void blame(const smf_context *context, const smf_trial *trial, smf_error 
                      trial->plan.desc.name, route->variant, buffer, context->device.name);
 }
 
-static void append_cure(const smf_context *context, const char *variants, smf_error *error) {
+static void append_cure(const smf_context *context, const char *variants, bool blames_tcgen05,
+                        smf_error *error) {
     const smf_target_plan *target = context->target;
     smf_error_append(error, "; NVRTC %s built this sm_%d code",
                      smf_cuda_version_text(target->nvrtc_version).text, (int)target->cc);
@@ -162,6 +163,10 @@ static void append_cure(const smf_context *context, const char *variants, smf_er
     smf_error_append(error,
                      " rebuild with another NVRTC (SMFORGE_NVRTC), or with `exclude: [%s]` in the profile",
                      variants);
+    if (blames_tcgen05)
+        smf_error_append(error, "; `exclude: [\"*tcgen05*\"]` goes back to mma.sync altogether");
+    smf_error_append(error, "; if `smforge verify --on gpu` passes, the check is at fault, and "
+                            "SMFORGE_SELF_CHECK=0 skips it");
 }
 
 /* After these a CUDA context is lost. */
@@ -176,7 +181,7 @@ static bool is_kernel_fault(const smf_error *error) {
 static smf_status run_trials(const schedule *all, const smf_trial_bed *bed, smf_error *error) {
     smf_strings wrong = {0};
     smf_error first = {0};
-    bool is_lost = false;
+    bool is_lost = false, blames_tcgen05 = false;
     for (const subject *own = all->subjects; !is_lost && own < all->subjects + all->count; own++) {
         for (size_t i = 0; !is_lost && i < own->trial_count; i++) {
             smf_error failure = {0};
@@ -192,6 +197,7 @@ static smf_status run_trials(const schedule *all, const smf_trial_bed *bed, smf_
                 first = failure;
             }
             smf_strings_add_new(&wrong, all->arena, own->route->variant);
+            blames_tcgen05 |= own->route->numerics.mma == SMF_MMA_TCGEN05;
         }
     }
     if (first.status == SMF_OK)
@@ -200,7 +206,7 @@ static smf_status run_trials(const schedule *all, const smf_trial_bed *bed, smf_
     smf_text variants = smf_text_over(buffer, sizeof buffer);
     for (size_t i = 0; i < wrong.count; i++)
         smf_text_append_item(&variants, ", ", wrong.items[i]);
-    append_cure(all->context, buffer, &first);
+    append_cure(all->context, buffer, blames_tcgen05, &first);
     return smf_error_copy(error, &first);
 }
 

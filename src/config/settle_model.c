@@ -2,6 +2,7 @@
 #include "config/settle.h"
 
 #include "ops/desc.h"
+#include "target/spelling.h"
 
 #include <string.h>
 
@@ -12,7 +13,7 @@ static bool is_sixteen_bit(smf_dtype dtype) {
 /* Each fp8 GEMM gets the operation that makes its x. */
 static void add_quantizers(smf_arena *arena, smf_op_list *ops) {
     for (size_t i = 0, count = ops->count; i < count; i++)
-        if (ops->items[i].kind == SMF_OP_GEMM)
+        if (ops->items[i].kind == SMF_OP_GEMM && ops->items[i].input_dtype == SMF_DTYPE_DEFAULT)
             SMF_APPEND(arena, ops->items, ops->count,
                        (smf_op_desc){.struct_size = sizeof *ops->items,
                                      .name = smf_arena_printf(arena, "quantize_%s", ops->items[i].name),
@@ -35,10 +36,11 @@ smf_dtype smf_sixteen_bit_type(const smf_config *config, smf_dtype dtype) {
 }
 
 /* A checkpoint's weights are never quantised again, nor the layers that its authors chose to leave alone.
- * Nor is latent attention's absorption, which stands in for a part of the attention itself. */
+ * Nor are the GEMMs that checkpoints keep in 16 bits: gates, and latent attention's absorptions. */
 static void keep_sixteen_bits(const smf_config *config, smf_op_list *ops) {
+    static const char sensitive[] = "absorb_q absorb_v indexer_weights recurrent_gates shared_expert_gate";
     for (smf_op_desc *op = ops->items; op < ops->items + ops->count; op++)
-        if (op->n > 0 && (config->model.is_quantised || op->grouping == SMF_GROUPING_BY_HEAD))
+        if (op->n > 0 && (config->model.is_quantised || smf_lists_word(sensitive, op->name)))
             op->input_dtype = smf_sixteen_bit_type(config, SMF_DTYPE_FP8_E4M3);
 }
 

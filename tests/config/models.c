@@ -274,6 +274,7 @@ Test(models, fp8_leaves_the_absorption_and_the_indexers_cache_in_16_bits) {
         settled(test_text("%sdtype: fp8\nkv_cache_dtype: fp8\n", profile)).targets;
     cr_assert_eq(find_op(target, "grouped_down")->input_dtype, SMF_DTYPE_FP8_E4M3);
     cr_assert_eq(find_op(target, "absorb_q")->input_dtype, SMF_DTYPE_BF16);
+    cr_assert_eq(find_op(target, "indexer_weights")->input_dtype, SMF_DTYPE_BF16);
     cr_assert_eq(find_op(target, "attention")->weight_dtype, SMF_DTYPE_FP8_E4M3);
     cr_assert_eq(find_op(target, "cache_write")->weight_dtype, SMF_DTYPE_FP8_E4M3);
     cr_assert_eq(find_op(target, "indexer_cache_write")->weight_dtype, SMF_DTYPE_BF16);

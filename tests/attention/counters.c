@@ -112,7 +112,7 @@ static void check_fp8_cache(const char *device, const char *dtype, double wideni
     cr_expect_leq((narrow - wide) * WARP / (2.0 * LONG_KEYS * KEY_VALUES), widening, "%s", device);
 }
 
-Test(counters, h100_with_an_fp8_cache) {
+Test(slow_counters, h100_with_an_fp8_cache) {
     check_op("h100", LLAMA_HEADS FP8_CACHE, "bf16");
 }
 

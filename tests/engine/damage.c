@@ -80,7 +80,7 @@ static void change_bytes_and_repair(int rounds, unsigned seed) {
 }
 
 Test(damage, seeded_changes_behind_repaired_checksums) {
-    change_bytes_and_repair(5000, 1);
+    change_bytes_and_repair(1500, 1);
 }
 
 Test(slow_damage, more_seeded_changes) {

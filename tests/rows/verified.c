@@ -80,7 +80,7 @@ static const struct {
       "1.0f + 0 * before", "accuracy", "not"}},
 };
 
-Test(verified, planted_faults_are_caught) {
+Test(slow_verified, planted_faults_are_caught) {
     for (size_t i = 0; i < SMF_COUNT_OF(faults); i++) {
         const fault *planted = &faults[i].planted;
         smf_engine *sound = build_variants(

@@ -26,6 +26,13 @@ def forward_function(module: nn.Module) -> object:
     return getattr(forward, "__func__", forward)
 
 
+def code_of(module: nn.Module) -> str:
+    """The name of the forward that it runs, if that is a transformers model's. Remote code reuses names."""
+    function = forward_function(module)
+    is_transformers = (getattr(function, "__module__", None) or "").startswith("transformers.models.")
+    return getattr(function, "__qualname__", "") if is_transformers else ""
+
+
 class Changes(ExitStack):
     """Undoes every change when the `with` block ends, unless pop_all() has kept them."""
 

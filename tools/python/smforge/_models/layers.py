@@ -1,17 +1,19 @@
 """The linear layers, norms and activations of torch.nn and of transformers, on smforge's operators."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from transformers import activations
 from transformers.pytorch_utils import Conv1D
 
 from ..torch import Runner, activation, gemm, norm
-from .changes import Changes, forward_function
+from .changes import Changes, Forward, code_of, forward_function
 from .packed import PackedLinear
+from .unfused import call_unfused
 
 # A serving stack fuses these, and a column's bits follow the fused width.
 _FUSED_GROUPS = (
@@ -46,10 +48,8 @@ def fused_group(name: str) -> tuple[str, ...]:
 def fused_width(name: str, siblings: Mapping[str, Any], size: str = "out_features") -> int | None:
     """The whole_n of the linear layer of that name, or None if it is fused with no other."""
     group = fused_group(name)
-    layers = {
-        "v_proj": siblings.get("k_proj"),
-        **siblings,
-    }  # where keys are values too, a server stacks k twice
+    # Where keys are values too, a server stacks k twice.
+    layers = {"v_proj": siblings.get("k_proj"), **siblings}
     widths = [getattr(layers.get(member), size, 0) for member in group]
     return sum(widths) if group and all(widths) else None
 
@@ -64,6 +64,27 @@ def _conv1d(module: Conv1D, runner: Runner, x: Tensor) -> Tensor:
 
 def run_activation(runner: Runner, function: str, input: Tensor) -> Tensor:
     return activation(input, function=function, device=runner)
+
+
+class _ServedActivations(TorchFunctionMode):
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self.runner = runner
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.sigmoid:
+            return run_activation(self.runner, "sigmoid", args[0])
+        if func is nn.functional.gelu and (kwargs or {}).get("approximate") == "tanh":
+            return run_activation(self.runner, "gelu_tanh", args[0])
+        return func(*args, **(kwargs or {}))
+
+
+def with_served_activations(runner: Runner, forward: Forward, /, *args: object, **kwargs: object) -> Any:
+    """For a layer that calls PyTorch's sigmoid or GELU itself, as attention with an output gate does."""
+    with _ServedActivations(runner):
+        return call_unfused(forward, *args, **kwargs)
 
 
 def run_norm(module: nn.Module, runner: Runner, fields: NormFields, x: Tensor) -> Tensor:
@@ -109,8 +130,7 @@ def _norm_fields(module: nn.Module, function: Any) -> NormFields | None:
         return (
             ("layer" if function is nn.LayerNorm.forward else "rms", module.eps, False) if is_served else None
         )
-    is_transformers = (getattr(function, "__module__", None) or "").startswith("transformers.models.")
-    if not is_transformers or not type(module).__name__.endswith("Norm") or module._modules:
+    if not code_of(module) or not type(module).__name__.endswith("Norm") or module._modules:
         return None
     epsilon = getattr(module, "variance_epsilon", getattr(module, "eps", 1e-5))
     shape = getattr(getattr(module, "weight", None), "shape", None) or getattr(

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from .changes import forward_function
+from .changes import code_of
 
 
 def is_phimoe_rotary(module: nn.Module) -> bool:
-    return getattr(forward_function(module), "__qualname__", "") == "PhimoeRotaryEmbedding.forward"
+    return code_of(module) == "PhimoeRotaryEmbedding.forward"
 
 
 def phimoe_rotary(module: nn.Module, x: Tensor, position_ids: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,18 +1,14 @@
 """The arithmetic of a recurrent layer, which both serving stacks share so that their bits are equal."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from .._errors import UnsupportedError
 from ..torch import Runner, convolution, norm, recurrence
-from .changes import Forward
-from .layers import run_activation
-from .unfused import call_unfused
 
 
 class Sequences(NamedTuple):
@@ -117,22 +113,3 @@ def gated_norm(
     if weight.dtype != x.dtype:  # as under autocast, or where norms are kept in f32
         return gated_norm(runner, gate, width, epsilon, weight.float(), x.float(), z.float()).to(x.dtype)
     return norm(x, weight, z=z, gate=gate, epsilon=epsilon, device=runner)
-
-
-class _ServedSigmoid(TorchFunctionMode):
-    def __init__(self, runner: Runner) -> None:
-        super().__init__()
-        self.runner = runner
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        if func is torch.sigmoid:
-            return run_activation(self.runner, "sigmoid", args[0])
-        return func(*args, **(kwargs or {}))
-
-
-def with_output_gate(runner: Runner, forward: Forward, /, *args: object, **kwargs: object) -> Any:
-    """For the attention layers of these models, which call torch.sigmoid themselves."""
-    with _ServedSigmoid(runner):
-        return call_unfused(forward, *args, **kwargs)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from .._errors import UnsupportedError
-from .._models.changes import Changes, forward_function
+from .._models.changes import Changes, code_of
 from .._models.latent import FAMILIES, Angles, Family, finish, project
 from .._models.unfused import call_unfused
 from ..torch import Runner
@@ -106,9 +106,7 @@ def _forward(
 
 def serve_latent(module: nn.Module, runner: Runner, changes: Changes) -> bool:
     """Gives False for any other module."""
-    function = forward_function(module)
-    is_transformers = getattr(function, "__module__", "").startswith("transformers.models.")
-    if not is_transformers or (family := _BY_FORWARD.get(getattr(function, "__qualname__", ""))) is None:
+    if (family := _BY_FORWARD.get(code_of(module))) is None:
         return False
     changes.set_forward(module, call_unfused, _forward, module, family, runner)
     return True

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._models.changes import Changes, forward_function
+from .._models.changes import Changes, code_of
 from .._models.unfused import call_unfused
 from ._attention import attention
 
@@ -63,6 +63,6 @@ _FORWARDS: dict[str, Any] = {
 
 def serve_llama4(module: nn.Module, changes: Changes) -> bool:
     """Gives False for any other module."""
-    if forward := _FORWARDS.get(getattr(forward_function(module), "__qualname__", "")):
+    if forward := _FORWARDS.get(code_of(module)):
         changes.set_forward(module, call_unfused, forward, module)
     return forward is not None

@@ -7,15 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._errors import UnsupportedError
-from .._models.changes import Changes, forward_function, own_forward
-from .._models.recurrent import (
-    Mixer,
-    Sequences,
-    check_activation,
-    gated_norm,
-    step_limits_of,
-    with_output_gate,
-)
+from .._models.changes import Changes, code_of, own_forward
+from .._models.layers import with_served_activations
+from .._models.recurrent import Mixer, Sequences, check_activation, gated_norm, step_limits_of
 from ..torch import Runner
 from ._layout import require
 from ._sequences import KEYWORD, Rows, rows_of
@@ -38,15 +32,8 @@ _GATED_ATTENTION = {f"{family}Attention.forward" for family, rule in _RULES.item
 Inputs = tuple[Tensor, Tensor, Tensor | None]
 
 
-def _code_of(module: nn.Module) -> str:
-    """By its code, since a subclass may have a forward of its own."""
-    function = forward_function(module)
-    is_transformers = (getattr(function, "__module__", None) or "").startswith("transformers.models.")
-    return getattr(function, "__qualname__", "") if is_transformers else ""
-
-
 def has_recurrent_layers(model: nn.Module) -> bool:
-    return any(_code_of(module) in _LAYERS for module in model.modules())
+    return any(code_of(module) in _LAYERS for module in model.modules())
 
 
 def _project(module: nn.Module, mixer: Mixer, hidden: Tensor) -> tuple[Tensor, Inputs]:
@@ -177,13 +164,13 @@ def _mixer_of(module: nn.Module, rule: str) -> Mixer:
 
 def serve_recurrent(module: nn.Module, runner: Runner, changes: Changes) -> bool:
     """Gives False if the module is no recurrent layer, gated norm or gated attention that is known here."""
-    code = _code_of(module)
+    code = code_of(module)
     if code in _LAYERS:
         changes.set_forward(module, _forward, module, _mixer_of(module, _LAYERS[code]), runner)
     elif code in _NORMS:
         changes.set_forward(module, _norm, module, _NORMS[code], runner)
     elif code in _GATED_ATTENTION:
-        changes.set_forward(module, with_output_gate, runner, own_forward(module))
+        changes.set_forward(module, with_served_activations, runner, own_forward(module))
     else:
         return False
     return True

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers.utils import can_return_tuple
 
-from .._models.changes import Changes, forward_function
+from .._models.changes import Changes, code_of
 from ..torch import Runner, norm
 
 _NO_EPSILON = 2.0**-126
@@ -36,7 +36,7 @@ def _embed(
 
 def serve_retrieval(module: nn.Module, runner: Runner, changes: Changes) -> bool:
     """Gives False for any other module."""
-    if getattr(forward_function(module), "__qualname__", "") != "ColPaliForRetrieval.forward":
+    if code_of(module) != "ColPaliForRetrieval.forward":
         return False
     from transformers.models.colpali.modeling_colpali import ColPaliForRetrievalOutput
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._models.changes import Changes, Forward, own_forward
+from .._models.changes import Changes, Forward, code_of, own_forward
 from .._models.phimoe import is_phimoe_rotary, phimoe_rotary
 from .._models.unfused import call_unfused
 from ._layout import checked
@@ -93,7 +93,7 @@ def fix_frequencies(module: nn.Module, name: str, changes: Changes) -> bool:
         changes.set_forward(module, call_unfused, forward := partial(phimoe_rotary, module))
         if parameters.get("short_mscale") != parameters.get("long_mscale"):
             limits.setdefault(parameters["original_max_position_embeddings"], "mscale")
-    if is_complex := getattr(forward, "__qualname__", "") == "DeepseekV2RotaryEmbedding.forward":
+    if is_complex := code_of(module) == "DeepseekV2RotaryEmbedding.forward":
         changes.set_forward(module, call_unfused, forward := partial(_deepseek_v2_forward, module))
     if not limits:
         return is_phimoe or is_complex

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import masking_utils
 
-from .._models.changes import Changes, forward_function
+from .._models.changes import Changes, code_of
 from ._layout import checked, require
 
 KEYWORD = "smforge_spans"
@@ -45,7 +45,7 @@ _RULES = {
 
 
 def rule_of(model: nn.Module) -> Rule | None:
-    rule = _RULES.get(getattr(forward_function(model), "__qualname__", ""))
+    rule = _RULES.get(code_of(model))
     if rule and rule.only_in_windows and model.config.text_config.use_bidirectional_attention != "vision":
         return None
     return rule

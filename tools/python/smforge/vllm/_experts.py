@@ -22,14 +22,13 @@ from .._models.layers import activation_function
 from .._models.routers import FAMILIES, Rule, choose, gemma4_router_input, router_logits, routing_keys
 from ..torch import Runner
 from ._expert_weights import projection
+from ._families import family_of
 
-_SAME_AS = {"kimi_k2": "deepseek_v3", "kimi_k25": "deepseek_v3"}
 _ACTIVATION_KEYS = ("mlp_hidden_act", "hidden_activation", "hidden_act")
 
 
 def _rule(config: Any) -> Rule:
-    name = config.model_type.removesuffix("_text")
-    if (family := FAMILIES.get(_SAME_AS.get(name, name))) is None:
+    if (family := FAMILIES.get(name := family_of(config))) is None:
         raise UnsupportedError(f"smforge does not know how {name} chooses its experts; unset SMFORGE_VLLM")
     return family.rule
 

@@ -22,10 +22,10 @@ from .._errors import UnsupportedError
 from .._models.checkpoint import Checkpoint
 from .._models.latent import FAMILIES, Angles, finish, held_dense, project
 from ..torch import Runner
+from ._families import family_of
 from ._latent_cache import IndexerCache, LatentCache
 from ._rotary import angle_table
 
-_SAME_AS = {"kimi_k2": "deepseek_v3"}
 _IN_VLLMS_OWN_CODE = ("deepseek_v2", "deepseek_v3", "deepseek_v32", "glm4_moe_lite", "glm_moe_dsa")
 _REPLACED = (
     "vllm.model_executor.models.deepseek_v2.DeepseekV2MLAAttention",
@@ -33,16 +33,12 @@ _REPLACED = (
 )
 
 
-def _family_name(config: Any) -> str:
-    return str(_SAME_AS.get(config.model_type, config.model_type))
-
-
 def unserved_options(config: Any) -> Iterator[str]:
     """Each with its cure."""
     model, text = config.model_config, config.model_config.hf_text_config
     if not getattr(text, "kv_lora_rank", None):
         return
-    if _family_name(text) not in _IN_VLLMS_OWN_CODE:
+    if family_of(text) not in _IN_VLLMS_OWN_CODE:
         yield f"the latent attention of {text.model_type}; serve DeepSeek V2 to V3.2, Kimi K2 or GLM"
     if model.using_transformers_backend():
         yield "latent attention in vLLM's transformers backend; leave out --model-impl"
@@ -71,7 +67,7 @@ class _Reference:
     """What transformers' classes make of the config."""
 
     def __init__(self, config: Any) -> None:
-        name, own = _family_name(text := config.model_config.hf_text_config), transformers.CONFIG_MAPPING
+        name, own = family_of(text := config.model_config.hf_text_config), transformers.CONFIG_MAPPING
         self.family = FAMILIES[name]
         self.config = (
             text if type(text) is own[name] else own[name].from_dict(text.to_dict() | {"model_type": name})
@@ -177,9 +173,8 @@ def replacing_attention(config: Any, runner: Runner) -> Iterator[None]:
         if getattr(config.model_config.hf_text_config, "kv_lora_rank", None):
             attributes = {"reference": _Reference(config), "runner": runner}
             replacement = type(LatentAttention.__name__, (LatentAttention,), attributes)
-            importlib.import_module(
-                _REPLACED[-1].rpartition(".")[0]
-            )  # which derives its class from the first
+            # This derives its class from the first, which must still be vLLM's.
+            importlib.import_module(_REPLACED[-1].rpartition(".")[0])
             for name in _REPLACED:
                 stack.enter_context(patch(name, replacement))
         yield

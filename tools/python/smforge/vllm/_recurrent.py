@@ -18,14 +18,8 @@ from vllm.utils.torch_utils import _encode_layer_name
 
 from .._errors import UnsupportedError
 from .._models.changes import Changes, own_forward
-from .._models.recurrent import (
-    Mixer,
-    Sequences,
-    check_activation,
-    gated_norm,
-    step_limits_of,
-    with_output_gate,
-)
+from .._models.layers import with_served_activations
+from .._models.recurrent import Mixer, Sequences, check_activation, gated_norm, step_limits_of
 from ..torch import Runner
 from . import _states
 
@@ -165,6 +159,6 @@ def serve(model: nn.Module, runner: Runner, config: Any, changes: Changes) -> se
     for module in model.modules():
         if type(module).__name__ == "Qwen3NextAttention":
             module.use_fused_qk_norm_rope_gate = module.use_fused_output_gate = False
-            changes.set_forward(module, with_output_gate, runner, own_forward(module))
+            changes.set_forward(module, with_served_activations, runner, own_forward(module))
             served.add(module)
     return served

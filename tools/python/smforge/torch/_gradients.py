@@ -1,6 +1,8 @@
 """Backward, in PyTorch's own kernels. Its bits may depend on the batch."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -43,6 +45,23 @@ def differentiating(formula: Formula) -> Gradients:
                 allow_unused=True,
             )
         return dict(zip(wanted, found, strict=True))
+
+    return gradients
+
+
+def differentiating_by_queries(formula: Callable[[slice, Arguments], list[Tensor]], most: int) -> Gradients:
+    """For attention to [batch, queries, ...]. Some queries at a time keep the mask's memory linear."""
+
+    def gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -> dict[str, Tensor | None]:
+        tokens = upstream[0].shape[1]
+        if not isinstance(tokens, int) or tokens <= most:  # a compiled graph must not depend on their number
+            return differentiating(partial(formula, slice(None)))(call, wanted, upstream)
+        sums: dict[str, Any] = dict.fromkeys(wanted, 0)
+        for queries in (slice(start, start + most) for start in range(0, tokens, most)):
+            part = differentiating(partial(formula, queries))
+            found: dict[str, Any] = part(call, wanted, [upstream[0][:, queries]])
+            sums = {name: sums[name] + found[name].float() for name in wanted}
+        return {name: total.to(call[name].dtype) for name, total in sums.items()}
 
     return gradients
 

@@ -1,21 +1,19 @@
 """Latent attention and the indexer on a batch's layout, over transformers' cache where it lies."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..torch._formulas import listed, masked_latent_attention
-from ..torch._gradients import differentiating
+from ..torch._gradients import differentiating_by_queries
 from ..torch._kinds import KINDS
 from ..torch._launch import launch
 from ..torch._library import define
 from ..torch._shapes import Arguments
-from ._attention import _PACKED_PAGE_TOKENS, _block_table, _overlapping_pages, _token_pages
 from ._fp8 import decoded, encoded
 from ._layout import PackedRows, PaddedRows, is_packed
+from ._pages import block_table, overlapping_pages, packed_block_table, token_pages
 
 _BY_TOKEN = ("q", "weights", "indices")
 _BACKWARD_QUERIES = 256
@@ -30,15 +28,12 @@ def _run(kind: str, call: Arguments) -> list[Tensor]:
     rows: PackedRows | PaddedRows
     order = None
     if is_packed(layout):
-        rows, pages = PackedRows.read(layout, batch), _overlapping_pages(cache)
-        firsts = torch.arange(0, tokens, _PACKED_PAGE_TOKENS, dtype=torch.int32, device=cache.device)
-        table = rows.query_starts[:-1, None] + firsts
+        rows, pages = PackedRows.read(layout, batch), overlapping_pages(cache)
+        table = packed_block_table(rows)
     else:
-        rows, (pages, _, apart) = (
-            PaddedRows.read(layout, batch, tokens, cache.shape[2]),
-            _token_pages(cache, cache),
-        )
-        table = _block_table(rows.keys, apart)
+        rows = PaddedRows.read(layout, batch, tokens, cache.shape[2])
+        pages, _, apart = token_pages(cache, cache)
+        table = block_table(rows.keys, apart)
         order = rows.rows.view(batch, tokens) if tokens > 1 else None
     for name in _BY_TOKEN if order is not None else ():
         if (x := call.get(name)) is not None:
@@ -78,21 +73,6 @@ def _formula(queries: slice, call: Arguments) -> list[Tensor]:
     return [masked_latent_attention(q[:, queries], rows[:, 0], _seen(queries, call), call)]
 
 
-def _gradients(call: Arguments, wanted: list[str], upstream: Sequence[Tensor]) -> dict[str, Tensor | None]:
-    """Takes some queries at a time, except in a compiled graph, which must not depend on their number."""
-    tokens = call["q"].shape[1]
-    if not isinstance(tokens, int) or tokens <= _BACKWARD_QUERIES:
-        return differentiating(partial(_formula, slice(None)))(call, wanted, upstream)
-    sums: dict[str, Any] = dict.fromkeys(wanted, 0)
-    for start in range(0, tokens, _BACKWARD_QUERIES):
-        queries = slice(start, start + _BACKWARD_QUERIES)
-        found: dict[str, Any] = differentiating(partial(_formula, queries))(
-            call, wanted, [upstream[0][:, queries]]
-        )
-        sums = {name: sums[name] + found[name].float() for name in wanted}
-    return {name: total.to(call[name].dtype) for name, total in sums.items()}
-
-
 _BATCH = {"q": "Tensor", "cache": "Tensor", "layout": "Tensor"}
 _LAST = {"cache_scale": "Tensor?", "device": "str?"}
 
@@ -101,7 +81,7 @@ batch_latent_attention = define(
     _BATCH | {"latent_dim": "int", "scale": "float", "indices": "Tensor?"} | _LAST,
     partial(_run, "latent_attention"),
     lambda call: [call["q"].new_empty(*call["q"].shape[:-1], call["latent_dim"])],
-    _gradients,
+    differentiating_by_queries(_formula, _BACKWARD_QUERIES),
 )
 
 batch_indexer = define(

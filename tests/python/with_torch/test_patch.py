@@ -8,6 +8,7 @@ import sys
 import pytest
 import torch
 import transformers
+from form_models import DECODERS
 from models import SMOLLM2, WINDOW, Calls, assert_same_bits, in_chunks, make, packed, padded, tokens
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -464,6 +465,17 @@ def test_an_engine_that_would_not_keep_the_bits_is_refused(options, message):
     engine = smforge.build(model=model.config.to_dict(), targets="sm_86", **{"dtype": "bf16"} | options)
     with pytest.raises(smforge.UnsupportedError, match=message):
         patch(model, "sim", engine=engine)
+
+
+@pytest.mark.parametrize("family", ["llama4_text", "gpt_oss", "deepseek_v32"])
+def test_an_engine_serves_a_model_that_keeps_some_layers_in_f32(tmp_path, family):
+    make(family, **DECODERS.get(family, {})).save_pretrained(tmp_path)
+    engine = smforge.build(model=tmp_path, targets="cpu", dtype="f16")
+    model = from_pretrained(tmp_path, dtype=torch.float16, engine=engine)
+    expected = from_pretrained(tmp_path, dtype=torch.float16)(IDS[None]).logits
+    assert_same_bits(model(IDS[None]).logits, expected)
+    with pytest.raises(smforge.UnsupportedError, match="another model or type"):
+        from_pretrained(tmp_path, dtype=torch.float32, engine=engine)
 
 
 def test_a_slice_that_would_round_otherwise_than_an_old_engine_is_refused():

@@ -12,6 +12,7 @@ from ._kinds import KINDS
 Plan = dict[str, Any]
 
 _TYPES = ("call", "dtype", "weight_dtype", "output_dtype")
+_ANY_TYPE = (*_TYPES[1:], "weight_format")
 # These fields choose which values are computed, and never how. Operations that differ in nothing else are
 # slices of each other, such as k_proj and a fused qkv.
 _SLICING_FIELDS = {
@@ -33,8 +34,8 @@ def _key(plan: Plan, ignored: tuple[str, ...] = ()) -> tuple[object, ...]:
     return tuple(np.float32(value) if isinstance(value, float) else value for value in values)
 
 
-def _arithmetic(plan: Plan) -> tuple[object, ...]:
-    return _key(plan, _SLICING_FIELDS.get(plan["call"], ()))
+def _arithmetic(plan: Plan, ignored: tuple[str, ...] = ()) -> tuple[object, ...]:
+    return _key(plan, _SLICING_FIELDS.get(plan["call"], ()) + ignored)
 
 
 def _settled(entries: list[Plan]) -> list[Plan]:
@@ -56,16 +57,15 @@ class GivenEngine:
     def find(self, entries: list[Plan]) -> list[str | None]:
         return [self._names.get(_key(plan)) for plan in _settled(entries)]
 
-    def _is_its_router_in_f32(self, plan: Plan) -> bool:
-        """transformers keeps some routers in f32, and a model's engine has them in the model's type."""
-        router = self.context.ops.get("router")
-        is_alike = router and all(plan.get(key) == router.get(key) for key in ("call", "n", "k"))
-        return bool(is_alike and plan["dtype"] == "f32")
-
     def check_serves(self, operations: list[str], entries: list[Plan]) -> None:
         """The engine must hold each operation, or one of which that is a slice."""
-        for operation, plan in zip(operations, _settled(entries), strict=True):
-            if _arithmetic(plan) not in self._wholes and not self._is_its_router_in_f32(plan):
+        plans = _settled(entries)
+        # A 16-bit model keeps some routers and norms in f32, which its engine has in the model's type.
+        is_narrow = any(plan["dtype"] != "f32" for plan in plans)
+        widened = {_arithmetic(plan, _ANY_TYPE) for plan in self.context.ops.values()} if is_narrow else set()
+        for operation, plan in zip(operations, plans, strict=True):
+            is_widened = plan["dtype"] == "f32" and _arithmetic(plan, _ANY_TYPE) in widened
+            if _arithmetic(plan) not in self._wholes and not is_widened:
                 raise UnsupportedError(
                     f"the engine is for another model or type, since it has nothing like {operation}; leave "
                     "it out, or build it with this model's smforge_coverage.ops"

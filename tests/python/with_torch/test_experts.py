@@ -4,6 +4,7 @@ import copy
 import importlib
 import pickle
 
+import peft
 import pytest
 import torch
 import transformers
@@ -210,6 +211,33 @@ def test_the_engine_of_a_models_config_serves_it(tmp_path, family):
     make(family, torch.bfloat16).save_pretrained(tmp_path)
     model = from_pretrained(tmp_path, engine=smforge.build(model=tmp_path, targets="cpu"))
     assert_same_bits(model(IDS[None]).logits, from_pretrained(tmp_path)(IDS[None]).logits)
+
+
+@pytest.mark.parametrize("patches_first", [False, True])
+@pytest.mark.parametrize("family", ["mixtral", "qwen3_next", "deepseek_v3"])
+def test_lora_on_every_layer_keeps_the_bits_and_trains(family, patches_first):
+    """PEFT takes the experts and the router for linear layers, and adds to their weights."""
+
+    def adapted(model):
+        torch.manual_seed(1)
+        settings = peft.LoraConfig(target_modules="all-linear", r=4, init_lora_weights=False)
+        return peft.get_peft_model(model, settings).eval()
+
+    stock, model = adapted(make(family)), make(family)
+    if patches_first:
+        patch(model)
+    model = adapted(model)
+    if not patches_first:
+        assert not patch(model).missed
+    logits = [each(input_ids=IDS[None]).logits[0] for each in (model, stock)]
+    with torch.no_grad():
+        assert_same_bits(in_chunks(model, IDS, [20, 9, 1]), logits[0].detach())
+    torch.testing.assert_close(*logits, atol=1e-4, rtol=1e-4)
+    for each in logits:
+        each.sin().mean().backward()
+    gradients = [{name: p.grad for name, p in each.named_parameters()} for each in (model, stock)]
+    assert any("experts.lora_A" in name and x.any() for name, x in gradients[0].items() if x is not None)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def test_what_is_not_served_is_refused_by_name():

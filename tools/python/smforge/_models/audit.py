@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +44,8 @@ _HARMLESS_IN_VLLM += ("mamba_mixer2", "qwen_gdn_attention_core")
 
 _MOST_SHOWN = 8
 
+_is_watching = ContextVar("is_watching", default=True)
+
 
 def _has_floats(arguments: object) -> bool:
     return any(isinstance(x, Tensor) and x.is_floating_point() for x in tree_leaves(arguments))
@@ -69,6 +72,20 @@ def _is_harmless(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     )
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """For a caller that keeps PyTorch's kernels from depending on the batch."""
+    token = _is_watching.set(False)
+    try:
+        yield
+    finally:
+        _is_watching.reset(token)
+
+
+def is_watching() -> bool:
+    return _is_watching.get()
+
+
 class Watch(TorchDispatchMode):
     """Reports the name of each operator that may lose the bits, and None for each of smforge's."""
 
@@ -81,7 +98,7 @@ class Watch(TorchDispatchMode):
         if func.namespace == "smforge":
             if _has_floats(args):
                 self._report(None)
-        elif not _is_harmless(func, args, kwargs):
+        elif is_watching() and not _is_harmless(func, args, kwargs):
             with self:  # in inference mode, even such operators as dropout arrive whole
                 if (result := func.decompose(*args, **kwargs)) is not NotImplemented:
                     return result

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from .._errors import ArgumentError
-from ._modules import unwatched
+from .._models.audit import unwatched
 
 
 def _joined(parts: list[Any]) -> Any:

@@ -1,8 +1,6 @@
 """Serves, trusts or watches each module of a model, also one that is added later."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,12 +9,13 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from .._errors import UnsupportedError
-from .._models.audit import Watch
+from .._models.audit import Watch, is_watching
 from .._models.changes import Changes, Forward, forward_function, own_forward
 from .._models.expert_layers import serve_experts
 from .._models.layers import fused_width, serve_layer
 from .._models.unfused import call_unfused
 from ..torch import Runner
+from ._adapters import allow_adapted_weights
 from ._latent import serve_latent
 from ._llama4 import serve_llama4
 from ._recurrent import serve_recurrent
@@ -61,19 +60,6 @@ def is_plain(module: nn.Module) -> bool:
     )
 
 
-_is_unwatched = ContextVar("is_unwatched", default=False)
-
-
-@contextmanager
-def unwatched() -> Iterator[None]:
-    """For a caller that keeps PyTorch's kernels from depending on the batch."""
-    token = _is_unwatched.set(True)
-    try:
-        yield
-    finally:
-        _is_unwatched.reset(token)
-
-
 def _watched(module: nn.Module, forward: Forward, /, *args: object, **kwargs: object) -> Any:
     """Another batch may take another branch of code that smforge does not know."""
     described = f"{module._smforge.name} ({module.__class__.__name__})"
@@ -81,7 +67,7 @@ def _watched(module: nn.Module, forward: Forward, /, *args: object, **kwargs: ob
         if not hasattr(module, "_smforge_has_run"):
             raise UnsupportedError(f"{described} has not been checked yet; run it once before compiling it")
         return call_unfused(forward, *args, **kwargs)
-    if _is_unwatched.get():
+    if not is_watching():
         return forward(*args, **kwargs)
     if isinstance(module, PreTrainedModel) and kwargs.get("labels") is not None:
         return forward(*args, **kwargs)  # the loss is PyTorch's
@@ -115,8 +101,10 @@ def serve(
         or serve_recurrent(module, mark.runner, changes)
         or serve_latent(module, mark.runner, changes)
         or fix_frequencies(module, mark.name, changes)
+        or serve_llama4(module, changes)
+        or serve_retrieval(module, mark.runner, changes)
     )
-    is_served = is_served or serve_llama4(module, changes) or serve_retrieval(module, mark.runner, changes)
+    allow_adapted_weights(module, changes)
     if not is_served and not is_plain(module):
         yield module
     for name, child in module.named_children():

@@ -32,6 +32,9 @@ def one_rank(tmp_path_factory):
         saved(folder, "deepseek_v32", num_hidden_layers=1), kv_cache_dtype="fp8", **COMPILED
     )
     jobs["transformers' code"] = job(jobs["deepseek_v3"]["model"], model_impl="transformers")
+    jobs["normalised"] = job(saved(folder, "deepseek_v2", norm_topk_prob=True))
+    jobs["sigmoid"] = job(saved(folder, "deepseek_v2", scoring_func="sigmoid"))
+    jobs["neighbours"] = job(saved(folder, "deepseek_v32", indexer_rope_interleave=True))
     return run_vllm(folder, jobs)
 
 
@@ -46,7 +49,13 @@ def test_so_does_a_compiled_model_with_an_fp8_cache(one_rank):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("transformers' code", "in vLLM's transformers backend"), ("f16", "rescales for float16")],
+    [
+        ("transformers' code", "in vLLM's transformers backend"),
+        ("f16", "rescales for float16"),
+        ("normalised", "norm_topk_prob: True"),
+        ("sigmoid", "scoring_func: sigmoid"),
+        ("neighbours", "indexer_rope_interleave: True"),
+    ],
 )
 def test_what_would_round_otherwise_is_refused(one_rank, name, cause):
     assert cause in one_rank[name]["refusal"]

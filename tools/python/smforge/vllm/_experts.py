@@ -55,9 +55,22 @@ def _keys(rule: Rule, config: Any, experts: RoutedExperts) -> dict[str, Any]:
     return routing_keys(rule, router, experts.top_k)
 
 
-def _unserved(layer: MoERunner, rule: Rule, routes_itself: bool) -> Iterator[str]:
+def _other_routing(rule: Rule, config: Any) -> Iterator[str]:
+    """vLLM obeys these keys, and transformers does not. So no choice would equal both stacks'."""
+    methods = ("noaux_tc",) if rule.has_bias else ("greedy", "group_limited_greedy")
+    known: dict[str, tuple[object, ...]] = {"scoring_func": (rule.scoring,), "topk_method": methods}
+    if rule.normalizes is not None:
+        known["norm_topk_prob"] = (rule.normalizes,)
+    for key, values in known.items():
+        if (value := getattr(config, key, None)) not in (None, *values):
+            yield f"{key}: {value}, which is not this family's; correct the config"
+
+
+def _unserved(layer: MoERunner, config: Any, routes_itself: bool) -> Iterator[str]:
     """Each with its cure."""
-    moe, experts = layer.moe_config, layer.routed_experts
+    moe, experts, rule = layer.moe_config, layer.routed_experts, _rule(config)
+    if rule.has_groups:
+        yield from _other_routing(rule, config)
     if experts.expert_map_manager.num_fused_shared_experts or moe.require_partial_expert_execution:
         yield "shared or substituted experts among the routed ones; turn that option off"
     if routes_itself and rule.has_bias and experts.e_score_correction_bias is None:
@@ -172,7 +185,7 @@ def prepare(model: nn.Module, model_config: Any, runner: Runner) -> None:
     layers = {x: block for block in model.modules() for x in block.children() if isinstance(x, MoERunner)}
     for layer, block in layers.items():
         routes_itself = not hasattr(layer, "_moe_state")
-        if unserved := next(_unserved(layer, _rule(config), routes_itself), None):
+        if unserved := next(_unserved(layer, config, routes_itself), None):
             raise UnsupportedError(
                 f"{layer.layer_name}: smforge cannot serve {unserved}, or unset SMFORGE_VLLM"
             )

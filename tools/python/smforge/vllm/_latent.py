@@ -40,6 +40,11 @@ def unserved_options(config: Any) -> Iterator[str]:
         return
     if family_of(text) not in _IN_VLLMS_OWN_CODE:
         yield f"the latent attention of {text.model_type}; serve DeepSeek V2 to V3.2, Kimi K2 or GLM"
+    elif (pairs := getattr(text, "indexer_rope_interleave", None)) not in (
+        None,
+        FAMILIES[family_of(text)].interleaves_indexer,
+    ):
+        yield f"indexer_rope_interleave: {pairs}, which is not this family's; correct the config"
     if model.using_transformers_backend():
         yield "latent attention in vLLM's transformers backend; leave out --model-impl"
     if not model.use_mla:

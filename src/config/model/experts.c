@@ -80,7 +80,7 @@ static void read_groups(smf_model_reader *in, smf_op_desc *routing) {
     if (smf_model_integer(in, "moe_layer_freq", 1, INT32_MAX, 1) > 1)
         smf_model_lacks(in, "dense layers between those with experts (moe_layer_freq)");
     if (has_method && smf_model_bool(in, "norm_topk_prob", false))
-        smf_model_lacks(in, "norm_topk_prob, in a family where transformers ignores it,");
+        smf_model_lacks(in, "normalised weights (norm_topk_prob) in a family that has none");
     if (has_method && strcmp(smf_model_text(in, "topk_method", ""), "group_limited_greedy") != 0)
         return;
     routing->groups_by_max = has_method;

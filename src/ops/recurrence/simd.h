@@ -50,11 +50,11 @@ INLINE void open_gates(smf_cpu_stage *stage, const smf_op_desc *op) {
     }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): row and part are being declared
 #define EACH_CHAIN(row, part)                                                                                \
-    _Pragma("GCC unroll 8") for (int row = 0; row < ROWS_AT_ONCE;                                            \
-                                 row++) /* NOLINT(bugprone-macro-parentheses) */                             \
-        _Pragma("GCC unroll 4") for (int part = 0; part < PARTS;                                             \
-                                     part++) /* NOLINT(bugprone-macro-parentheses) */
+    _Pragma("GCC unroll 8") for (int row = 0; row < ROWS_AT_ONCE; row++)                                     \
+        _Pragma("GCC unroll 4") for (int part = 0; part < PARTS; part++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 INLINE void take_in_token(smf_cpu_stage *stage, bool is_gated_delta, int64_t token, int64_t first_row) {
     int64_t pitch = stage->pitch;

@@ -60,7 +60,7 @@ static const char *name_of(const smf_model *model, const smf_gemm_shape *shape, 
 /* A rank's share of a block's rows would take a row of scales that fits its shape, and belongs to others. */
 static smf_status check_blocks(const smf_gemm_shape *shape, const smf_format_use *use, const smf_op_desc *op,
                                smf_error *error) {
-    if (op->weight_format != SMF_WEIGHTS_FP8_BLOCK || shape->whole_n <= shape->n)
+    if (op->weight_format != SMF_WEIGHTS_FP8_BLOCK || op->group_size == 0 || shape->whole_n <= shape->n)
         return SMF_OK;
     for (int i = 0; i < SMF_MOST_FUSED; i++) {
         int64_t rows = use->slice || !shape->parts->name ? op->n : shape->parts[i].n;

@@ -12,7 +12,7 @@ def first_with(model, attribute):
 
 
 def gated_norm_of(norm, width):
-    """Its groups show in which outputs one input changes, and its gate in the outputs for an input of ones."""
+    """Its groups show in which outputs one input changes, and its gate in the outputs for ones."""
     ones, z = torch.ones(1, len(norm.weight)), torch.randn(1, len(norm.weight))
     bumped = ones.clone()
     bumped[0, 0] = 3

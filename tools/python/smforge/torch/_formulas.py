@@ -60,8 +60,11 @@ def visible(
         sees = sees & (keys <= (queries if span_ends is None else queries.maximum(span_ends[..., None] - 1)))
     if chunk := call.get("chunk"):
         sees = sees & (keys // chunk == queries // chunk)
-    distances = (queries - keys).abs() if call["causal"] is False else queries - keys
-    return sees & (distances < call["window"]) if call["window"] else sees
+    if window := call["window"]:  # a matrix of distances would take eight times the mask's bytes
+        sees = sees & (keys > queries - window)
+        if call["causal"] is False:
+            sees = sees & (keys - window < queries)
+    return sees
 
 
 def _pages(call: Arguments, name: str, table: Tensor) -> Tensor:

@@ -246,8 +246,10 @@ def config_of(folder: Path) -> transformers.PreTrainedConfig:
     """As the class that saved the weights reads it, where transformers has that class."""
     keys, _ = transformers.PreTrainedConfig.get_config_dict(folder)
     model_type = keys.pop("model_type")
-    model_type = ALIASES.get(model_type, model_type)
-    config = transformers.CONFIG_MAPPING[model_type].from_dict(copy.deepcopy(keys))
+    if model_type in ALIASES:
+        config = transformers.AutoConfig.for_model(ALIASES[model_type], **copy.deepcopy(keys))
+    else:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     saved_by = getattr(transformers, (config.architectures or ["?"])[0], None)
     if saved_by is None or saved_by.config_class is type(config):
         return config

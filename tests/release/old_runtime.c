@@ -5,6 +5,7 @@
 #include "engine/features.h"
 #include "oracle/oracle.h"
 #include "support/support.h"
+#include "target/spelling.h"
 
 #include <smforge/smforge.h>
 
@@ -147,10 +148,10 @@ static void try_kind(const smf_kind *kind, const char *dtype, const smf_field *c
     for (const smf_field *field = kind->fields; field->member.name; field++)
         if (field == changed || field->is_required)
             fields = test_text("%s, %s: %s", fields, smf_field_key(field),
-                               field == changed                      ? value
-                               : field->choices                      ? field->choices[0]
-                               : strstr(field->member.name, "heads") ? "4"
-                                                                     : "32");
+                               field == changed                                            ? value
+                               : field->choices                                            ? field->choices[0]
+                               : smf_lists_word("heads kv_heads taps", field->member.name) ? "4"
+                                                                                           : "32");
     try_profile(test_text("%s: {%s}", kind->name, fields), SMF_BACKEND_CPU);
     try_profile(test_text("%s: {%s}", kind->name, fields), SMF_BACKEND_CUDA);
 }
@@ -172,8 +173,14 @@ static void try_field(const smf_kind *kind, const smf_field *field) {
             return;
         }
     }
-    for (size_t choice = 1; field->choices && field->choices[choice]; choice++)
-        try_kind(kind, "f16", field, field->choices[choice]);
+    if (kind == &smf_activation_kind && strcmp(smf_field_key(field), "interleaved") == 0) {
+        try_kind(kind, "f16", field, "true, gated: true");
+        return;
+    }
+    for (size_t choice = 1; field->choices && field->choices[choice]; choice++) {
+        const char *name = field->choices[choice];
+        try_kind(kind, "f16", field, strcmp(name, "swiglu_oai") == 0 ? "swiglu_oai, gated: true" : name);
+    }
     if (!field->choices && !field->is_required)
         try_kind(kind, "f16", field, field->is_advisory ? "4096" : values[field->type]);
 }
@@ -197,7 +204,8 @@ Test(slow_old_runtime, runs_a_new_engine_rightly_or_refuses_it_by_name) {
             try_kind(kind, "f16, weight_dtype: fp8", NULL, NULL);
             cr_expect_eq(refused, refused_before + 2, "0.1.0 took an fp8 cache in %s", kind->name);
         }
-        for (const smf_field *field = kind->fields; field->member.name; field++)
+        /* A later kind is refused as a whole, whatever its fields. */
+        for (const smf_field *field = kind->fields; field->member.name && number <= SMF_OP_QUANTIZE; field++)
             if (!field->is_derived)
                 try_field(kind, field);
     }

@@ -27,7 +27,8 @@ static void draw_sizes(maker *made, int64_t rows) {
     int64_t slots = smf_min(MAX_TENSOR_VALUES / smf_max(slot_values, 1), INT32_MAX);
     for (const smf_size *size = made->call.kind->sizes; size->member.name; size++)
         if (!size->in_shape.name) /* the pages of a cache, or the rows of a table */
-            *harness_size(&made->call, size->member.name) = roll_size(made->random, slots / shape.page_size);
+            *harness_size(&made->call, size->member.name) =
+                roll_size(made->random, smf_max(1, slots / shape.page_size));
 }
 
 /* Each tensor is just as aligned as its operand asks for. */
